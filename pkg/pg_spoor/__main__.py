@@ -1,0 +1,5 @@
+"""Lets `python -m pg_spoor` stand for `spoor`."""
+
+from pg_spoor.cli import main
+
+main()

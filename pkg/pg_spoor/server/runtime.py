@@ -1,0 +1,65 @@
+"""Fetches PostgreSQL, PL/Python and the kernels' libraries from conda-forge."""
+
+import asyncio
+import shutil
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from filelock import FileLock
+
+from pg_spoor.errors import ServerError
+from pg_spoor.progress import say
+
+# A data directory opens only with the major version that made it.
+POSTGRES_MAJOR = 18
+PACKAGES = (
+    f"postgresql {POSTGRES_MAJOR}.*",
+    f"postgresql-plpython {POSTGRES_MAJOR}.*",
+    "pgvector",
+    "numpy",
+    "scipy",
+    "numba",
+)
+
+
+def ensure_runtime(prefix: Path, packages: Sequence[str] = PACKAGES) -> None:
+    """Install `packages` under `prefix`, unless a finished install is there."""
+    prefix = prefix.resolve()
+    finished = prefix / ".finished"
+    if finished.exists():
+        return
+    with FileLock(prefix.with_name(f"{prefix.name}.lock")):
+        if finished.exists():
+            return
+        # Conda packages hold their own path, so they cannot be unpacked aside and renamed.
+        shutil.rmtree(prefix, ignore_errors=True)
+        say(f"Fetching {packages[0]} from conda-forge into {prefix} (once, up to 200 MB)")
+        try:
+            asyncio.run(_install(prefix, packages))
+        except Exception as error:  # rattler's errors share no base class
+            raise ServerError(
+                f"could not fetch PostgreSQL from conda-forge: {error}\n"
+                "Run the command again when the network is back, or pass --db for your own server."
+            ) from error
+        _precompile(prefix)
+        # The umask of whoever installs must not lock the server's account out.
+        subprocess.run(["chmod", "-R", "a+rX", prefix], check=True)
+        finished.touch()
+
+
+async def _install(prefix: Path, packages: Sequence[str]) -> None:
+    import rattler
+
+    records = await rattler.solve(
+        ["conda-forge"], packages, virtual_packages=rattler.VirtualPackage.detect()
+    )
+    await rattler.install(records, prefix, show_progress=True)
+
+
+def _precompile(prefix: Path) -> None:
+    """Write bytecode now: the server may not write here, and every backend imports these."""
+    for library in prefix.glob("lib/python3.*"):
+        if not library.is_symlink():
+            command = [str(prefix / "bin/python"), "-I", "-m", "compileall", "-qq", "-j0"]
+            subprocess.run([*command, "-x", r"/tests?/", library], check=False, capture_output=True)

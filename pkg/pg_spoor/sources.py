@@ -1,0 +1,124 @@
+"""The SQL files and kernel modules that an install is made of, and the order in which they run."""
+
+import hashlib
+import json
+import re
+from dataclasses import dataclass
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from typing import TypedDict
+
+SQL = Path(__file__).parent / "sql"
+KERNELS = Path(__file__).parent / "plpython"
+PYTHON_SUFFIX = ".py.sql"
+VERSION = metadata.version("pg-spoor")
+
+# Conditions on what the first steps found; see sql/install/.
+SQL_PART = "current_setting('spoor.sql_part')::boolean"
+PYTHON_PART = "current_setting('spoor.python_obstacle') = ''"
+NOT_APPLIED = "NOT (current_setting('spoor.installed')::jsonb -> 'migrations') ? '{}'"
+
+# These name a function without its arguments, so they wait until its outdated forms are dropped.
+COMMENT = re.compile(r"^COMMENT ON (?:FUNCTION|PROCEDURE) spoor\.\w+ IS\s+'(?:[^']|'')*';", re.M)
+
+
+class Release(TypedDict):
+    """What a database records about its installation."""
+
+    version: str
+    migrations: list[str]
+    fingerprint: str
+    extension: bool
+
+
+@dataclass(frozen=True)
+class Step:
+    sql: str
+    condition: str = "true"
+
+
+def steps(*, python: bool, extension: bool = False) -> list[Step]:
+    """An install or upgrade, which the driver runs and the bundles spell out."""
+    # An extension requires PL/Python in its control file, and cannot create it.
+    python_part = "true" if extension else PYTHON_PART
+    functions = [
+        Step(script(path), python_part if path.name.endswith(PYTHON_SUFFIX) else SQL_PART)
+        for path in function_files(python)
+    ]
+    return [
+        Step(f"SET LOCAL spoor.release = '{json.dumps(release(extension=extension))}'"),
+        Step(script(SQL / "install/begin.sql")),
+        *([Step(script(SQL / "install/python.sql"))] if python and not extension else []),
+        *(Step(script(path), NOT_APPLIED.format(path.stem)) for path in migrations()),
+        *(Step(COMMENT.sub("", step.sql), step.condition) for step in functions),
+        Step(script(SQL / "install/finish.sql"), SQL_PART),
+        *(
+            Step("\n".join(comments), step.condition)
+            for step in functions
+            if (comments := COMMENT.findall(step.sql))
+        ),
+        Step(script(SQL / "install/end.sql")),
+    ]
+
+
+def release(*, extension: bool = False) -> Release:
+    names = [path.stem for path in migrations()]
+    return Release(
+        version=VERSION, migrations=names, fingerprint=fingerprint(), extension=extension
+    )
+
+
+def numbers(version: str) -> list[int]:
+    """A version, in a form that sorts."""
+    return [int(part) for part in version.split(".")]
+
+
+def migrations() -> list[Path]:
+    return sorted((SQL / "migrations").glob("*.sql"))
+
+
+def function_files(python: bool) -> list[Path]:
+    """Core first, then by name. Files that end in `.py.sql` need PL/Python."""
+    files = [
+        path
+        for path in SQL.glob("*/*.sql")
+        if path.parent.name not in ("install", "migrations")
+        and (python or not path.name.endswith(PYTHON_SUFFIX))
+    ]
+    return sorted(files, key=lambda path: (path.parent.name != "core", path))
+
+
+def script(path: Path) -> str:
+    """A file's SQL, with the kernels' source and the list of bots where it asks for them."""
+    text = path.read_text(encoding="utf-8").replace("@LISTED_AGENTS@", _listed_agents())
+    digest = hashlib.sha256(_kernel_modules().encode()).hexdigest()[:20]
+    return text.replace("@KERNEL_DIGEST@", digest).replace('"@KERNEL_MODULES@"', _kernel_modules())
+
+
+def fingerprint() -> str:
+    """Changes whenever anything that is installed changes."""
+    scripts = map(script, migrations() + function_files(python=True))
+    return hashlib.sha256("".join(scripts).encode()).hexdigest()
+
+
+@cache
+def _kernel_modules() -> str:
+    """A Python dict literal, free of dollar signs so that it cannot end a function body."""
+    modules = {
+        path.relative_to(KERNELS).as_posix(): path.read_text(encoding="utf-8")
+        for path in sorted(KERNELS.glob("spoor_kernels/**/*.py"))
+    }
+    return json.dumps(modules).replace("$", "\\x24")
+
+
+@cache
+def _listed_agents() -> str:
+    """JSON pairs of a pattern and its first tag, with nothing that could end an SQL string."""
+    # The package is not imported, since that decodes this file in the locale's encoding.
+    package = metadata.distribution("crawler-user-agents")
+    path = Path(str(package.locate_file("crawleruseragents/crawler-user-agents.json")))
+    pairs = [
+        (each["pattern"], each.get("tags", [None])[0]) for each in json.loads(path.read_bytes())
+    ]
+    return json.dumps(pairs).replace("$", "\\u0024")

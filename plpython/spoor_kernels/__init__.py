@@ -1,0 +1,1 @@
+"""The code that runs inside PL/Python. Only `bridge` needs a server."""

@@ -1,0 +1,185 @@
+-- Checks of a source and its columns, and the expressions that read them.
+
+CREATE OR REPLACE FUNCTION spoor._check_source(source regclass)
+RETURNS void
+LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    PERFORM spoor._require(source IS NOT NULL, 'source must not be NULL');
+    IF NOT EXISTS (SELECT FROM pg_class WHERE oid = source AND relkind IN ('r', 'p', 'v', 'm', 'f'))
+    THEN
+        RAISE wrong_object_type USING MESSAGE = format('%s is not a table or view', source);
+    END IF;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION spoor._column_names(source regclass)
+RETURNS text[]
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT coalesce(array_agg(attname::text ORDER BY attnum), '{}')
+    FROM pg_attribute
+    WHERE attrelid = source AND attnum > 0 AND NOT attisdropped
+$$;
+
+-- The type of a column, with domains resolved to what they are made of.
+CREATE OR REPLACE FUNCTION spoor._column_type(source regclass, wanted text)
+RETURNS regtype
+LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    found_type regtype;
+BEGIN
+    PERFORM spoor._check_source(source);
+    SELECT atttypid INTO found_type
+    FROM pg_attribute
+    WHERE attrelid = source AND attname = wanted AND attnum > 0 AND NOT attisdropped;
+
+    IF NOT FOUND THEN
+        RAISE undefined_column USING
+            MESSAGE = format('%s has no column %s', source, coalesce(quote_ident(wanted), 'NULL')),
+            HINT = format('Its columns are %s.', array_to_string(spoor._column_names(source), ', '));
+    END IF;
+    WHILE (SELECT typtype = 'd' FROM pg_type WHERE oid = found_type) LOOP
+        found_type := (SELECT typbasetype FROM pg_type WHERE oid = found_type);
+    END LOOP;
+    RETURN found_type;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION spoor._is_integer(column_type regtype)
+RETURNS boolean
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$ SELECT column_type = ANY('{smallint, integer, bigint}'::regtype[]) $$;
+
+CREATE OR REPLACE FUNCTION spoor._is_number(column_type regtype)
+RETURNS boolean
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT spoor._is_integer(column_type) OR column_type = ANY('{real, float8, numeric}'::regtype[])
+$$;
+
+CREATE OR REPLACE FUNCTION spoor._wrong_column_type(source regclass, wanted text, expected text)
+RETURNS void
+LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RAISE datatype_mismatch USING
+        MESSAGE = format('column %I of %s is %s, not %s',
+                         wanted, source, spoor._column_type(source, wanted), expected),
+        HINT = 'Cast it in a view.';
+END
+$$;
+
+-- Any column as text that compares byte by byte, whatever its collation.
+CREATE OR REPLACE FUNCTION spoor._text_expression(source regclass, wanted text)
+RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    -- Citus would leave a bare cast from varchar out of the workers' query.
+    SELECT format('(%I::text COLLATE "C"%s)', wanted, CASE WHEN spoor._has_citus() THEN $sql$ || ''$sql$ END)
+    WHERE spoor._column_type(source, wanted) IS NOT NULL
+$$;
+
+-- Any column as a bigint: an integer as it is, anything else as a 64-bit hash of its text.
+CREATE OR REPLACE FUNCTION spoor._key_expression(source regclass, wanted text)
+RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT CASE
+        WHEN spoor._is_integer(spoor._column_type(source, wanted)) THEN format('%I::bigint', wanted)
+        ELSE format('hashtextextended(%s, 0)', spoor._text_expression(source, wanted))
+    END
+$$;
+
+-- A time column as seconds since 1970 in a float8; infinite times stay infinite.
+-- Epoch numbers too large to be seconds of any plausible date are milli-, micro- or nanoseconds.
+CREATE OR REPLACE FUNCTION spoor._seconds_expression(source regclass, wanted text)
+RETURNS text
+LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    column_type regtype := spoor._column_type(source, wanted);
+BEGIN
+    IF column_type = ANY('{timestamp, timestamptz, date}'::regtype[]) THEN
+        RETURN format($sql$date_part('epoch', %I)$sql$, wanted);
+    ELSIF NOT spoor._is_number(column_type) THEN
+        PERFORM spoor._wrong_column_type(source, wanted, 'a timestamp or an epoch number');
+    END IF;
+    RETURN format(
+        '(%1$I::float8 / CASE WHEN %1$I < 1e11::float8 THEN 1 WHEN %1$I < 1e14::float8 THEN 1e3'
+        ' WHEN %1$I < 1e17::float8 THEN 1e6 ELSE 1e9::float8 END)', wanted);
+END
+$$;
+
+CREATE OR REPLACE FUNCTION spoor._count_rows(source regclass, condition text DEFAULT 'TRUE')
+RETURNS bigint
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    counted bigint;
+BEGIN
+    EXECUTE format('SELECT count(*) FROM %s WHERE %s', source, condition) INTO counted;
+    RETURN counted;
+END
+$$;
+
+-- EXPLAIN makes Citus reach its own node by a second connection for the rest of the transaction,
+-- where neither work tables nor drafts can be seen. So that setting is put back.
+CREATE OR REPLACE FUNCTION spoor._plan_of_scan(source regclass)
+RETURNS jsonb
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    runs_locally text := current_setting('citus.enable_local_execution', TRUE);
+    plan jsonb;
+BEGIN
+    EXECUTE format('EXPLAIN (FORMAT JSON) SELECT 1 FROM %s', source) INTO plan;
+    PERFORM set_config('citus.enable_local_execution', runs_locally, TRUE) WHERE runs_locally IS NOT NULL;
+    RETURN plan;
+END
+$$;
+
+-- The planner's guess at the number of rows: good enough to choose an engine or a sample.
+-- Citus has one guess for every table, so there the rows are counted.
+CREATE OR REPLACE FUNCTION spoor._estimated_rows(source regclass)
+RETURNS double precision
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT CASE WHEN spoor._is_distributed(source) THEN spoor._count_rows(source)
+                ELSE coalesce((spoor._plan_of_scan(source) -> 0 -> 'Plan' ->> 'Plan Rows')::double precision, 0) END
+$$;
+
+-- How many pages a scan by ctid must cover: the longest heap's, and the sum over partitions.
+-- NULL where the source cannot be read by ctid.
+CREATE OR REPLACE FUNCTION spoor._heap_pages(source regclass, OUT longest bigint, OUT total bigint)
+LANGUAGE sql VOLATILE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH RECURSIVE family (oid) AS (
+        SELECT source::oid
+        UNION
+        SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = family.oid
+    ), members AS (
+        SELECT pg_relation_size(c.oid) / current_setting('block_size')::bigint AS pages,
+               c.relkind = 'p' OR am.amname = 'heap' AS is_heap
+        FROM family JOIN pg_class c USING (oid) LEFT JOIN pg_am am ON am.oid = c.relam
+    )
+    SELECT max(pages), sum(pages)::bigint
+    FROM members
+    HAVING bool_and(is_heap IS TRUE) AND sum(pages) > 0 AND has_table_privilege(source, 'SELECT')
+       -- The pages of a distributed table hold only what it had before it was distributed.
+       AND (spoor._distribution(source)).colocation IS NULL
+$$;

@@ -1,0 +1,180 @@
+-- Output tables. A function calls _output_table, fills a table named by _draft_table, and ends
+-- with _publish_table; _write_output does the last two for a single query.
+
+-- Checks `output` and returns it quoted, with its schema. The caller passes current_schema()
+-- from a function whose search_path is not pinned.
+CREATE OR REPLACE FUNCTION spoor._output_table(
+    output text, default_schema name, replace boolean, source regclass
+)
+RETURNS text
+LANGUAGE plpgsql STABLE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    parts text[] := parse_ident(output);
+    target text;
+    existing regclass;
+BEGIN
+    PERFORM spoor._require(cardinality(parts) <= 2,
+                           format('output must be a table name, not %L', output));
+    PERFORM spoor._require(octet_length(parts[cardinality(parts)]) < 64,
+                           format('output name %L is longer than 63 bytes', output));
+    IF cardinality(parts) = 1 THEN
+        parts := default_schema::text || parts;
+    END IF;
+    IF parts[1] IS NULL OR (parts[1] <> 'pg_temp' AND to_regnamespace(quote_ident(parts[1])) IS NULL)
+    THEN
+        RAISE invalid_schema_name USING
+            MESSAGE = format('there is no schema to create %s in', output),
+            HINT = 'Name a schema that exists, or put one on the search_path.';
+    END IF;
+
+    target := format('%I.%I', parts[1], parts[2]);
+    existing := to_regclass(target);
+    IF existing IS NULL THEN
+        RETURN target;
+    ELSIF spoor._reads_from(source, existing) THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('output %s would overwrite the source %s', target, source);
+    ELSIF replace IS NOT TRUE THEN
+        RAISE duplicate_table USING
+            MESSAGE = format('%s already exists', target),
+            HINT = 'Pass replace => true to overwrite it.';
+    ELSIF (SELECT relkind <> 'r' OR relispartition FROM pg_class WHERE oid = existing) THEN
+        RAISE wrong_object_type USING
+            MESSAGE = format('%s is not a plain table, so it cannot be replaced', target);
+    ELSIF EXISTS (SELECT FROM pg_constraint WHERE confrelid = existing)
+          OR EXISTS (SELECT FROM pg_inherits WHERE inhparent = existing) THEN
+        RAISE dependent_objects_still_exist USING
+            MESSAGE = format('%s cannot be replaced, since other tables refer to it or inherit from it', target),
+            HINT = 'Emptying it could delete their rows. Use another output.';
+    ELSIF row_security_active(existing) THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = format('%s cannot be replaced, since row-level security may hide some of its rows', target);
+    END IF;
+    RETURN target;
+END
+$$;
+
+-- Whether `source` is `other`, a view over it or a parent of it.
+CREATE OR REPLACE FUNCTION spoor._reads_from(source regclass, other regclass)
+RETURNS boolean
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH RECURSIVE links (reader, target) AS (
+        SELECT r.ev_class, d.refobjid
+        FROM pg_rewrite r JOIN pg_depend d ON d.objid = r.oid
+        WHERE d.classid = 'pg_rewrite'::regclass AND d.refclassid = 'pg_class'::regclass
+        UNION ALL
+        SELECT inhparent, inhrelid FROM pg_inherits
+    ), reached (oid) AS (
+        SELECT source::oid
+        UNION
+        SELECT target FROM links JOIN reached ON reader = reached.oid
+    )
+    SELECT EXISTS (SELECT FROM reached WHERE oid = other)
+$$;
+
+-- An unused table name in the schema of `target`, or else where work tables go.
+CREATE OR REPLACE FUNCTION spoor._draft_table(target text DEFAULT NULL)
+RETURNS text
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT format('%I.spoor_%s', (parse_ident(coalesce(target, spoor._workers_schema(), 'pg_temp')))[1],
+                  replace(gen_random_uuid()::text, '-', ''))
+$$;
+
+-- CREATE TABLE AS. All that a Citus worker creates is a work table, and so is not logged.
+CREATE OR REPLACE FUNCTION spoor._create_table(name text, query text)
+RETURNS regclass
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    EXECUTE format('CREATE %s TABLE %s AS %s',
+                   CASE WHEN spoor._workers_schema() IS NOT NULL THEN 'UNLOGGED' END, name, query);
+    RETURN name::regclass;
+END
+$$;
+
+-- A temporary table of a query's rows, for the caller to drop.
+CREATE OR REPLACE FUNCTION spoor._work_table(query text)
+RETURNS regclass
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN spoor._create_table(spoor._draft_table(), query);
+END
+$$;
+
+CREATE OR REPLACE FUNCTION spoor._drop_tables(VARIADIC tables regclass[])
+RETURNS void
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF array_remove(tables, NULL) <> '{}' THEN
+        EXECUTE format('DROP TABLE %s', array_to_string(tables, ', '));
+    END IF;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION spoor._column_signature(source regclass)
+RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT string_agg(format('%I %s', attname, atttypid::regtype), ', ' ORDER BY attnum)
+    FROM pg_attribute
+    WHERE attrelid = source AND attnum > 0 AND NOT attisdropped
+$$;
+
+-- An old output of the same shape is refilled rather than dropped: that keeps its grants,
+-- indexes and views, and its readers see the old rows until the commit without waiting.
+CREATE OR REPLACE FUNCTION spoor._publish_table(draft regclass, target text, replace boolean)
+RETURNS void
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    existing regclass;
+BEGIN
+    -- Two refills at once would each miss the other's rows, and leave both sets.
+    PERFORM pg_advisory_xact_lock(hashtext('spoor output'), hashtext(target));
+    IF replace THEN
+        -- Unlike to_regclass alone, LOCK sees a table that was created during that wait.
+        BEGIN
+            EXECUTE format('LOCK %s IN ACCESS SHARE MODE', target);
+            existing := target::regclass;
+        EXCEPTION WHEN undefined_table THEN
+            NULL;
+        END;
+    END IF;
+
+    IF spoor._column_signature(existing) = spoor._column_signature(draft)
+       AND spoor._distribution(existing) IS NOT DISTINCT FROM spoor._distribution(draft) THEN
+        EXECUTE format('DELETE FROM %s', existing);
+        EXECUTE format('INSERT INTO %s TABLE %s', existing, draft);
+        PERFORM spoor._drop_tables(draft);
+    ELSE
+        PERFORM spoor._drop_tables(existing);
+        EXECUTE format('ALTER TABLE %s RENAME TO %I', draft, (parse_ident(target))[2]);
+    END IF;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION spoor._write_output(target text, query text, replace boolean)
+RETURNS void
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    draft text := spoor._draft_table(target);
+BEGIN
+    EXECUTE format('CREATE TABLE %s AS %s', draft, query);
+    PERFORM spoor._publish_table(draft::regclass, target, replace);
+END
+$$;

@@ -1,0 +1,97 @@
+import os
+import shutil
+
+import pytest
+from psycopg import errors
+from support import column, user_tables
+
+from pg_spoor.queries import call, value
+
+
+@pytest.fixture(autouse=True)
+def events(db):
+    db.execute("CREATE TABLE e AS SELECT n AS id, 1 AS actor, n AS ts FROM generate_series(1, 3) n")
+
+
+def sessionize(db, **options):
+    return call(db, "sessionize", **{"source": "e", "output": "s", "timeout": "5 s"} | options)
+
+
+def test_output_goes_where_create_table_would_put_it(db):
+    db.execute('CREATE SCHEMA "My Schema"; SET search_path = "My Schema", public')
+    sessionize(db, output='"a""b"')
+    sessionize(db, output="Public.Folded")
+    assert value(db, 'SELECT count(*) FROM "My Schema"."a""b", public.folded') == 9
+
+
+def test_an_existing_output_needs_replace_and_then_keeps_its_views(db):
+    sessionize(db)
+    db.execute("CREATE VIEW v AS SELECT DISTINCT session FROM s")
+    with pytest.raises(errors.DuplicateTable, match="replace => true"):
+        sessionize(db)
+    sessionize(db, timeout="0.5 s", replace=True)
+    assert sorted(column(db, "TABLE v")) == [1, 2, 3]
+    assert user_tables(db) == {"e", "s"}
+
+
+@pytest.mark.parametrize("source", ["e", "over_e"])
+def test_output_cannot_overwrite_the_source(db, source):
+    db.execute("CREATE VIEW over_e AS TABLE e")
+    with pytest.raises(errors.InvalidParameterValue, match="overwrite the source"):
+        sessionize(db, source=source, output="e", replace=True)
+
+
+def test_a_failed_call_leaves_the_old_output_whole(db):
+    sessionize(db)
+    db.execute("INSERT INTO e VALUES (1, 1, 9)")
+    with pytest.raises(errors.UniqueViolation):
+        sessionize(db, replace=True)
+    assert column(db, "SELECT session FROM s") == [1, 1, 1]
+    assert user_tables(db) == {"e", "s"}
+
+
+def test_a_missing_column_is_named_along_with_those_that_exist(db):
+    with pytest.raises(errors.UndefinedColumn, match=r"(?s)no column who.*id, actor, ts"):
+        sessionize(db, actor="who")
+
+
+def test_training_again_makes_a_new_current_version(db):
+    for timeout in ("1 s", "2 s"):
+        call(db, "train_sessions", model="it's", source="e", timeout=timeout)
+    models = db.execute("SELECT name, version, summary -> 'timeout' FROM spoor.models").fetchall()
+    assert models == [("it's", 2, 2)]
+    call(db, "drop_model", model="it's")
+    assert value(db, "SELECT count(*) FROM spoor._model_versions") == 0
+    with pytest.raises(errors.UndefinedObject, match="no model"):
+        call(db, "drop_model", model="it's")
+
+
+def test_a_name_belongs_to_one_kind_of_model(db):
+    call(db, "train_sessions", model="m", source="e", timeout="1 s")
+    with pytest.raises(errors.WrongObjectType, match="sessions model"):
+        call(db, "train_ngrams", model="m", source="e", event="ts")
+
+
+def test_replace_never_deletes_rows_that_refer_to_the_output(db):
+    sessionize(db)
+    db.execute("""
+        ALTER TABLE s ADD PRIMARY KEY (id);
+        CREATE TABLE notes (id int REFERENCES s ON DELETE CASCADE); INSERT INTO notes VALUES (1)
+    """)
+    with pytest.raises(errors.DependentObjectsStillExist, match="refer to it"):
+        sessionize(db, replace=True)
+    assert column(db, "TABLE notes") == [1]
+
+
+@pytest.mark.python
+def test_a_new_release_clears_only_kernel_folders_that_lie_unused(db, server):
+    db.execute("SELECT spoor._load_kernels()")
+    stale, recent = (server.data / "pgsql_tmp_spoor" / name for name in ("stale", "recent"))
+    for folder in (stale, recent):
+        folder.mkdir()
+        shutil.chown(folder, server.data.owner())
+    os.utime(stale, (0, 0))
+    loader = value(db, "SELECT pg_get_functiondef('spoor._load_kernels'::regproc)")
+    db.execute(loader.replace('"pgsql_tmp_spoor" / "', '"pgsql_tmp_spoor" / "next-', 1))
+    db.execute("SELECT spoor._load_kernels()")
+    assert (stale.exists(), recent.exists()) == (False, True)
