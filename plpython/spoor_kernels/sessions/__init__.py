@@ -1,0 +1,1 @@
+"""Finding sessions: n-grams, entropy jumps, hidden boundaries and generated traces."""

@@ -1,0 +1,269 @@
+"""The hidden-boundary model.
+
+At each gap a session either goes on, with (1 - P(end | h)) P(event | h) P(gap | inside), or is
+cut, with P(end | h) P(event | start) P(gap | across). The state is the number of events in the
+session so far, capped at the order; h is those events, anchored at the session's start until
+the cap is reached. All counts are kept by window (an event with those before it) and state.
+sql/sessions/hidden_*.sql is the same model for the SQL engine.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from spoor_kernels.arrays import Array, Floats, Ints
+from spoor_kernels.errors import DamagedModel
+from spoor_kernels.sessions.marks import FIRST, FREE, INSIDE
+from spoor_kernels.sessions.passes import forward_backward, number_pairs
+
+BINS = 25  # Bin 0 is for unknown gaps.
+PRIOR_COUNT = 3.0  # How strongly an estimate is drawn toward the next shorter context's.
+PAUSE_PRIOR_COUNT = 10.0
+PRIME = 2_147_483_647
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Distinct runs of tokens, grouped by the k tokens before the newest, without and with it."""
+
+    tokens: Ints
+    contexts: list[Ints]
+    events: list[Ints]
+    at_position: Ints
+    of_model: Ints
+
+
+@dataclass(frozen=True)
+class Level:
+    vocabulary: int
+    windows: Ints
+    go: Floats
+    cut: Floats
+    edges: Floats
+    inside: Floats
+    across: Floats
+    pauses: Ints  # Rows of (window, bin, count), for gaps inside a session.
+
+    @staticmethod
+    def parse(stored: Mapping[str, Any]) -> "Level":
+        try:
+            order = int(stored["order"])
+            windows = np.array(stored["windows"], np.int64).reshape(-1, order)
+            level = Level(
+                int(stored["vocabulary"]),
+                windows,
+                np.array(stored["go"], float).reshape(order, len(windows)).T,
+                np.array(stored["cut"], float).reshape(order, len(windows)).T,
+                np.array(stored["edges"], float).reshape(BINS - 2),
+                np.array(stored["inside"], float).reshape(BINS),
+                np.array(stored["across"], float).reshape(BINS),
+                np.array(stored["pauses"], np.int64).reshape(-1, 3) - np.array([1, 1, 0], np.int64),
+            )
+        except (KeyError, OverflowError, TypeError, ValueError) as error:
+            raise DamagedModel(f"a level of hidden boundaries is malformed ({error})") from None
+        numbers = (level.go, level.cut, level.inside, level.across, level.pauses)
+        if not (
+            2 <= order <= 8
+            and level.vocabulary > 0
+            and all(np.isfinite(each).all() and (each >= 0).all() for each in numbers)
+            and (level.pauses[:, :2] < [len(windows), BINS]).all()
+        ):
+            raise DamagedModel("a level of hidden boundaries has numbers out of range")
+        return level
+
+    def bins(self, gaps: Floats) -> Ints:
+        return np.where(np.isnan(gaps), 0, np.searchsorted(self.edges, gaps, "right") + 1)
+
+
+def fit(
+    tokens: Ints,
+    bins: Ints,
+    marks: Array,
+    order: int,
+    rounds: int,
+    gated: bool,
+    tick: Callable[[], None],
+) -> dict[str, Any]:
+    """Run EM from a prior that rises with the gap's rank; with no rounds, count marked gaps."""
+    windows = _find_windows(tokens, np.empty((0, order), np.int64))
+    size = len(windows.tokens)
+    vocabulary = int(windows.events[0].max()) + 2
+    counted = (marks != FIRST) & ((marks != FREE) | (rounds > 0))
+    at = np.where(counted, windows.at_position, size)
+    # All that EM needs to know of a gap is its pair of events and its bin.
+    pairs = windows.events[1][windows.at_position]
+    cells, firsts = number_pairs(pairs, bins)
+    cell_pairs, cell_bins = pairs[firsts], bins[firsts]
+    in_cell = np.bincount(cells, counted)
+    ranks = _bin_ranks(bins)
+    priors = 0.005 + 0.3 * ranks**6
+    odds = (priors / (1 - priors))[cell_bins]
+    factors = np.ones((size + 1, order)), np.ones((size + 1, order))
+    for done in range(rounds + 1):
+        tick()
+        posterior, go, cut = forward_backward(at, _marked(odds, cells, marks), *factors)
+        cuts = np.bincount(cells, posterior * counted).astype(float)
+        across = _gap_distribution(cell_bins, cuts)
+        inside = _gap_distribution(cell_bins, np.maximum(in_cell - cuts, 0))
+        if done < rounds:
+            factors = _factors(windows, go[:-1], cut[:-1], vocabulary, leave_out=True)
+            odds = (across / inside)[cell_bins]
+            if gated and done < rounds - 1:
+                weights = (cuts + 1e-9 * in_cell) * (cell_bins > 0)
+                odds *= _gates(cell_pairs, weights, odds, ranks[cell_bins], len(tokens))
+
+    free = posterior[marks == FREE]
+    paused = (marks == INSIDE) & (bins > 0) & (rounds == 0)
+    pauses, counts = np.unique(at[paused] * BINS + bins[paused], return_counts=True)
+    return {
+        "order": order,
+        "vocabulary": vocabulary,
+        "windows": windows.tokens.ravel(),
+        "go": go[:-1].T.ravel().round(4),
+        "cut": cut[:-1].T.ravel().round(4),
+        "inside": inside,
+        "across": across,
+        "pauses": np.column_stack([pauses // BINS + 1, pauses % BINS + 1, counts]).ravel(),
+        "doubt": np.minimum(free, 1 - free).sum() / max(free.sum(), 1),
+    }
+
+
+def level_scores(level: Level, tokens: Ints, bins: Ints, marks: Array) -> Floats:
+    windows = _find_windows(tokens, level.windows)
+    go, cut = np.zeros(windows.tokens.shape), np.zeros(windows.tokens.shape)
+    go[windows.of_model], cut[windows.of_model] = level.go, level.cut
+    factors = _factors(windows, go, cut, level.vocabulary, leave_out=False)
+    if len(level.pauses):
+        odds = level.across[bins] / _inside_by_pair(level, windows, bins)
+        odds = _marked(odds, np.arange(len(bins)), marks)
+    else:
+        odds = _marked(level.across / level.inside, bins, marks)
+    posterior, _, _ = forward_backward(
+        np.where(marks == FIRST, len(go), windows.at_position), odds, *factors
+    )
+    return np.log((posterior + 1e-12) / (1 - posterior + 1e-12))
+
+
+def scores(levels: Sequence[Level], tokens: Ints, gaps: Floats, marks: Array) -> Floats:
+    """Each level above the first runs on the segments of the one below."""
+    found = level_scores(levels[0], tokens, levels[0].bins(gaps), marks)
+    if len(levels) > 1:
+        cuts = found > 0
+        above = scores(levels[1:], _segment_names(tokens, cuts), gaps[cuts], marks[cuts])
+        found[cuts] = np.minimum(found[cuts], above)
+    return found
+
+
+def _segment_names(tokens: Ints, cuts: Array) -> Ints:
+    """A hash of each segment's set of tokens, as in spoor._segments."""
+    segments = np.cumsum(cuts)
+    _, firsts = number_pairs(segments, tokens % PRIME)
+    mixed = (tokens[firsts] % PRIME * 1_103_515_245 + 12_345) % PRIME
+    return np.add.reduceat(mixed * mixed % PRIME * mixed % PRIME, np.flatnonzero(cuts[firsts]))
+
+
+def _find_windows(tokens: Ints, known: Ints) -> Windows:
+    """Number the runs in a stream together with a model's, which are laid before it."""
+    order = known.shape[1]
+    laid = np.concatenate([known.ravel(), np.zeros(order - 1, np.int64), tokens])
+    ends = np.r_[order - 1 : known.size : order, len(laid) - len(tokens) : len(laid)]
+    numbers = laid[ends]
+    for back in range(1, order):
+        numbers, firsts = number_pairs(numbers, laid[ends - back])
+    runs = laid[ends[firsts, None] + np.arange(1 - order, 1)]
+    contexts = [np.zeros(len(runs), np.int64)]
+    for back in range(1, order):
+        contexts.append(number_pairs(contexts[-1], runs[:, -1 - back].copy())[0])
+    events = [number_pairs(context, runs[:, -1].copy())[0] for context in contexts]
+    return Windows(runs, contexts, events, numbers[len(known) :], numbers[: len(known)])
+
+
+def _factors(
+    windows: Windows, go: Floats, cut: Floats, vocabulary: int, leave_out: bool
+) -> tuple[Floats, Floats]:
+    """The chances of going on and of cutting, with a last row of ones for uncounted gaps.
+
+    `leave_out` takes one occurrence of a window out of its own estimate, without which
+    EM only confirms its start.
+    """
+    cuts, seen = cut.sum(axis=1), (go + cut).sum(axis=1)
+    own = leave_out / np.maximum(seen, 1)
+
+    def others(groups: Ints, counts: Floats) -> Floats:
+        rest: Floats = np.maximum(np.bincount(groups, counts)[groups] - own * counts, 0)
+        return rest
+
+    def smooth(k: int, go: Floats, cut: Floats, end: Floats, event: Floats) -> tuple[Floats, ...]:
+        went_on, ended = others(windows.contexts[k], go), others(windows.contexts[k], cut)
+        return (
+            (ended + PRIOR_COUNT * end) / (went_on + ended + PRIOR_COUNT),
+            (others(windows.events[k], go) + PRIOR_COUNT * event) / (went_on + PRIOR_COUNT),
+        )
+
+    everything, by_event = windows.contexts[0], windows.events[0]
+    anywhere = (others(by_event, seen) + 1 / vocabulary) / (others(everything, seen) + 1)
+    start = others(by_event, cuts) + PRIOR_COUNT * anywhere
+    start /= others(everything, cuts) + PRIOR_COUNT
+    pooled: tuple[Floats, ...] = np.full(len(go), 0.5), np.full(len(go), 1 / vocabulary)
+    by_state = []
+    for k in range(go.shape[1]):
+        state = max(k - 1, 0)
+        pooled = smooth(k, go[:, state:].sum(axis=1), cut[:, state:].sum(axis=1), *pooled)
+        if k:
+            by_state.append(smooth(k, go[:, state], cut[:, state], *pooled))
+    end, event = (np.column_stack(each) for each in zip(*by_state, pooled, strict=True))
+    ones = np.ones((1, go.shape[1]))
+    return (
+        np.vstack([np.maximum((1 - end) * event, 1e-12), ones]),
+        np.vstack([np.maximum(end * start[:, None], 1e-12), ones]),
+    )
+
+
+def _gates(pairs: Ints, cuts: Floats, odds: Floats, ranks: Floats, events: int) -> Floats:
+    """A factor below 1 for pairs of events whose cuts fall on ordinary gaps.
+
+    Left alone, EM spends cuts on whatever helps to predict events, such as forgetting a stray
+    one. A pair is held back as far as its cuts' mean gap evidence is under half of all cuts',
+    and as far as their mean rank among gaps is under three quarters.
+    """
+    if not cuts.any():
+        return np.ones(len(pairs))
+    mass = np.bincount(pairs, cuts)[pairs] + 1e-300
+    evidence = cuts * np.clip(np.log(odds), -3, 3)
+    weak = np.bincount(pairs, evidence)[pairs] / mass - evidence.sum() / cuts.sum() / 2
+    short = np.bincount(pairs, cuts * ranks)[pairs] / mass
+    short -= min(0.75, 0.95 - cuts.sum() / events / 2)
+    gates: Floats = np.exp(3 * np.minimum(weak, 0) + 20 * np.minimum(short, 0))
+    return gates
+
+
+def _marked(odds: Floats, groups: Ints, marks: Array) -> Floats:
+    """Each gap's odds from its group's, unless a mark settles it."""
+    marked = np.clip(odds, 1e-12, 1e12)[groups]
+    marked[marks == INSIDE] = 0
+    marked[marks > INSIDE] = np.inf
+    return marked
+
+
+def _bin_ranks(bins: Ints) -> Floats:
+    counts = np.bincount(bins, minlength=BINS)[1:]
+    return np.concatenate([[0.5], (np.cumsum(counts) - counts / 2) / max(counts.sum(), 1)])
+
+
+def _gap_distribution(bins: Ints, weights: Floats) -> Floats:
+    counts = np.bincount(bins, weights, BINS)[1:] + 0.04
+    return np.concatenate([[1.0], counts / counts.sum()])
+
+
+def _inside_by_pair(level: Level, windows: Windows, bins: Ints) -> Floats:
+    pairs = windows.events[1]
+    counts = np.zeros((pairs.max() + 1, BINS))
+    window, paused_bin, count = level.pauses.T
+    np.add.at(counts, (pairs[windows.of_model[window]], paused_bin), count)
+    counts[:, 0] = counts.sum(axis=1)
+    at = pairs[windows.at_position]
+    shrunk: Floats = counts[at, bins] + PAUSE_PRIOR_COUNT * level.inside[bins]
+    shrunk /= counts[at, 0] + PAUSE_PRIOR_COUNT
+    return shrunk

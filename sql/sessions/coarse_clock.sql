@@ -1,0 +1,106 @@
+-- Logs stamped in whole seconds, such as RDS's and syslog's, where nearly every gap is zero.
+-- A gap holds a tick of the clock with a chance that grows with its length, so the mean over all
+-- gaps between the same events still estimates it.
+
+CREATE OR REPLACE FUNCTION spoor._has_coarse_clock(gaps double precision[])
+RETURNS boolean
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT (avg((gap = 0)::integer) >= 0.8 AND count(*) FILTER (WHERE gap > 0) >= 10) IS TRUE
+    FROM (SELECT unnest(gaps) AS gap) AS given
+$$;
+
+-- Each gap as the mean in its context, drawn toward the mean in the next narrower context.
+CREATE OR REPLACE FUNCTION spoor._pooled_gaps(stream spoor._stream)
+RETURNS double precision[]
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    contexts bigint[] := array_fill(0, ARRAY[cardinality(stream.tokens)]);
+    means float8[] := array_fill((SELECT avg(gap) FROM unnest(stream.gaps) AS gap), ARRAY[cardinality(contexts)]);
+    tokens bigint[] := stream.tokens;
+    -- As many gaps as hold one tick between them.
+    prior float8 := (SELECT 1 / avg((gap > 0)::integer) FROM unnest(stream.gaps) AS gap);
+    shift integer;
+BEGIN
+    FOREACH shift IN ARRAY '{0, -1, 1, 2}'::integer[] LOOP
+        SELECT array_agg(context ORDER BY i), array_agg(mean ORDER BY i) INTO contexts, means
+        FROM (
+            SELECT i, context, CASE WHEN gap IS NOT NULL
+                       THEN (sum(gap) OVER alike + prior * mean) / (count(gap) OVER alike + prior) END AS mean
+            FROM (SELECT i, gap, mean, hashint8extended(coalesce(tokens[i + shift], 0), context) AS context
+                  FROM unnest(stream.gaps, means, contexts) WITH ORDINALITY AS given (gap, mean, context, i)) AS gaps
+            WINDOW alike AS (PARTITION BY context)
+        ) AS pooled;
+    END LOOP;
+    RETURN means;
+END
+$$;
+
+-- The stream's taught marks, with no boundary inside a transaction that is seen to close.
+CREATE OR REPLACE FUNCTION spoor._whole_transactions(version_id bigint, stream spoor._stream)
+RETURNS integer[]
+LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+#variable_conflict use_variable
+DECLARE
+    marks integer[] := stream.taught;
+    tokens bigint[] := stream.tokens;
+    opening bigint[];
+    closing bigint[];
+    opened integer;
+BEGIN
+    SELECT array_agg(token) FILTER (WHERE event ~* '^(begin|start transaction)\M[^;]*;?$'),
+           array_agg(token) FILTER (WHERE event ~* '^(commit|end|rollback)( work| tran\w*)?;?$')
+    INTO opening, closing
+    FROM spoor._vocabulary v WHERE v.version_id = version_id;
+    FOR i IN 1..cardinality(tokens) LOOP
+        IF tokens[i] = ANY(opening) THEN
+            opened := i;
+        ELSIF marks[i] > 0 THEN
+            opened := NULL;
+        ELSIF tokens[i] = ANY(closing) AND opened IS NOT NULL THEN
+            FOR inside IN opened + 1..i LOOP
+                marks[inside] := 0;
+            END LOOP;
+            opened := NULL;
+        END IF;
+    END LOOP;
+    RETURN marks;
+END
+$$;
+
+-- Finds boundaries with pooled gaps, then learns those boundaries with the gaps as they are.
+-- Clients that never pause show almost none, and then each transaction is a session.
+CREATE OR REPLACE FUNCTION spoor._train_on_coarse_clock(version_id bigint, engine text, stream spoor._stream)
+RETURNS spoor._candidate
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    pooled spoor._stream := stream;
+    found spoor._candidate;
+BEGIN
+    pooled.gaps := spoor._pooled_gaps(stream);
+    pooled.taught := spoor._whole_transactions(version_id, stream);
+    pooled.marks := pooled.taught;
+    found := spoor._train_levels(engine, pooled, NULL, NULL);
+    stream.truth := ARRAY(
+        SELECT (unnest(spoor._hidden_scores(engine, spoor._levels_in_use(found.parameters), pooled)) > 0)::integer);
+    found.reason := 'hidden boundaries from the mean pause between the same events';
+    IF 0 = ANY(pooled.taught) AND found.sessions < 2 * cardinality(array_positions(stream.marks, 2))
+                                                   + 0.002 * cardinality(stream.tokens) THEN
+        stream.truth := ARRAY(SELECT (unnest(pooled.taught) <> 0)::integer);
+        found.reason := 'hidden boundaries around transactions';
+    END IF;
+
+    found.parameters := jsonb_build_object('method', 'hidden', 'level', 1, 'slope', 0.3, 'levels', jsonb_build_array(
+        spoor._fit_level(engine, stream, spoor._gap_edges(stream.gaps), 5, 0, FALSE) || '{"pauses": []}'));
+    found.reason := found.reason || ', since the clock is too coarse to time single pauses; '
+                    'times with milliseconds would give better sessions';
+    RETURN found;
+END
+$$;

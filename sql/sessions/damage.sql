@@ -1,0 +1,28 @@
+-- A role can write its own model rows, so a session or n-gram model is checked before it is used.
+CREATE OR REPLACE FUNCTION spoor._whole_stream_model(version spoor._model_versions)
+RETURNS spoor._model_versions
+LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    has_ngrams CONSTANT text := '@.order >= 1 && @.order <= 8 && @.order == @.order.floor()';
+    shape text := CASE CASE version.kind WHEN 'ngrams' THEN 'ngrams' ELSE version.parameters ->> 'method' END
+        WHEN 'ngrams' THEN has_ngrams
+        WHEN 'timeout' THEN '@.timeout >= 0'
+        WHEN 'entropy' THEN has_ngrams || ' && @.threshold.type() == "number" && @.rule.type() == "string"'
+                                          ' && @.lookahead >= 0 && @.lookahead <= 100'
+        WHEN 'hidden' THEN format('@.level >= 1 && @.level <= @.levels.size() && @.levels[@.level - 1].order > 0'
+            ' && !exists(@.levels[*] ? (!(%1$s) || (%1$s) is unknown))',
+            has_ngrams || ' && @.vocabulary > 0 && @.go.size() == @.windows.size() && @.cut.size() == @.go.size()'
+            ' && @.edges.size() > 0 && @.inside.size() == @.across.size() && @.pauses.size() >= 0'
+            ' && !exists(@.*.**{1 to last} ? (@.type() != "number"))')
+    END;
+BEGIN
+    IF jsonb_path_exists(version.parameters, ('strict $ ? (' || shape || ')')::jsonpath) IS NOT TRUE
+       OR jsonb_typeof(version.parameters -> 'slope') NOT IN ('number', 'null') THEN
+        RAISE data_corrupted USING
+            MESSAGE = 'the stored model is damaged: its parameters are malformed', HINT = 'Train it again.';
+    END IF;
+    RETURN version;
+END
+$$;

@@ -1,0 +1,173 @@
+-- Timeouts: given, fitted from the gaps, or tuned on labels.
+
+CREATE OR REPLACE FUNCTION spoor._timeout_scores(seconds double precision, stream spoor._stream)
+RETURNS double precision[]
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT ARRAY(
+        SELECT CASE WHEN mark > 0 THEN 30 ELSE coalesce(ln((gap + 1e-4) / (seconds + 1e-4)), -30) END
+        FROM (SELECT unnest(stream.gaps) AS gap, unnest(stream.marks) AS mark) AS given)
+$$;
+
+-- A slope of NULL makes every confidence 1: a timeout that the user chose defines the sessions.
+CREATE OR REPLACE FUNCTION spoor._timeout_candidate(
+    seconds double precision, slope double precision, why text, stream spoor._stream
+)
+RETURNS spoor._candidate
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT jsonb_build_object('method', 'timeout', 'timeout', seconds, 'slope', slope),
+           format('a timeout of %s, %s', CASE
+               WHEN seconds < 1 THEN trim_scale(round(seconds::numeric * 1000, 1)) || ' ms'
+               WHEN seconds < 120 THEN trim_scale(round(seconds::numeric, 1)) || ' s'
+               ELSE trim_scale(round(seconds::numeric / 60, 1)) || ' minutes' END, why),
+           sessions, NULL::float8,
+           jsonb_build_array(jsonb_build_object('method', 'timeout', 'timeout', seconds, 'sessions', sessions))
+    FROM spoor._cut_count(spoor._timeout_scores(seconds, stream)) AS sessions
+$$;
+
+-- EM for a mixture of normals on a histogram, from means spread evenly over its range.
+CREATE OR REPLACE FUNCTION spoor._normal_mixture(
+    points double precision[], counts double precision[], size integer,
+    OUT weights double precision[], OUT means double precision[], OUT spreads double precision[],
+    OUT bic double precision
+)
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    total float8 := (SELECT sum(n) FROM unnest(counts) AS n);
+    span float8 := points[cardinality(points)] - points[1];
+    densities float8[] := array_fill(0, ARRAY[size]);
+    density float8;
+    share float8;
+    mass float8[];
+    sums float8[];
+    squares float8[];
+BEGIN
+    weights := array_fill(1.0 / size, ARRAY[size]);
+    means := ARRAY(SELECT points[1] + span * (generate_series(1, size) - 0.5) / size);
+    spreads := array_fill(span / size / 2 + 0.35, ARRAY[size]);
+    FOR round IN 1..60 LOOP
+        mass := array_fill(1e-9, ARRAY[size]);
+        sums := array_fill(0, ARRAY[size]);
+        squares := sums;
+        bic := (3 * size - 1) * ln(total);
+        FOR i IN 1..cardinality(points) LOOP
+            density := 0;
+            FOR k IN 1..size LOOP
+                densities[k] := weights[k] / spreads[k]
+                                * exp(-least(((points[i] - means[k]) / spreads[k]) ^ 2 / 2, 100));
+                density := density + densities[k];
+            END LOOP;
+            bic := bic - 2 * counts[i] * ln(density);
+            FOR k IN 1..size LOOP
+                share := counts[i] * densities[k] / density;
+                mass[k] := mass[k] + share;
+                sums[k] := sums[k] + share * points[i];
+                squares[k] := squares[k] + share * points[i] ^ 2;
+            END LOOP;
+        END LOOP;
+        FOR k IN 1..size LOOP
+            weights[k] := mass[k] / total;
+            means[k] := sums[k] / mass[k];
+            -- The floor keeps a group from shrinking onto one tick of a coarse clock.
+            spreads[k] := sqrt(greatest(squares[k] / mass[k] - means[k] ^ 2, 0.35 ^ 2));
+        END LOOP;
+    END LOOP;
+END
+$$;
+
+-- Where the longest group of gaps takes over from the one before, in a mixture on log gaps
+-- (Halfaker et al., 2015). Groups that stand clearly apart are preferred to ones that overlap.
+-- A fourth group is used only to find those; otherwise it merely splits the tail.
+-- All NULL if the gaps form one group.
+CREATE OR REPLACE FUNCTION spoor._gap_valley(
+    gaps double precision[],
+    OUT seconds double precision, OUT slope double precision, OUT is_clear boolean, OUT times_median double precision
+)
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET jit = off
+AS $$
+    WITH known AS (
+        SELECT gap FROM (SELECT unnest(gaps) AS gap) AS given WHERE gap IS NOT NULL
+    ), clock AS MATERIALIZED (
+        SELECT least(greatest(min(gap) FILTER (WHERE gap > 0), 1e-4), 1) AS tick,
+               percentile_disc(0.5) WITHIN GROUP (ORDER BY gap) AS median
+        FROM known
+    ), histogram AS (
+        SELECT array_agg(point ORDER BY point) AS points, array_agg(n::float8 ORDER BY point) AS counts
+        FROM (SELECT round(4 * ln(gap + tick)) / 4 AS point, count(*) AS n FROM known, clock GROUP BY 1) AS bins
+        HAVING count(*) > 1
+    ), fits AS (
+        SELECT size, fit.*
+        FROM histogram, generate_series(1, 4) AS size, spoor._normal_mixture(points, counts, size) AS fit
+    ), mixtures AS (
+        SELECT DISTINCT ON (most) most, weights, means, spreads
+        FROM fits JOIN generate_series(3, 4) AS most ON size <= most
+        ORDER BY most, bic
+    ), neighbours AS (
+        SELECT most, w, m, s, lag(w) OVER by_mean AS w0, lag(m) OVER by_mean AS m0, lag(s) OVER by_mean AS s0
+        FROM mixtures, unnest(weights, means, spreads) AS groups (w, m, s)
+        WHERE w > 1e-4
+        WINDOW by_mean AS (PARTITION BY most ORDER BY m)
+    )
+    SELECT round(greatest(exp(x) - tick, 0) * 1e6) / 1e6, (x - m0) / s0 ^ 2 + (m - x) / s ^ 2,
+           m - m0 > greatest(ln(30), 1.5 * (s + s0)) AS is_clear, exp(x) / (median + tick)
+    FROM neighbours, clock, LATERAL (SELECT m0 + (m - m0) * generate_series(1, 99) / 100) AS between_means (x)
+    WHERE m0 IS NOT NULL
+    ORDER BY is_clear DESC, most, m DESC,
+             abs(ln(w / s) - ((x - m) / s) ^ 2 / 2 - ln(w0 / s0) + ((x - m0) / s0) ^ 2 / 2)
+    LIMIT 1
+$$;
+
+CREATE OR REPLACE FUNCTION spoor._fitted_timeout(stream spoor._stream)
+RETURNS spoor._candidate
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT found.parameters || jsonb_build_object('is_clear', is_clear, 'times_median', times_median),
+           found.reason, found.sessions, found.held_out_f, found.considered
+    FROM spoor._gap_valley(stream.gaps) AS valley,
+         spoor._timeout_candidate(
+             coalesce(seconds, 1800), slope,
+             CASE WHEN seconds IS NULL THEN 'the custom, since the pauses form no separate groups'
+                  ELSE 'where the long pauses part from the shorter ones' END, stream) AS found
+$$;
+
+-- One number tuned on many sessions hardly overfits, so its F stands for the held-out F.
+CREATE OR REPLACE FUNCTION spoor._tuned_timeout(stream spoor._stream)
+RETURNS spoor._candidate
+LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    best record;
+    found spoor._candidate;
+BEGIN
+    WITH labelled AS (
+        SELECT * FROM (SELECT unnest(stream.gaps) AS gap, unnest(stream.truth) AS known) AS given
+    ), boundary_gaps AS (
+        SELECT DISTINCT unnest(percentile_disc(ARRAY(SELECT (generate_series(0, 19) / 22.0) ^ 2)::float8[])
+                               WITHIN GROUP (ORDER BY gap)) AS long
+        FROM labelled WHERE known = 1
+    ), timeouts AS (
+        -- Midway, by ratio, to the next shorter gap inside a session.
+        SELECT DISTINCT round(sqrt(long * coalesce(
+            (SELECT max(gap) FROM labelled WHERE known = 0 AND gap < long), 0)) * 1e6) / 1e6 AS seconds
+        FROM boundary_gaps
+    )
+    SELECT coalesce(seconds, 1800) AS seconds, scores, spoor._known_session_f(scores, stream.truth) AS f INTO best
+    FROM timeouts, spoor._timeout_scores(coalesce(seconds, 1800), stream) AS scores
+    ORDER BY f DESC, seconds LIMIT 1;
+
+    found := spoor._timeout_candidate(
+        best.seconds, spoor._calibrated_slope(best.scores, stream.truth), 'tuned on the labels', stream);
+    found.held_out_f := best.f;
+    found.considered := jsonb_set(found.considered, '{0, held_out_f}', to_jsonb(round(best.f::numeric, 3)));
+    RETURN found;
+END
+$$;
