@@ -1,0 +1,57 @@
+"""What a load read, added and rejected."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pg_spoor.readers.records import Layout, Rejected
+
+LISTED_REJECTIONS = 100
+
+
+@dataclass
+class LoadedFile:
+    """`events` counts the new events, and `earlier` those that the table already had."""
+
+    path: Path
+    format: str
+    events: int = 0
+    earlier: int = 0
+    rejected: int = 0
+    rejections: list[Rejected] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def reject(self, rejected: Rejected) -> None:
+        self.rejected += 1
+        if self.rejected <= LISTED_REJECTIONS:
+            self.rejections.append(rejected)
+
+    def warn(self, warning: str) -> None:
+        if warning not in self.warnings:
+            self.warnings.append(warning)
+
+    def notes(self) -> list[str]:
+        notes = [f"{self.path}:{line}: rejected: {reason}" for line, reason in self.rejections]
+        if unlisted := self.rejected - len(self.rejections):
+            notes.append(f"{self.path}: {unlisted:,} more lines were rejected")
+        if self.earlier:
+            notes.append(f"{self.path}: {self.earlier:,} events were already loaded")
+        return notes + [f"{self.path}: warning: {warning}" for warning in self.warnings]
+
+
+@dataclass(frozen=True)
+class Loaded:
+    layout: Layout
+    files: list[LoadedFile]
+
+    @property
+    def events(self) -> int:
+        return sum(file.events for file in self.files)
+
+    @property
+    def rejected(self) -> int:
+        return sum(file.rejected for file in self.files)
+
+    def __str__(self) -> str:
+        new = " new" if any(file.earlier for file in self.files) else ""
+        total = f"Read {self.events:,}{new} events; rejected {self.rejected:,} lines."
+        return "\n".join([*(note for file in self.files for note in file.notes()), total])

@@ -1,0 +1,126 @@
+"""The table that a load fills."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from psycopg import sql
+
+from pg_spoor.errors import InputError
+from pg_spoor.loader.templates import Templates
+from pg_spoor.queries import Connection, table_name, value
+from pg_spoor.readers.records import EVENT_TABLE, Event, Layout
+
+COMMON_COLUMNS = {
+    "id": "bigint",
+    "ts": "timestamptz",
+    "actor": "text",
+    "event": "text",
+    "raw": "text",
+}
+
+
+class Target:
+    """Created if need be, and locked against other writers until the transaction ends."""
+
+    def __init__(self, conn: Connection, table: str, path_rules: Sequence[str]) -> None:
+        self._conn = conn
+        self._table = table_name(conn, table)
+        self._path_rules = path_rules
+        self._templates: dict[str, Templates] = {}
+        self.name = self._table.as_string(conn)
+        if self._is_missing():
+            # Of two loads that would both create it, the second waits here and then finds it.
+            conn.execute(
+                "SELECT pg_catalog.pg_advisory_xact_lock(pg_catalog.hashtext(%s))", [self.name]
+            )
+            conn.execute("LOCK spoor._loads IN ACCESS SHARE MODE")  # Refreshes the catalog caches.
+        self._is_new = self._is_missing()
+        if self._is_new:
+            columns = ", ".join(f"{name} {kind}" for name, kind in COMMON_COLUMNS.items())
+            self._run("CREATE TABLE {table} ({columns})", columns=sql.SQL(columns))
+        self._run("LOCK {table} IN SHARE ROW EXCLUSIVE MODE")
+        self._require(list(COMMON_COLUMNS), "log")
+        self.last_id: int = value(conn, self._query("SELECT coalesce(max(id), 0) FROM {table}"))
+
+    def fit(self, layout: Layout) -> None:
+        """A table of events may bring further columns to a table that exists; a log may not."""
+        present = self._columns()
+        if self._is_new or layout.name == EVENT_TABLE.name:
+            for name, kind in layout.extra_columns.items():
+                if name not in present:
+                    column = sql.Identifier(name) + sql.SQL(f" {kind}")
+                    self._run("ALTER TABLE {table} ADD {column}", column=column)
+        self._require(list(layout.extra_columns), layout.name)
+
+    def append(self, layout: Layout, events: list[Event], offset: int) -> None:
+        """Each event's id is its number plus `offset`."""
+        labels = self._labels(layout, events)
+        query = self._query(
+            "COPY {table} (event, id, {columns}) FROM STDIN", columns=_columns(layout)
+        )
+        with self._conn.cursor().copy(query) as copy:
+            write = copy.write_row
+            for label, event in zip(labels, events, strict=True):
+                row: list[Any] = [label, *event]
+                row[1] += offset
+                write(row)
+
+    def amend(self, layout: Layout, event: Event, event_id: int) -> None:
+        """Completes an event that was still being written when its file was last loaded."""
+        values = [*self._labels(layout, [event]), *event[1:]]
+        self._run(
+            "UPDATE {table} SET (event, {columns}) = ({values}) WHERE id = {id}",
+            columns=_columns(layout),
+            values=sql.SQL(", ").join(values),
+            id=sql.Literal(event_id),
+        )
+
+    def actors(self, before: int) -> Iterator[str]:
+        query = "SELECT DISTINCT actor FROM {table} WHERE id < {id} AND actor IS NOT NULL"
+        found = self._conn.execute(self._query(query, id=sql.Literal(before)))
+        return (actor for (actor,) in found)
+
+    def finish(self) -> None:
+        """An index is built faster than it is filled."""
+        if self._is_new:
+            self._run(
+                "ALTER TABLE {table} ADD PRIMARY KEY (id); ANALYZE {table} (id, ts, actor, event)"
+            )
+
+    def _labels(self, layout: Layout, events: list[Event]) -> list[str]:
+        place = ["id", "ts", "actor", "raw", *layout.extra_columns].index(layout.template_of)
+        texts = [event[place] for event in events]
+        if layout.template == "none":
+            return texts
+        if layout.template not in self._templates:
+            self._templates[layout.template] = Templates(
+                self._conn, layout.template, self._path_rules
+            )
+        return self._templates[layout.template].of(texts)
+
+    def _is_missing(self) -> bool:
+        return bool(value(self._conn, "SELECT pg_catalog.to_regclass(%s) IS NULL", [self.name]))
+
+    def _columns(self) -> set[str]:
+        return {
+            each.name
+            for each in self._conn.execute(self._query("TABLE {table} LIMIT 0")).description or ()
+        }
+
+    def _require(self, names: list[str], kind: str) -> None:
+        present = self._columns()
+        if missing := [name for name in names if name not in present]:
+            raise InputError(
+                f"the table {self.name} cannot take this {kind}, since it lacks the columns "
+                f"{', '.join(missing)}; name another with --table"
+            )
+
+    def _query(self, text: str, **parts: sql.Composable) -> sql.Composed:
+        return sql.SQL(text).format(table=self._table, **parts)
+
+    def _run(self, text: str, **parts: sql.Composable) -> None:
+        self._conn.execute(self._query(text, **parts))
+
+
+def _columns(layout: Layout) -> sql.Composed:
+    return sql.SQL(", ").join(map(sql.Identifier, ["ts", "actor", "raw", *layout.extra_columns]))

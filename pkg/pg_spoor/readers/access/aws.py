@@ -1,0 +1,32 @@
+"""Reads the logs of AWS's application and classic load balancers."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from pg_spoor.readers.access.requests import QUOTED, Fields, access_format
+from pg_spoor.readers.records import Options, Rejected
+
+LINE = re.compile(
+    r"(?:\w++ )?(\d{4}-\S++) \S++ (\S+):\d++ \S++ (?:[-\d.]++ ){3}(\S++) \S++ \S++ (\S++) "
+    rf"{QUOTED}(?: {QUOTED}|$)"
+)
+URL = re.compile(r"(\S++) \w++://(\[[^]]*+]|[^/: ]*+)(?::\d++)?(.*)")
+
+
+def _parse(lines: Iterable[str], _: Options) -> Iterator[tuple[int, str, Fields] | Rejected]:
+    for number, line in enumerate(lines, start=1):
+        if not (match := LINE.match(line)):
+            if line.strip() and not line.startswith("#"):
+                yield Rejected(number, "not a whole line of a load balancer's log")
+            continue
+        names = ("time", "peer", "status", "bytes", "request", "agent")
+        fields = dict(zip(names, match.groups(""), strict=True))
+        if url := URL.match(fields["request"]):
+            yield number, line, fields | {"host": url[2], "request": f"{url[1]} {url[3]}"}
+        elif fields["request"].startswith("- - -"):
+            yield Rejected(number, "a TCP connection, not an HTTP request")
+        else:
+            yield number, line, fields
+
+
+LOAD_BALANCER = access_format("aws-elb", lambda head: any(map(LINE.match, head)), _parse)

@@ -1,0 +1,128 @@
+"""Reads the general and slow logs of MySQL and MariaDB."""
+
+import itertools
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from datetime import datetime
+
+from pg_spoor.readers.connections import Connections
+from pg_spoor.readers.records import QUERY_LOG, Format, Options, Reader, Records, Rejected
+from pg_spoor.readers.slow import SlowCheck
+from pg_spoor.readers.source import Record, Source
+from pg_spoor.readers.times import BAD_TIME, server_time
+
+LAYOUT = replace(QUERY_LOG, template="mysql")
+TIME = r"\d{4}-\d\d-\d\dT[\d:.]++(?:Z|[-+]\d\d:\d\d)?|\d{6} [ \d]?\d:\d\d:\d\d"
+BANNER = re.compile(
+    r"\S.*, Version: \d.* started with:\s*$|(?i:Tcp port: )\d|Time\s+Id\s+Command\s+Argument"
+)
+# Before MySQL 5.7, and in MariaDB, the time is written only when it changes.
+COMMAND = re.compile(rf"(?:({TIME})\s*+|\t\t *+)(\d++) ([A-Z][A-Za-z ]{{2,20}}?)(?:\t|$)(.*)")
+SLOW_START = re.compile(r"# (?:Time|User@Host): ")
+SLOW_HEADER = re.compile(
+    r"(?:#[^\n]*+\n|use [^\n]*; *\n)*+(?:SET [^\n]*?timestamp=([\d.]+); *(?:\n|$))?"
+)
+
+
+def _entries(
+    lines: Iterable[str], source: Source, begins: Callable[[str, str], object]
+) -> Iterator[Record | Rejected]:
+    """`begins` sees a line and the one before it. The banner recurs at each FLUSH LOGS."""
+    entry, previous = None, ""
+    for number, line in enumerate(lines, start=1):
+        if (banner := BANNER.match(line, 0, 500)) or begins(line, previous):
+            if entry:
+                yield entry
+            entry = None if banner else Record(source, number, line)
+        elif entry:
+            entry.add("\n" + line)
+        elif line.strip():
+            yield Rejected(number, "a line of an entry whose beginning is missing")
+        previous = line
+    if entry:
+        yield entry
+
+
+def _time(text: str, options: Options) -> datetime | None:
+    if text[6:7] == " ":
+        text = f"20{text[:2]}-{text[2:4]}-{text[4:6]} {text[7:].strip():0>8}"
+    try:
+        return server_time(text, options.timezone)
+    except ValueError:
+        return None
+
+
+def _general(
+    lines: Iterable[str], connections: Connections, source: Source, options: Options
+) -> Records:
+    numbers, time = itertools.count(1), ""
+    for entry in _entries(lines, source, lambda line, _: COMMAND.match(line)):
+        if isinstance(entry, Rejected):
+            yield entry
+        elif match := COMMAND.match(text := str(entry)):
+            time, thread, command = match[1] or time, match[2], match[3]
+            if command in ("Connect", "Quit"):
+                connections.close(thread)
+            elif command not in ("Query", "Execute"):
+                continue
+            elif ts := _time(time, options):
+                statement = text[match.start(4) :].rstrip("\n")
+                yield next(numbers), ts, connections.actor(thread), statement, None
+            else:
+                yield Rejected(entry.line, BAD_TIME)
+
+
+def _begins_slow_entry(line: str, previous: str) -> bool:
+    return bool(SLOW_START.match(line)) and not previous.startswith("# Time: ")
+
+
+def _slow(
+    lines: Iterable[str], connections: Connections, source: Source, options: Options
+) -> Records:
+    numbers, slow = itertools.count(1), SlowCheck("long_query_time")
+    for entry in _entries(lines, source, _begins_slow_entry):
+        if isinstance(entry, Rejected):
+            yield entry
+        elif header := SLOW_HEADER.match(text := str(entry)):
+            statement = text[header.end() :].rstrip("\n")
+            seconds = re.search(r"Query_time: (\d{1,9}(?:\.\d+)?)", header[0])
+            thread = re.search(r"\b(?:Id|Thread_id): +(\d+)", header[0])
+            # The line with the time is exact to the microsecond, but has a zone only since 5.7.
+            time = re.match(r"# Time: (\d{4}-\S+)", header[0]) or header
+            if "# administrator command: " in text[: header.end() + 30]:
+                continue
+            if not seconds or not statement:
+                yield Rejected(entry.line, "not a whole entry of a slow log")
+            elif ts := _time(time[1] or "", options):
+                slow.see(duration_ms := round(float(seconds[1]) * 1000, 6))
+                actor = connections.actor(thread[1] if thread else "all")
+                yield next(numbers), ts, actor, statement, duration_ms
+            else:
+                yield Rejected(entry.line, BAD_TIME)
+    yield from slow.cautions()
+
+
+def _reader(
+    read: Callable[[Iterable[str], Connections, Source, Options], Records],
+) -> Callable[[Source, Options], Reader]:
+    return lambda source, options: Reader(
+        LAYOUT, lambda lines, connections: read(lines, connections, source, options)
+    )
+
+
+GENERAL = Format(
+    "mysql-general",
+    lambda head: (
+        any(line[:1] != "\t" and COMMAND.match(line) for line in head)
+        or any(BANNER.match(line, 0, 500) for line in head[:3])
+    ),
+    _reader(_general),
+    "it holds no statement; set general_log = ON, or long_query_time = 0 for a slow log",
+)
+SLOW = Format(
+    "mysql-slow",
+    lambda head: any(line.startswith("# User@Host: ") for line in head),
+    _reader(_slow),
+    "it holds no statement; set long_query_time = 0",
+)

@@ -1,0 +1,1 @@
+"""PostgreSQL's logs, in each form that the server and its hosts write them."""

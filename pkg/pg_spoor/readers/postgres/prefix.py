@@ -1,0 +1,132 @@
+"""Finds the time and the process in a line's log_line_prefix, whether that is given or not."""
+
+import itertools
+import re
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from typing import NamedTuple
+
+SEVERITIES = "LOG|ERROR|FATAL|PANIC|WARNING|NOTICE|INFO|DEBUG"
+ADDITIONS = "DETAIL|HINT|QUERY|CONTEXT|LOCATION|STATEMENT|BACKTRACE"
+SEVERITY = re.compile(rf"({SEVERITIES}|{ADDITIONS}):(?:  | ?$)")
+LONGEST_PREFIX = 1000
+TIME = (
+    r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z| ?[-+]\d\d(?::?\d\d)?| (?:ChST|[A-Z]{3,5}))?"
+)
+EPOCH = r"\d{10}\.\d{3}"
+SESSION = r"[0-9a-f]{8}\.[0-9a-f]{1,8}"
+ESCAPES = {
+    "m": ("precise", TIME),
+    "n": ("precise", EPOCH),
+    "t": ("time", TIME),
+    "p": ("pid", r"\d+"),
+    "c": ("session", SESSION),
+    "l": ("count", r"\d+"),
+    "r": ("remote", r"\S*?"),
+}
+TIMES = re.compile(rf"(?=\d)({TIME}|\b{EPOCH}\b)")
+SESSIONS = re.compile(rf"\b(?!{EPOCH}){SESSION}\b")
+# Where a process id may stand, from the surest place to the least sure.
+PID_PLACES = [
+    re.compile(pattern)
+    for pattern in (
+        r"(?i)\b(?:pid|proc|process|process_id)[=: ] ?(\d{1,10})",
+        r"\[ *(\d{1,10}) *]",
+        r"(?<![\w./(-])(\d{1,7})(?![\w./)])",
+        r"\((\d{1,10})\)",
+    )
+]
+
+
+class Stamp(NamedTuple):
+    """`pid` is empty where the prefix has nothing that tells connections apart."""
+
+    time: str | None
+    pid: str
+    session: str | None
+    first: bool
+
+
+def split(line: str) -> tuple[str, str, str] | None:
+    """The prefix, severity and text of a line that begins a message."""
+    start = max(line.find(":  ", 0, LONGEST_PREFIX) - len("STATEMENT"), 0)
+    if match := SEVERITY.search(line, start, LONGEST_PREFIX):
+        return line[: match.start()], match[1], line[match.end() :]
+    return None
+
+
+def stamp_reader(given: str | None, lines: Iterable[str]) -> Callable[[str], Stamp | None]:
+    """Reads prefixes by the server's setting, or else as these sample lines suggest."""
+    if given is not None:
+        return _by_setting(given)
+    found = [parts for line in lines if line[:1] != "\t" and (parts := split(line))]
+    statements = [each for each in found if each[2].startswith(("duration", "statement", "exec"))]
+    return _by_example([prefix for prefix, *_ in statements or found])
+
+
+def _by_setting(setting: str) -> Callable[[str], Stamp | None]:
+    parts, named = [], set()
+    for padding, letter, text in re.findall(r"%(-?\d*)(.)|([^%]+)", setting.rstrip()):
+        if text or letter == "%":
+            parts.append(re.escape(text or "%"))
+        elif letter == "q":  # Processes without a session stop here.
+            parts.append("(?:\\s*$|")
+        else:
+            name, shape = ESCAPES.get(letter, ("", ".*?"))
+            shape = f"(?P<{name}>{shape})" if name and name not in named else f"(?:{shape})"
+            named.add(name)
+            parts.append(f" *{shape} *" if padding else shape)
+    pattern = re.compile("".join(parts) + ")" * parts.count("(?:\\s*$|") + r"\s*$")
+
+    def read(prefix: str) -> Stamp | None:
+        if not (match := pattern.match(prefix)):
+            return None
+        get = match.groupdict().get
+        pid = get("pid") or _session_pid(get("session")) or get("remote") or ""
+        return Stamp(get("precise") or get("time"), pid, get("session"), get("count") == "1")
+
+    return read
+
+
+def _by_example(prefixes: list[str]) -> Callable[[str], Stamp | None]:
+    def in_most(pattern: re.Pattern[str]) -> bool:
+        return 2 * sum(bool(pattern.search(prefix)) for prefix in prefixes) > len(prefixes)
+
+    has_time, has_session = in_most(TIMES), in_most(SESSIONS)
+    place, nth = _pid_place([TIMES.sub(" ", prefix) for prefix in prefixes])
+
+    @lru_cache(maxsize=4096)
+    def process(rest: str) -> tuple[str, str | None, bool]:
+        if has_session and (session := SESSIONS.search(rest)):
+            return _session_pid(session[0]), session[0], "[1-1]" in rest
+        pids = place.findall(rest)[nth:] if place else []
+        return pids[0] if pids else "", None, "[1-1]" in rest
+
+    def read(prefix: str) -> Stamp | None:
+        pieces = TIMES.split(prefix)
+        if len(pieces) == 1:
+            return None if has_time else Stamp(None, *process(prefix))
+        time = pieces[1] if len(pieces) == 3 else max(pieces[1::2], key=_lateness)
+        return Stamp(time, *process(" ".join(pieces[::2])))
+
+    return read
+
+
+def _lateness(time: str) -> tuple[bool, str, bool]:
+    """The start of the session, %s, is never after the message's own time. An epoch is %n."""
+    return time[4] != "-", time[:19], "." in time
+
+
+def _pid_place(prefixes: list[str]) -> tuple[re.Pattern[str] | None, int]:
+    """Passes over numbers that are zero, as %x and %e can be, or that count lines, as %l does."""
+    for place, nth in itertools.product(PID_PLACES, range(3)):
+        numbers = [int(found[nth]) for found in map(place.findall, prefixes) if len(found) > nth]
+        steps = sum(after == before + 1 for before, after in itertools.pairwise(numbers))
+        counts = 1 in numbers and 2 in numbers and steps > 0
+        if 2 * len(numbers) > len(prefixes) and all(numbers) and not counts:
+            return place, nth
+    return None, 0
+
+
+def _session_pid(session: str | None) -> str:
+    return str(int(session.partition(".")[2], 16)) if session else ""

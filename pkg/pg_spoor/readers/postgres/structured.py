@@ -1,0 +1,69 @@
+"""Reads csvlog, jsonlog and CloudNativePG's JSON, whose messages come in fields."""
+
+import re
+from collections.abc import Iterable
+
+from pg_spoor.readers.encoded import csv_rows, json_object, json_objects, json_text
+from pg_spoor.readers.postgres.prefix import SESSION, SEVERITIES, TIME
+from pg_spoor.readers.postgres.statements import FAILURES, Message, Messages, postgres_format
+from pg_spoor.readers.records import Options, Rejected
+from pg_spoor.readers.source import Source
+
+# The places or keys of: time, process, session, line in the session, severity, text, statement.
+# Each release since 8.3 has only added columns to csvlog, at the end.
+CSVLOG_COLUMNS = (0, 3, 5, 6, 11, 13, 19)
+JSONLOG_KEYS = "timestamp pid session_id line_num error_severity message statement"
+CLOUDNATIVEPG_KEYS = "log_time process_id session_id session_line_num error_severity message query"
+CSVLOG_LINE = re.compile(
+    rf'"?{TIME}"?,.{{0,500}}?,"?{SESSION}"?,"?\d+"?,.{{0,300}}?,"?(?:{SEVERITIES})\d?"?,'
+)
+
+
+def _messages(line: int, fields: list[str], server: str = "") -> Messages:
+    time, pid, session, count, severity, text, statement = fields
+    if not (time and pid and severity):
+        yield Rejected(line, "the time, process id or severity is missing")
+        return
+    message = Message(line, time, pid, severity, text, session or None, count == "1", server)
+    yield message
+    if statement and severity in FAILURES:
+        yield message._replace(severity="STATEMENT", text=statement, first=False)
+
+
+def _csvlog(lines: Iterable[str], source: Source, _: Options) -> Messages:
+    for numbers, row in csv_rows(source, lines):
+        if row is None or 0 < len(row) <= CSVLOG_COLUMNS[-1]:
+            yield Rejected(numbers.start, "not a whole record of csvlog")
+        elif row:
+            yield from _messages(numbers.start, [row[place] for place in CSVLOG_COLUMNS])
+
+
+def _jsonlog(lines: Iterable[str], source: Source, _: Options) -> Messages:
+    keys = JSONLOG_KEYS.split()
+    for found in json_objects(lines):
+        if isinstance(found, Rejected):
+            yield found
+        else:
+            yield from _messages(found[0], [json_text(found[1].get(key)) for key in keys])
+
+
+def _cloudnativepg(lines: Iterable[str], source: Source, _: Options) -> Messages:
+    """Objects without a record are the operator's own messages."""
+    keys = CLOUDNATIVEPG_KEYS.split()
+    for found in json_objects(lines):
+        if isinstance(found, Rejected):
+            yield found
+        elif isinstance(record := found[1].get("record"), dict):
+            fields = [json_text(record.get(key)) for key in keys]
+            yield from _messages(found[0], fields, json_text(found[1].get("logging_pod")))
+
+
+def _has_key(head: list[str], key: str) -> bool:
+    return any(key in (json_object(line) or ()) for line in head if line.startswith("{"))
+
+
+CSVLOG = postgres_format("csvlog", lambda head: any(map(CSVLOG_LINE.match, head)), _csvlog)
+JSONLOG = postgres_format("jsonlog", lambda head: _has_key(head, "error_severity"), _jsonlog)
+CLOUDNATIVEPG = postgres_format(
+    "cloudnativepg", lambda head: _has_key(head, "logging_pod"), _cloudnativepg
+)

@@ -1,0 +1,97 @@
+"""What readers take and yield."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import tzinfo
+from typing import Any, NamedTuple
+
+from pg_spoor.readers.connections import Connections
+from pg_spoor.readers.source import RECORD_LIMIT_MB, Source
+
+DIALECTS = ("postgresql", "mysql", "sqlserver")
+TEMPLATES = (*DIALECTS, "path", "none")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The table for one kind of log. `event` is the `template` of the column `template_of`."""
+
+    name: str
+    extra_columns: Mapping[str, str]
+    template: str
+    template_of: str = "raw"
+
+
+QUERY_LOG = Layout("query log", {"duration_ms": "double precision"}, "postgresql")
+ACCESS_LOG = Layout(
+    "access log",
+    {
+        "ip": "text",
+        "method": "text",
+        "path": "text",
+        "status": "integer",
+        "bytes": "bigint",
+        "referrer": "text",
+        "user_agent": "text",
+        "host": "text",
+    },
+    "path",
+    "path",
+)
+EVENT_TABLE = Layout("event table", {}, "none")
+
+# The event's number in its file from 1, ts, actor, raw, and then the layout's extra columns.
+# Events may come out of order, but an event keeps its number when its file grows.
+Event = tuple[Any, ...]
+
+
+class Rejected(NamedTuple):
+    """The reason goes into reports, so it never quotes the log."""
+
+    line: int
+    reason: str
+
+
+class Caution(NamedTuple):
+    """A warning about a whole file. It never quotes the log either."""
+
+    text: str
+
+
+Records = Iterator[Event | Rejected | Caution]
+
+
+@dataclass(frozen=True)
+class Options:
+    """The command line's options for reading; docs/loading.md describes them."""
+
+    format: str | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)
+    log_line_prefix: str | None = None
+    log_format: str | None = None
+    client: str = "auto"
+    path_rules: Sequence[str] = ()
+    template: str | None = None
+    timezone: tzinfo | None = None
+    time_format: str | None = None
+    year: int | None = None
+    encoding: str = "utf-8"
+    record_limit: int = RECORD_LIMIT_MB
+
+
+class Reader(NamedTuple):
+    """Reads the lines of one file, as often as it is asked to."""
+
+    layout: Layout
+    read: Callable[[Iterable[str], Connections], Records]
+
+
+@dataclass(frozen=True)
+class Format:
+    """`recognises` sees a file's first lines. `if_empty` says why a file may hold no event."""
+
+    name: str
+    recognises: Callable[[list[str]], bool]
+    reader: Callable[[Source, Options], Reader]
+    if_empty: str
+    strict_encoding: bool = False

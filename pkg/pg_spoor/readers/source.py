@@ -1,0 +1,141 @@
+"""A file as lines of text, which can be read more than once."""
+
+import itertools
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import BinaryIO
+
+import webencodings
+from xopen import xopen
+
+from pg_spoor.errors import InputError
+
+RECORD_LIMIT_MB = 16
+BLOCK_BYTES = 1 << 19
+HEAD_LINES = 1000
+HEAD_CHARACTERS = 1 << 20
+STANDARD_INPUT = Path("-")
+
+
+class RecordTooLong(InputError):
+    def __init__(self, line: int | None, limit_mb: int) -> None:
+        where = f"the record at line {line}" if line else "a record"
+        super().__init__(f"{where} is over the limit of {limit_mb} MB; --record-limit raises it")
+
+
+@dataclass
+class Source:
+    """With `strict`, bytes of another encoding are an error.
+
+    A server's log may hold any bytes that a client sent, and keeps them as \\xNN.
+    """
+
+    path: Path
+    encoding: str = "utf-8"
+    limit_mb: int = RECORD_LIMIT_MB
+    strict: bool = False
+    # After a full read: the length of a last line that has no line end, and so may yet grow.
+    open_length: int | None = None
+
+    @property
+    def limit(self) -> int:
+        return self.limit_mb << 20
+
+    @cached_property
+    def head(self) -> list[str]:
+        """The first lines, each cut to a length that is quick to look at."""
+        head: list[str] = []
+        size = 0
+        for line in itertools.islice(self.lines(), HEAD_LINES):
+            head.append(line[:HEAD_CHARACTERS])
+            if (size := size + len(line)) > HEAD_CHARACTERS:
+                break
+        return head
+
+    def lines(self) -> Iterator[str]:
+        """Without their line ends."""
+        return itertools.chain.from_iterable(self.blocks())
+
+    def blocks(self) -> Iterator[list[str]]:
+        count, rest, line_end = 0, "", ""
+        for text in self._texts():
+            # PostgreSQL's text cannot hold a NUL.
+            text = text.replace("\0", "\\x00")
+            # Spreadsheets on a Mac can end lines with CR. Elsewhere a lone CR is part of its line.
+            line_end = line_end or ("\n" if "\n" in text else "\r" if "\r" in text[:-1] else "")
+            lines = text.replace("\r\n", "\n").split(line_end or "\n")
+            lines[0] = (rest.removesuffix("\r") if text[:1] == "\n" else rest) + lines[0]
+            if len(lines[0]) > self.limit:
+                raise RecordTooLong(count + 1, self.limit_mb)
+            rest = lines.pop()
+            count += len(lines)
+            yield lines
+        rest = rest.removesuffix("\r")
+        self.open_length = len(rest) or None
+        if rest:
+            yield [rest]
+
+    def _texts(self) -> Iterator[str]:
+        errors = "strict" if self.strict else "backslashreplace"
+        decoder = webencodings.IncrementalDecoder(self.encoding, errors)
+        try:
+            yield from map(decoder.decode, _uncompressed(self.path))
+            # A log that is being written may end within a character.
+            yield decoder.decode(b"", final=self.strict)
+        except UnicodeDecodeError as error:
+            raise InputError(
+                f"it is not {error.encoding} text; name its encoding, as in --encoding windows-1252"
+            ) from None
+
+
+class Record:
+    """The text of a record that spans lines, held to the size limit."""
+
+    __slots__ = ("_parts", "_size", "_source", "line")
+
+    def __init__(self, source: Source, line: int, text: str) -> None:
+        self.line = line
+        self._source = source
+        self._parts = [text]
+        self._size = len(text)
+
+    def add(self, text: str) -> None:
+        self._parts.append(text)
+        self._size += len(text)
+        if self._size > self._source.limit:
+            raise RecordTooLong(self.line, self._source.limit_mb)
+
+    def __str__(self) -> str:
+        return "".join(self._parts)
+
+
+def rereadable(path: Path, limit_mb: int, cleanup: ExitStack) -> Path:
+    """The path itself or, for standard input or a pipe, a private copy of what it delivers."""
+    if path != STANDARD_INPUT and path.is_file():
+        return path
+    copy = cleanup.enter_context(tempfile.NamedTemporaryFile(prefix="spoor-"))  # noqa: SIM115
+    stream = sys.stdin.buffer if path == STANDARD_INPUT else cleanup.enter_context(path.open("rb"))
+    unbroken = 0
+    for block in _uncompressed(stream):
+        unbroken = 0 if b"\n" in block or b"\r" in block else unbroken + len(block)
+        if unbroken > 4 * (limit_mb << 20):  # A character has four bytes at most.
+            raise RecordTooLong(None, limit_mb)
+        copy.write(block)
+    copy.flush()
+    return Path(copy.name)
+
+
+def _uncompressed(file: Path | BinaryIO) -> Iterator[bytes]:
+    with ExitStack() as cleanup:
+        stream = cleanup.enter_context(file.open("rb")) if isinstance(file, Path) else file
+        try:
+            with xopen(stream, "rb", threads=0) as uncompressed:
+                yield from iter(lambda: uncompressed.read(BLOCK_BYTES), b"")
+        # Each library that xopen may choose has a class of error of its own.
+        except Exception as error:
+            raise InputError(f"it is damaged or cut short: {error}") from None

@@ -1,0 +1,166 @@
+"""Reads SQL Server Profiler's traces: its XML, or a table saved as CSV."""
+
+import itertools
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from datetime import timedelta
+from xml.parsers import expat
+
+from pg_spoor.errors import InputError
+from pg_spoor.readers.connections import Connections
+from pg_spoor.readers.records import QUERY_LOG, Format, Options, Reader, Records, Rejected
+from pg_spoor.readers.source import Record, Source
+from pg_spoor.readers.tables import rows
+from pg_spoor.readers.tables.dates import Dates
+from pg_spoor.readers.times import BAD_TIME
+
+LAYOUT = replace(QUERY_LOG, template="sqlserver")
+CLASSES = {
+    "10": "RPC:Completed",
+    "11": "RPC:Starting",
+    "12": "SQL:BatchCompleted",
+    "13": "SQL:BatchStarting",
+    "14": "Audit Login",
+    "40": "SQL:StmtStarting",
+    "41": "SQL:StmtCompleted",
+}
+# A trace may show one statement several times. Of each family, the first class that it has counts.
+FAMILIES = (
+    ("SQL:BatchCompleted", "SQL:BatchStarting", "SQL:StmtCompleted", "SQL:StmtStarting"),
+    ("RPC:Completed", "RPC:Starting"),
+)
+TEXT_COLUMNS = ("query", "textdata")
+
+# Each event's line, and its columns by their names in lower case.
+Trace = Iterator[tuple[int, dict[str, str]] | Rejected]
+
+
+def _reader(trace: Callable[[Iterable[str]], Trace], source: Source, options: Options) -> Reader:
+    def column(name: str) -> Iterator[str]:
+        found = (each for each in trace(source.lines()) if not isinstance(each, Rejected))
+        return (row.get(name, "") for _, row in found)
+
+    present = {CLASSES.get(name, name) for name in column("eventclass")}
+    wanted = {next((name for name in family if name in present), "") for family in FAMILIES} | {""}
+    dates = Dates(lambda: column("starttime"), options)
+    return Reader(LAYOUT, lambda lines, links: _events(trace(lines), links, wanted, dates))
+
+
+def _events(trace: Trace, connections: Connections, wanted: set[str], dates: Dates) -> Records:
+    numbers = itertools.count(1)
+    for found in trace:
+        if isinstance(found, Rejected):
+            yield found
+            continue
+        line, row = found
+        kind, spid = row.get("eventclass", ""), row.get("spid", "").strip() or "all"
+        kind = CLASSES.get(kind, kind)
+        if kind == "Audit Login" and not row.get("eventsubclass", "").startswith("2"):
+            connections.close(spid)  # Subclass 2 is a pooled connection that is used again.
+        if kind not in wanted:
+            continue
+        text = next(filter(None, map(row.get, TEXT_COLUMNS)), "NULL")
+        try:
+            start, end = (dates.read(row.get(name, "")) for name in ("starttime", "endtime"))
+        except ValueError:
+            yield Rejected(line, BAD_TIME)
+            continue
+        duration_ms = (end - start) / timedelta(milliseconds=1) if start and end else None
+        if kind and re.fullmatch(r"\d{1,15}", row.get("duration", "")):
+            duration_ms = int(row["duration"]) / 1000
+        if text == "NULL":
+            yield Rejected(line, "the statement's text is missing")
+        else:
+            yield next(numbers), end or start, connections.actor(spid), text, duration_ms
+
+
+class XmlTrace:
+    """Streams the Event elements, each of which holds a Column element for each value."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._done: list[tuple[int, dict[str, str]]] = []
+        self._line = 0
+        self._row: dict[str, str] = {}
+        self._column: tuple[str, Record] | None = None
+        self._parser = expat.ParserCreate()
+        self._parser.StartElementHandler = self._start
+        self._parser.EndElementHandler = self._end
+        self._parser.CharacterDataHandler = self._text
+        self._parser.StartDoctypeDeclHandler = self._refuse_doctype
+
+    def read(self, lines: Iterable[str]) -> Trace:
+        try:
+            for line in lines:
+                # Profiler writes references to control characters, which XML forbids.
+                line = re.sub(r"&#x(?:0?[0-8BCEF]|1[0-9A-F]);", " ", line)
+                self._parser.Parse(line + "\n")
+                yield from self._done
+                self._done.clear()
+        except expat.ExpatError as error:
+            raise InputError(f"it is not valid XML: {error}") from None
+        try:
+            self._parser.Parse("", True)
+        except expat.ExpatError as error:
+            yield Rejected(error.lineno, "the trace is cut short")
+
+    def _start(self, tag: str, attributes: dict[str, str]) -> None:
+        name = attributes.get("name", "")
+        if tag == "Event":
+            self._line, self._row = self._parser.CurrentLineNumber, {"eventclass": name or "?"}
+        elif tag == "Column" and self._line:
+            self._column = name.lower(), Record(self._source, self._line, "")
+
+    def _text(self, text: str) -> None:
+        if self._column:
+            self._column[1].add(text)
+
+    def _end(self, tag: str) -> None:
+        if tag == "Column" and self._column:
+            self._row.setdefault(self._column[0], str(self._column[1]))
+            self._column = None
+        elif tag == "Event" and self._line:
+            self._done.append((self._line, self._row))
+            self._line = 0
+
+    def _refuse_doctype(self, *_: object) -> None:
+        raise InputError("it has a DOCTYPE, which no trace has")
+
+
+def _is_trace_header(names: list[str]) -> bool:
+    joined = {name.replace("_", "") for name in names}
+    return {"starttime", "spid"} <= joined and not joined.isdisjoint(TEXT_COLUMNS)
+
+
+def _table_reader(source: Source, options: Options) -> Reader:
+    table = rows.delimited(source, _is_trace_header)
+    if not _is_trace_header(table.names):
+        raise InputError("a trace needs the columns starttime, spid, and query or textdata")
+    names = [name.replace("_", "") for name in table.names]
+
+    def trace(lines: Iterable[str]) -> Trace:
+        for row in table.rows(lines):
+            yield (
+                row
+                if isinstance(row, Rejected)
+                else (row[0], dict(zip(names, row[1], strict=True)))
+            )
+
+    return _reader(trace, source, options)
+
+
+NO_STATEMENT = "it holds no statement; trace SQL:BatchCompleted and RPC:Completed"
+XML = Format(
+    "sqlserver-xml",
+    lambda head: bool(re.match(r"\s*(?:<\?xml[^>]*>\s*)?(?:<!.*?)?<TraceData", "".join(head[:20]))),
+    lambda source, options: _reader(lambda lines: XmlTrace(source).read(lines), source, options),
+    NO_STATEMENT,
+)
+TABLE = Format(
+    "sqlserver-table",
+    lambda head: any(_is_trace_header(each.names) for each in rows.headers(head)),
+    _table_reader,
+    NO_STATEMENT,
+    strict_encoding=True,
+)

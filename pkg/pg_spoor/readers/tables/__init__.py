@@ -1,0 +1,1 @@
+"""Tables of events, as programs, spreadsheets and people save them."""

@@ -1,0 +1,152 @@
+"""Reads a column of times in any usual spelling, and refuses to guess between two meanings."""
+
+import re
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from datetime import datetime, timedelta
+from functools import cached_property
+
+from dateutil import parser
+
+from pg_spoor.errors import InputError
+from pg_spoor.readers.records import Options
+from pg_spoor.readers.times import BAD_TIME, epoch_time, in_named_zone, in_zone
+
+TIME_FORMATS = ("dmy", "mdy", "ymd", "epoch", "excel")
+NUMBER = re.compile(r"-?\d+(?:[.,]\d+)?|\d{1,3}(?:([,. '\xa0\u202f])\d{3})(?:\1\d{3})+")
+COMPACT = re.compile(r"(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d(?:\d{6})?")
+NUMERIC_DATE = re.compile(r"(\d{1,4})([-/.]) ?(\d\d?)\2 ?(\d{1,4})\.?(?!\d)[,T]?(.*)")
+ZONE = re.compile(r"(.*\d(?: ?[AP]M)?) ?(?:(?:UTC|GMT)(?=[-+]))?((?<=[CT])[-+][\d:]+|[A-Z]{3,5})")
+CLOCK = re.compile(r"(\d\d?)[:.](\d\d)(?:[:.](\d\d(?:[.,]\d+)?))? ?(?:([ap])\.?m\.?)? ?(.*)", re.I)
+EXCEL_EPOCH = datetime(1899, 12, 30)
+EXCEL_DAYS = (30_000, 60_000)  # 1982 to 2064
+LONGEST = 100
+MISSING = ("", "NULL", "null", "NA", "N/A", "\\N", "NaT")
+
+
+class Dates:
+    """`column` yields every time in the file; it is read only if one value leaves a doubt."""
+
+    def __init__(self, column: Callable[[], Iterable[str]], options: Options) -> None:
+        self._column = column
+        self._format = options.time_format
+        self._zone = options.timezone
+
+    def read(self, text: str) -> datetime | None:
+        """Raises ValueError for what is no time."""
+        text = " ".join(text.split()).removeprefix("'")
+        if text in MISSING:
+            return None
+        if len(text) > LONGEST:
+            raise ValueError(BAD_TIME)
+        try:
+            return self._read(text)
+        except ArithmeticError:
+            raise ValueError(BAD_TIME) from None
+
+    def _read(self, text: str) -> datetime:
+        if self._format and "%" in self._format:
+            return in_zone(datetime.strptime(text, self._format), self._zone)
+        if NUMBER.fullmatch(text):
+            return self._from_number(text)
+        with suppress(ValueError):
+            return in_zone(datetime.fromisoformat(text), self._zone)
+        zone = None
+        if match := ZONE.fullmatch(text):
+            text, zone = match.groups()
+        match = NUMERIC_DATE.fullmatch(text)
+        moment = self._from_numeric_date(match) if match else _from_words(text)
+        return in_named_zone(moment, zone, self._zone) if zone else in_zone(moment, self._zone)
+
+    def _from_number(self, text: str) -> datetime:
+        if self._numbers == "compact":
+            return in_zone(datetime.fromisoformat(f"{text[:8]}T{text[8:] or '00'}"), self._zone)
+        if self._numbers == "excel":
+            since = timedelta(milliseconds=round(_number(text) * 86_400_000))
+            return in_zone(EXCEL_EPOCH + since, self._zone)
+        return epoch_time(_number(text))
+
+    def _from_numeric_date(self, match: re.Match[str]) -> datetime:
+        first, mark, second, third, rest = match.groups()
+        order = "ymd" if len(first) > 2 else self._order(mark, match)
+        part = dict(zip(order, (first, second, third), strict=True))
+        year = part["y"] if len(part["y"]) > 2 else datetime.strptime(part["y"], "%y").year
+        return datetime.fromisoformat(f"{year}-{part['m']:0>2}-{part['d']:0>2}T{_clock(rest)}")
+
+    def _order(self, mark: str, date: re.Match[str]) -> str:
+        if self._format in ("dmy", "mdy", "ymd"):
+            return self._format
+        orders = self._orders_shown
+        if len(orders) == 1:
+            return next(iter(orders))
+        if (mark == "." and not orders) or int(date[1]) == int(date[3]):
+            return "dmy"
+        raise InputError(
+            f"the date {date[0][: date.end(4)]} may have its day or its month first; "
+            "say which with --time-format dmy or --time-format mdy"
+        )
+
+    @cached_property
+    def _orders_shown(self) -> set[str]:
+        """A number over 12 is no month."""
+        dates = filter(None, (NUMERIC_DATE.match(text.strip()) for text in self._column()))
+        return {
+            "dmy" if int(date[1]) > 12 else "mdy"
+            for date in dates
+            if len(date[1]) <= 2
+            and min(int(date[1]), int(date[3])) <= 12 < max(int(date[1]), int(date[3])) <= 31
+        }
+
+    @cached_property
+    def _numbers(self) -> str:
+        if self._format in ("epoch", "excel"):
+            return self._format
+        meanings = {"compact", "excel"}
+        for text in filter(NUMBER.fullmatch, map(str.strip, self._column())):
+            if not COMPACT.fullmatch(text):
+                meanings.discard("compact")
+            if not EXCEL_DAYS[0] <= _number(text) <= EXCEL_DAYS[1]:
+                meanings.discard("excel")
+            if not meanings:
+                return "epoch"
+        if "excel" in meanings:
+            raise InputError(
+                "its times may be a spreadsheet's day numbers or seconds; "
+                "say which with --time-format excel or --time-format epoch"
+            )
+        return "compact"
+
+
+def _number(text: str) -> float:
+    digits = re.sub(r"[^-\d]", "", text)
+    return float(digits if len(text) - len(digits) > 1 else text.replace(",", "."))
+
+
+def _clock(text: str) -> str:
+    """A time of day, and any offset after it, as ISO 8601 spells them."""
+    if not (match := CLOCK.fullmatch(text.strip() or "0:00")):
+        raise ValueError(BAD_TIME)
+    hour, minute, second, half, offset = match.groups()
+    if half:
+        hour = int(hour) % 12 + 12 * (half.lower() == "p")
+    return f"{hour:0>2}:{minute}:{second or '00'}{offset}"
+
+
+def _from_words(text: str) -> datetime:
+    """dateutil fills in what a text leaves out, so two different fillings must agree."""
+    text = re.sub(r"(?<=/\d{4}):", " ", text)
+    if not re.search("[A-Za-z]{3}", text):
+        raise ValueError(BAD_TIME)
+    first, second = (
+        parser.parse(text, default=datetime(2000 + n, n, n), dayfirst=True, tzinfos=_offset_only)
+        for n in (1, 3)
+    )
+    if first != second:
+        raise ValueError(BAD_TIME)
+    return first
+
+
+def _offset_only(name: str | None, offset: int | None) -> int | None:
+    if name and offset is None:
+        raise ValueError(BAD_TIME)
+    return offset

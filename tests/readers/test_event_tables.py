@@ -1,0 +1,117 @@
+from zoneinfo import ZoneInfo
+
+import pytest
+from log_samples import TEN, lines_of_json
+
+from pg_spoor.errors import InputError
+
+CLEAN = 'actor,ts,event,session\nZoë,2026-03-03 10:00:00,"a, b",1\n007,2026-03-14 15:00:05,NA,2\n'
+LATER = TEN.replace(day=14, hour=15, second=5)
+EXPECTED = [(1, TEN, "Zoë", "a, b", "1"), (2, LATER, "007", "NA", "2")]
+SEMICOLONS = CLEAN.replace(",", ";").replace('"a; b"', "a, b")
+SAVED = {
+    "clean": CLEAN,
+    "semicolons": "sep=;\n" + SEMICOLONS,
+    "tabs": SEMICOLONS.replace(";", "\t"),
+    "padded": SEMICOLONS.replace(";", " | "),
+    "byte-order mark": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+    "unicode text": SEMICOLONS.replace(";", "\t").encode("utf-16"),
+    "mac": CLEAN.replace("\n", "\r"),
+    "title": 'Event,,,\n"March, all users\n\n' + CLEAN.replace("actor,ts,event", "User ID,TimeStamp,EVENT"),
+    "empty rows and columns": CLEAN.replace("\n", ",,\n,,,,,\n\n"),
+    "two headers": CLEAN.replace("\n007", "\nactor,ts,event,session\n007").rstrip(),
+    "date and time": CLEAN.replace("ts", "Date,Time").replace("03 1", "03,1").replace("14 1", "14,1"),
+    "json": lines_of_json(
+        {"Actor": "Zoë", "ts": "2026-03-03T11:00:00+01:00", "event": "a, b", "session": 1},
+        {"session": 2, "event": "NA", "ts": LATER.isoformat(), "Actor": "007"},
+    ),
+}  # fmt: skip
+
+
+def times(*texts):
+    return "ts;event\n" + "".join(f"{text};view\n" for text in texts)
+
+
+@pytest.mark.parametrize("how", SAVED)
+def test_a_table_gives_the_same_events_however_it_was_saved(read, how):
+    log = read(SAVED[how])
+    assert log.rows("id", "ts", "actor", "raw", "session") == EXPECTED
+    assert (list(log.layout.extra_columns), log.rejected) == (["session"], [])
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        ("03/03/2026 10:00", "14/03/2026 15:00:05"),
+        ("3/3/26 10:00 AM", "3/14/26 3:00:05 PM"),
+        ("03.03.2026, 10:00", "14.3.2026 15.00.05"),
+        ("2026/3/3 11:00 CET", "2026/03/14 17:00:05 UTC+2"),
+        ("3 March 2026 10:00", "Sat, 14 Mar 2026 16:00:05 +0100"),
+        ("Mar 3, 2026 10:00 am", "14-Mar-26 15:00:05"),
+        ("03/Mar/2026:10:00:00 +0000", "Sat Mar 14 15:00:05 UTC 2026"),
+        ("1772532000", "1773500405,0"),
+        ("1772532000000", "1,773,500,405,000"),
+        ("20260303100000", "20260314150005"),
+    ],
+)
+def test_other_spellings_give_the_same_times(read, pair):
+    assert read(times(*pair)).column("ts") == [TEN, LATER]
+
+
+def test_a_later_row_settles_whether_the_day_is_first(read):
+    assert read(times("03/04/2026", "03/14/2026")).column("ts")[0].month == 3
+    assert read(times("03/04/2026", "14/03/2026")).column("ts")[0].month == 4
+
+
+@pytest.mark.parametrize(
+    ("text", "time_format", "expected"),
+    [
+        ("03/04/2026", "dmy", "2026-04-03 00"),
+        ("03/04/2026", "mdy", "2026-03-04 00"),
+        ("03/04/2026", "%d/%m/%Y", "2026-04-03 00"),
+        ("46084.5", "excel", "2026-03-03 12"),
+        ("46084.5", "epoch", "1970-01-01 12"),
+    ],
+)
+def test_an_ambiguous_time_needs_the_option(read, text, time_format, expected):
+    with pytest.raises(InputError, match="--time-format"):
+        read(times(text))
+    assert f"{read(times(text), time_format=time_format).column('ts')[0]:%F %H}" == expected
+
+
+@pytest.mark.parametrize("text", ["10:00", "March 3", "2026-02-30", "1.77E+09", "soon"])
+def test_a_partial_time_is_rejected_and_not_completed(read, text):
+    assert [each.line for each in read(times(text)).rejected] == [2]
+
+
+def test_times_without_a_zone_are_in_the_given_one(read):
+    assert read(times("2026-03-03 11:00"), timezone=ZoneInfo("Europe/Berlin")).column("ts") == [TEN]
+
+
+def test_another_encoding_must_be_named(read):
+    with pytest.raises(InputError, match="--encoding"):
+        read(CLEAN.encode("cp1252"))
+    assert read(CLEAN.encode("cp1252"), encoding="windows-1252").column("actor")[0] == "Zoë"
+
+
+def test_other_columns_are_kept_under_names_that_are_free(read):
+    log = read(
+        "id;event;Page;xmin;Note;note;duration_ms\n7;a;/b;1;x;y;1,5\n", columns={"event": "page"}
+    )
+    kept = ("source_id", "source_event", "source_xmin", "note", "note_6", "duration_ms")
+    assert log.rows("raw", *kept) == [("/b", "7", "a", "1", "x", "y", 1.5)]
+    assert "--ts" in log.cautions and "--actor" in log.cautions
+
+
+def test_a_quote_that_would_swallow_rows_is_an_error(read):
+    with pytest.raises(InputError, match="line 2 is not closed"):
+        read('actor,event\nann,"view\nbob,buy\n')
+
+
+def test_statements_and_urls_are_templated_unasked_and_labels_are_not(read):
+    assert (
+        read("actor,event\nann,SELECT a FROM t WHERE b = 'secret'\n").layout.template
+        == "postgresql"
+    )
+    assert read("actor,event\nann,/\nann,/reset?token=secret\n").layout.template == "path"
+    assert read("actor,event\nann,Select size from list\n").layout.template == "none"
