@@ -1,0 +1,1 @@
+"""The Python engine of the K-means Bayesian classifier."""

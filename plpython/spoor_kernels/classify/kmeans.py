@@ -1,0 +1,125 @@
+"""K-means within each class, step for step as sql/classify/kmeans.sql does it.
+
+Points are columns `z` (a row for each point), `class` (from 0), `w` and, in a sample, `key`.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from spoor_kernels.arrays import Bools, Columns, Floats, Ints
+from spoor_kernels.classify import passes
+from spoor_kernels.threads import Tick
+
+PRIME = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class Clusters:
+    """A row for each cluster, in order of class."""
+
+    classes: Ints
+    members: Floats
+    weights: Floats
+    counts: Floats
+    means: Floats
+    variances: Floats
+
+    @staticmethod
+    def seeded(classes: Ints, centres: Floats) -> "Clusters":
+        nothing, zeros = np.zeros(len(classes)), np.zeros_like(centres)
+        return Clusters(classes, nothing, nothing, zeros, centres, zeros)
+
+    def __getitem__(self, rows: Ints | Bools) -> "Clusters":
+        return Clusters(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    def __add__(self, other: "Clusters") -> "Clusters":
+        names = (field.name for field in fields(self))
+        both = Clusters(*(np.concatenate([getattr(self, n), getattr(other, n)]) for n in names))
+        return both[np.argsort(both.classes, kind="stable")]
+
+    def first(self, classes: int) -> Ints:
+        """Where each class's rows begin, and where the last one's end."""
+        return np.searchsorted(self.classes, np.arange(classes + 1))
+
+
+@dataclass(frozen=True)
+class Fit:
+    clusters: Clusters
+    iterations: int
+    movement: float | None
+
+
+def seeds(points: Columns, k: int, spread: bool, tick: Tick) -> Clusters:
+    """Up to k distinct points of each class: k-means++ if `spread`, and else at random."""
+    z, classes = points["z"], points["class"]
+    present, place = np.unique(classes, return_inverse=True)
+    starts = np.searchsorted(classes, present)
+    gaps = np.full(len(z), np.inf)
+    chosen = []
+    for turn in range(1, k + 1):
+        draws = (points["key"] & PRIME) * (turn * 2654435761 % PRIME) % PRIME
+        times = -np.log((1 + draws) / 2**31) / points["w"]
+        if spread and turn > 1:
+            times /= np.maximum(gaps, 1e-6)
+        times[gaps <= 1e-6] = np.inf
+        fastest = np.flatnonzero(times == np.minimum.reduceat(times, starts)[place])
+        winners = fastest[np.searchsorted(fastest, starts)]
+        chosen.append(winners[np.isfinite(times[winners])])
+        steps = np.nan_to_num(z - np.nan_to_num(z[winners])[place], copy=False)
+        gaps = np.minimum(gaps, np.einsum("ij,ij->i", steps, steps))
+        tick()
+    rows = np.concatenate(chosen)
+    rows = rows[np.argsort(classes[rows], kind="stable")]
+    return Clusters.seeded(classes[rows], np.nan_to_num(z[rows]))
+
+
+def settle(
+    chunks: Iterable[Columns], clusters: Clusters, max_iterations: int, tolerance: float, tick: Tick
+) -> Fit:
+    """Iterate until the centres stop moving. Every point's class must have a cluster."""
+    fit = Fit(clusters, 0, None)
+    while fit.iterations < max_iterations and (fit.movement is None or fit.movement > tolerance):
+        moved = _moved(chunks, fit.clusters, tick)
+        steps = np.where(moved.counts > 0, moved.means - fit.clusters.means, 0) ** 2
+        movement = float(np.average(steps.mean(axis=1), weights=moved.weights))
+        fresh = _reseeded(moved)
+        fit = Fit(
+            moved[moved.weights > 0] + fresh,
+            fit.iterations + 1,
+            None if len(fresh.classes) else movement,
+        )
+    return fit
+
+
+def _moved(chunks: Iterable[Columns], clusters: Clusters, tick: Tick) -> Clusters:
+    sizes, moments = np.zeros((len(clusters.classes), 2)), np.zeros((*clusters.means.shape, 3))
+    first = clusters.first(clusters.classes[-1] + 1)
+    for chunk in chunks:
+        passes.add_to_nearest(
+            chunk["z"], chunk["class"], chunk["w"], first, clusters.means, sizes, moments
+        )
+        tick()
+    counts = moments[..., 0]
+    means, squares = (moments[..., n] / np.where(counts > 0, counts, 1) for n in (1, 2))
+    variances = np.maximum(squares - means**2, 0)
+    return Clusters(clusters.classes, sizes[:, 0], sizes[:, 1], counts, means, variances)
+
+
+def _reseeded(clusters: Clusters) -> Clusters:
+    """For each empty cluster, a centre just beside that of a widely scattered one of its class."""
+    classes, centres = [], []
+    emptied = clusters.classes[clusters.weights == 0]
+    for label, wanted in zip(*np.unique(emptied, return_counts=True), strict=True):
+        own = clusters[clusters.classes == label]
+        rows, features = np.nonzero(own.variances > 1e-4)
+        scatter = (own.counts * own.variances)[rows, features].astype(np.float32)
+        for donor in np.argsort(-scatter, kind="stable")[:wanted]:
+            centre = own.means[rows[donor]].copy()
+            centre[features[donor]] += 0.01 * np.sqrt(own.variances[rows[donor], features[donor]])
+            classes.append(label)
+            centres.append(centre)
+    return Clusters.seeded(
+        np.array(classes, np.int64), np.reshape(centres, (-1, clusters.means.shape[1]))
+    )

@@ -1,0 +1,135 @@
+-- Training in a few scans, iterations by hand, and updates.
+
+-- A work table of about a sample's worth of labelled rows, taken `how`: from random 'pages', from
+-- the 'head' of the source, or at the cost of a scan from 'all' over it.
+CREATE OR REPLACE FUNCTION spoor._bkm_glimpse(source regclass, bkm spoor._bkm, settings jsonb, how text)
+RETURNS regclass
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT spoor._work_table(format('SELECT %s FROM %s %s WHERE %s IS NOT NULL %s',
+        spoor._bkm_read_columns(bkm, settings), source,
+        CASE how WHEN 'pages' THEN format('TABLESAMPLE SYSTEM (%s) REPEATABLE (%s)',
+            least(100, 100 * size / greatest(spoor._estimated_rows(source), 1)), (settings ->> 'seed')::bigint) END,
+        sampling ->> 'label',
+        CASE how WHEN 'head' THEN format('LIMIT %s', size)
+                 WHEN 'all' THEN format('ORDER BY %s LIMIT %s', sampling ->> 'key', size) END))
+    FROM spoor._bkm_sample_size(bkm) AS size, spoor._bkm_sampling(source, bkm, settings, '{NULL}') AS sampling
+$$;
+
+CREATE OR REPLACE FUNCTION spoor._bkm_fit_in_scans(source regclass, bkm spoor._bkm, settings jsonb)
+RETURNS spoor._bkm
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    scans integer := settings -> 'scans';
+    glimpse regclass;
+    labelled bigint := 0;
+BEGIN
+    IF spoor._has_pages(source) THEN
+        glimpse := spoor._bkm_glimpse(source, bkm, settings, 'pages');
+        labelled := spoor._count_rows(glimpse);
+    END IF;
+    -- A view has no pages, and those of a table with few labels may hold none.
+    IF labelled < 200 THEN
+        PERFORM spoor._drop_tables(glimpse);
+        glimpse := spoor._bkm_glimpse(source, bkm, settings, CASE WHEN scans > 1 THEN 'all' ELSE 'head' END);
+        scans := scans - (scans > 1)::integer;
+    END IF;
+    bkm := spoor._bkm_fit(glimpse, bkm, settings);
+    PERFORM spoor._drop_tables(glimpse);
+    RETURN spoor._bkm_refined(source, bkm, settings, scans);
+END
+$$;
+
+CREATE OR REPLACE FUNCTION spoor.bkm_e_step(
+    model text, source regclass, distance text DEFAULT 'horizontal', nearest text DEFAULT NULL
+)
+RETURNS TABLE (
+    label text, cluster integer, members bigint, weight double precision,
+    counts double precision[], sums double precision[], squares double precision[]
+)
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET jit = off
+SET extra_float_digits = 3
+SET datestyle = 'ISO'
+SET intervalstyle = 'iso_8601'
+AS $$
+    SELECT * FROM unnest(spoor._bkm_scan(source, spoor._bkm_current(model), spoor._bkm_form(distance, nearest)))
+    ORDER BY 1, 2
+$$;
+COMMENT ON FUNCTION spoor.bkm_e_step IS
+'One scan that gives each row to the nearest cluster of its class, and returns each cluster''s
+sufficient statistics in the model''s standard units. The row with a NULL label counts the rows left out.';
+
+-- The current version, locked so that two updates cannot each miss the other's rows.
+CREATE OR REPLACE FUNCTION spoor._bkm_locked(model text)
+RETURNS spoor._model_versions
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT spoor._lock_model(model);
+    SELECT * FROM spoor._current_version(model, 'bkm');
+$$;
+
+CREATE OR REPLACE FUNCTION spoor.bkm_m_step(model text, statistics regclass)
+RETURNS SETOF spoor.bkm_summary
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET jit = off
+AS $$
+DECLARE
+    version spoor._model_versions := spoor._bkm_locked(model);
+    bkm spoor._bkm := spoor._bkm_parsed(version.parameters);
+    given spoor._bkm_sums[];
+BEGIN
+    PERFORM spoor._column_type(statistics, name)
+    FROM unnest('{label, cluster, members, weight, counts, sums, squares}'::text[]) AS name;
+    EXECUTE format(
+        'SELECT array_agg((label, cluster, members, weight, counts, sums, squares)::spoor._bkm_sums) FROM %s',
+        statistics) INTO given;
+    PERFORM spoor._require(
+        bool_and(coalesce(
+            cluster BETWEEN 1 AND 256 AND members > 0 AND weight > 0 AND 0 <= ALL(counts || squares)
+            AND bkm.dimensions = ALL(ARRAY[cardinality(counts), cardinality(sums), cardinality(squares)])
+            AND 'Infinity' > ALL(counts || sums || squares || weight), FALSE)),
+        format('%s does not hold statistics of model %L', statistics, model), 'Fill it from spoor.bkm_e_step.')
+    FROM unnest(given) WHERE label IS NOT NULL;
+    RETURN QUERY SELECT * FROM spoor._bkm_publish(
+        spoor._bkm_store(spoor._bkm_maximise(bkm, given), statistics, version.settings), model);
+END
+$$;
+COMMENT ON FUNCTION spoor.bkm_m_step IS
+'Makes a new version from a table or view of the rows of bkm_e_step. Rows for the same cluster are
+added up, so they may come from several workers or partitions. Empty clusters are reseeded.';
+
+CREATE OR REPLACE FUNCTION spoor.update_bkm(model text, source regclass)
+RETURNS SETOF spoor.bkm_summary
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET jit = off
+SET extra_float_digits = 3
+SET datestyle = 'ISO'
+SET intervalstyle = 'iso_8601'
+AS $$
+DECLARE
+    version spoor._model_versions := spoor._bkm_locked(model);
+    old spoor._bkm := spoor._bkm_parsed(version.parameters);
+    new spoor._bkm;
+BEGIN
+    -- A feature that has been NULL so far has yet to learn where its values lie.
+    old.axes := ARRAY(
+        SELECT (CASE WHEN EXISTS (SELECT FROM unnest(old.clusters) WHERE counts[j] > 0) THEN centre END,
+                scale, origin, width)::spoor._bkm_axis
+        FROM unnest(old.axes) WITH ORDINALITY AS axis (centre, scale, origin, width, j) ORDER BY j);
+    old := spoor._bkm_centred(source, old);
+    new := spoor._bkm_maximise(old, spoor._bkm_stored_sums(old) || spoor._bkm_scan(source, old, '{}'));
+    new.skipped := new.skipped + old.skipped;
+    RETURN QUERY SELECT * FROM spoor._bkm_publish(spoor._bkm_store(new, source, version.settings), model);
+END
+$$;
+COMMENT ON FUNCTION spoor.update_bkm IS
+'Makes a new version that has also learnt from the rows of source, in one scan of those rows alone.
+Each joins the nearest cluster of its class, and a new class gets one cluster.';

@@ -1,0 +1,12 @@
+-- The Python engine's entry point for the classifier.
+
+CREATE OR REPLACE FUNCTION spoor._py_fit_bkm(source text, job jsonb)
+RETURNS jsonb
+LANGUAGE plpython3u VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+plpy.execute("SELECT spoor._load_kernels()")
+from spoor_kernels import bridge
+from spoor_kernels.classify import routines
+return bridge.call_json(routines.fit, source, job)
+$$;

@@ -1,0 +1,185 @@
+-- The bounded sample on which axes, seeds and settings are chosen. It depends on what the rows
+-- hold, and not on where they lie.
+
+CREATE OR REPLACE FUNCTION spoor._bkm_sample_size(bkm spoor._bkm)
+RETURNS integer
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$ SELECT least(16000, greatest(2000, 400000 / bkm.dimensions)) $$;
+
+-- The classes in order, and the share of each to sample. Rare classes get more than their due.
+CREATE OR REPLACE FUNCTION spoor._bkm_census(
+    source regclass, bkm spoor._bkm, OUT labels text[], OUT rates double precision[], OUT skipped bigint
+)
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    EXECUTE format($sql$
+        WITH classes AS MATERIALIZED (
+            SELECT label::text COLLATE "C" AS name, count(*)::float8 AS size
+            FROM (SELECT %s AS label FROM %s) AS given GROUP BY label
+        ), rated AS (
+            SELECT name, least(1, greatest($1 / sum(size) OVER (), greatest(20, $1 / 4 / count(*) OVER ()) / size))
+            FROM classes WHERE name IS NOT NULL
+        )
+        SELECT coalesce(array_agg(name ORDER BY name), '{}'), array_agg(rate ORDER BY name),
+               (SELECT coalesce(sum(size), 0) FROM classes WHERE name IS NULL)
+        FROM rated AS r (name, rate)
+    $sql$, spoor._bkm_teaching(source, bkm) ->> 'label', source)
+    INTO labels, rates, skipped USING spoor._bkm_sample_size(bkm);
+    PERFORM spoor._bkm_check_classes(source, bkm, cardinality(labels), 1);
+END
+$$;
+
+-- The expressions for a row's label, w, class (its place in `labels`), grouping and key. The key
+-- is a hash of all that the row holds.
+CREATE OR REPLACE FUNCTION spoor._bkm_sampling(source regclass, bkm spoor._bkm, settings jsonb, labels text[])
+RETURNS jsonb
+LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    carried jsonb := spoor._bkm_teaching(source, bkm);
+    class text := (
+        SELECT format('CASE %s %s END', carried ->> 'label', string_agg(format('WHEN %L THEN %s', label, place), ' '))
+        FROM unnest(labels) WITH ORDINALITY AS known (label, place));
+    seed text := format('%L::bigint', (settings ->> 'seed')::bigint);
+    key text := seed;
+    part text;
+BEGIN
+    FOREACH part IN ARRAY array_remove(ARRAY[settings ->> 'id', settings ->> 'groups'], NULL) LOOP
+        key := format('hashint8extended(coalesce(%s, 0), %s)', spoor._key_expression(source, part), key);
+    END LOOP;
+    IF bkm.is_array THEN
+        key := format($sql$hash_array_extended(coalesce(%I::float8[], '{}'), %s)$sql$, bkm.features[1], key);
+    ELSE
+        -- A zero hashes to the seed itself. Unless an id tells rows apart, the seed is stirred between features.
+        FOREACH part IN ARRAY spoor._bkm_column_expressions(source, bkm) LOOP
+            key := format($sql$hashfloat8extended(coalesce(%s, 'NaN'), %s%s)$sql$,
+                          part, key, CASE WHEN NOT settings ? 'id' THEN ' / 2 + 1' END);
+        END LOOP;
+    END IF;
+    IF bkm.weights IS NOT NULL OR NOT settings ? 'id' THEN
+        key := format('hashfloat8extended(%s, %s # coalesce(%s, 0))', carried ->> 'w', key, class);
+    END IF;
+    RETURN carried || jsonb_build_object(
+        'class', class,
+        'key', key,
+        'grouping', CASE WHEN settings ->> 'groups' IS NULL THEN '0::bigint' ELSE format(
+            'hashint8extended(coalesce(%s, 0), %s)', spoor._key_expression(source, settings ->> 'groups'), seed) END);
+END
+$$;
+
+-- A work table (n, fold, label, class, key, w, x1, x2, ...). Rows that are alike share a key, so
+-- without an id they are counted first, and each gets its due number of copies.
+CREATE OR REPLACE FUNCTION spoor._bkm_sample(
+    source regclass, bkm spoor._bkm, settings jsonb, labels text[], rates double precision[]
+)
+RETURNS regclass
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    columns text := spoor._bkm_each('x%s', bkm.dimensions);
+    given text := spoor._bkm_features(source, bkm, spoor._bkm_sampling(source, bkm, settings, labels));
+    work regclass;
+    sample regclass;
+BEGIN
+    IF settings ->> 'id' IS NULL THEN
+        SELECT * INTO given, work FROM spoor._regrouped(source, 'SELECT * FROM ' || given, 'key');
+    END IF;
+    sample := spoor._work_table(format($sql$
+        WITH drawn AS MATERIALIZED (%1$s)
+        SELECT row_number() OVER (ORDER BY class, key) AS n, %2$s AS fold,
+               label, class, key, w / (%3$L::float8[])[class] AS w, %4$s
+        FROM drawn, generate_series(1, copies)
+    $sql$,
+        format(CASE WHEN settings ->> 'id' IS NULL THEN $sql$
+            SELECT label, class, key, grouping, w, %1$s, floor(count(*) * %3$s + %4$s)::integer AS copies FROM %2$s
+            WHERE class IS NOT NULL GROUP BY key, label, class, grouping, w, %1$s HAVING count(*) * %3$s + %4$s >= 1
+        $sql$ ELSE $sql$
+            SELECT label, class, key, grouping, w, %1$s, 1 AS copies FROM %2$s WHERE %3$s + %4$s >= 1
+        $sql$ END,
+            columns, given, format('(%L::float8[])[class]', rates), '((key >> 32) & 2147483647) / 2147483648::float8'),
+        CASE WHEN settings ->> 'groups' IS NULL THEN 'row_number() OVER (ORDER BY class, key) % 4'
+             ELSE 'dense_rank() OVER (ORDER BY grouping) % 4' END,
+        rates, columns));
+    PERFORM spoor._drop_tables(work);
+    RETURN sample;
+END
+$$;
+
+-- One feature's axis. With `logarithmic`, a skewed feature is measured from its short end, in
+-- units of a small step from there, on a scale that is linear near that end and logarithmic beyond.
+CREATE OR REPLACE FUNCTION spoor._bkm_axis(observed double precision[], logarithmic boolean)
+RETURNS spoor._bkm_axis
+LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    axis spoor._bkm_axis;
+    low float8;
+    high float8;
+    skew float8;
+BEGIN
+    SELECT min(x), max(x) INTO low, high FROM unnest(observed) AS x;
+    SELECT low + avg(x - low), stddev_pop(x - low) INTO axis.centre, axis.scale FROM unnest(observed) AS x;
+    IF (axis.scale > 1e-40) IS NOT TRUE THEN
+        RETURN (low, 1::float8, NULL::float8, NULL::float8);
+    ELSIF logarithmic THEN
+        skew := (SELECT avg(((x - axis.centre + 1e-50) / axis.scale) ^ 3) FROM unnest(observed) AS x);
+    END IF;
+    IF abs(skew) > 1.001 THEN
+        axis.origin := CASE WHEN skew > 0 THEN low ELSE high END;
+        SELECT percentile_disc(0.125) WITHIN GROUP (ORDER BY abs(x - axis.origin)) INTO axis.width
+        FROM unnest(observed) AS x WHERE abs(x - axis.origin) > 1e-12 * axis.scale;
+        SELECT avg(u), stddev_pop(u) INTO axis.centre, axis.scale
+        FROM (SELECT asinh((x - axis.origin + 1e-50) / axis.width) AS u FROM unnest(observed) AS x) AS logs;
+    END IF;
+    RETURN axis;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION spoor._bkm_axes(sample regclass, dimensions integer, logarithmic boolean)
+RETURNS spoor._bkm_axis[]
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    axes spoor._bkm_axis[];
+BEGIN
+    EXECUTE format('SELECT ARRAY[%s] FROM %s',
+        spoor._bkm_each('spoor._bkm_axis(array_agg(x%s), $1)', dimensions), sample) INTO axes USING logarithmic;
+    RETURN axes;
+END
+$$;
+
+-- Sums must be taken about a value near the data, or a large mean cancels a small variance.
+-- This gives such a value to each axis that has none, reading only until it has found one.
+CREATE OR REPLACE FUNCTION spoor._bkm_centred(source regclass, bkm spoor._bkm)
+RETURNS spoor._bkm
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    given text := spoor._bkm_features(source, bkm, spoor._bkm_teaching(source, bkm));
+    wanted text;
+    seen float8[];
+BEGIN
+    LOOP
+        SELECT string_agg(format('abs(x%s) <= 1e50', ordinality), ' OR ') INTO wanted
+        FROM unnest(bkm.axes) WITH ORDINALITY WHERE centre IS NULL;
+        EXIT WHEN wanted IS NULL;
+        EXECUTE format(
+            'SELECT ARRAY[%s] FROM (SELECT * FROM %s WHERE label IS NOT NULL AND (%s) LIMIT 16) AS head'
+            ' HAVING count(*) > 0',
+            spoor._bkm_each('min(x%1$s) FILTER (WHERE abs(x%1$s) <= 1e50)', bkm.dimensions), given, wanted) INTO seen;
+        bkm.axes := ARRAY(
+            SELECT (coalesce(centre, CASE WHEN seen IS NULL THEN 0 ELSE seen[ordinality] END),
+                    scale, origin, width)::spoor._bkm_axis
+            FROM unnest(bkm.axes) WITH ORDINALITY ORDER BY ordinality);
+    END LOOP;
+    RETURN bkm;
+END
+$$;

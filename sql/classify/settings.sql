@@ -1,0 +1,106 @@
+-- The arguments of training.
+
+CREATE OR REPLACE FUNCTION spoor._bkm_form(distance text, nearest text)
+RETURNS jsonb
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT jsonb_build_object(
+        'distance', spoor._choice('distance', distance, '{horizontal, temporary, nested, hybrid, vertical, udf}'),
+        'nearest', CASE WHEN nearest IS NOT NULL THEN spoor._choice('nearest', nearest, '{case, aggregate}') END)
+$$;
+
+-- Every numeric column that has no other job or, failing that, the one array of numbers.
+CREATE OR REPLACE FUNCTION spoor._bkm_default_features(source regclass, taken text[])
+RETURNS text[]
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT coalesce(array_agg(name ORDER BY place) FILTER (WHERE spoor._is_number(found)),
+                    CASE WHEN count(*) = 1 THEN array_agg(name) END)
+    FROM unnest(spoor._column_names(source)) WITH ORDINALITY AS listed (name, place),
+         spoor._column_type(source, name) AS found
+    WHERE array_position(taken, name) IS NULL AND (spoor._is_number(found) OR spoor._bkm_is_vector(found))
+$$;
+
+-- `given` with defaults for what it leaves out, checked.
+CREATE OR REPLACE FUNCTION spoor._bkm_settings(source regclass, given jsonb)
+RETURNS jsonb
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    settings jsonb := '{"id": "id", "engine": "auto", "balanced": false, "transform": "auto", "init": "kmeans++",
+        "max_iterations": 50, "tolerance": 1e-4, "distance": "horizontal", "seed": 0}' || jsonb_strip_nulls(given);
+BEGIN
+    PERFORM spoor._column_type(source, settings ->> 'label');
+    PERFORM spoor._column_type(source, settings ->> name) FROM unnest('{weights, groups}'::text[]) AS name
+    WHERE settings ? name;
+    PERFORM spoor._in_range(name, (settings ->> name)::float8, low, high)
+    FROM (VALUES ('k', 1, 256), ('variance_floor', 0, 100), ('shrinkage', 0, 1), ('max_iterations', 1, 10000),
+                 ('tolerance', 0, 100), ('scans', 0, 3)) AS ranges (name, low, high)
+    WHERE settings ? name;
+    PERFORM spoor._choice('transform', settings ->> 'transform', '{auto, none, log}'),
+            spoor._choice('init', settings ->> 'init', '{kmeans++, random}'),
+            spoor._bkm_form(settings ->> 'distance', settings ->> 'nearest');
+
+    IF settings ->> 'id' = 'id' AND 'id' <> ALL(spoor._column_names(source)) THEN
+        settings := settings - 'id';
+    ELSE
+        PERFORM spoor._column_type(source, settings ->> 'id');
+    END IF;
+    IF NOT settings ? 'features' THEN
+        settings := settings || jsonb_build_object('features', coalesce(spoor._bkm_default_features(source, ARRAY[
+            settings ->> 'label', settings ->> 'id', settings ->> 'weights', settings ->> 'groups'
+        ]), '{}'));
+    END IF;
+    RETURN settings;
+END
+$$;
+
+-- A model that knows its columns and nothing else yet.
+CREATE OR REPLACE FUNCTION spoor._bkm_blank(source regclass, settings jsonb)
+RETURNS spoor._bkm
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    bkm spoor._bkm := jsonb_populate_record(NULL::spoor._bkm, settings);
+BEGIN
+    bkm.label_column := settings ->> 'label';
+    bkm.label_type := spoor._column_type(source, bkm.label_column);
+    bkm.label_typmod := (SELECT atttypmod FROM pg_attribute WHERE attrelid = source AND attname = bkm.label_column);
+    bkm.dimensions := cardinality(bkm.features);
+    PERFORM spoor._require(bkm.dimensions > 0, format('%s has no feature to learn from', source),
+                           'Name numeric columns, or one array column, in features.');
+    PERFORM spoor._require(array_position(bkm.features, bkm.label_column) IS NULL,
+                           format('column %I cannot be both the label and a feature', bkm.label_column));
+    PERFORM spoor._require(count(*) = 1, format('column %s is among the features twice', feature))
+    FROM unnest(bkm.features) AS feature GROUP BY feature;
+
+    bkm.is_array := bkm.dimensions = 1 AND spoor._bkm_is_vector(spoor._column_type(source, bkm.features[1]));
+    PERFORM spoor._bkm_check_features(source, bkm);
+    IF bkm.is_array THEN
+        EXECUTE format('SELECT cardinality(%1$I) FROM %2$s WHERE cardinality(%1$I) > 0 AND %3$s IS NOT NULL LIMIT 1',
+                       bkm.features[1], source, spoor._bkm_teaching(source, bkm) ->> 'label') INTO bkm.dimensions;
+        PERFORM spoor._require(bkm.dimensions > 0,
+                               format('column %I of %s has no values in labelled rows', bkm.features[1], source));
+    END IF;
+    IF bkm.dimensions > 500 THEN
+        RAISE program_limit_exceeded USING
+            MESSAGE = format('%s features, from column %I on, are more than the limit of 500',
+                             bkm.dimensions, bkm.features[1]);
+    END IF;
+    RETURN bkm;
+END
+$$;
+
+-- The select list of every column that training reads.
+CREATE OR REPLACE FUNCTION spoor._bkm_read_columns(bkm spoor._bkm, settings jsonb)
+RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT string_agg(DISTINCT quote_ident(name), ', ')
+    FROM unnest(bkm.features || ARRAY[bkm.label_column, bkm.weights, settings ->> 'id', settings ->> 'groups']) AS name
+$$;

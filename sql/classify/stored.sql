@@ -1,0 +1,131 @@
+-- Models as rows of the registry.
+
+CREATE OR REPLACE FUNCTION spoor._bkm_is_whole(bkm spoor._bkm)
+RETURNS boolean
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT bkm.dimensions BETWEEN 1 AND 500
+       AND cardinality(bkm.features) = CASE bkm.is_array WHEN TRUE THEN 1 WHEN FALSE THEN bkm.dimensions END
+       AND bkm.shrinkage BETWEEN 0 AND 1 AND coalesce(bkm.variance_floor, 0) BETWEEN 0 AND 100
+       AND (SELECT count(*) FILTER (WHERE abs(centre) < 1e60 AND scale BETWEEN 1e-60 AND 1e60
+                                      AND (width IS NULL OR width > 0 AND abs(origin) < 1e60)) = bkm.dimensions
+                   AND count(*) = bkm.dimensions
+            FROM unnest(bkm.axes))
+       AND (SELECT bool_or(weight > 0) AND bool_and(coalesce(
+                label IS NOT NULL AND cluster BETWEEN 1 AND 256 AND members >= 0
+                AND (weight = 0 OR weight > 0 AND share > 0) AND (0 < ALL(spreads)) IS NOT FALSE
+                AND bkm.dimensions = ALL(ARRAY[cardinality(counts), cardinality(means), cardinality(variances),
+                                               cardinality(spreads)])
+                AND 'Infinity' > ALL(counts || means || variances || weight || share), FALSE))
+            FROM unnest(bkm.clusters))
+$$;
+
+CREATE OR REPLACE FUNCTION spoor._bkm_parsed(parameters jsonb)
+RETURNS spoor._bkm
+LANGUAGE plpgsql STABLE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    bkm spoor._bkm;
+BEGIN
+    bkm := jsonb_populate_record(NULL::spoor._bkm, parameters);
+    PERFORM spoor._require(spoor._bkm_is_whole(bkm), 'its clusters do not fit its features');
+    RETURN bkm;
+EXCEPTION WHEN data_exception THEN
+    RAISE data_corrupted USING MESSAGE = 'the stored model is damaged: ' || SQLERRM, HINT = 'Train it again.';
+END
+$$;
+
+CREATE OR REPLACE FUNCTION spoor._bkm_current(model text)
+RETURNS spoor._bkm
+LANGUAGE sql STABLE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$ SELECT spoor._bkm_parsed((spoor._current_version(model, 'bkm')).parameters) $$;
+
+CREATE OR REPLACE FUNCTION spoor._bkm_version(version_id bigint)
+RETURNS spoor._bkm
+LANGUAGE sql STABLE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT spoor._bkm_parsed((SELECT parameters FROM spoor._model_versions WHERE id = version_id AND kind = 'bkm'))
+$$;
+
+CREATE OR REPLACE FUNCTION spoor._bkm_summary(bkm spoor._bkm, settings jsonb)
+RETURNS jsonb
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT jsonb_build_object(
+        'rows', sum(members), 'skipped', bkm.skipped, 'classes', count(DISTINCT label), 'features', bkm.dimensions,
+        'k', bkm.k, 'clusters', count(*), 'variance_floor', bkm.variance_floor, 'shrinkage', bkm.shrinkage,
+        'transform', CASE WHEN EXISTS (SELECT FROM unnest(bkm.axes) WHERE width > 0) THEN 'log' ELSE 'none' END,
+        'iterations', bkm.iterations, 'movement', bkm.movement,
+        'converged', bkm.k = 1 OR coalesce(bkm.movement <= (settings ->> 'tolerance')::float8, FALSE),
+        'engine', settings -> 'engine', 'validation', bkm.validation)
+    FROM unnest(bkm.clusters) WHERE weight > 0
+$$;
+
+CREATE OR REPLACE FUNCTION spoor._bkm_check_size(bkm spoor._bkm, classes bigint, k integer)
+RETURNS void
+LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF classes > 2000 THEN
+        RAISE program_limit_exceeded USING
+            MESSAGE = format('column %I has more than 2000 classes', bkm.label_column),
+            HINT = 'The label must be a category. Put a measurement into bins first.';
+    ELSIF classes * k * bkm.dimensions > 100000 THEN
+        RAISE program_limit_exceeded USING
+            MESSAGE = format('%s classes with k = %s and %s features are too many', classes, k, bkm.dimensions),
+            HINT = 'Their product may be at most 100000.';
+    END IF;
+END
+$$;
+
+-- Stores a fitted model as a draft.
+CREATE OR REPLACE FUNCTION spoor._bkm_store(
+    bkm spoor._bkm, source regclass, settings jsonb, part_of bigint DEFAULT NULL
+)
+RETURNS bigint
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET extra_float_digits = 3
+AS $$
+DECLARE
+    draft bigint;
+BEGIN
+    PERFORM spoor._bkm_check_classes(source, bkm, cardinality(spoor._bkm_labels(bkm)), 2);
+    bkm := spoor._bkm_regularised(bkm);
+    draft := spoor._draft_version('bkm', source, settings, to_jsonb(bkm) - 'validation', part_of);
+    UPDATE spoor._model_versions v SET summary = spoor._bkm_summary(bkm, v.settings) WHERE id = draft;
+    RETURN draft;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION spoor._bkm_check_classes(source regclass, bkm spoor._bkm, classes bigint, needed integer)
+RETURNS void
+LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF classes < needed THEN
+        RAISE data_exception USING
+            MESSAGE = format('column %I of %s has %s', bkm.label_column, source,
+                             CASE classes WHEN 0 THEN 'no labelled row' ELSE 'only one class' END),
+            HINT = 'A classifier needs rows of at least two classes, with weights above zero.';
+    END IF;
+    PERFORM spoor._bkm_check_size(bkm, classes, coalesce(bkm.k, 1));
+END
+$$;
+
+CREATE OR REPLACE FUNCTION spoor._bkm_publish(draft bigint, model text)
+RETURNS spoor.bkm_summary
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT jsonb_populate_record(NULL::spoor.bkm_summary,
+        summary || jsonb_build_object('version', spoor._publish_version(draft, _bkm_publish.model, summary)))
+    FROM spoor._model_versions WHERE id = draft
+$$;

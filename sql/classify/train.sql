@@ -1,0 +1,204 @@
+-- Training.
+
+-- Up to `scans` iterations on the whole source.
+CREATE OR REPLACE FUNCTION spoor._bkm_refined(source regclass, bkm spoor._bkm, settings jsonb, scans integer)
+RETURNS spoor._bkm
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    bkm.iterations := 0;
+    FOR scan IN 1..scans LOOP
+        PERFORM spoor._progress(format('scan %s of %s', scan, source));
+        bkm := spoor._bkm_maximise(bkm, spoor._bkm_scan(source, bkm, settings));
+        EXIT WHEN bkm.k = 1 OR bkm.movement <= (settings ->> 'tolerance')::float8;
+    END LOOP;
+    RETURN bkm;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION spoor._bkm_naive_bayes(source regclass, bkm spoor._bkm)
+RETURNS spoor._bkm
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    sums spoor._bkm_sums[];
+BEGIN
+    bkm.shrinkage := 0;
+    bkm.axes := array_fill((NULL, 1, NULL, NULL)::spoor._bkm_axis, ARRAY[bkm.dimensions]);
+    bkm := spoor._bkm_centred(source, bkm);
+    sums := spoor._bkm_scan(source, bkm, '{}');
+    PERFORM spoor._bkm_check_classes(source, bkm, (SELECT count(label) FROM unnest(sums)), 1);
+    RETURN spoor._bkm_maximise(bkm, sums);
+END
+$$;
+
+-- The SQL engine: validate, seed and settle on the sample, then iterate on all rows if there are more.
+CREATE OR REPLACE FUNCTION spoor._bkm_fit_in_sql(
+    source regclass, bkm spoor._bkm, settings jsonb, labels text[], rates double precision[]
+)
+RETURNS spoor._bkm
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    max_iterations integer := settings -> 'max_iterations';
+    sample regclass := spoor._bkm_sample(source, bkm, settings, labels, rates);
+    points regclass;
+    spoiled boolean;
+BEGIN
+    EXECUTE format('SELECT bool_or(greatest(w, %s) > 1e50) FROM %s',
+                   spoor._bkm_each('abs(x%s)', bkm.dimensions), sample) INTO spoiled;
+    IF spoiled THEN
+        PERFORM spoor._bkm_refuse_bad_values(source, bkm);
+    END IF;
+    bkm := spoor._bkm_centred(source, spoor._bkm_validated(sample, bkm, settings, labels));
+    points := spoor._bkm_sample_points(sample, bkm.axes);
+    bkm.clusters := spoor._bkm_seeds(points::text, bkm, labels, settings ->> 'init');
+    bkm := spoor._bkm_settle(points::text, bkm, settings || spoor._bkm_sample_form(points, bkm),
+                             max_iterations, (settings ->> 'tolerance')::float8);
+    PERFORM spoor._drop_tables(sample, points);
+    RETURN CASE WHEN 1 = ALL(rates) THEN bkm ELSE spoor._bkm_refined(source, bkm, settings, max_iterations) END;
+END
+$$;
+
+-- The Python engine does the same with one read. An array column is first spread into a work table,
+-- since each subscript on the source itself would unpack the whole array again.
+CREATE OR REPLACE FUNCTION spoor._bkm_fit_in_python(
+    source regclass, bkm spoor._bkm, settings jsonb, labels text[], rates double precision[]
+)
+RETURNS spoor._bkm
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    expressions jsonb := spoor._bkm_sampling(source, bkm, settings, labels) - 'label';
+    features text[];
+    work regclass;
+    fitted jsonb;
+BEGIN
+    IF bkm.is_array THEN
+        work := spoor._work_table('SELECT * FROM ' || spoor._bkm_features(source, bkm, expressions));
+        expressions := (SELECT jsonb_object_agg(name, quote_ident(name)) FROM jsonb_object_keys(expressions) AS name);
+        features := string_to_array(spoor._bkm_each('x%s', bkm.dimensions), ', ');
+    ELSE
+        features := spoor._bkm_column_expressions(source, bkm);
+    END IF;
+    EXECUTE 'SELECT spoor._py_fit_bkm($1, $2)' INTO fitted USING coalesce(work, source)::text, jsonb_build_object(
+        'expressions', expressions, 'features', features, 'settings', settings, 'labels', labels, 'rates', rates,
+        'candidates', spoor._bkm_candidates(bkm, settings, cardinality(labels)));
+    PERFORM spoor._drop_tables(work);
+    IF fitted = '{}' THEN
+        PERFORM spoor._bkm_refuse_bad_values(source, bkm);
+        RAISE serialization_failure USING MESSAGE = format('%s changed while it was read', source);
+    END IF;
+    RETURN jsonb_populate_record(bkm, fitted);
+END
+$$;
+
+CREATE OR REPLACE FUNCTION spoor._bkm_fit(source regclass, bkm spoor._bkm, settings jsonb)
+RETURNS spoor._bkm
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    census record;
+BEGIN
+    IF spoor._bkm_is_naive(settings) THEN
+        RETURN spoor._bkm_naive_bayes(source, bkm);
+    END IF;
+    census := spoor._bkm_census(source, bkm);
+    bkm := CASE settings ->> 'engine'
+        WHEN 'python' THEN spoor._bkm_fit_in_python(source, bkm, settings, census.labels, census.rates)
+        ELSE spoor._bkm_fit_in_sql(source, bkm, settings, census.labels, census.rates) END;
+    bkm.skipped := census.skipped;
+    RETURN bkm;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION spoor._bkm_is_naive(settings jsonb)
+RETURNS boolean
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT settings @> '{"k": 1}' AND NOT settings ?| '{variance_floor, shrinkage}'
+       AND settings ->> 'transform' <> 'log'
+$$;
+
+-- One scan needs no Python, and a call that names an SQL form of the distance step wants that form.
+-- Python would gather a distributed source, while in SQL its shards send only their sums.
+CREATE OR REPLACE FUNCTION spoor._bkm_engine(source regclass, bkm spoor._bkm, settings jsonb)
+RETURNS text
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT CASE WHEN spoor._bkm_is_naive(settings) OR spoor._is_distributed(source) THEN 'sql' ELSE engine END
+    FROM spoor._engine(settings ->> 'engine',
+        settings ->> 'distance' = 'horizontal' AND NOT settings ? 'nearest'
+        AND spoor._estimated_rows(source) * bkm.dimensions > 5000) AS engine
+$$;
+
+-- Trains a draft version and returns its id. `given` holds arguments of train_bkm by name.
+-- Compiling the generated expressions would take far longer than running them, so JIT is off.
+CREATE OR REPLACE FUNCTION spoor._bkm_draft(source regclass, given jsonb, part_of bigint DEFAULT NULL)
+RETURNS bigint
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET jit = off
+SET extra_float_digits = 3
+SET datestyle = 'ISO'
+SET intervalstyle = 'iso_8601'
+AS $$
+DECLARE
+    settings jsonb := spoor._bkm_settings(source, given);
+    bkm spoor._bkm := spoor._bkm_blank(source, settings);
+BEGIN
+    settings := settings || jsonb_build_object('engine', spoor._bkm_engine(source, bkm, settings));
+    bkm := CASE WHEN settings ? 'scans' THEN spoor._bkm_fit_in_scans(source, bkm, settings)
+                ELSE spoor._bkm_fit(source, bkm, settings) END;
+    RETURN spoor._bkm_store(bkm, source, settings, part_of);
+END
+$$;
+
+CREATE OR REPLACE FUNCTION spoor.train_bkm(
+    model text,
+    source regclass,
+    label text,
+    features text[] DEFAULT NULL,
+    k integer DEFAULT NULL,
+    engine text DEFAULT 'auto',
+    id text DEFAULT 'id',
+    weights text DEFAULT NULL,
+    balanced boolean DEFAULT FALSE,
+    groups text DEFAULT NULL,
+    transform text DEFAULT 'auto',
+    variance_floor double precision DEFAULT NULL,
+    shrinkage double precision DEFAULT NULL,
+    init text DEFAULT 'kmeans++',
+    max_iterations integer DEFAULT 50,
+    tolerance double precision DEFAULT 1e-4,
+    distance text DEFAULT 'horizontal',
+    nearest text DEFAULT NULL,
+    scans integer DEFAULT NULL,
+    seed bigint DEFAULT 0
+)
+RETURNS SETOF spoor.bkm_summary
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT spoor._check_model_name(model, 'bkm');
+    SELECT * FROM spoor._bkm_publish(spoor._bkm_draft(source, (
+        SELECT to_jsonb(arguments) FROM (
+            SELECT label, features, k, engine, id, weights, balanced, groups, transform, variance_floor, shrinkage,
+                   init, max_iterations, tolerance, distance, nearest, scans, seed
+        ) AS arguments
+    )), model);
+$$;
+COMMENT ON FUNCTION spoor.train_bkm IS
+'Trains a Bayesian classifier with k K-means clusters in each class. features names numeric columns
+or one array column; NULL means every numeric column with no other job. k, variance_floor, shrinkage
+and the transform of skewed features are chosen by validation unless given, and k => 1 alone is Gaussian
+naive Bayes. weights names a column of row weights, balanced gives every class the same prior, and
+validation never splits the rows that agree in the column groups. scans (0 to 3) starts from a sample of
+pages and reads the source at most that often.';
