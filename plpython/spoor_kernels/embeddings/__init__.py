@@ -1,0 +1,1 @@
+"""Skip-gram embeddings of the events in sessions."""
