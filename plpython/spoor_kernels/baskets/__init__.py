@@ -1,0 +1,1 @@
+"""Market baskets: generators, fitted distributions, synthetic twins, itemsets and rules."""

@@ -1,0 +1,63 @@
+"""Divides baskets into groups of like length and like items."""
+
+import heapq
+from collections.abc import Callable
+
+import numpy as np
+
+from spoor_kernels.arrays import Bools, Floats, Ints
+from spoor_kernels.baskets.lists import Lists
+
+FEWEST_BASKETS = 25
+MOST_GROUPS = 400
+BAND_RATIO = 1.4
+POWER_STEPS = 6
+
+
+def group_baskets(baskets: Lists, anonymous: Bools, tick: Callable[[], None]) -> Ints:
+    """Each basket's group. Bands of length are halved again and again, the most rows first."""
+    lengths = baskets.sizes
+    waiting: list[tuple[int, int, Ints]] = []
+    finished: list[Ints] = []
+
+    def add(members: Ints) -> None:
+        if len(members) < 2 * FEWEST_BASKETS or lengths[members].max() == 1:
+            finished.append(members)
+        else:
+            heapq.heappush(waiting, (-lengths[members].sum(), members[0], members))
+
+    for kind in np.unique(anonymous):
+        for band in _length_bands(np.flatnonzero(anonymous == kind), lengths):
+            add(band)
+    while waiting and len(waiting) + len(finished) < MOST_GROUPS:
+        members = heapq.heappop(waiting)[2]
+        scores = _principal_scores(baskets.take(members), tick)
+        cut = np.clip((scores < 0).sum(), FEWEST_BASKETS, len(members) - FEWEST_BASKETS)
+        for half in np.split(members[np.argsort(scores, kind="stable")], [cut]):
+            add(half)
+    groups = np.empty(len(baskets), np.int64)
+    for number, members in enumerate(finished + [each[2] for each in waiting]):
+        groups[members] = number
+    return groups
+
+
+def _length_bands(members: Ints, lengths: Ints) -> list[Ints]:
+    members = members[np.argsort(lengths[members], kind="stable")]
+    bands = np.floor(np.log(lengths[members]) / np.log(BAND_RATIO))
+    cuts = [0]
+    for cut in np.flatnonzero(np.diff(bands)) + 1:
+        if cuts[-1] + FEWEST_BASKETS <= cut <= len(members) - FEWEST_BASKETS:
+            cuts.append(int(cut))
+    return np.split(members, cuts[1:])
+
+
+def _principal_scores(baskets: Lists, tick: Callable[[], None]) -> Floats:
+    """Each basket's place along the first principal axis, by the power method."""
+    owners = baskets.owners
+    scores = np.random.default_rng(0).normal(size=len(baskets))
+    for _ in range(POWER_STEPS):
+        tick()
+        axis = np.bincount(baskets.values, (scores - scores.mean())[owners])
+        scores = np.add.reduceat(axis[baskets.values], baskets.starts[:-1])
+        scores /= np.abs(scores).max() or 1
+    return np.asarray(scores - scores.mean())

@@ -1,0 +1,148 @@
+"""What the PL/Python functions for baskets do: read, compute, write."""
+
+import json
+import time
+from collections.abc import Callable, Iterator
+from queue import SimpleQueue
+from typing import Any
+
+import numpy as np
+
+from spoor_kernels.arrays import Array, Ints
+from spoor_kernels.baskets import eclat, rules
+from spoor_kernels.baskets.itemsets import Index, Search
+from spoor_kernels.baskets.lists import Lists
+from spoor_kernels.baskets.reading import KEYS, Rows, read_rows
+from spoor_kernels.bridge import Database, unpack_array
+from spoor_kernels.errors import BadData
+from spoor_kernels.threads import Tick, aside
+
+ROWS_AT_ONCE = 10_000
+APRIORI_PATIENCE = 1.5  # seconds
+
+
+def fit_counts(db: Database, values: bytes, weights: bytes, families: list[str]) -> object:
+    from spoor_kernels.baskets import fitting
+    from spoor_kernels.baskets.families import Sample
+
+    sample = Sample(unpack_array(values, "float8"), unpack_array(weights, "float8"))
+    return [fitting.fit(family, sample, db.tick) for family in families]
+
+
+def frequent_itemsets(db: Database, source: str, columns: str, given: str) -> Iterator[Any]:
+    settings = json.loads(given)
+    if mined := _mine(db, source, columns, settings):
+        index, baskets, names = mined
+        for level in index.levels[settings["min_size"] - 1 :]:
+            for rows in _slices(db, np.argsort(-level.counts, kind="stable")):
+                counts = level.counts[rows]
+                found = names(level.items[rows]), (counts / baskets).tolist(), counts.tolist()
+                yield from zip(*found, strict=True)
+
+
+def association_rules(db: Database, source: str, columns: str, given: str) -> Iterator[Any]:
+    settings = json.loads(given)
+    if mined := _mine(db, source, columns, settings):
+        index, baskets, names = mined
+        limits = "min_confidence", "min_size", "max_consequent", "max_rules"
+        for batch in rules.find_rules(index, baskets, db.tick, *(settings[x] for x in limits)):
+            batch["support"] = batch["count"] / baskets
+            measures = "support", "confidence", "lift", "conviction", "count"
+            for rows in _slices(db, np.flatnonzero(batch["lift"] >= settings["min_lift"])):
+                sides = names(batch["antecedent"][rows]), names(batch["consequent"][rows])
+                yield from zip(*sides, *(batch[x][rows].tolist() for x in measures), strict=True)
+
+
+def train(
+    db: Database, version_id: int, source: str, columns: str, where: str, seed: int
+) -> object:
+    from spoor_kernels.baskets import storage, training
+    from spoor_kernels.baskets.rates import Rates
+    from spoor_kernels.baskets.twin import Twin
+
+    rows = read_rows(db, source, json.loads(columns), where, ordered=KEYS)
+    if rows is None:
+        raise BadData(f"{source} has no row with both a basket and an item")
+    size, items = len(rows.keys["basket"]), len(rows.keys["item"])
+    messages: SimpleQueue[str] = SimpleQueue()
+
+    def learn(tick: Tick) -> tuple[Lists, Twin, Rates]:
+        customers, times = _customers(rows), np.full(size, np.inf)
+        if "seconds" in rows.columns:
+            np.minimum.at(times, rows.columns["basket"], rows.columns["seconds"])
+        order = np.argsort(customers, kind="stable")
+        baskets = Lists.of_pairs(rows.columns["basket"], rows.columns["item"], size).take(order)
+        sales = training.Sales(baskets, items, customers[order], times[np.isfinite(times)])
+        return baskets, *training.train(sales, seed, tick, messages.put)
+
+    def report() -> None:
+        db.tick()
+        while not messages.empty():
+            db.progress(messages.get())
+
+    baskets, twin, rates = aside(learn, report)
+    names = rows.names("item", np.arange(items))
+    storage.store(db, version_id, twin, names, np.bincount(baskets.values) / size, rates)
+    return {
+        "baskets": size,
+        "items": items,
+        "customers": twin.visit_counts.sum(),
+        "groups": len(twin.lengths),
+        "blocks": len(twin.contents.blocks) - items,
+    }
+
+
+def _customers(rows: Rows) -> Ints:
+    """Each basket's customer, counted from 1, or 0."""
+    customers = np.zeros(len(rows.keys["basket"]), np.int64)
+    if "customer" in rows.columns:
+        known = rows.columns["has_customer"]
+        baskets, numbers = rows.columns["basket"][known], rows.columns["customer"][known] + 1
+        customers[baskets] = numbers
+        if len(mixed := baskets[customers[baskets] != numbers]):
+            (name,) = rows.names("basket", mixed.min(keepdims=True))
+            raise BadData(
+                f"basket {name!r} has more than one customer",
+                "If each customer's baskets are numbered apart, join the two columns in a view.",
+            )
+    return customers
+
+
+def _mine(
+    db: Database, source: str, columns: str, settings: dict[str, Any]
+) -> tuple[Index, int, Callable[[Ints], list[list[str]]]] | None:
+    """The itemsets, the number of baskets, and a function from rows of items to their names."""
+    db.rows("SELECT spoor._check_mining($1::jsonb)", json.dumps(settings))
+    wanted = json.loads(columns)
+    rows = read_rows(db, source, wanted["columns"], wanted["where"], ordered=["item"])
+    if rows is None:
+        return None
+    filled, size = rows.columns["has_item"], len(rows.keys["basket"])
+    pairs = rows.columns["basket"][filled], rows.columns["item"][filled]
+    limits = settings["min_support"], settings["max_size"], settings["max_itemsets"]
+    search = aside(lambda _: Search.of(Lists.of_pairs(*pairs, size), *limits), db.tick)
+    deadline = time.monotonic() + APRIORI_PATIENCE
+
+    def guarded_tick() -> None:
+        """Apriori can take very long to reach max_itemsets, which the other method does at once."""
+        nonlocal deadline
+        db.tick()
+        if time.monotonic() > deadline:
+            deadline = np.inf
+            eclat.mine(search, db.tick)
+
+    if settings["method"] == "apriori":
+        from spoor_kernels.baskets import apriori
+
+        index = apriori.mine(search, guarded_tick)
+    else:
+        index = eclat.mine(search, db.tick)
+    names = np.empty(len(rows.keys["item"]), object)
+    names[search.items] = rows.names("item", search.items)
+    return index, size, lambda itemsets: names[np.sort(search.items[itemsets])].tolist()
+
+
+def _slices(db: Database, rows: Array) -> Iterator[Array]:
+    for start in range(0, len(rows), ROWS_AT_ONCE):
+        db.tick()
+        yield rows[start : start + ROWS_AT_ONCE]

@@ -1,0 +1,144 @@
+"""A twin as rows of tables. What is read back is checked, since the sampler checks nothing."""
+
+import json
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from spoor_kernels.arrays import Array, Floats
+from spoor_kernels.baskets.lists import Lists
+from spoor_kernels.baskets.twin import Contents, Twin
+from spoor_kernels.bridge import Database
+from spoor_kernels.errors import DamagedModel
+
+if TYPE_CHECKING:
+    from spoor_kernels.baskets.rates import Rates
+
+LARGEST = 1e12
+
+
+def store(
+    db: Database, version_id: int, twin: Twin, names: list[str], support: Floats, rates: "Rates"
+) -> None:
+    contents, size = twin.contents, len(names)
+    items = {
+        "item": names,
+        "support": support,
+        "loyalty": contents.loyalty,
+        "shape": np.where(np.isnan(rates.shape), np.array(None), rates.shape),
+        "scale": np.where(np.isnan(rates.shape), np.array(None), rates.scale),
+    }
+    blocks = [contents.blocks[n] for n in range(size, len(contents.blocks))]
+    by_entry, by_length = contents.groups.starts[1:-1], twin.lengths.starts[1:-1]
+    groups = {
+        "anonymous": twin.anonymous,
+        "lengths": np.split(twin.lengths.values, by_length),
+        "length_counts": np.split(twin.length_counts, by_length),
+        "blocks": np.split(contents.groups.values, by_entry),
+        "weights": np.split(contents.weights, by_entry),
+    }
+    _insert(db, "spoor._basket_items", version_id, 0, items, 5000)
+    _insert(db, "spoor._basket_blocks", version_id, size, {"items": blocks}, 5000)
+    _insert(db, "spoor._basket_groups", version_id, 0, groups, 20)
+    parameters = {x: getattr(twin, x) for x in ("visits", "visit_counts", "habit", "times")}
+    query = "UPDATE spoor._model_versions SET parameters = $2::jsonb WHERE id = $1"
+    db.rows(query, version_id, _json(parameters))
+
+
+def load(db: Database, model: str) -> tuple[Twin, list[str]]:
+    """The twin, and its items' names."""
+    (version,) = db.rows("SELECT id, parameters FROM spoor._current_version($1, 'baskets')", model)
+    items, blocks, groups = (
+        db.rows(f"SELECT * FROM {table} WHERE version_id = $1 ORDER BY number", version["id"])
+        for table in ("spoor._basket_items", "spoor._basket_blocks", "spoor._basket_groups")
+    )
+    numbers = [row["number"] for row in items + blocks]
+    _require(numbers == list(range(len(numbers))), "items or blocks are missing")
+    try:
+        twin = _parse(json.loads(version["parameters"]), items, blocks, groups)
+    except (KeyError, OverflowError, TypeError, ValueError) as error:
+        raise DamagedModel("a part is missing, or is not a list of numbers") from error
+    _check(twin, db)
+    return twin, [row["item"] for row in items]
+
+
+def _insert(
+    db: Database, table: str, version_id: int, first: int, columns: dict[str, Any], step: int
+) -> None:
+    rows = [
+        dict(zip(columns, cells, strict=True), version_id=version_id, number=number)
+        for number, cells in enumerate(zip(*columns.values(), strict=True), first)
+    ]
+    query = f"INSERT INTO {table} SELECT * FROM json_populate_recordset(NULL::{table}, $1::json)"
+    for start in range(0, len(rows), step):
+        db.rows(query, _json(rows[start : start + step]))
+
+
+def _json(content: object) -> str:
+    return json.dumps(content, ensure_ascii=False, default=lambda each: each.tolist())
+
+
+def _parse(parameters: Any, items: list[Any], blocks: list[Any], groups: list[Any]) -> Twin:
+    def lists(rows: Iterable[Any], kind: type = int) -> Any:
+        parts: list[Array] = [np.fromiter(row, kind) for row in rows]
+        return Lists(np.cumsum([0, *map(len, parts)]), np.concatenate(parts))
+
+    entries, weights, lengths, counts = (
+        lists((row[name] for row in groups), float if name == "weights" else int)
+        for name in ("blocks", "weights", "lengths", "length_counts")
+    )
+    _require(
+        np.array_equal(entries.starts, weights.starts)
+        and np.array_equal(lengths.starts, counts.starts),
+        "lists that belong together differ in length",
+    )
+    contents = Contents(
+        lists([*([n] for n in range(len(items))), *(row["items"] for row in blocks)]),
+        entries,
+        weights.values,
+        np.array([row["loyalty"] for row in items], float),
+    )
+    anonymous = np.array([row["anonymous"] for row in groups])
+    visits, visit_counts = (np.fromiter(parameters[x], int) for x in ("visits", "visit_counts"))
+    times = np.fromiter(parameters["times"], float)
+    return Twin(
+        contents,
+        lengths,
+        counts.values,
+        anonymous,
+        visits,
+        visit_counts,
+        float(parameters["habit"]),
+        times,
+    )
+
+
+def _check(twin: Twin, db: Database) -> None:
+    contents = twin.contents
+    blocks, groups, items = contents.blocks, contents.groups, len(contents.loyalty)
+    for name, values, low, high in (
+        ("an item", blocks.values, 0, items - 1),
+        ("a block", groups.values, 0, len(blocks) - 1),
+        ("a list's size", np.r_[blocks.sizes, groups.sizes, twin.lengths.sizes], 1, LARGEST),
+        ("a weight", contents.weights, 0, 1),
+        ("a loyalty", contents.loyalty, 0, LARGEST),
+        ("a length", twin.lengths.values, 1, items),
+        ("a count", np.r_[twin.length_counts, twin.visits, twin.visit_counts], 1, LARGEST),
+        ("a time", twin.times, -LARGEST, 10 * LARGEST),
+    ):
+        _require(((low <= values) & (values <= high)).all(), f"{name} is out of range")
+    _require(
+        len(twin.visits) == len(twin.visit_counts)
+        and twin.anonymous.all() == (not len(twin.visits)),
+        "its customers and its groups disagree",
+    )
+    for group in range(len(groups)):
+        db.tick()
+        offered = np.count_nonzero(np.bincount(blocks.take(groups[group]).values))
+        _require(twin.lengths[group].max() <= offered, "a group has too few items for its baskets")
+
+
+def _require(holds: object, fault: str) -> None:
+    if not holds:
+        raise DamagedModel(fault)

@@ -1,0 +1,22 @@
+"""Compiles the basket kernels by running them on a few baskets."""
+
+import numpy as np
+
+from spoor_kernels.baskets import apriori, eclat, nbd, quest, training
+from spoor_kernels.baskets.itemsets import Search
+
+
+def warm() -> None:
+    def idle(*_: object) -> None:
+        pass
+
+    rng = np.random.default_rng(0)
+    planted = quest.plant(rng, idle, 5, 40, 3, 0.5, 0.5, 0.1)
+    list(quest.generate(planted, 2, 2, rng))
+    list(nbd.generate(5, np.ones(9), np.ones(9), nbd.Cutting("poisson", 1, 2, 1), 1, 0, rng))
+    baskets = planted.itemsets
+    search = Search.of(baskets, 0.01, 9, 1000)
+    apriori.mine(search, idle)
+    eclat.mine(search, idle, patience=0)
+    nobody = np.zeros(len(baskets), np.int64)
+    training.train(training.Sales(baskets, 6, nobody, np.zeros(0)), 0, idle, idle)

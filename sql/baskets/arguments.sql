@@ -1,0 +1,34 @@
+-- What the basket functions share in checking arguments and reading columns.
+
+-- `limits` maps each argument's name to its least and greatest value.
+CREATE OR REPLACE FUNCTION spoor._check_limits(given jsonb, limits jsonb)
+RETURNS void
+LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    PERFORM spoor._in_range(key, (given ->> key)::float8, (value ->> 0)::float8, (value ->> 1)::float8)
+    FROM jsonb_each(limits);
+    PERFORM spoor._require(given -> 'seed' IS DISTINCT FROM 'null', 'seed must not be NULL');
+END
+$$;
+
+-- A key column as Python reads it, [expression, type]: whole, since hashes can collide.
+CREATE OR REPLACE FUNCTION spoor._whole_key(source regclass, wanted text)
+RETURNS jsonb
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT CASE
+        WHEN spoor._is_integer(spoor._column_type(source, wanted))
+            THEN jsonb_build_array(format('coalesce(%I, 0)', wanted), 'bigint')
+        ELSE jsonb_build_array(format($sql$coalesce(%I::text, '')$sql$, wanted), 'text')
+    END
+$$;
+
+-- For a composite value, IS NOT NULL would ask about each of its fields.
+CREATE OR REPLACE FUNCTION spoor._is_given(wanted text)
+RETURNS text
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$ SELECT '(' || quote_ident(wanted) || ' IS DISTINCT FROM NULL)' $$;

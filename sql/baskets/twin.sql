@@ -1,0 +1,124 @@
+-- The condition on rows to train on: all that are usable, or whole customers and baskets, chosen by
+-- a hash, until there are max_rows.
+CREATE OR REPLACE FUNCTION spoor._basket_sample(
+    source regclass, basket text, item text, customer text, max_rows bigint, seed bigint,
+    OUT condition text, OUT unusable bigint
+)
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    usable text := format('%s AND %s', spoor._is_given(basket), spoor._is_given(item));
+    lot text := format('hashtextextended(coalesce(%I::text, %I::text) COLLATE "C", %L) & 65535',
+                       coalesce(customer, basket), basket, seed);
+    last_lot bigint;
+BEGIN
+    EXECUTE format($sql$
+        WITH lots AS (
+            SELECT CASE WHEN %2$s THEN %3$s END AS lot, count(*) AS size FROM %1$s GROUP BY 1
+        ), running AS (
+            SELECT lot, size, sum(size) OVER (ORDER BY lot NULLS LAST) - size AS earlier FROM lots
+        )
+        SELECT max(lot) FILTER (WHERE earlier < $1), coalesce(sum(size) FILTER (WHERE lot IS NULL), 0)
+        FROM running
+    $sql$, source, usable, lot) INTO last_lot, unusable USING max_rows;
+    condition := format('%s AND %s <= %L', usable, lot, last_lot);
+END
+$$;
+
+CREATE OR REPLACE FUNCTION spoor.train_baskets(
+    model text,
+    source regclass,
+    basket text DEFAULT 'basket',
+    item text DEFAULT 'item',
+    customer text DEFAULT NULL,
+    ts text DEFAULT NULL,
+    max_rows bigint DEFAULT 2000000,
+    seed bigint DEFAULT 0
+)
+RETURNS TABLE (
+    version integer, baskets bigint, items bigint, customers bigint, groups bigint, blocks bigint, unusable bigint
+)
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    settings jsonb := jsonb_build_object(
+        'basket', basket, 'item', item, 'customer', customer, 'ts', ts, 'max_rows', max_rows, 'seed', seed);
+    columns jsonb;
+    condition text;
+    draft bigint;
+    summary jsonb;
+BEGIN
+    PERFORM spoor._require_python('spoor.train_baskets');
+    PERFORM spoor._check_model_name(model, 'baskets');
+    PERFORM spoor._check_limits(settings, '{"max_rows": [1, 1e9]}');
+    columns := jsonb_build_object('basket', spoor._whole_key(source, basket), 'item', spoor._whole_key(source, item));
+    IF customer IS NOT NULL THEN
+        columns := columns || jsonb_build_object(
+            'customer', spoor._whole_key(source, customer), 'has_customer', ARRAY[spoor._is_given(customer), 'boolean']);
+    END IF;
+    IF ts IS NOT NULL THEN
+        -- A time that is unknown or out of reach counts as later than any other in its basket.
+        columns := columns || jsonb_build_object('seconds', ARRAY[format(
+            $sql$CASE WHEN abs(%1$s) < 2e11 THEN %1$s ELSE 'Infinity' END$sql$,
+            spoor._seconds_expression(source, ts)), 'float8']);
+    END IF;
+
+    SELECT * INTO condition, unusable FROM spoor._basket_sample(source, basket, item, customer, max_rows, seed);
+    draft := spoor._draft_version('baskets', source, settings);
+    summary := spoor._py_train_baskets(draft, source::text, columns, condition, seed);
+    version := spoor._publish_version(draft, model, summary || jsonb_build_object('unusable', unusable));
+    RETURN QUERY
+    SELECT version, s.*, unusable
+    FROM jsonb_to_record(summary) AS s (baskets bigint, items bigint, customers bigint, groups bigint, blocks bigint);
+END
+$$;
+COMMENT ON FUNCTION spoor.train_baskets IS
+'Learns a synthetic twin of real baskets: their lengths, the popularity of items and which go together.
+Given customer it learns repeat purchases and each item''s Gamma parameters, and given ts the spread of
+times. Beyond max_rows it trains on a sample of whole customers or baskets. Rows without a basket or an
+item are counted as unusable. The model holds no basket or customer id, but is no privacy guarantee.';
+
+CREATE OR REPLACE FUNCTION spoor._check_twin_arguments(given jsonb)
+RETURNS void
+LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    PERFORM spoor._check_limits(given, '{"baskets": [0, 1e15]}');
+    PERFORM spoor._current_version(given ->> 'model', 'baskets');
+END
+$$;
+
+CREATE OR REPLACE FUNCTION spoor.generate_baskets(model text, baskets bigint, seed bigint DEFAULT 0)
+RETURNS TABLE (basket bigint, item text, customer bigint, ts timestamptz)
+LANGUAGE sql STABLE PARALLEL UNSAFE
+AS $$
+    SELECT pg_catalog.unnest(chunk[1]::bigint[]), pg_catalog.unnest(chunk[2]::pg_catalog.text[]),
+           pg_catalog.unnest(pg_catalog.array_replace(chunk[3]::bigint[], 0::bigint, NULL)),
+           pg_catalog.to_timestamp(pg_catalog.float8div(pg_catalog.unnest(chunk[4]::bigint[]), 1e6))
+    FROM (SELECT spoor._chunks(spoor._generator('generate_baskets'), (
+        SELECT pg_catalog.to_jsonb(given) FROM (SELECT model, baskets, seed) AS given))) AS chunks (chunk)
+$$;
+COMMENT ON FUNCTION spoor.generate_baskets IS
+'Any number of baskets from a model of spoor.train_baskets. customer and ts are NULL unless it was
+trained with them. More baskets come from more customers, over the same period.';
+
+CREATE OR REPLACE FUNCTION spoor.twin_items(model text)
+RETURNS TABLE (
+    item text, support double precision, shape double precision, scale double precision,
+    scale_per_day double precision
+)
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT i.item, i.support, i.shape, i.scale,
+           i.scale * 86400 / nullif((v.parameters #> '{times, -1}')::float8 - (v.parameters #> '{times, 0}')::float8, 0)
+    FROM spoor._current_version(model, 'baskets') AS v
+    JOIN spoor._basket_items AS i ON i.version_id = v.id
+    ORDER BY i.support DESC, i.number
+$$;
+COMMENT ON FUNCTION spoor.twin_items IS
+'A twin''s items. If it was trained with customers, shape and scale are those of the Gamma distribution
+of their purchase rates over the whole period; with times too, scale_per_day is the scale for one day.';
