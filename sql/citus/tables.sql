@@ -1,0 +1,176 @@
+-- What Citus knows of a table, and new distributed tables. Citus's own objects are named only in
+-- dynamic SQL, since most servers lack them.
+
+CREATE OR REPLACE FUNCTION spoor._has_citus()
+RETURNS boolean
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$ SELECT to_regclass('pg_catalog.pg_dist_partition') IS NOT NULL $$;
+
+-- `colocation` is NULL unless Citus holds the table's rows. `key` is the distribution column, where
+-- the rows are hashed into shards that each have one copy.
+CREATE OR REPLACE FUNCTION spoor._distribution(source regclass, OUT colocation integer, OUT key text)
+LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF spoor._has_citus() THEN
+        EXECUTE $sql$
+            SELECT colocationid,
+                   CASE WHEN partmethod = 'h' AND repmodel = 's' THEN column_to_column_name(logicalrelid, partkey) END
+            FROM pg_dist_partition WHERE logicalrelid = $1
+        $sql$ INTO colocation, key USING source;
+    END IF;
+END
+$$;
+
+-- Whether Citus answers a query of this table or view.
+CREATE OR REPLACE FUNCTION spoor._is_distributed(source regclass)
+RETURNS boolean
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT CASE
+        WHEN NOT spoor._has_citus() THEN FALSE
+        WHEN (SELECT relkind <> 'v' FROM pg_class WHERE oid = source)
+            THEN (spoor._distribution(source)).colocation IS NOT NULL
+        ELSE spoor._plan_of_scan(source) @? '$.**."Distributed Query"' END
+$$;
+
+-- A schema for work tables that cannot be temporary: that of `near` if the caller may create
+-- tables there, or else any such. NULL if there is none.
+CREATE OR REPLACE FUNCTION spoor._work_schema(near regclass DEFAULT NULL)
+RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT quote_ident(nspname) FROM pg_namespace
+    WHERE has_schema_privilege(oid, 'CREATE') AND nspname !~ '^(pg_|(information_schema|spoor)$|citus|columnar)'
+    ORDER BY oid = (SELECT relnamespace FROM pg_class WHERE oid = near) DESC, oid
+    LIMIT 1
+$$;
+
+-- Whether this session is a worker's, running its part of a distributed query.
+CREATE OR REPLACE FUNCTION spoor._is_on_worker()
+RETURNS boolean
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$ SELECT starts_with(current_setting('application_name'), 'citus_internal') $$;
+
+-- The schema of a worker's work tables, and NULL elsewhere. A worker commits in two phases, which a
+-- transaction cannot do once it has touched a temporary table.
+CREATE OR REPLACE FUNCTION spoor._workers_schema()
+RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$ SELECT spoor._work_schema() WHERE spoor._is_on_worker() $$;
+
+-- Whether the table `target` can be distributed beside `source`.
+CREATE OR REPLACE FUNCTION spoor._fits_beside(source regclass, target text)
+RETURNS boolean
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$ SELECT (spoor._distribution(source)).key IS NOT NULL AND (parse_ident(target))[1] !~ '^pg_temp(_\d+)?$' $$;
+
+-- A name for a work table that fits beside `source` if any does, and for a temporary one otherwise.
+CREATE OR REPLACE FUNCTION spoor._draft_beside(source regclass)
+RETURNS text
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT spoor._draft_table(
+        CASE WHEN (spoor._distribution(source)).key IS NOT NULL THEN spoor._work_schema(source) END)
+$$;
+
+-- The distribution column, quoted, that an output must carry as spoor_key. NULL where `id` is that column.
+CREATE OR REPLACE FUNCTION spoor._key_column(source regclass, id text)
+RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$ SELECT quote_ident(nullif((spoor._distribution(source)).key, id)) $$;
+
+-- Creates an empty table with the columns of `query`, colocated with `source`. It is distributed by
+-- spoor_key, which gets the name that it has in the source, or else by id.
+CREATE OR REPLACE FUNCTION spoor._create_beside(source regclass, target text, query text)
+RETURNS void
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    key text := (spoor._distribution(source)).key;
+    columns text[];
+BEGIN
+    EXECUTE format('CREATE TABLE %s AS %s WITH NO DATA', target, query);
+    columns := spoor._column_names(target::regclass);
+    IF 'spoor_key' = ANY(columns) THEN
+        key := CASE WHEN key = ANY(columns) THEN 'source_' || key ELSE key END;
+        EXECUTE format('ALTER TABLE %s RENAME spoor_key TO %I', target, key);
+    ELSE
+        key := 'id';
+    END IF;
+    EXECUTE 'SELECT create_distributed_table($1, $2, colocate_with => $3)' USING target::regclass, key, source::text;
+END
+$$;
+
+-- CREATE TABLE AS for a query that has a row for each of the source's, beside the source where it fits.
+CREATE OR REPLACE FUNCTION spoor._fill_beside(source regclass, target text, query text)
+RETURNS void
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF spoor._fits_beside(source, target) THEN
+        PERFORM spoor._create_beside(source, target, query);
+        EXECUTE format('INSERT INTO %s %s', target, query);
+    ELSE
+        PERFORM spoor._create_table(target, query);
+    END IF;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION spoor._can_regroup(source regclass)
+RETURNS boolean
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT spoor._is_distributed(source) AND spoor._work_schema(source) IS NOT NULL
+       AND current_setting('citus.shard_replication_factor', TRUE) = '1'
+$$;
+
+-- The rows of a query of `source` as a FROM item, and a work table to drop afterwards. Where the
+-- source is distributed, the workers first trade the rows so that those with one value in the bigint
+-- column named `key` lie together. A GROUP BY with that column, and its HAVING, then run on the workers.
+CREATE OR REPLACE FUNCTION spoor._regrouped(source regclass, query text, key text, OUT item text, OUT work regclass)
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF NOT spoor._can_regroup(source) THEN
+        item := format('(%s) AS given', query);
+        RETURN;
+    END IF;
+    item := spoor._draft_table(spoor._work_schema(source));
+    EXECUTE format('CREATE UNLOGGED TABLE %s AS %s WITH NO DATA', item, query);
+    work := item::regclass;
+    EXECUTE $sql$
+        SELECT create_distributed_table($1, $2, shard_count => 4 * count(*)::integer)
+        FROM pg_dist_node HAVING count(*) > 0
+    $sql$ USING work, key;
+    EXECUTE format('INSERT INTO %s %s', work, query);
+END
+$$;
+
+-- Whether TABLESAMPLE can read the source.
+CREATE OR REPLACE FUNCTION spoor._has_pages(source regclass)
+RETURNS boolean
+LANGUAGE sql VOLATILE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$ SELECT (spoor._heap_pages(source)).total IS NOT NULL OR (spoor._distribution(source)).key IS NOT NULL $$;
+
+-- A table as a FROM item without its alias. Citus joins two distributed tables only on their
+-- distribution columns, unless one of them is read whole first.
+CREATE OR REPLACE FUNCTION spoor._gathered(source regclass)
+RETURNS text
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$ SELECT format(CASE WHEN spoor._is_distributed(source) THEN '(TABLE %s OFFSET 0)' ELSE '%s' END, source) $$;

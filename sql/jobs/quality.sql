@@ -1,0 +1,201 @@
+-- How good a model of each kind is on some rows: from 0 to 1, with the variance that chance gives it.
+
+DROP TYPE IF EXISTS spoor._quality CASCADE;
+CREATE TYPE spoor._quality AS (measure text, value double precision, variance double precision);
+
+-- `query` gives a share and the number of cases behind it.
+CREATE OR REPLACE FUNCTION spoor._share(measure text, query text)
+RETURNS spoor._quality
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    share float8;
+    cases float8;
+BEGIN
+    EXECUTE query INTO share, cases;
+    -- Two cases are added on either side, since a share of 0 or 1 among few is far from certain.
+    RETURN (measure, share, (share * cases + 2) * ((1 - share) * cases + 2) / (cases + 4) ^ 3)::spoor._quality;
+END
+$$;
+
+-- Without labels: real boundaries show both in the pauses and in the order of events. This is the
+-- smaller of the shares of their variance that each explains, adjusted for its number of groups.
+CREATE OR REPLACE FUNCTION spoor._clarity_query(source regclass, sessions regclass, settings jsonb)
+RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT format($sql$
+        WITH steps AS (
+            SELECT (session <> lag(session) OVER stream)::integer AS starts, event, lag(event) OVER stream AS earlier,
+                   round(2 * ln(%s + 1e-6)) AS pause
+            FROM (%s) AS placed WINDOW stream AS (PARTITION BY actor ORDER BY seconds, own_id)
+        ), groups AS (
+            SELECT grouping(pause) = 0 AS is_pause, count(*) AS size, var_pop(starts) AS spread
+            FROM steps WHERE starts IS NOT NULL GROUP BY GROUPING SETS ((pause), (earlier, event))
+        ), explained (share) AS (
+            SELECT 1 - sum(size * spread) / nullif(sum(size - 1), 0) / (SELECT nullif(var_samp(starts), 0) FROM steps)
+            FROM groups WHERE CASE WHEN is_pause THEN %L::boolean ELSE %L END GROUP BY is_pause
+        )
+        SELECT CASE WHEN count(starts) > 0 THEN greatest((SELECT min(share) FROM explained), 0) END,
+               least(sum(starts), count(starts) - sum(starts))
+        FROM steps
+    $sql$, spoor._gap_expression(settings), spoor._placed_events_query(source, sessions, settings),
+    settings ->> 'ts' IS NOT NULL, settings ->> 'event' IS NOT NULL)
+$$;
+
+CREATE OR REPLACE FUNCTION spoor._quality_of_sessions(model text, held regclass, settings jsonb, scratch text)
+RETURNS spoor._quality
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    quality spoor._quality;
+BEGIN
+    PERFORM spoor.sessionize(held, scratch, model);
+    IF settings ->> 'labels' = ANY(spoor._column_names(held)) THEN
+        quality := spoor._share('session F', format(
+            'SELECT session_f, true_sessions FROM spoor.evaluate_sessions(%L, %L, %L, %L, %L, %L)',
+            held, scratch, settings ->> 'labels', settings ->> 'id', settings ->> 'actor', settings ->> 'ts'));
+    END IF;
+    IF quality.value IS NULL THEN
+        quality := spoor._share(
+            'boundary clarity', spoor._clarity_query(held, scratch::regclass, settings || '{"labels": null}'));
+    END IF;
+    RETURN quality;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION spoor._quality_of_ngrams(model text, held regclass, scratch text)
+RETURNS spoor._quality
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    quality spoor._quality;
+BEGIN
+    PERFORM spoor.surprisals(model, held, scratch);
+    EXECUTE format($sql$
+        SELECT '1 / perplexity', 2 ^ -avg(surprisal),
+               (ln(2) * 2 ^ -avg(surprisal)) ^ 2 * var_samp(surprisal) / count(surprisal)
+        FROM %s
+    $sql$, scratch) INTO quality;
+    RETURN quality;
+END
+$$;
+
+-- How often an event is closer to the next one in its session than to one drawn from anywhere.
+-- An event without a vector scores as a toss of a coin.
+CREATE OR REPLACE FUNCTION spoor._neighbours_query(model text, held regclass, settings jsonb)
+RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT format($sql$
+        WITH events AS (
+            SELECT %2$s AS event, lead(%2$s) OVER (PARTITION BY %3$I ORDER BY %4$s) AS next,
+                   hashtextextended(%5$I::text, 0) AS draw
+            FROM %1$s WHERE %3$I IS NOT NULL
+        ), triples AS (
+            SELECT event, next, lead(event) OVER (ORDER BY draw) AS other FROM events ORDER BY draw LIMIT 3000
+        ), margins (margin) AS (
+            SELECT (SELECT sum(a::float8 * b) / nullif(|/ sum(b ^ 2), 0) - sum(a::float8 * c) / nullif(|/ sum(c ^ 2), 0)
+                    FROM unnest(spoor.embedding(%6$L, event), spoor.embedding(%6$L, next),
+                                spoor.embedding(%6$L, other)) AS vectors (a, b, c))
+            FROM triples WHERE next <> event AND other NOT IN (event, next)
+        )
+        SELECT avg(coalesce(sign(margin), 0) + 1) / 2, count(*) FROM margins
+    $sql$, held, spoor._text_expression(held, settings ->> 'event'), settings ->> 'session',
+    concat_ws(', ', quote_ident(settings ->> 'ts'), quote_ident(settings ->> 'id')), settings ->> 'id', model)
+$$;
+
+-- The mean of the shares of bots' and of browsers' visits that are told right. Its cases are the
+-- addresses of the rarer side, since one visitor's visits are much alike.
+CREATE OR REPLACE FUNCTION spoor._quality_of_bots(model text, held regclass, scratch text)
+RETURNS spoor._quality
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT spoor.score_bots(model, held, scratch);
+    SELECT spoor._share('balanced accuracy', format($sql$
+        WITH sides AS (
+            SELECT avg(((probability >= 0.5) = is_bot)::integer) AS recall, count(DISTINCT ip) AS addresses
+            FROM %s, LATERAL (SELECT coalesce(label, claimed) <> 'human') AS truth (is_bot)
+            WHERE is_bot IS NOT NULL GROUP BY is_bot
+        )
+        SELECT avg(recall), count(*) * min(addresses) FROM sides
+    $sql$, scratch));
+$$;
+
+-- How far real and generated baskets agree in their shares of items, and of pairs of the 30 commonest.
+CREATE OR REPLACE FUNCTION spoor._overlap_query(model text, held regclass, settings jsonb)
+RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT format($sql$
+        WITH bought (is_real, basket, item) AS (
+            SELECT TRUE, %2$s, %3$s FROM %1$s WHERE %2$s IS NOT NULL AND %3$s IS NOT NULL
+            UNION SELECT FALSE, basket::text, item FROM spoor.generate_baskets(%4$L, 5000)
+        ), common AS (
+            SELECT * FROM bought
+            WHERE item IN (SELECT item FROM bought WHERE is_real GROUP BY item ORDER BY count(*) DESC, item LIMIT 30)
+        ), sets (is_real, item, other) AS (
+            SELECT is_real, item, NULL FROM bought
+            UNION ALL SELECT is_real, a.item, b.item FROM common a JOIN common b USING (is_real, basket)
+            WHERE a.item < b.item
+        ), shares AS (
+            SELECT item, other, count(*) / sum(count(*)) OVER (PARTITION BY is_real, other IS NULL) AS share
+            FROM sets GROUP BY is_real, item, other
+        ), shared AS (
+            SELECT other, CASE count(*) WHEN 2 THEN min(share) ELSE 0 END AS share FROM shares GROUP BY item, other
+        )
+        SELECT sum(share) / count(DISTINCT other IS NULL), (SELECT count(DISTINCT basket) FROM bought WHERE is_real)
+        FROM shared
+    $sql$, held, spoor._text_expression(held, settings ->> 'basket'),
+    spoor._text_expression(held, settings ->> 'item'), model)
+$$;
+
+-- `settings` name the columns, and are the same for the versions that are compared.
+CREATE OR REPLACE FUNCTION spoor._measure_quality(model text, held regclass, settings jsonb)
+RETURNS spoor._quality
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    version spoor._model_versions := spoor._locked_version(model);
+    scratch text := spoor._draft_table();
+    quality spoor._quality;
+BEGIN
+    IF spoor._count_rows(held) = 0 THEN
+        RETURN quality;
+    END IF;
+    settings := version.settings || settings;
+    CASE version.kind
+    WHEN 'sessions' THEN quality := spoor._quality_of_sessions(model, held, settings, scratch);
+    WHEN 'ngrams' THEN quality := spoor._quality_of_ngrams(model, held, scratch);
+    WHEN 'bkm' THEN quality := spoor._share('accuracy', format(
+        'SELECT accuracy, rows FROM spoor.accuracy(%L, %L) WHERE label IS NULL', model, held));
+    WHEN 'embeddings' THEN quality := spoor._share('neighbour ranking', spoor._neighbours_query(model, held, settings));
+    WHEN 'bots' THEN quality := spoor._quality_of_bots(model, held, scratch);
+    WHEN 'baskets' THEN quality := spoor._share('overlap', spoor._overlap_query(model, held, settings));
+    END CASE;
+    PERFORM spoor._drop_tables(to_regclass(scratch));
+    RETURN quality;
+END
+$$;
+
+-- A model that is damaged, or whose columns are gone, must not stand in the way of its successor.
+CREATE OR REPLACE FUNCTION spoor._quality_if_usable(model text, held regclass, settings jsonb)
+RETURNS spoor._quality
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN spoor._measure_quality(model, held, settings);
+EXCEPTION WHEN data_corrupted OR data_exception OR undefined_column OR datatype_mismatch THEN
+    RAISE WARNING 'the current version of model % cannot be measured: %', quote_literal(model), SQLERRM;
+    RETURN NULL;
+END
+$$;

@@ -1,0 +1,76 @@
+import numpy as np
+import pandas as pd
+import psycopg
+import pytest
+import sqlalchemy
+from kinds import KINDS, NGRAMS
+from support import column
+
+from pg_spoor import Spoor, query
+
+
+@pytest.fixture
+def sqlalchemy_engine(db):
+    engine = sqlalchemy.create_engine(
+        "postgresql+psycopg://", creator=lambda: psycopg.connect(db.info.dsn)
+    )
+    yield engine
+    engine.dispose()
+
+
+def test_an_engine_takes_tables_and_data_frames_and_commits(db, sqlalchemy_engine):
+    points = pd.DataFrame(
+        {"id": range(40), "a%": [0.0, 5.0, 1.0, 6.0] * 10, "y": ["no", "yes"] * 20}
+    )
+    points.to_sql("My Points", sqlalchemy_engine, index=False)
+    table = sqlalchemy.Table("My Points", sqlalchemy.MetaData(), schema="public")
+    spoor = Spoor(sqlalchemy_engine)
+    assert spoor.train_bkm("100%", table, "y", points.columns[1:2], k=np.int64(1))["rows"] == 40
+    spoor.predict("100%", table, sqlalchemy.table("Guess"), probabilities=True)
+    assert column(db, 'SELECT label FROM "Guess" ORDER BY id') == list(points.y)
+    found = pd.read_sql(**query("accuracy", model="100%", source=table), con=sqlalchemy_engine)
+    assert list(found.correct) == [40, 20, 20]
+    spoor.drop_model("100%")
+    assert spoor.models() == []
+
+
+def test_a_connection_keeps_its_own_transaction(db, connect, sqlalchemy_engine):
+    NGRAMS.create(db)
+    with psycopg.connect(db.info.dsn) as plain, sqlalchemy_engine.connect() as wrapped:
+        for conn in (plain, wrapped):
+            spoor = Spoor(conn)
+            spoor.train_sessions("m", "source", timeout=pd.Timedelta("2.5 s"))
+            assert spoor.sessionize("source", "found", "m")["sessions"] == 200
+            assert [model["name"] for model in spoor.models()] == ["m"]
+            conn.rollback()
+    assert Spoor(connect()).models() == []
+
+
+def test_none_is_null_and_a_mapping_is_json(db):
+    NGRAMS.create(db)
+    spoor = Spoor(db)
+    assert spoor.sessionize("source", "s", actor=None, timeout="1 day")["sessions"] == 1
+    arguments = {"model": "m", "source": "source"}
+    spoor.call("create_job", job="j", schedule="@daily", action="train_ngrams", arguments=arguments)
+    assert column(db, "SELECT arguments ->> 'source' FROM spoor.jobs") == ["public.source"]
+
+
+@pytest.mark.python
+def test_bots_and_baskets_have_methods_too(db):
+    for kind in KINDS[-2:]:
+        kind.create(db, kind.name, rows=300)
+    spoor = Spoor(db)
+    spoor.train_bots("b", "bots")
+    assert spoor.score_bots("b", "bots", "scores")["bot_visits"] == 30
+    assert spoor.train_baskets("t", "baskets")["baskets"] == 60
+    assert len(spoor.frequent_itemsets("baskets", 0.01, min_size=5)) == 6
+
+
+@pytest.mark.python
+def test_embeddings_come_back_as_lists_and_rows(db):
+    NGRAMS.create(db)
+    spoor = Spoor(db)
+    spoor.train_embeddings("m", "source", dimensions=8, epochs=20)
+    assert len(spoor.embedding("m", "task 0 step 0")) == 8
+    assert spoor.embedding("m", "unseen") is None
+    assert [row["event"][:6] for row in spoor.nearest("m", "task 0 step 0", 2)] == ["task 0"] * 2

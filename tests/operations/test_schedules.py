@@ -1,0 +1,40 @@
+import random
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from cronsim import CronSim
+from psycopg import errors
+
+from pg_spoor.queries import value
+
+NEXT = "SELECT spoor.next_run(%s, %s)"
+
+
+def random_field(rng, low, high):
+    first, last = sorted(rng.sample(range(low, high + 1), 2))
+    step = rng.randint(2, 5)
+    forms = ["*", "*", f"*/{step}", first, f"{first}-{last}", f"{first}-{last}/{step}"]
+    return rng.choice([*forms, f"{last},{first}"])
+
+
+def test_next_runs_match_an_independent_cron_library(db):
+    db.execute("SET timezone = 'Asia/Kathmandu'")
+    rng = random.Random(0)
+    limits = [(0, 59), (0, 23), (1, 28), (1, 12), (0, 7)]
+    schedules = [" ".join(str(random_field(rng, *each)) for each in limits) for _ in range(300)]
+    for schedule in [*schedules, "0 0 29 feb *", "5 4 * JAN-mar Sun", "0 0 13 * fri"]:
+        after = datetime(2024, 1, 1, tzinfo=UTC) + timedelta(seconds=rng.randrange(10**8))
+        assert value(db, NEXT, [schedule, after]) == next(CronSim(schedule, after)), schedule
+
+
+def test_a_run_that_is_due_this_instant_is_not_the_next(db):
+    midnight = datetime(2024, 2, 28, tzinfo=UTC)
+    assert value(db, NEXT, ["@daily", midnight]) == midnight + timedelta(days=1)
+
+
+def test_bad_schedules_are_refused(db):
+    minutes = ["60", "5-1", "*/0", "1,", "5/2", "1*", "*1", "x", "-1", "9" * 30]
+    others = [None, "", "* * * *", "* * * * * *", "@reboot", "0 0 30 2 *", "0 0 0 * *"]
+    for schedule in [*(f"{each} * * * *" for each in minutes), *others]:
+        with pytest.raises(errors.InvalidParameterValue, match=r"cron|never"):
+            value(db, "SELECT spoor.next_run(%s)", [schedule])
