@@ -1,0 +1,29 @@
+"""The `spoor` command."""
+
+import sys
+
+import click
+import psycopg
+
+from pg_spoor.commands import ModuleGroup
+from pg_spoor.errors import SpoorError
+
+
+@click.group(
+    cls=ModuleGroup,
+    package="pg_spoor.commands",
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(package_name="pg-spoor")
+def spoor() -> None:
+    """Usage mining inside PostgreSQL."""
+
+
+def main() -> None:
+    try:
+        spoor()
+    except psycopg.Error as error:
+        parts = [error.diag.message_primary or str(error).strip(), error.diag.message_detail]
+        sys.exit("Error: " + "\n".join(filter(None, [*parts, error.diag.message_hint])))
+    except (SpoorError, OSError) as error:
+        sys.exit(f"Error: {error}")

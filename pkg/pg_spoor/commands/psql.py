@@ -1,0 +1,34 @@
+"""spoor psql"""
+
+import os
+import shutil
+
+import click
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+
+from pg_spoor.commands import db_option
+from pg_spoor.database import embedded
+from pg_spoor.errors import SpoorError
+from pg_spoor.server import EmbeddedServer, default_home
+
+
+@click.command("psql", context_settings={"ignore_unknown_options": True})
+@click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
+@db_option
+def command(arguments: tuple[str, ...], db: str | None) -> None:
+    """Open psql on the database. ARGUMENTS are passed on to it."""
+    if db is None:
+        server = embedded()
+        db, psql = server.conninfo(), shutil.which("psql", path=server.programs)
+    else:
+        psql = shutil.which("psql") or shutil.which(
+            "psql", path=EmbeddedServer(default_home()).programs
+        )
+    if psql is None:
+        raise SpoorError("psql is not on PATH; `spoor server start` fetches one")
+    # Every account on the machine can read a command line.
+    where = conninfo_to_dict(db)
+    if password := where.pop("password", None):
+        os.environ["PGPASSWORD"] = str(password)
+        db = make_conninfo("", **where)
+    os.execv(psql, [psql, "--dbname", db, *arguments])

@@ -1,0 +1,1 @@
+"""One module for each `spoor experiment`; modules that start with _ serve them."""

@@ -1,0 +1,232 @@
+"""spoor experiment baskets"""
+
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+import psycopg
+
+from pg_spoor.commands import db_option
+from pg_spoor.database import connect
+from pg_spoor.experiments._basket_tables import Likeness, load_baskets
+from pg_spoor.experiments._results import Results, out_option
+from pg_spoor.queries import Connection, Row, call, rows, value
+
+# The temporary tables, by what they hold.
+TABLES = {"real": "given", "Quest": "quest", "NBD": "nbd", "twin": "twin"}
+MEASURES = {
+    "length": "items in a basket",
+    "item_frequency": "baskets with an item",
+    "customer_baskets": "baskets of a customer",
+    "repeats": "purchases of one item by one customer",
+}
+SUPPORTS = (0.5, 0.2, 0.1, 0.05, 0.02, 0.01, 0.005, 0.002, 0.001)
+MOST_ITEMSETS = 100_000
+FEWEST_BASKETS = 5
+
+STAND_IN = """
+CREATE TEMP TABLE given AS
+SELECT session AS basket, event AS item, NULL::text AS customer, ts
+FROM spoor.generate_sessions(10000, kinds => 500, steps => 5, vocabulary => 800, preamble => 0)
+"""
+SIZES = """
+SELECT count(DISTINCT basket) AS baskets, count(DISTINCT item) AS items,
+       count(DISTINCT customer) AS customers, count(DISTINCT (basket, item)) AS purchases
+FROM {} WHERE basket IS NOT NULL AND item IS NOT NULL
+"""
+QUEST = """
+CREATE TEMP TABLE quest AS
+SELECT basket, item::text, NULL::text AS customer
+FROM spoor.generate_quest(%(baskets)s, %(length)s, least(4, %(length)s), %(items)s::integer)
+"""
+NBD = """
+CREATE TEMP TABLE nbd AS
+SELECT basket, item::text, customer
+FROM spoor.generate_nbd(%(buyers)s, %(items)s::integer, %(each)s, basket_size => %(length)s,
+                        size_shape => %(length)s)
+"""
+TWIN = "CREATE TEMP TABLE twin AS SELECT * FROM spoor.generate_baskets(%(model)s, %(baskets)s)"
+# With integer keys for all, reading takes little of the time and the same for each.
+NUMBERED = """
+CREATE TEMP TABLE numbered AS
+SELECT dense_rank() OVER (ORDER BY basket) AS basket, dense_rank() OVER (ORDER BY item) AS item
+FROM {} WHERE basket IS NOT NULL AND item IS NOT NULL
+"""
+# Mined first, so that no timing includes loading a kernel.
+WARM_UP = "CREATE TEMP VIEW warm_up (basket, item) AS VALUES (1, 1), (1, 2)"
+MINE = """
+SELECT count(*) FROM spoor.frequent_itemsets('numbered', %s, method => %s, max_itemsets => %s)
+"""
+
+
+class Mined(NamedTuple):
+    support: float
+    itemsets: int
+    eclat: float
+    apriori: float
+
+
+@click.command("baskets")
+@click.argument("file", required=False, type=click.Path(True, dir_okay=False, path_type=Path))
+@out_option
+@db_option
+def command(file: Path | None, out: Path | None, db: str | None) -> None:
+    """Set real baskets beside Quest data, NBD data and their twin (Hahsler, 2003).
+
+    FILE has one basket a line, with blanks between items. Or it is named *.csv and has the columns
+    basket and item, and perhaps customer and ts. It may be compressed.
+    """
+    with connect(db) as conn, conn.transaction(force_rollback=True):
+        if file:
+            load_baskets(conn, file, "pg_temp.given")
+        else:
+            conn.execute(STAND_IN)
+        _imitate(conn)
+        results = Results("baskets", out)
+        if not file:
+            results.text("No file was given, so generated sessions stand in for real baskets.")
+        sizes = {name: rows(conn, SIZES.format(table))[0] for name, table in TABLES.items()}
+        results.table(
+            "Data", ["data", *sizes["real"]], [(k, *v.values()) for k, v in sizes.items()]
+        )
+        for measure in MEASURES:
+            needs_customers = measure in ("customer_baskets", "repeats")
+            names = [name for name in TABLES if sizes[name]["customers"] or not needs_customers]
+            _distributions(conn, results, measure, names)
+        conn.execute(WARM_UP)
+        for method in ("eclat", "apriori"):
+            call(conn, "frequent_itemsets", source="warm_up", min_support=1, method=method)
+        mined = {name: _mine(conn, TABLES[name], sizes[name]["baskets"]) for name in TABLES}
+        _mining(results, mined)
+
+
+def _imitate(conn: Connection) -> None:
+    """Quest and NBD data of the real size, number of items and mean length; and the twin."""
+    model = value(conn, "SELECT 'experiment ' || gen_random_uuid()")
+    call(conn, "train_baskets", model=model, source="given", customer="customer", ts="ts")
+    (size,) = rows(conn, SIZES.format("given"))
+    buyers = size["customers"] or max(size["baskets"] // 20, 1)
+    each, length = size["purchases"] / buyers, size["purchases"] / size["baskets"]
+    arguments = size | {"model": model, "buyers": buyers, "each": each, "length": length}
+    for query in (QUEST, NBD, TWIN):
+        conn.execute(query, arguments)
+    conn.execute("ANALYZE quest, nbd, twin")
+
+
+def _distributions(conn: Connection, results: Results, measure: str, names: list[str]) -> None:
+    histograms, fits = {}, {}
+    for name in names:
+        conn.execute(
+            "CREATE TEMP TABLE histogram AS"
+            " SELECT * FROM spoor.basket_histogram(%s, %s, customer => 'customer')",
+            [TABLES[name], measure],
+        )
+        histograms[name] = rows(conn, "SELECT * FROM histogram ORDER BY value")
+        fits[name] = call(
+            conn, "fit_counts", source="histogram", counts="value", frequency="frequency"
+        )
+        conn.execute("DROP TABLE histogram")
+    distances = {
+        name: Likeness(conn, "given", TABLES[name]).ks_distance(measure)
+        for name in names
+        if "real" in names and name != "real"
+    }
+    results.table(
+        MEASURES[measure].capitalize(),
+        ["data", "best fit", "its KS", "second best", "KS to the real data"],
+        [
+            (k, v[0]["family"], v[0]["ks"], v[1]["family"], distances.get(k))
+            for k, v in fits.items()
+        ],
+    )
+    _draw(results, measure, histograms, fits[names[0]])
+    if measure == "length":
+        ranks = [fit["family"] for fit in fits["real"]]
+        results.finding(
+            "real lengths are more inverse Gaussian than Poisson",
+            ranks.index("inverse_gaussian") < min(map(ranks.index, ("poisson", "shifted_poisson"))),
+            f"by AIC: {', '.join(ranks)}",
+        )
+
+
+def _draw(
+    results: Results, measure: str, histograms: dict[str, list[Row]], fits: list[Row]
+) -> None:
+    """The tails of all data sets, and the first one's counts beside its best fits'."""
+    with results.plot(measure.replace("_", "-"), panels=2) as (tails, counts):
+        for name, histogram in histograms.items():
+            left = total = sum(row["frequency"] for row in histogram)
+            shares = []
+            for row in histogram:
+                shares.append(left / total)
+                left -= row["frequency"]
+            values, colour = [row["value"] for row in histogram], f"C{list(TABLES).index(name)}"
+            width = 5 if name == "real" else 1  # Or the twin would hide it.
+            tails.loglog(values, shares, color=colour, linewidth=width, label=name)
+        tails.set(xlabel=MEASURES[measure], ylabel="share with at least so many")
+        tails.legend()
+        series = [("observed", "ko", fits[0], "observed")]
+        series += [(fit["family"], "-", fit, "expected") for fit in fits[:3] if fit["bins"]]
+        for label, style, fit, column in series:
+            bins = [
+                (b, n) for b, n in zip(fit["bins"], fit[column], strict=True) if b.upper and b.lower
+            ]
+            middles = [(b.lower + b.upper - 1) / 2 for b, _ in bins]
+            counts.plot(
+                middles, [n / (b.upper - b.lower) for b, n in bins], style, ms=3, label=label
+            )
+        counts.set(xlabel=MEASURES[measure], ylabel="frequency", xscale="log", yscale="log")
+        counts.set_title(f"fits to the {next(iter(histograms))} data")
+        counts.legend()
+
+
+def _mine(conn: Connection, table: str, baskets: int) -> list[Mined]:
+    """At ever lower supports, until there are too many itemsets."""
+    conn.execute(NUMBERED.format(table))
+    found = []
+    for support in (each for each in SUPPORTS if each * baskets >= FEWEST_BASKETS):
+        seconds = []
+        try:
+            for method in ("eclat", "apriori"):
+                started = time.perf_counter()
+                with conn.transaction():
+                    itemsets = value(conn, MINE, [support, method, MOST_ITEMSETS])
+                seconds.append(time.perf_counter() - started)
+        except psycopg.errors.ProgramLimitExceeded:
+            break
+        found.append(Mined(support, itemsets, *seconds))
+    conn.execute("DROP TABLE numbered")
+    return found
+
+
+def _mining(results: Results, mined: dict[str, list[Mined]]) -> None:
+    results.table(
+        "Frequent itemsets, and seconds to find them",
+        ["data", *Mined._fields],
+        [(name, *row) for name, found in mined.items() for row in found if row.itemsets],
+    )
+    with results.plot("mining", panels=3) as panels:
+        for axes, column in zip(panels, Mined._fields[1:], strict=True):
+            for name, found in mined.items():
+                shown = [row for row in found if row.itemsets]
+                heights = [getattr(row, column) for row in shown]
+                axes.loglog([row.support for row in shown], heights, "o-", label=name)
+            axes.set(
+                xlabel="support", ylabel=column if column == "itemsets" else f"{column}, seconds"
+            )
+        panels[0].legend()
+    for name in list(TABLES)[1:]:
+        if shared := list(zip(mined["real"], mined[name], strict=False)):
+            real, made = shared[-1]
+            real_gain, made_gain = real.apriori / real.eclat, made.apriori / made.eclat
+            results.finding(
+                f"{name} data gives the real number of itemsets, to a factor of 1.4",
+                real.itemsets / 1.4 <= made.itemsets <= real.itemsets * 1.4,
+                f"{made.itemsets} against {real.itemsets} at support {real.support}",
+            )
+            results.finding(
+                f"{name} data ranks the miners as the real data does, and by a like margin",
+                (real_gain > 1) == (made_gain > 1) and 2 / 3 <= made_gain / real_gain <= 1.5,
+                f"Apriori takes {made_gain:.1f} times as long as Eclat, against {real_gain:.1f}",
+            )

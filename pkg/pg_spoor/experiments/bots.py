@@ -1,0 +1,80 @@
+"""spoor experiment bots: whether embeddings help to find bots, as Netacea's article hoped."""
+
+from pathlib import Path
+from statistics import mean
+
+import click
+
+from pg_spoor import shop_log
+from pg_spoor.commands import db_option
+from pg_spoor.database import connect
+from pg_spoor.errors import InputError
+from pg_spoor.experiments._results import Results, out_option
+from pg_spoor.loader import load
+from pg_spoor.progress import say
+from pg_spoor.queries import Connection, Row, call, value
+from pg_spoor.readers.records import Options
+
+LOG, VISITS = "pg_temp.experiment_log", "pg_temp.experiment_visits"
+FEATURES = {
+    "behaviour alone": "{behaviour}",
+    "embeddings alone": "{embeddings}",
+    "both": "{behaviour, embeddings}",
+    "both, with order": "{behaviour, embeddings, order}",
+}
+MEASURES = ("auc", "detection_rate", "false_alarm_rate")
+
+
+@click.command("bots")
+@click.argument("files", nargs=-1, type=click.Path(True, dir_okay=False, path_type=Path))
+@click.option("--splits", default=3, show_default=True, type=click.IntRange(1))
+@click.option("--seed", default=0, show_default=True)
+@out_option
+@db_option
+def command(
+    files: tuple[Path, ...], splits: int, seed: int, out: Path | None, db: str | None
+) -> None:
+    """Behaviour alone, embeddings alone and both, on held-out addresses.
+
+    FILES are an access log with user agents. Without them, a shop's log is generated.
+    """
+    results = Results("bots", out)
+    if not files:
+        files = (results.folder / shop_log.NAME,)
+        shop_log.write(files[0], seed=seed)
+    with connect(db) as conn, conn.transaction(force_rollback=True):
+        conn.execute("SET LOCAL client_min_messages = warning")
+        load(conn, files, LOG, Options())
+        call(conn, "sessionize", source=LOG, output=VISITS, timeout="30 minutes")
+        runs = {name: _trained(conn, name, range(seed, seed + splits)) for name in FEATURES}
+
+    results.text(
+        f"Means over {splits} splits of the addresses in {', '.join(f.name for f in files)}."
+        " Labels come from user agents, so a disguised bot that is caught counts as a false alarm."
+    )
+    means = {name: [mean(run[key] for run in runs[name]) for key in MEASURES] for name in runs}
+    headers = ["Features", "AUC", "Bots caught", "False alarms"]
+    results.table("Held-out visitors", headers, [[name, *means[name]] for name in means])
+    behaviour, embeddings, both, _ = (means[name][0] for name in FEATURES)
+    results.finding(
+        "embeddings alone tell bots from browsers", embeddings > 0.7, f"AUC {embeddings:.3f}"
+    )
+    results.finding(
+        "embeddings add at least 0.005 to the AUC of behaviour",
+        both >= behaviour + 0.005,
+        f"{both:.3f} against {behaviour:.3f}",
+    )
+    with results.plot("auc") as (axes,):
+        for name in reversed(runs):
+            axes.plot([run["auc"] for run in runs[name]], [name] * splits, "o")
+        axes.set_xlabel("AUC on held-out addresses, for each split")
+
+
+def _trained(conn: Connection, name: str, seeds: range) -> list[Row]:
+    say(f"Training on {name}")
+    arguments = {"source": LOG, "sessions": VISITS, "features": FEATURES[name]}
+    model = value(conn, "SELECT gen_random_uuid()::text")
+    runs = [call(conn, "train_bots", model=model, seed=seed, **arguments)[0] for seed in seeds]
+    if any(run["auc"] is None for run in runs):
+        raise InputError("the log has too few addresses to hold out both bots and browsers")
+    return runs

@@ -1,0 +1,228 @@
+"""spoor experiment sessions: the comparisons of Yao, Huang and An."""
+
+from pathlib import Path
+from statistics import mean
+from typing import Any
+
+import click
+from psycopg import sql
+from scipy.stats import spearmanr
+
+from pg_spoor.commands import db_option
+from pg_spoor.database import connect
+from pg_spoor.experiments._labelled_trace import LabelledTrace
+from pg_spoor.experiments._results import Results, out_option
+from pg_spoor.loader import load
+from pg_spoor.queries import Connection, call, rows, value
+from pg_spoor.readers.records import Options
+
+SMOOTHINGS = ("witten_bell", "interpolation", "linear", "absolute", "good_turing")
+RULES = ("absolute", "relative", "forward_1", "forward_n", "mix_1", "mix_2")
+ORDERS = range(1, 9)
+THRESHOLDS = (0.01, 0.02, 0.05, 0.1, 0.16, 0.2, 0.3, 0.5, 1, 2)
+STANDARD: dict[str, Any] = {"ngram_order": 3, "smoothing": "witten_bell"}
+# Like the talk's client application: no shared preamble, and pauses that a timeout half solves.
+GENERATED = """
+SELECT * FROM spoor.generate_sessions(
+    {}, preamble => 0, vocabulary => 200, gap => '0.5 s', think => '6 s', seed => {})
+"""
+
+
+@click.command("sessions")
+@click.argument("file", required=False, type=click.Path(True, dir_okay=False, path_type=Path))
+@click.option("--truth", default="session", show_default=True, help="FILE's column of sessions.")
+@click.option("--statements", is_flag=True, help="FILE's events are SQL: use their templates.")
+@click.option("--sessions", default=800, show_default=True, help="How many to generate.")
+@click.option("--seed", default=0, show_default=True)
+@out_option
+@db_option
+def command(
+    file: Path | None,
+    truth: str,
+    statements: bool,
+    sessions: int,
+    seed: int,
+    out: Path | None,
+    db: str | None,
+) -> None:
+    """The entropy jump against a timeout, and its orders, smoothings, rules and boundary words.
+
+    FILE is a table with the columns actor, ts, event and session. Without it, a trace is generated.
+    """
+    results = Results("sessions", out)
+    with connect(db) as conn, conn.transaction(force_rollback=True):
+        conn.execute("SET LOCAL client_min_messages = warning")
+        events = (
+            _loaded(conn, file, truth, statements) if file else GENERATED.format(sessions, seed)
+        )
+        trace = LabelledTrace(conn, events)
+        results.text(
+            f"Session F on the second half of each actor's events ({trace.test_sessions} sessions)"
+            f" in {file.name if file else 'a generated trace'}, after training on the first half."
+        )
+        best_entropy = _orders_and_smoothings(trace, results)
+        _entropy_curves(trace, results)
+        if trace.ts:
+            _timeouts(trace, results, best_entropy)
+        for comparison in (_thresholds, _training_sizes, _rules, _boundary_words):
+            comparison(trace, results)
+
+
+def _loaded(conn: Connection, file: Path, truth: str, statements: bool) -> str:
+    load(conn, [file], "pg_temp.given", Options())
+    event = sql.SQL("spoor.sql_template(event)" if statements else "event")
+    query = sql.SQL("SELECT id, actor, ts, {} AS event, {} AS session FROM pg_temp.given")
+    return query.format(event, sql.Identifier(truth)).as_string(conn)
+
+
+def _orders_and_smoothings(trace: LabelledTrace, results: Results) -> float:
+    f, bits = {}, {}
+    for order in ORDERS:
+        for smoothing in SMOOTHINGS:
+            f[order, smoothing] = trace.best(ngram_order=order, smoothing=smoothing)["held_out_f"]
+            (measured,) = call(trace.conn, "cross_entropy", model=trace.model, source="test")
+            bits[order, smoothing] = measured["cross_entropy"]
+    for title, figures in (("F at the best threshold", f), ("Cross-entropy in bits", bits)):
+        table = [[order, *(figures[order, each] for each in SMOOTHINGS)] for order in ORDERS]
+        results.table(title, ["order", *SMOOTHINGS], table)
+    with results.plot("orders", 2) as (by_order, by_bits):
+        for each in SMOOTHINGS:
+            by_order.plot(ORDERS, [f[order, each] for order in ORDERS], "o-", label=each)
+            by_bits.scatter(*([side[order, each] for order in ORDERS] for side in (bits, f)))
+        by_order.set(xlabel="order", ylabel="session F")
+        by_order.legend()
+        by_bits.set(xlabel="cross-entropy (bits)", ylabel="session F")
+
+    best_order = max(f, key=lambda setting: f[setting])[0]
+    results.finding("orders 2 to 4 do best", 2 <= best_order <= 4, f"the best was {best_order}")
+    means = {each: mean(f[order, each] for order in ORDERS[1:]) for each in SMOOTHINGS}
+    ranked = sorted(SMOOTHINGS, key=lambda each: -means[each])
+    results.finding(
+        "Witten-Bell, interpolation and linear beat absolute and Good-Turing",
+        set(ranked[:3]) == set(SMOOTHINGS[:3]) and means[ranked[2]] > means[ranked[3]],
+        "mean F: " + ", ".join(f"{each} {means[each]:.3f}" for each in ranked),
+    )
+    correlation = (
+        spearmanr(list(bits.values()), list(f.values())).statistic if any(f.values()) else 0
+    )
+    results.finding(
+        "lower cross-entropy means higher F",
+        correlation < -0.3,
+        f"rank correlation {correlation:.2f}",
+    )
+    return float(max(f.values()))
+
+
+def _entropy_curves(trace: LabelledTrace, results: Results) -> None:
+    with results.plot("entropy-curves") as (axes,):
+        for smoothing in SMOOTHINGS:
+            trace.f(threshold=0.16, smoothing=smoothing)
+            options = {"model": trace.model, "source": "test", "output": "pg_temp.bits"}
+            call(trace.conn, "surprisals", **options, replace=True)
+            curve = rows(
+                trace.conn,
+                "SELECT entropy, session FROM test JOIN bits USING (id)"
+                " WHERE actor = (SELECT min(actor) FROM test) ORDER BY ts, id LIMIT 80",
+            )
+            axes.plot([row["entropy"] for row in curve], label=smoothing)
+        for n in range(1, len(curve)):
+            if curve[n]["session"] != curve[n - 1]["session"]:
+                axes.axvline(n - 0.5, color="0.8", zorder=0)
+        axes.set(xlabel="event (true boundaries in grey)", ylabel="running entropy (bits)")
+        axes.legend()
+
+
+def _timeouts(trace: LabelledTrace, results: Results, best_entropy: float) -> None:
+    gaps = value(
+        trace.conn,
+        """
+        SELECT percentile_disc('{.5, .6, .7, .8, .85, .9, .93, .95, .97, .98, .99, .995}'::float8[])
+               WITHIN GROUP (ORDER BY gap)
+        FROM (SELECT ts - lag(ts) OVER (PARTITION BY actor ORDER BY ts) AS gap FROM test) AS gaps
+        """,
+    )
+    sweep = {gap.total_seconds(): trace.f(timeout=gap) for gap in gaps}
+    results.table("Timeouts", ["seconds", "F"], sweep.items())
+    with results.plot("timeouts") as (axes,):
+        axes.plot(list(sweep), list(sweep.values()), "o-", label="timeout")
+        axes.axhline(best_entropy, color="C1", label="best entropy jump")
+        axes.set(xscale="log" if min(sweep) > 0 else "linear", xlabel="seconds", ylabel="session F")
+        axes.legend()
+    methods = {
+        "best timeout": max(sweep.values()),
+        "best entropy jump": best_entropy,
+        "pg_spoor's default, no labels": trace.f(),
+        "pg_spoor's default, with labels": trace.f("labelled", labels="session"),
+    }
+    results.table("Methods", ["method", "F"], methods.items())
+    results.finding(
+        "the entropy jump beats the best timeout",
+        best_entropy > methods["best timeout"],
+        f"{best_entropy:.2f} against {methods['best timeout']:.2f}",
+    )
+
+
+def _thresholds(trace: LabelledTrace, results: Results) -> None:
+    sweep = {threshold: trace.f(threshold=threshold, **STANDARD) for threshold in THRESHOLDS}
+    results.table("Thresholds, with Witten-Bell trigrams", ["threshold", "F"], sweep.items())
+    with results.plot("thresholds") as (axes,):
+        axes.semilogx(list(sweep), list(sweep.values()), "o-")
+        axes.set(xlabel="threshold", ylabel="session F")
+    best = max(sweep, key=lambda threshold: sweep[threshold])
+    results.finding("the best threshold is 5% to 20%", 0.05 <= best <= 0.2, f"it was {best:.0%}")
+    expected = value(trace.conn, "SELECT count(DISTINCT (actor, session)) FROM labelled")
+    automatic = trace.f(expected_sessions=expected, **STANDARD)
+    results.finding(
+        "the threshold found from the number of sessions is nearly the best",
+        automatic > 0.9 * sweep[best],
+        f"F {automatic:.2f} against {sweep[best]:.2f}",
+    )
+
+
+def _training_sizes(trace: LabelledTrace, results: Results) -> None:
+    sweep = {}
+    for share in (0.05, 0.1, 0.25, 0.5, 1):
+        if events := trace.train_on(share):
+            sweep[events] = trace.best(**STANDARD)["held_out_f"]
+    results.table("Training size", ["events", "F"], sweep.items())
+    with results.plot("training-size") as (axes,):
+        axes.semilogx(list(sweep), list(sweep.values()), "o-")
+        axes.set(xlabel="training events", ylabel="session F")
+    least, most = sweep[min(sweep)], sweep[max(sweep)]
+    results.finding("more training data does better", most > least, f"{least:.2f} to {most:.2f}")
+
+
+def _rules(trace: LabelledTrace, results: Results) -> None:
+    f = {rule: trace.best(rule=rule, **STANDARD)["held_out_f"] for rule in RULES}
+    _bars(results, "rules", "Rules, each at its best threshold", f)
+    groups = [("mix_1", "forward_1"), ("mix_2", "relative"), ("forward_n", "absolute")]
+    top, middle, bottom = (mean(f[rule] for rule in group) for group in groups)
+    results.finding(
+        "Mix-1 and Forward-1 beat Mix-2 and Relative, which beat Forward-N and Absolute",
+        top > middle > bottom,
+        f"mean F {top:.2f}, {middle:.2f} and {bottom:.2f}",
+    )
+
+
+def _boundary_words(trace: LabelledTrace, results: Results) -> None:
+    f = {"none": trace.best(**STANDARD)["held_out_f"]}
+    if words := trace.start_words():
+        for use in ("splitting", "training", "both"):
+            summary = trace.best(start_words=words, words_in=use, **STANDARD)
+            f[f"words: {use}"] = summary["held_out_f"]
+    f["true training sessions"] = trace.best("labelled", **STANDARD)["held_out_f"]
+    _bars(results, "boundary-words", f"Domain knowledge, with {len(words)} start words", f)
+    for use in list(f)[1:]:
+        results.finding(
+            f"domain knowledge helps ({use})",
+            f[use] > f["none"],
+            f"{f['none']:.2f} to {f[use]:.2f}",
+        )
+
+
+def _bars(results: Results, name: str, title: str, f: dict[str, float]) -> None:
+    results.table(title, ["setting", "F"], f.items())
+    with results.plot(name) as (axes,):
+        axes.barh(list(f), list(f.values()))
+        axes.set(xlabel="session F")
+        axes.invert_yaxis()

@@ -1,0 +1,77 @@
+"""Lays out the report's plots. The templates draw them as SVG."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from pg_spoor.queries import Row
+from pg_spoor.report.wording import seconds
+
+MOST_TICKS = 5
+
+
+@dataclass(frozen=True)
+class Bar:
+    """Places and sizes are percentages of the plot."""
+
+    left: float
+    width: float
+    height: float
+    series: int
+    label: str
+
+
+@dataclass(frozen=True)
+class Histogram:
+    bars: list[Bar]
+    ticks: list[tuple[float, str]]
+
+
+def histogram(
+    bins: Sequence[Row], series: Sequence[str], edge: Callable[[int], str], tick_every: int
+) -> Histogram:
+    """Each series is scaled to its own tallest bar, since boundaries are few."""
+    low, high = min(row["bin"] for row in bins), max(row["bin"] for row in bins) + 1
+    width = 100 / (high - low)
+    bars = []
+    for n, name in enumerate(series):
+        tallest = max(row[name] for row in bins)
+        bars += [
+            Bar(
+                (row["bin"] - low + n / len(series)) * width,
+                0.92 * width / len(series),
+                max(100 * row[name] / tallest, 0.7),
+                n,
+                f"{edge(row['bin'])} to under {edge(row['bin'] + 1)}: {row[name]:,} {name}",
+            )
+            for row in bins
+            if row[name]
+        ]
+    step = tick_every * math.ceil((high - low) / tick_every / MOST_TICKS)
+    ticks = [((n - low) * width, edge(n)) for n in range(low, high) if n % step == 0]
+    return Histogram(bars, ticks)
+
+
+def gap_histogram(bins: Sequence[Row]) -> Histogram:
+    return histogram(bins, ("inside", "between"), lambda n: seconds(10 ** (n / 4)), 4)
+
+
+def length_histogram(bins: Sequence[Row]) -> Histogram:
+    return histogram(bins, ("sessions",), lambda n: f"{2**n:,}", 1)
+
+
+def timeline(events: Sequence[Row]) -> Histogram:
+    """A bar for each event, as tall as the log of the pause before it."""
+    logs = [math.log10(max(event["gap"] or 0, 1e-4) / 1e-4) for event in events]
+    width, tallest = 100 / len(events), max(logs) or 1
+    bars = [
+        Bar(
+            n * width,
+            0.8 * width,
+            4 + 96 * height / tallest,
+            int(event["starts"]),
+            f"{seconds(event['gap'])} before {(event['event'] or '')[:200]}",
+        )
+        for n, (event, height) in enumerate(zip(events, logs, strict=True))
+    ]
+    return Histogram(bars, [])

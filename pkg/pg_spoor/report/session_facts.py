@@ -1,0 +1,107 @@
+"""The figures that the report shows about sessions."""
+
+from typing import Any
+
+from pg_spoor.queries import Connection, Row, rows
+
+KINDS_SHOWN = 25
+LOOPS_SHOWN = 15
+TIMELINE_EVENTS = 240
+
+PLACED = """
+CREATE TEMP TABLE report_events AS
+SELECT id, session, confidence, ts, duration_ms, session = id AS starts,
+       date_part('epoch', ts - lag(ts) OVER stream) AS gap
+FROM (SELECT id, ts, actor, {duration} AS duration_ms FROM {events}) AS e JOIN {sessions} USING (id)
+WHERE session IS NOT NULL
+WINDOW stream AS (PARTITION BY hashtextextended(actor, 0) ORDER BY ts, id);
+
+CREATE TEMP TABLE report_sessions AS
+SELECT session, first.actor, started, ended, events, session AS first_id, last_id,
+       duration_ms, confidence
+FROM (
+    SELECT session, min(ts) AS started, max(ts) AS ended, count(*) AS events, max(id) AS last_id,
+           round(sum(duration_ms)::numeric, 3) AS duration_ms, min(confidence) AS confidence
+    FROM report_events GROUP BY session
+) AS totals
+JOIN (SELECT id, actor FROM {events}) AS first ON first.id = session
+"""
+SESSION_ROWS = """
+SELECT session, actor, started, ended, events, first_id, last_id, duration_ms, confidence
+FROM report_sessions ORDER BY first_id
+"""
+# Four bins to a factor of ten, with gaps of zero in the bin of a tenth of a millisecond.
+GAPS = """
+SELECT floor(4 * log(greatest(gap, 1e-4)) + 1e-6)::integer AS bin,
+       count(*) FILTER (WHERE NOT starts) AS inside, count(*) FILTER (WHERE starts) AS between
+FROM report_events WHERE gap IS NOT NULL GROUP BY 1
+"""
+LENGTHS = """
+SELECT floor(ln(events) / ln(2) + 1e-9)::integer AS bin, count(*) AS sessions
+FROM report_sessions GROUP BY 1
+"""
+# The actor whose number of sessions best fills the picture.
+TIMELINE = """
+SELECT actor, event, starts, gap, confidence
+FROM (SELECT id, ts, actor, event FROM {events}) AS e
+JOIN (SELECT id, starts, gap, confidence FROM report_events) AS placed USING (id)
+WHERE actor = (SELECT actor FROM report_sessions GROUP BY actor
+               ORDER BY least(count(*), 8) DESC, least(sum(events) / count(*), 10) DESC, actor
+               LIMIT 1)
+ORDER BY ts, id LIMIT {limit}
+"""
+OVERVIEW = """
+SELECT count(DISTINCT actor) AS actors, min(started) AS started, max(ended) AS ended,
+       percentile_disc(0.5) WITHIN GROUP (ORDER BY events) AS median_events
+FROM report_sessions
+"""
+# Kinds often begin alike, so each is named by its template that the fewest other sessions have.
+TOP_KINDS = """
+WITH spread AS (
+    SELECT kind, template, place, sum(count) OVER (PARTITION BY template) AS sessions
+    FROM report_kinds, unnest(templates) WITH ORDINALITY AS parts (template, place)
+), names AS (
+    SELECT DISTINCT ON (kind) kind, template AS telling FROM spread
+    ORDER BY kind, strpos(template, ' ') = 0, sessions, place
+)
+SELECT *, count(*) OVER () AS of_kinds, total_ms / nullif(sum(total_ms) OVER (), 0) AS share
+FROM report_kinds JOIN names USING (kind) ORDER BY kind LIMIT %s
+"""
+LOOPS = """
+SELECT template, max(most_repeats) AS most_repeats, sum(l.total_ms) AS total_ms,
+       sum(count) AS sessions, min(kind) AS kind
+FROM report_kinds,
+     jsonb_to_recordset(loops) AS l (template text, most_repeats bigint, total_ms float8)
+GROUP BY template ORDER BY 3 DESC NULLS LAST, 4 DESC, 1 LIMIT %s
+"""
+
+
+def gather(conn: Connection, events: str, sessions: str, timed: bool) -> dict[str, Any]:
+    """Leaves the temporary tables report_events and report_sessions for later queries."""
+    duration = "duration_ms" if timed else "NULL::float8"
+    conn.execute(PLACED.format(events=events, sessions=sessions, duration=duration))
+    return {
+        "overview": rows(conn, OVERVIEW)[0],
+        "gaps": rows(conn, GAPS),
+        "lengths": rows(conn, LENGTHS),
+        "timeline": rows(conn, TIMELINE.format(events=events, limit=TIMELINE_EVENTS)),
+    }
+
+
+def kinds(conn: Connection, events: str, sessions: str, ts: str | None) -> dict[str, list[Row]]:
+    conn.execute(
+        "CREATE TEMP TABLE report_kinds AS SELECT * FROM spoor.session_kinds(%s, %s, ts => %s)",
+        [events, sessions, ts],
+    )
+    return {
+        "top": rows(
+            conn,
+            TOP_KINDS,
+            [KINDS_SHOWN],
+        ),
+        "loops": rows(
+            conn,
+            LOOPS,
+            [LOOPS_SHOWN],
+        ),
+    }

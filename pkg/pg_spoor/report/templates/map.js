@@ -1,0 +1,34 @@
+const map = document.querySelector(".map");
+const label = document.getElementById("map-label");
+const points = [...map.querySelectorAll("circle")];
+
+// The nearest point within reach is labelled, so that a finger can pick one too.
+function showNearest(event) {
+  let nearest = null;
+  let reach = 24;
+  for (const point of map.querySelectorAll("circle:not(.dim)")) {
+    const box = point.getBoundingClientRect();
+    const distance = Math.hypot(
+      box.x + box.width / 2 - event.clientX, box.y + box.height / 2 - event.clientY);
+    if (distance < reach) [nearest, reach] = [point, distance];
+  }
+  for (const point of points) point.classList.toggle("picked", point === nearest);
+  label.hidden = !nearest;
+  if (!nearest) return;
+  label.textContent = `${nearest.dataset.path} (${nearest.dataset.requests} requests)`;
+  const frame = map.getBoundingClientRect();
+  label.style.left = "0";
+  label.style.left = `${Math.min(event.clientX - frame.x, frame.width - label.offsetWidth - 4)}px`;
+  label.style.top = `${event.clientY - frame.y - label.offsetHeight - 12}px`;
+}
+map.addEventListener("pointermove", showNearest);
+map.addEventListener("pointerdown", showNearest);
+map.addEventListener("mouseleave", () => { label.hidden = true; });
+
+document.getElementById("map-search").addEventListener("input", (event) => {
+  const wanted = event.target.value.trim().toLowerCase();
+  const misses = points.filter(
+    (point) => point.classList.toggle("dim", !point.dataset.path.toLowerCase().includes(wanted)));
+  document.getElementById("map-found").textContent =
+    wanted && `${points.length - misses.length} of ${points.length} paths`;
+});
