@@ -1,7 +1,8 @@
 -- Training in a few scans, iterations by hand, and updates.
 
 -- A work table of about a sample's worth of labelled rows, taken `how`: from random 'pages', from
--- the 'head' of the source, or at the cost of a scan from 'all' over it.
+-- the 'head' of the source, or at the cost of a scan from 'all' over it. Only the last does not depend
+-- on where the rows lie. Without an id, rows that are alike are numbered, so that each has its own chance.
 CREATE OR REPLACE FUNCTION spoor._bkm_glimpse(source regclass, bkm spoor._bkm, settings jsonb, how text)
 RETURNS regclass
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
@@ -13,7 +14,9 @@ AS $$
             least(100, 100 * size / greatest(spoor._estimated_rows(source), 1)), (settings ->> 'seed')::bigint) END,
         sampling ->> 'label',
         CASE how WHEN 'head' THEN format('LIMIT %s', size)
-                 WHEN 'all' THEN format('ORDER BY %s LIMIT %s', sampling ->> 'key', size) END))
+                 WHEN 'all' THEN format(CASE WHEN settings ? 'id' THEN 'ORDER BY %s, %s LIMIT %s'
+                     ELSE 'ORDER BY hashint8extended(row_number() OVER (PARTITION BY %1$s, %2$s), %1$s), %2$s LIMIT %3$s'
+                     END, sampling ->> 'key', sampling ->> 'label', size) END))
     FROM spoor._bkm_sample_size(bkm) AS size, spoor._bkm_sampling(source, bkm, settings, '{NULL}') AS sampling
 $$;
 
@@ -27,7 +30,8 @@ DECLARE
     glimpse regclass;
     labelled bigint := 0;
 BEGIN
-    IF spoor._has_pages(source) THEN
+    -- With a scan to spare, the first one draws the sample. Numbering alike rows would gather a distributed source.
+    IF spoor._has_pages(source) AND (scans < 2 OR NOT settings ? 'id' AND spoor._is_distributed(source)) THEN
         glimpse := spoor._bkm_glimpse(source, bkm, settings, 'pages');
         labelled := spoor._count_rows(glimpse);
     END IF;

@@ -200,5 +200,5 @@ COMMENT ON FUNCTION spoor.train_bkm IS
 or one array column; NULL means every numeric column with no other job. k, variance_floor, shrinkage
 and the transform of skewed features are chosen by validation unless given, and k => 1 alone is Gaussian
 naive Bayes. weights names a column of row weights, balanced gives every class the same prior, and
-validation never splits the rows that agree in the column groups. scans (0 to 3) starts from a sample of
-pages and reads the source at most that often.';
+validation never splits the rows that agree in the column groups. scans (0 to 3) reads the source at most
+that often; 0 and 1 start from a sample of pages.';

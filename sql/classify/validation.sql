@@ -9,7 +9,7 @@ AS $$
     WITH pairs AS (
         SELECT coalesce(bkm.variance_floor, variance_floor) AS variance_floor,
                coalesce(bkm.shrinkage, shrinkage) AS shrinkage, min(turn) AS turn
-        FROM unnest('{0.03, 0, 0.4}'::float8[], '{0.3, 0.05, 0.7}'::float8[])
+        FROM unnest('{0.03, 0, 0.4, 0}'::float8[], '{0.3, 0.05, 0.7, 0}'::float8[])
             WITH ORDINALITY AS tried (variance_floor, shrinkage, turn)
         GROUP BY 1, 2
     )

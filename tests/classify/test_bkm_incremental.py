@@ -77,6 +77,18 @@ def test_two_scans_of_a_view_sorted_by_class_see_every_class(db, bkm, xor):
     assert bkm.accuracy() > 0.99
 
 
+@pytest.mark.parametrize("columns", ["id, x1, x2, y", "x1 > 4 AS x1, x2 > 400 AS x2, y"])
+def test_two_scans_give_one_model_whatever_the_order_of_the_rows(db, bkm, xor, columns):
+    bkm.load(*xor(40_000))
+    found = []
+    for order in ("id", "y, x2"):
+        db.execute(f"DROP TABLE IF EXISTS u; CREATE TABLE u AS SELECT {columns} FROM t ORDER BY {order}")  # fmt: skip
+        assert bkm.train("u", features=["x1", "x2"], k=4, scans=2, **FIXED)["rows"] == 40_000
+        found.append(bkm.clusters())
+    assert_allclose(*found, atol=1e-9)
+    assert bkm.accuracy("u") > 0.99
+
+
 def test_one_scan_finds_a_few_labels_among_many_rows(db, bkm, xor):
     bkm.load(*xor(40))
     db.execute("INSERT INTO t (id) SELECT generate_series(40, 200000); ANALYZE t")

@@ -96,6 +96,7 @@ def test_the_udf_gives_nearest_cluster_and_distance(db):
 def test_engines_validate_and_fit_alike(db, bkm, xor, arguments):
     x, y = xor(missing=0.1)
     x[:, 2] = np.round(np.exp(150 * x[:, 2]))
+    x[:2, 0] = -900, 700
     bkm.load(x, y, w=1 + np.arange(200) % 3, g=np.arange(200) // 7)
     found = []
     for engine in ("sql", "python"):
@@ -131,6 +132,24 @@ def test_validation_takes_logarithms_of_skewed_features(bkm, engine):
     bkm.load(np.exp(4 * y + np.random.default_rng(0).normal(size=(2, 300))).T, y)
     assert bkm.train(k=2, engine=engine)["transform"] == "log"
     assert bkm.accuracy() > 0.97
+
+
+def test_outliers_on_both_sides_do_not_hide_the_classes(bkm, engine):
+    rng, y = np.random.default_rng(0), np.arange(400) % 2
+    x = rng.normal(size=(400, 2)) + 4 * y[:, None]
+    x[:8] = rng.normal(size=(8, 2)) * 1e4
+    bkm.load(x, y)
+    assert GaussianNB().fit(x, y).score(x, y) < 0.6
+    assert bkm.train(k=2, engine=engine)["transform"] == "log"
+    assert bkm.accuracy() > 0.95
+
+
+def test_tight_classes_beside_a_wide_one_are_told_apart_as_by_naive_bayes(bkm, engine):
+    y = np.arange(300) % 3
+    x = np.random.default_rng(0).normal(size=(300, 3)) * np.array([[0.01], [0.1], [1]])[y]
+    bkm.load(x, y)
+    bkm.train(engine=engine)
+    assert bkm.accuracy() >= GaussianNB().fit(x, y).score(x, y) - 0.01
 
 
 def test_validation_does_not_reward_remembering_a_group(db, bkm, engine):

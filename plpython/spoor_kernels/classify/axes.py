@@ -19,17 +19,23 @@ def find_axis(x: Floats, logarithmic: bool) -> Axis:
     x = x[~np.isnan(x)]
     if not len(x):
         return Axis(None)
-    low = x.min()
+    low, high = x.min(), x.max()
     centre, scale = low + (x - low).mean(), (x - low).std()
     if scale <= 1e-40:
         return Axis(low)
-    z = (x - centre) / scale
-    skew = (z * z * z).mean() if logarithmic else 0
-    if abs(skew) <= 1.001:
+    if not logarithmic:
         return Axis(centre, scale)
-    origin = low if skew > 0 else x.max()
+    z = (x - centre) / scale
+    skew = (z * z * z).mean()
+    lower, median, upper = np.quantile(x, [0.125, 0.5, 0.875], method="inverted_cdf")
+    if min(scale, 4 * (lower - low), 4 * (high - upper)) > 1.001 * (upper - lower):
+        origin, quantile = median, 0.5
+    elif abs(skew) > 1.001:
+        origin, quantile = low if skew > 0 else high, 0.125
+    else:
+        return Axis(centre, scale)
     steps = np.abs(x - origin)
-    width = float(np.quantile(steps[steps > 1e-12 * scale], 0.125, method="inverted_cdf"))
+    width = float(np.quantile(steps[steps > 1e-12 * scale], quantile, method="inverted_cdf"))
     logs = np.arcsinh((x - origin) / width)
     return Axis(logs.mean(), logs.std(), origin, width)
 

@@ -1,0 +1,85 @@
+-- Standard units for each feature.
+
+-- One feature's axis. With `logarithmic`, a long-tailed feature gets a scale that is linear near an origin
+-- and logarithmic beyond. The origin is the median where outliers dwarf a bulk that tapers on both sides, and
+-- else the short end of a skewed feature. No threshold is round, so that whole numbers never lie on one.
+CREATE OR REPLACE FUNCTION spoor._bkm_axis(observed double precision[], logarithmic boolean)
+RETURNS spoor._bkm_axis
+LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    axis spoor._bkm_axis;
+    low float8;
+    high float8;
+    skew float8;
+    bulk float8[];
+    quantile float8;
+BEGIN
+    SELECT min(x), max(x) INTO low, high FROM unnest(observed) AS x;
+    SELECT low + avg(x - low), stddev_pop(x - low) INTO axis.centre, axis.scale FROM unnest(observed) AS x;
+    IF (axis.scale > 1e-40) IS NOT TRUE THEN
+        RETURN (low, 1::float8, NULL::float8, NULL::float8);
+    ELSIF NOT logarithmic THEN
+        RETURN axis;
+    END IF;
+    SELECT avg(((x - axis.centre + 1e-50) / axis.scale) ^ 3),
+           percentile_disc('{0.125, 0.5, 0.875}'::float8[]) WITHIN GROUP (ORDER BY x)
+    INTO skew, bulk FROM unnest(observed) AS x;
+    IF least(axis.scale, 4 * (bulk[1] - low), 4 * (high - bulk[3])) > 1.001 * (bulk[3] - bulk[1]) THEN
+        SELECT bulk[2], 0.5 INTO axis.origin, quantile;
+    ELSIF abs(skew) > 1.001 THEN
+        SELECT CASE WHEN skew > 0 THEN low ELSE high END, 0.125 INTO axis.origin, quantile;
+    ELSE
+        RETURN axis;
+    END IF;
+    SELECT percentile_disc(quantile) WITHIN GROUP (ORDER BY abs(x - axis.origin)) INTO axis.width
+    FROM unnest(observed) AS x WHERE abs(x - axis.origin) > 1e-12 * axis.scale;
+    SELECT avg(u), stddev_pop(u) INTO axis.centre, axis.scale
+    FROM (SELECT asinh((x - axis.origin + 1e-50) / axis.width) AS u FROM unnest(observed) AS x) AS logs;
+    RETURN axis;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION spoor._bkm_axes(sample regclass, dimensions integer, logarithmic boolean)
+RETURNS spoor._bkm_axis[]
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    axes spoor._bkm_axis[];
+BEGIN
+    EXECUTE format('SELECT ARRAY[%s] FROM %s',
+        spoor._bkm_each('spoor._bkm_axis(array_agg(x%s), $1)', dimensions), sample) INTO axes USING logarithmic;
+    RETURN axes;
+END
+$$;
+
+-- Sums must be taken about a value near the data, or a large mean cancels a small variance.
+-- This gives such a value to each axis that has none, reading only until it has found one.
+CREATE OR REPLACE FUNCTION spoor._bkm_centred(source regclass, bkm spoor._bkm)
+RETURNS spoor._bkm
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    given text := spoor._bkm_features(source, bkm, spoor._bkm_teaching(source, bkm));
+    wanted text;
+    seen float8[];
+BEGIN
+    LOOP
+        SELECT string_agg(format('abs(x%s) <= 1e50', ordinality), ' OR ') INTO wanted
+        FROM unnest(bkm.axes) WITH ORDINALITY WHERE centre IS NULL;
+        EXIT WHEN wanted IS NULL;
+        EXECUTE format(
+            'SELECT ARRAY[%s] FROM (SELECT * FROM %s WHERE label IS NOT NULL AND (%s) LIMIT 16) AS head'
+            ' HAVING count(*) > 0',
+            spoor._bkm_each('min(x%1$s) FILTER (WHERE abs(x%1$s) <= 1e50)', bkm.dimensions), given, wanted) INTO seen;
+        bkm.axes := ARRAY(
+            SELECT (coalesce(centre, CASE WHEN seen IS NULL THEN 0 ELSE seen[ordinality] END),
+                    scale, origin, width)::spoor._bkm_axis
+            FROM unnest(bkm.axes) WITH ORDINALITY ORDER BY ordinality);
+    END LOOP;
+    RETURN bkm;
+END
+$$;
