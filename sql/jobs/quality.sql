@@ -85,6 +85,21 @@ BEGIN
 END
 $$;
 
+-- A model with balanced priors gives up some accuracy to find the rare classes, and is judged by its own aim.
+CREATE OR REPLACE FUNCTION spoor._quality_of_bkm(model text, held regclass, settings jsonb)
+RETURNS spoor._quality
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT spoor._share(measure, format(query, model, held))
+    FROM (VALUES
+        (FALSE, 'accuracy', 'SELECT accuracy, rows FROM spoor.accuracy(%L, %L) WHERE label IS NULL'),
+        (TRUE, 'balanced accuracy',
+         'SELECT avg(accuracy), count(*) ^ 2 / sum(1.0 / rows) FROM spoor.accuracy(%L, %L) WHERE label IS NOT NULL')
+    ) AS measures (balanced, measure, query)
+    WHERE balanced = settings @> '{"balanced": true}'
+$$;
+
 -- How often an event is closer to the next one in its session than to one drawn from anywhere.
 -- An event without a vector scores as a toss of a coin.
 CREATE OR REPLACE FUNCTION spoor._neighbours_query(model text, held regclass, settings jsonb)
@@ -175,8 +190,7 @@ BEGIN
     CASE version.kind
     WHEN 'sessions' THEN quality := spoor._quality_of_sessions(model, held, settings, scratch);
     WHEN 'ngrams' THEN quality := spoor._quality_of_ngrams(model, held, scratch);
-    WHEN 'bkm' THEN quality := spoor._share('accuracy', format(
-        'SELECT accuracy, rows FROM spoor.accuracy(%L, %L) WHERE label IS NULL', model, held));
+    WHEN 'bkm' THEN quality := spoor._quality_of_bkm(model, held, settings);
     WHEN 'embeddings' THEN quality := spoor._share('neighbour ranking', spoor._neighbours_query(model, held, settings));
     WHEN 'bots' THEN quality := spoor._quality_of_bots(model, held, scratch);
     WHEN 'baskets' THEN quality := spoor._share('overlap', spoor._overlap_query(model, held, settings));

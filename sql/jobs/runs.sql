@@ -88,7 +88,9 @@ BEGIN
     EXCEPTION WHEN OTHERS OR query_canceled THEN
         GET STACKED DIAGNOSTICS hint = PG_EXCEPTION_HINT;
         error_code := SQLSTATE;
-        error := concat_ws('. ', SQLERRM, nullif(hint, ''));
+        -- A work table or view here stands for some rows of the job's own tables.
+        error := regexp_replace(concat_ws('. ', SQLERRM, nullif(hint, '')), '\mspoor_[0-9a-f]{32}\M',
+                                replace(concat_ws(' or ', job.arguments ->> 'source', job.holdout), '\', '\\'), 'g');
         outcome.status := 'failed';
     END;
     UPDATE spoor._job_runs

@@ -1,6 +1,7 @@
 -- Jobs that train or update a model, and the check that the new version must pass.
 
--- The column that says which rows are the newest, or NULL if there is none.
+-- The column that says which rows are the newest, or NULL if there is none. An update reads the
+-- columns that its model was trained on.
 CREATE OR REPLACE FUNCTION spoor._newest_by(job spoor._jobs)
 RETURNS text
 LANGUAGE plpgsql STABLE PARALLEL SAFE
@@ -8,13 +9,15 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     source regclass := job.arguments ->> 'source';
+    names jsonb := coalesce((SELECT settings FROM spoor.models
+                             WHERE name = job.arguments ->> 'model' AND job.action LIKE 'update%'), job.arguments);
     candidate text;
     column_type regtype;
 BEGIN
     FOREACH candidate IN ARRAY CASE WHEN job.newest_by IS NOT NULL THEN ARRAY[job.newest_by] ELSE ARRAY(
-        SELECT coalesce(job.arguments ->> name, name)
+        SELECT coalesce(names ->> name, name)
         FROM unnest(CASE job.action WHEN 'train_baskets' THEN '{basket, ts, id}' ELSE '{id, ts}' END::text[]) AS name
-        WHERE coalesce(job.arguments ->> name, name) = ANY(spoor._column_names(source))) END
+        WHERE coalesce(names ->> name, name) = ANY(spoor._column_names(source))) END
     LOOP
         column_type := spoor._column_type(source, candidate);
         IF spoor._is_number(column_type) OR column_type = ANY('{timestamp, timestamptz, date}'::regtype[]) THEN
@@ -30,18 +33,31 @@ BEGIN
 END
 $$;
 
--- How many rows a call read, by its summary.
+-- The condition on rows that can teach the job's model. A classifier's newest rows often have no label yet.
+CREATE OR REPLACE FUNCTION spoor._teaching_rows(job spoor._jobs, settings jsonb)
+RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT CASE WHEN job.action LIKE '%bkm' AND settings ? 'label'
+        THEN format('%s IS NOT NULL', spoor._bkm_teaching((job.arguments ->> 'source')::regclass, bkm) ->> 'label')
+        ELSE 'TRUE' END
+    FROM jsonb_populate_record(NULL::spoor._bkm, jsonb_build_object(
+        'label_column', settings ->> 'label', 'weights', settings ->> 'weights')) AS bkm
+$$;
+
+-- How many rows a call learnt from or wrote, by its summary.
 CREATE OR REPLACE FUNCTION spoor._rows_in_summary(summary jsonb)
 RETURNS bigint
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT coalesce(summary ->> 'rows', summary ->> 'events', summary ->> 'requests')::bigint
-           + coalesce((summary ->> 'skipped')::bigint, 0)
 $$;
 
--- The value of `place` in the row that comes after `skipped` others, as text that any session reads alike.
-CREATE OR REPLACE FUNCTION spoor._value_at(source regclass, place text, direction text, skipped bigint)
+-- Among the rows that meet a condition, the value of `place` in the one that comes after `skipped`
+-- others, as text that any session reads alike.
+CREATE OR REPLACE FUNCTION spoor._value_at(source regclass, among text, place text, direction text, skipped bigint)
 RETURNS text
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -51,29 +67,33 @@ AS $$
 DECLARE
     value text;
 BEGIN
-    EXECUTE format('SELECT place::text FROM (SELECT %1$s AS place FROM %2$s WHERE %1$s IS NOT NULL'
-                   ' ORDER BY 1 %3$s OFFSET %4$s LIMIT 1) AS found', place, source, direction, skipped) INTO value;
+    EXECUTE format('SELECT place::text FROM (SELECT %1$s AS place FROM %2$s WHERE %1$s IS NOT NULL AND %3$s'
+                   ' ORDER BY 1 %4$s OFFSET %5$s LIMIT 1) AS found', place, source, among, direction, skipped)
+    INTO value;
     RETURN value;
 END
 $$;
 
--- The newest row of the job's source that a version has learnt from, or NULL for none. A version
--- that was made by hand from that source is taken to have read as many of its oldest rows as it counts.
-CREATE OR REPLACE FUNCTION spoor._seen_through(job spoor._jobs, version spoor._model_versions)
+-- The newest row of the job's source that a version has learnt from, or NULL for none. The job that made
+-- the version knows. One that was made by hand from that source is taken to have read as many of its
+-- oldest teaching rows as it counts.
+CREATE OR REPLACE FUNCTION spoor._seen_through(job spoor._jobs, version spoor._model_versions, teaching text)
 RETURNS text
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT CASE
-        WHEN job.newest_by IS NULL THEN NULL
-        WHEN job.seen_through IS NOT NULL AND (version.id = job.seen_version OR version.source <> given.source)
-            THEN job.seen_through
-        WHEN given.source IN (SELECT v.source FROM spoor._model_versions v WHERE v.model = version.model) THEN coalesce(
-            spoor._value_at(given.source::regclass, quote_ident(job.newest_by), 'ASC',
+    SELECT coalesce(
+        (SELECT maker.seen_through FROM spoor._jobs maker
+         WHERE maker.seen_version = version.id AND maker.arguments ->> 'source' = given.source
+           AND maker.newest_by = job.newest_by LIMIT 1),
+        CASE WHEN version.source <> given.source THEN job.seen_through END,
+        CASE WHEN given.source IN (SELECT v.source FROM spoor._model_versions v WHERE v.model = version.model)
+        THEN coalesce(
+            spoor._value_at(given.source::regclass, teaching, quote_ident(job.newest_by), 'ASC',
                             coalesce(spoor._rows_in_summary(version.summary) - 1, 1e18::bigint)),
-            spoor._value_at(given.source::regclass, quote_ident(job.newest_by), 'DESC', 0))
-    END
+            spoor._value_at(given.source::regclass, teaching, quote_ident(job.newest_by), 'DESC', 0)) END)
     FROM (SELECT job.arguments ->> 'source') AS given (source)
+    WHERE job.newest_by IS NOT NULL
 $$;
 
 -- Runs the job's action on the rows of its source that meet a condition, or on all of them.
@@ -137,11 +157,11 @@ BEGIN
 END
 $$;
 
--- The rows to measure on: the newest tenth of a batch. Where enough of them are new to the current
--- version, only those are taken, and `rest` is the condition for training a trial that has not seen
+-- The rows to measure on: the newest tenth of a batch's teaching rows. Where enough of them are new to the
+-- current version, only those are taken, and `rest` is the condition for training a trial that has not seen
 -- them either. Otherwise both versions are measured on rows that both have seen.
 CREATE OR REPLACE FUNCTION spoor._hold_out(
-    job spoor._jobs, batch text, batch_rows bigint, unseen text, OUT held regclass, OUT rest text
+    job spoor._jobs, batch text, teaching text, unseen text, OUT held regclass, OUT rest text
 )
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -149,17 +169,20 @@ AS $$
 DECLARE
     source regclass := job.arguments ->> 'source';
     place text := coalesce(quote_ident(job.newest_by), format('hashtextextended(ROW(%s.*)::text, 0)', source));
-    size bigint := least(batch_rows / 10, 20000);
-    unseen_size bigint := least(size, spoor._count_rows(source, unseen));
-    is_fair boolean := unseen_size >= 30;
+    size bigint;
+    unseen_size bigint;
+    is_fair boolean;
     newest text;
 BEGIN
     IF job.holdout IS NOT NULL THEN
         held := spoor._work_table(format('TABLE %s', job.holdout::regclass));
         RETURN;
     END IF;
-    newest := format('%s > %L', place,
-                     spoor._value_at(source, place, 'DESC', CASE WHEN is_fair THEN unseen_size ELSE size END));
+    EXECUTE format('SELECT least(count(*) / 10, 20000), count(*) FILTER (WHERE %s) FROM %s WHERE %s AND %s',
+                   unseen, source, batch, teaching) INTO size, unseen_size;
+    is_fair := least(size, unseen_size) >= 30;
+    newest := format('%s > %L AND %s', place, spoor._value_at(
+        source, teaching, place, 'DESC', CASE WHEN is_fair THEN least(size, unseen_size) ELSE size END), teaching);
     held := spoor._work_table(format('SELECT * FROM %s WHERE %s', source, newest));
     rest := CASE WHEN is_fair THEN format('%s AND (%s) IS NOT TRUE', batch, newest) END;
 END
@@ -175,8 +198,10 @@ DECLARE
     source regclass := job.arguments ->> 'source';
     place text := quote_ident(job.newest_by);
     version spoor._model_versions := spoor._locked_version(model);
-    seen text := CASE WHEN version.id IS NOT NULL THEN spoor._seen_through(job, version) END;
-    newest text := CASE WHEN place IS NOT NULL THEN spoor._value_at(source, place, 'DESC', 0) END;
+    teaching text := spoor._teaching_rows(
+        job, CASE WHEN job.action LIKE 'update%' THEN version.settings ELSE job.arguments END);
+    seen text := CASE WHEN version.id IS NOT NULL THEN spoor._seen_through(job, version, teaching) END;
+    newest text := CASE WHEN place IS NOT NULL THEN spoor._value_at(source, teaching, place, 'DESC', 0) END;
     unseen text := CASE WHEN place IS NULL THEN 'FALSE'
         ELSE format('%s <= %L', place, newest) || coalesce(' AND ' || place || ' > ' || quote_literal(seen), '') END;
     batch text := CASE WHEN job.action LIKE 'update%' THEN unseen ELSE 'TRUE' END;
@@ -192,7 +217,7 @@ BEGIN
         outcome.rows := 0;
         RETURN outcome;
     END IF;
-    split := spoor._hold_out(job, batch, batch_rows, unseen);
+    split := spoor._hold_out(job, batch, teaching, unseen);
     IF version.id IS NOT NULL THEN
         previous := spoor._quality_if_usable(model, split.held, settings);
     END IF;

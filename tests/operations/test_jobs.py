@@ -246,3 +246,46 @@ def test_a_version_that_no_longer_works_is_replaced(db, breakage):
     create(db, "train_sessions", {"model": "m", "source": "e", "timeout": "10 s"})
     db.execute(breakage)
     assert run(db)["result"]["version"] == 2
+
+
+# Only the first 800 rows have their label yet.
+POINTS = """
+    CREATE TABLE p AS SELECT n AS number, CASE WHEN n <= 800 THEN n % 2 END AS y, n % 2 * 50 + n % 7 AS x
+    FROM generate_series(1, 1000) n
+"""
+CLASSIFIER = {"model": "m", "source": "p", "label": "y", "id": "number", "k": 1}
+
+
+def test_a_classifier_is_judged_on_its_newest_labelled_rows(db):
+    db.execute(POINTS)
+    create(db, "train_bkm", CLASSIFIER)
+    assert run(db)["quality"] == 1
+    db.execute("UPDATE p SET y = 1 - y WHERE number <= 700")
+    assert run(db)["status"] == "rejected"
+
+
+def test_a_balanced_classifier_is_judged_by_the_mean_over_its_classes(db):
+    db.execute(POINTS + "; UPDATE p SET x = 0, y = (number % 10 = 0)::integer")
+    create(db, "train_bkm", CLASSIFIER | {"balanced": True})
+    outcome = run(db)
+    assert (outcome["measure"], outcome["quality"]) == ("balanced accuracy", 0.5)
+
+
+def test_an_update_waits_for_the_labels_of_the_newest_rows(db):
+    db.execute(POINTS)
+    call(db, "train_bkm", **CLASSIFIER)
+    create(db, "update_bkm", {"model": "m", "source": "p"})
+    assert run(db)["rows"] == 0
+    db.execute("UPDATE p SET y = number % 2")
+    assert run(db)["result"]["rows"] == 1000
+    db.execute("ALTER TABLE p ALTER x TYPE real; INSERT INTO p VALUES (1001, 0, 'NaN')")
+    with pytest.raises(errors.NumericValueOutOfRange, match=r"column x of public\.p holds NaN"):
+        run(db)
+
+
+def test_an_update_goes_on_from_a_retraining_though_old_rows_are_deleted(db):
+    create(db, "train_ngrams", {"model": "m", "source": "e"}, job="nightly")
+    create(db, "update_ngrams", {"model": "m", "source": "e"})
+    run(db, "nightly")
+    db.execute(MORE_EVENTS + "; DELETE FROM e WHERE id < 600")
+    assert run(db)["rows"] == 500
