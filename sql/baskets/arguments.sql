@@ -13,6 +13,17 @@ BEGIN
 END
 $$;
 
+-- A key column as text. A numeric without a fixed scale may spell one value as 1.0 and as 1.00.
+CREATE OR REPLACE FUNCTION spoor._key_text(source regclass, wanted text)
+RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT format(CASE WHEN spoor._column_type(source, wanted) = 'numeric'::regtype
+                            AND (SELECT atttypmod FROM pg_attribute WHERE attrelid = source AND attname = wanted) < 0
+                       THEN 'trim_scale(%I)::text' ELSE '%I::text' END, wanted)
+$$;
+
 -- A key column as Python reads it, [expression, type]: whole, since hashes can collide.
 CREATE OR REPLACE FUNCTION spoor._whole_key(source regclass, wanted text)
 RETURNS jsonb
@@ -22,7 +33,7 @@ AS $$
     SELECT CASE
         WHEN spoor._is_integer(spoor._column_type(source, wanted))
             THEN jsonb_build_array(format('coalesce(%I, 0)', wanted), 'bigint')
-        ELSE jsonb_build_array(format($sql$coalesce(%I::text, '')$sql$, wanted), 'text')
+        ELSE jsonb_build_array(format($sql$coalesce(%s, '')$sql$, spoor._key_text(source, wanted)), 'text')
     END
 $$;
 

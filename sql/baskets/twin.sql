@@ -9,8 +9,8 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     usable text := format('%s AND %s', spoor._is_given(basket), spoor._is_given(item));
-    lot text := format('hashtextextended(coalesce(%I::text, %I::text) COLLATE "C", %L) & 65535',
-                       coalesce(customer, basket), basket, seed);
+    lot text := format('hashtextextended(coalesce(%s, %s) COLLATE "C", %L) & 65535',
+                       spoor._key_text(source, coalesce(customer, basket)), spoor._key_text(source, basket), seed);
     last_lot bigint;
 BEGIN
     EXECUTE format($sql$
@@ -114,7 +114,8 @@ LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT i.item, i.support, i.shape, i.scale,
-           i.scale * 86400 / nullif((v.parameters #> '{times, -1}')::float8 - (v.parameters #> '{times, 0}')::float8, 0)
+           i.scale * 86400 / jsonb_path_query_first(
+               v.parameters, '($.times[last] - $.times[0]) ? (@ > 1e-9 && @ < 1e14)', silent => TRUE)::float8
     FROM spoor._current_version(model, 'baskets') AS v
     JOIN spoor._basket_items AS i ON i.version_id = v.id
     ORDER BY i.support DESC, i.number

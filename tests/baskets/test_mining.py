@@ -193,3 +193,10 @@ def test_impossible_arguments_are_named(db, make_baskets):
                       ("min_confidence", 80), ("max_size", 1), ("method", "fp"), ("max_rules", 0)]:  # fmt: skip
         with pytest.raises(psycopg.errors.InvalidParameterValue, match=name):
             call(db, "association_rules", **{"source": "b", "min_support": 0.5, name: bad})
+
+
+def test_equal_numbers_are_one_basket_or_item_however_they_are_spelt(db):
+    db.execute("CREATE TABLE spelt (basket numeric, item numeric)")
+    db.execute("INSERT INTO spelt VALUES (1, 7), (1.0, 8.5), (2.0, 7.0), (2.00, 8.50)")
+    found = db.execute("SELECT items, count FROM spoor.frequent_itemsets('spelt', 1) ORDER BY 1")
+    assert found.fetchall() == [(["7"], 2), (["7", "8.5"], 2), (["8.5"], 2)]
