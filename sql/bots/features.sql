@@ -17,7 +17,7 @@ $$;
 
 CREATE OR REPLACE FUNCTION spoor._check_access_log(source regclass, sessions regclass, labels text)
 RETURNS void
-LANGUAGE plpgsql STABLE PARALLEL SAFE
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
@@ -27,7 +27,16 @@ BEGIN
     IF NOT spoor._is_number(spoor._column_type(source, 'status')) THEN
         PERFORM spoor._wrong_column_type(source, 'status', 'a number');
     END IF;
-    PERFORM spoor._column_type(sessions, name) FROM unnest('{id, session}'::text[]) AS name WHERE sessions IS NOT NULL;
+    -- Every label but 'human' is a kind of bot, which false and 0 must not become.
+    IF labels IS NOT NULL AND (spoor._is_number(spoor._column_type(source, labels))
+                               OR spoor._column_type(source, labels) = 'boolean'::regtype) THEN
+        PERFORM spoor._wrong_column_type(source, labels, 'text that is ''human'' or a kind of bot');
+    END IF;
+    IF sessions IS NOT NULL THEN
+        PERFORM spoor._column_type(sessions, 'session'), spoor._column_type(sessions, 'id');
+        PERFORM spoor._check_unique_ids(joined, 'id', spoor._session_engine('auto', joined, 'entropy'))
+        FROM unnest(ARRAY[source, sessions]) AS joined;
+    END IF;
 END
 $$;
 
@@ -53,10 +62,13 @@ BEGIN
                    coalesce(referrer::text, '') IN ('', '-') AS unreferred, method::text = 'POST' AS post,
                    method::text NOT IN ('GET', 'POST') AS probe, strpos(path::text, '?') > 0 AS query, %s AS label
             FROM %s AS log JOIN (SELECT id, session FROM %s WHERE session IS NOT NULL) AS visits USING (id)
+            WHERE event IS NOT NULL
         ) AS requests
         WINDOW visit AS (PARTITION BY session ORDER BY seconds, id)
     $sql$, spoor._seconds_expression(source, 'ts'),
-    CASE WHEN labels IS NULL THEN 'NULL::text' ELSE format('log.%I::text', labels) END, source, visits));
+    CASE WHEN labels IS NULL THEN 'NULL::text' ELSE format($sql$
+        CASE lower(btrim(log.%1$I::text) COLLATE "C") WHEN 'human' THEN 'human' WHEN '' THEN NULL ELSE log.%1$I::text END
+    $sql$, labels) END, source, visits));
     PERFORM spoor._drop_tables(CASE WHEN sessions IS NULL THEN visits::regclass END);
     EXECUTE format('ANALYZE %s (session, place)', requests);
     RETURN requests;
@@ -84,7 +96,8 @@ COMMENT ON FUNCTION spoor.resource_type IS
 and fonts), feed (sitemaps too) or page.';
 
 -- A work table of visits with their behaviour, and that of all their actor's visits.
--- `claimed` is the kind that the user agent gives, and `label` the owner's.
+-- `claimed` is the kind that the user agent gives, and `label` the owner's. The source is read first,
+-- since a temporary table has no schema in its name, and a CTE before it could hide it.
 CREATE OR REPLACE FUNCTION spoor._bot_visits(source regclass, requests regclass)
 RETURNS regclass
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
@@ -92,7 +105,10 @@ SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = off
 AS $$
     SELECT spoor._work_table(format($sql$
-        WITH resources AS MATERIALIZED (
+        WITH firsts AS MATERIALIZED (
+            SELECT first.session, actor::text, ip::text, ts, user_agent::text COLLATE "C"
+            FROM %1$s AS log JOIN (SELECT id, session FROM %2$s WHERE place = 1) AS first USING (id)
+        ), resources AS MATERIALIZED (
             SELECT event, spoor.resource_type(event) AS type FROM %2$s GROUP BY event
         ), totals AS (
             SELECT session, count(*) AS requests, min(label COLLATE "C") AS label,
@@ -107,9 +123,6 @@ AS $$
                    count(*) FILTER (WHERE probe) AS probes, count(*) FILTER (WHERE query) AS queries
             FROM %2$s JOIN resources USING (event)
             GROUP BY session
-        ), firsts AS MATERIALIZED (
-            SELECT first.session, actor::text, ip::text, ts, user_agent::text COLLATE "C"
-            FROM %1$s JOIN (SELECT id, session FROM %2$s WHERE place = 1) AS first USING (id)
         )
         SELECT session, actor, coalesce(ip, actor) AS ip, ts AS started, requests, claims.kind AS claimed, label,
                ln(n) AS length, ln(1 + seconds) AS duration, quick / greatest(n - 1, 1) AS quick,
@@ -139,23 +152,6 @@ AS $$
         'SELECT row_number() OVER (ORDER BY session, place) AS id, session, event, ip, label'
         ' FROM (SELECT session, place, event FROM %s WHERE place <= 50) AS opening JOIN (%s) AS visits USING (session)',
         requests, visits)
-$$;
-
-CREATE OR REPLACE FUNCTION spoor._bot_part(version_id bigint, role text)
-RETURNS spoor._model_versions
-LANGUAGE plpgsql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    part spoor._model_versions;
-BEGIN
-    SELECT * INTO part FROM spoor._model_versions WHERE part_of = version_id AND settings ->> 'role' = role;
-    IF NOT FOUND THEN
-        RAISE data_corrupted USING
-            MESSAGE = format('the stored model is damaged: it has no %s part', role), HINT = 'Train it again.';
-    END IF;
-    RETURN part;
-END
 $$;
 
 -- A work table of `visits` with the features that come from the model: the mean embedding, the share

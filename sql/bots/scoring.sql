@@ -90,7 +90,7 @@ LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    parameters jsonb := (SELECT v.parameters FROM spoor._model_versions v WHERE v.id = version_id);
+    parameters jsonb := spoor._stored_habits(version_id);
     wanted regclass := spoor._work_table(format(
         'SELECT * FROM %s WHERE requests >= %s', visits, spoor._in_range('min_requests', min_requests, 1, 3)));
     described regclass := spoor._described_visits(version_id, requests, wanted);

@@ -32,6 +32,7 @@ CREATE TYPE spoor._bkm AS (
     label_typmod integer,
     features text [],
     is_array boolean,                -- the one column in `features` is an array
+    booleans text [],                -- the features that were boolean in training
     dimensions integer,
     weights text,
     balanced boolean,

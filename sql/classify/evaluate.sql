@@ -71,30 +71,34 @@ CREATE OR REPLACE FUNCTION spoor.cross_validate(
 RETURNS TABLE (label text, rows bigint, correct bigint, accuracy double precision)
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
+SET jit = off
 AS $$
 DECLARE
-    settings jsonb := spoor._bkm_settings(
-        source, (spoor._current_version(model, 'bkm')).settings || jsonb_build_object('engine', engine));
+    settings jsonb := spoor._bkm_settings(source, spoor._bkm_stored_settings(spoor._current_version(model, 'bkm'))
+                                                  || jsonb_build_object('engine', engine));
+    blank spoor._bkm := spoor._bkm_blank(source, settings);
     marker text := gen_random_uuid();
-    dealt regclass := spoor._bkm_dealt(source, spoor._bkm_blank(source, settings), settings,
-                                       spoor._in_range('folds', folds, 2, 1000)::integer, fold, marker);
+    dealt regclass := spoor._bkm_dealt(
+        source, blank, settings, spoor._in_range('folds', folds, 2, 1000)::integer, fold, marker);
     names text[];
+    classes bigint;
     name text;
     training regclass;
     held_out regclass;
-    draft bigint;
+    fitted spoor._bkm;
     cells jsonb := '[]';
 BEGIN
-    EXECUTE format('SELECT ARRAY(SELECT DISTINCT %1$I::text FROM %2$s WHERE %1$I IS NOT NULL)', marker, dealt)
-    INTO names;
-    PERFORM spoor._in_range(format('the number of folds in %s', source), cardinality(names), 2, 1000);
+    EXECUTE format($sql$
+        SELECT array_remove(array_agg(DISTINCT %1$I::text), NULL), count(DISTINCT %3$s) FROM %2$s WHERE %3$s IS NOT NULL
+    $sql$, marker, dealt, spoor._bkm_teaching(source, blank) ->> 'label') INTO names, classes;
+    PERFORM spoor._bkm_check_classes(source, blank, classes, 2), spoor._bkm_refuse_bad_values(source, blank, dealt),
+            spoor._in_range(format('the number of folds in %s', source), cardinality(names), 2, 1000);
     FOREACH name IN ARRAY names LOOP
         training := spoor._work_table(format('SELECT * FROM %s WHERE %I IS DISTINCT FROM %L', dealt, marker, name));
         held_out := spoor._work_table(format('SELECT * FROM %s WHERE %I = %L', dealt, marker, name));
-        draft := spoor._bkm_draft(training, settings);
-        cells := cells || (
-            SELECT coalesce(jsonb_agg(c), '[]') FROM spoor._bkm_confusion(spoor._bkm_version(draft), held_out) AS c);
-        PERFORM spoor._discard_version(draft), spoor._drop_tables(training, held_out);
+        fitted := spoor._bkm_regularised((spoor._bkm_trained(training, settings)).bkm);
+        cells := cells || (SELECT jsonb_agg(c) FROM spoor._bkm_confusion(fitted, held_out) AS c);
+        PERFORM spoor._drop_tables(training, held_out);
     END LOOP;
     PERFORM spoor._drop_tables(dealt);
     RETURN QUERY SELECT * FROM spoor._bkm_accuracy(cells);

@@ -139,9 +139,9 @@ AS $$
     SELECT format('CASE best %s ELSE NULL::%s END',
                   string_agg(format('WHEN %s THEN %L::%s', place, label, type_name), ' '), type_name)
     FROM unnest(spoor._bkm_labels(bkm)) WITH ORDINALITY AS class (label, place), coalesce((
-        SELECT format_type(oid, bkm.label_typmod) FROM pg_type
-        WHERE oid = to_regtype(bkm.label_type)
-          AND (typnamespace = 'pg_catalog'::regnamespace OR typtype IN ('b', 'e') AND typelem = 0)
+        SELECT format_type(oid, CASE WHEN typmodin::oid <> 0 THEN bkm.label_typmod END) FROM pg_type
+        WHERE (typnamespace = 'pg_catalog'::regnamespace OR typtype IN ('b', 'e') AND typelem = 0)
+          AND oid::regtype::text = bkm.label_type
     ), 'text') AS type_name
     GROUP BY type_name
 $$;

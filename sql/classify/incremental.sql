@@ -41,6 +41,9 @@ BEGIN
         glimpse := spoor._bkm_glimpse(source, bkm, settings, CASE WHEN scans > 1 THEN 'all' ELSE 'head' END);
         scans := scans - (scans > 1)::integer;
     END IF;
+    -- The fit would find these faults too, but would blame the work table.
+    PERFORM spoor._bkm_check_classes(source, bkm, least(spoor._count_rows(glimpse), 1), 1),
+            spoor._bkm_refuse_bad_values(source, bkm, glimpse);
     bkm := spoor._bkm_fit(glimpse, bkm, settings);
     PERFORM spoor._drop_tables(glimpse);
     RETURN spoor._bkm_refined(source, bkm, settings, scans);
@@ -102,7 +105,7 @@ BEGIN
         format('%s does not hold statistics of model %L', statistics, model), 'Fill it from spoor.bkm_e_step.')
     FROM unnest(given) WHERE label IS NOT NULL;
     RETURN QUERY SELECT * FROM spoor._bkm_publish(
-        spoor._bkm_store(spoor._bkm_maximise(bkm, given), statistics, version.settings), model);
+        spoor._bkm_store(spoor._bkm_maximise(bkm, given), statistics, spoor._bkm_stored_settings(version)), model);
 END
 $$;
 COMMENT ON FUNCTION spoor.bkm_m_step IS
@@ -131,7 +134,8 @@ BEGIN
     old := spoor._bkm_centred(source, old);
     new := spoor._bkm_maximise(old, spoor._bkm_stored_sums(old) || spoor._bkm_scan(source, old, '{}'));
     new.skipped := new.skipped + old.skipped;
-    RETURN QUERY SELECT * FROM spoor._bkm_publish(spoor._bkm_store(new, source, version.settings), model);
+    RETURN QUERY SELECT * FROM spoor._bkm_publish(
+        spoor._bkm_store(new, source, spoor._bkm_stored_settings(version)), model);
 END
 $$;
 COMMENT ON FUNCTION spoor.update_bkm IS

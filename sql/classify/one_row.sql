@@ -8,6 +8,7 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     missing text;
+    bad record;
     cells jsonb := given;
 BEGIN
     IF jsonb_typeof(given) = 'object' THEN
@@ -30,6 +31,14 @@ BEGIN
     ELSIF jsonb_array_length(cells) <> bkm.dimensions THEN
         RAISE array_subscript_error USING MESSAGE = format('expected %s values for %s, not %s',
             bkm.dimensions, array_to_string(bkm.features, ', '), jsonb_array_length(cells));
+    END IF;
+    -- A number may come as a string, as NaN and infinity always do.
+    SELECT (spoor._bkm_feature_names(bkm))[j] AS feature, x INTO bad
+    FROM jsonb_array_elements(cells) WITH ORDINALITY AS cell (x, j)
+    WHERE jsonb_typeof(x) NOT IN ('number', 'boolean', 'null')
+      AND x #>> '{}' !~* '^\s*[-+]?(nan|inf(inity)?|(\d+\.?\d*|\.\d+)(e[-+]?\d+)?)\s*$' LIMIT 1;
+    IF FOUND THEN
+        RAISE datatype_mismatch USING MESSAGE = format('column %s of the row holds %s, not a number', bad.feature, bad.x);
     END IF;
     RETURN ARRAY(SELECT CASE x WHEN 'true' THEN 1 WHEN 'false' THEN 0 ELSE x::float8 END
                  FROM jsonb_array_elements_text(cells) AS x);

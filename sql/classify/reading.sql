@@ -73,17 +73,16 @@ AS $$
         ELSE bkm.features END
 $$;
 
--- The expression of each feature in plain columns. `source` may be NULL.
+-- The expression of each feature in plain columns. With no source, they have the types that they had in training.
 CREATE OR REPLACE FUNCTION spoor._bkm_column_expressions(source regclass, bkm spoor._bkm)
 RETURNS text[]
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT array_agg(format(CASE
-        WHEN source IS NULL THEN '%I::float8'
-        WHEN spoor._column_type(source, feature) = 'boolean'::regtype THEN '%I::integer::float8'
-        ELSE '%I::float8' END, feature) ORDER BY j)
-    FROM unnest(bkm.features) WITH ORDINALITY AS listed (feature, j)
+    SELECT array_agg(format(CASE WHEN is_boolean THEN '%I::integer::float8' ELSE '%I::float8' END, feature) ORDER BY j)
+    FROM unnest(bkm.features) WITH ORDINALITY AS listed (feature, j), LATERAL (
+        SELECT CASE WHEN source IS NULL THEN feature = ANY(bkm.booleans)
+                    ELSE spoor._column_type(source, feature) = 'boolean'::regtype END AS is_boolean) AS typed
 $$;
 
 -- A FROM item with x1, x2, ... and the columns in `carried`, a map from name to expression.
@@ -160,8 +159,8 @@ AS $$
                             spoor._bkm_features(source, bkm, spoor._bkm_teaching(source, bkm)))
 $$;
 
--- Names the column that spoiled a sum. It costs a scan, so it runs only once something has.
-CREATE OR REPLACE FUNCTION spoor._bkm_refuse_bad_values(source regclass, bkm spoor._bkm)
+-- Names the column that would spoil a sum. It costs a scan, of the source or else of a `copy` of some rows.
+CREATE OR REPLACE FUNCTION spoor._bkm_refuse_bad_values(source regclass, bkm spoor._bkm, copy regclass DEFAULT NULL)
 RETURNS void
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -177,7 +176,7 @@ BEGIN
         SELECT j::integer, x, shape
         FROM %s, unnest(ARRAY[%s, w]) WITH ORDINALITY AS cell (x, j)
         WHERE label IS NOT NULL AND abs(x) > 1e50 LIMIT 1
-    $sql$, spoor._bkm_features(source, bkm, carried), spoor._bkm_each('x%s', bkm.dimensions)) INTO bad;
+    $sql$, spoor._bkm_features(coalesce(copy, source), bkm, carried), spoor._bkm_each('x%s', bkm.dimensions)) INTO bad;
 
     IF bad.shape <> format('[1:%s]', bkm.dimensions) THEN
         RAISE array_subscript_error USING

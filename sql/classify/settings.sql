@@ -23,6 +23,26 @@ AS $$
     WHERE array_position(taken, name) IS NULL AND (spoor._is_number(found) OR spoor._bkm_is_vector(found))
 $$;
 
+-- What can be checked without the source.
+CREATE OR REPLACE FUNCTION spoor._bkm_check_settings(settings jsonb)
+RETURNS void
+LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    PERFORM spoor._in_range(name, (settings ->> name)::float8, low, high)
+    FROM (VALUES ('k', 1, 256), ('variance_floor', 0, 100), ('shrinkage', 0, 1), ('max_iterations', 1, 10000),
+                 ('tolerance', 0, 100), ('scans', 0, 3)) AS ranges (name, low, high)
+    WHERE settings ? name;
+    PERFORM spoor._choice('transform', settings ->> 'transform', '{auto, none, log}'),
+            spoor._choice('init', settings ->> 'init', '{kmeans++, random}'),
+            spoor._bkm_form(settings ->> 'distance', settings ->> 'nearest');
+    PERFORM spoor._require(label IS NOT NULL AND seed IS NOT NULL, 'label and seed must not be NULL'),
+            spoor._require(coalesce(array_ndims(features), 1) = 1, 'features must be a list of column names')
+    FROM jsonb_to_record(settings) AS given (label text, seed bigint, features text[], balanced boolean, k integer);
+END
+$$;
+
 -- `given` with defaults for what it leaves out, checked.
 CREATE OR REPLACE FUNCTION spoor._bkm_settings(source regclass, given jsonb)
 RETURNS jsonb
@@ -33,16 +53,9 @@ DECLARE
     settings jsonb := '{"id": "id", "engine": "auto", "balanced": false, "transform": "auto", "init": "kmeans++",
         "max_iterations": 50, "tolerance": 1e-4, "distance": "horizontal", "seed": 0}' || jsonb_strip_nulls(given);
 BEGIN
-    PERFORM spoor._column_type(source, settings ->> 'label');
+    PERFORM spoor._column_type(source, settings ->> 'label'), spoor._bkm_check_settings(settings);
     PERFORM spoor._column_type(source, settings ->> name) FROM unnest('{weights, groups}'::text[]) AS name
     WHERE settings ? name;
-    PERFORM spoor._in_range(name, (settings ->> name)::float8, low, high)
-    FROM (VALUES ('k', 1, 256), ('variance_floor', 0, 100), ('shrinkage', 0, 1), ('max_iterations', 1, 10000),
-                 ('tolerance', 0, 100), ('scans', 0, 3)) AS ranges (name, low, high)
-    WHERE settings ? name;
-    PERFORM spoor._choice('transform', settings ->> 'transform', '{auto, none, log}'),
-            spoor._choice('init', settings ->> 'init', '{kmeans++, random}'),
-            spoor._bkm_form(settings ->> 'distance', settings ->> 'nearest');
 
     IF settings ->> 'id' = 'id' AND 'id' <> ALL(spoor._column_names(source)) THEN
         settings := settings - 'id';
@@ -80,6 +93,8 @@ BEGIN
 
     bkm.is_array := bkm.dimensions = 1 AND spoor._bkm_is_vector(spoor._column_type(source, bkm.features[1]));
     PERFORM spoor._bkm_check_features(source, bkm);
+    bkm.booleans := ARRAY(
+        SELECT feature FROM unnest(bkm.features) AS feature WHERE spoor._column_type(source, feature) = 'boolean'::regtype);
     IF bkm.is_array THEN
         EXECUTE format('SELECT cardinality(%1$I) FROM %2$s WHERE cardinality(%1$I) > 0 AND %3$s IS NOT NULL LIMIT 1',
                        bkm.features[1], source, spoor._bkm_teaching(source, bkm) ->> 'label') INTO bkm.dimensions;

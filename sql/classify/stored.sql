@@ -1,15 +1,28 @@
 -- Models as rows of the registry.
 
+CREATE OR REPLACE FUNCTION spoor._damaged_model(fault text)
+RETURNS void
+LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RAISE data_corrupted USING MESSAGE = 'the stored model is damaged: ' || fault, HINT = 'Train it again.';
+END
+$$;
+
+-- The bounds are wider than any data can reach, and narrow enough that no square overflows.
 CREATE OR REPLACE FUNCTION spoor._bkm_is_whole(bkm spoor._bkm)
 RETURNS boolean
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT bkm.dimensions BETWEEN 1 AND 500
+    SELECT bkm.dimensions BETWEEN 1 AND 500 AND bkm.k BETWEEN 1 AND 256 AND bkm.iterations BETWEEN 0 AND 2e9
        AND cardinality(bkm.features) = CASE bkm.is_array WHEN TRUE THEN 1 WHEN FALSE THEN bkm.dimensions END
+       AND array_position(bkm.features || bkm.label_column, NULL) IS NULL
        AND bkm.shrinkage BETWEEN 0 AND 1 AND coalesce(bkm.variance_floor, 0) BETWEEN 0 AND 100
-       AND (SELECT count(*) FILTER (WHERE abs(centre) < 1e60 AND scale BETWEEN 1e-60 AND 1e60
-                                      AND (width IS NULL OR width > 0 AND abs(origin) < 1e60)) = bkm.dimensions
+       AND (SELECT count(*) FILTER (
+                       WHERE abs(centre) < 1e60 AND scale BETWEEN 1e-60 AND 1e60
+                         AND (width IS NULL OR width BETWEEN 1e-60 AND 1e60 AND abs(origin) < 1e60)) = bkm.dimensions
                    AND count(*) = bkm.dimensions
             FROM unnest(bkm.axes))
        AND (SELECT bool_or(weight > 0) AND bool_and(coalesce(
@@ -17,7 +30,8 @@ AS $$
                 AND (weight = 0 OR weight > 0 AND share > 0) AND (0 < ALL(spreads)) IS NOT FALSE
                 AND bkm.dimensions = ALL(ARRAY[cardinality(counts), cardinality(means), cardinality(variances),
                                                cardinality(spreads)])
-                AND 'Infinity' > ALL(counts || means || variances || weight || share), FALSE))
+                AND 0 <= ALL(counts || variances) AND -1e110 < ALL(means)
+                AND 1e110 > ALL(counts || means || weight || share) AND 1e220 > ALL(variances), FALSE))
             FROM unnest(bkm.clusters))
 $$;
 
@@ -33,7 +47,21 @@ BEGIN
     PERFORM spoor._require(spoor._bkm_is_whole(bkm), 'its clusters do not fit its features');
     RETURN bkm;
 EXCEPTION WHEN data_exception THEN
-    RAISE data_corrupted USING MESSAGE = 'the stored model is damaged: ' || SQLERRM, HINT = 'Train it again.';
+    PERFORM spoor._damaged_model(SQLERRM);
+END
+$$;
+
+-- The arguments that a version was trained with.
+CREATE OR REPLACE FUNCTION spoor._bkm_stored_settings(version spoor._model_versions)
+RETURNS jsonb
+LANGUAGE plpgsql STABLE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    PERFORM spoor._bkm_check_settings(version.settings);
+    RETURN version.settings;
+EXCEPTION WHEN data_exception THEN
+    PERFORM spoor._damaged_model(SQLERRM);
 END
 $$;
 
@@ -42,14 +70,6 @@ RETURNS spoor._bkm
 LANGUAGE sql STABLE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$ SELECT spoor._bkm_parsed((spoor._current_version(model, 'bkm')).parameters) $$;
-
-CREATE OR REPLACE FUNCTION spoor._bkm_version(version_id bigint)
-RETURNS spoor._bkm
-LANGUAGE sql STABLE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT spoor._bkm_parsed((SELECT parameters FROM spoor._model_versions WHERE id = version_id AND kind = 'bkm'))
-$$;
 
 CREATE OR REPLACE FUNCTION spoor._bkm_summary(bkm spoor._bkm, settings jsonb)
 RETURNS jsonb

@@ -139,10 +139,9 @@ AS $$
         AND spoor._estimated_rows(source) * bkm.dimensions > 5000) AS engine
 $$;
 
--- Trains a draft version and returns its id. `given` holds arguments of train_bkm by name.
+-- `given` holds arguments of train_bkm by name, and `settings` is that with the defaults and the engine.
 -- Compiling the generated expressions would take far longer than running them, so JIT is off.
-CREATE OR REPLACE FUNCTION spoor._bkm_draft(source regclass, given jsonb, part_of bigint DEFAULT NULL)
-RETURNS bigint
+CREATE OR REPLACE FUNCTION spoor._bkm_trained(source regclass, given jsonb, OUT bkm spoor._bkm, OUT settings jsonb)
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET jit = off
@@ -150,16 +149,22 @@ SET extra_float_digits = 3
 SET datestyle = 'ISO'
 SET intervalstyle = 'iso_8601'
 AS $$
-DECLARE
-    settings jsonb := spoor._bkm_settings(source, given);
-    bkm spoor._bkm := spoor._bkm_blank(source, settings);
 BEGIN
+    settings := spoor._bkm_settings(source, given);
+    bkm := spoor._bkm_blank(source, settings);
     settings := settings || jsonb_build_object('engine', spoor._bkm_engine(source, bkm, settings));
     bkm := CASE WHEN settings ? 'scans' THEN spoor._bkm_fit_in_scans(source, bkm, settings)
                 ELSE spoor._bkm_fit(source, bkm, settings) END;
-    RETURN spoor._bkm_store(bkm, source, settings, part_of);
 END
 $$;
+
+-- Trains a draft version and returns its id.
+CREATE OR REPLACE FUNCTION spoor._bkm_draft(source regclass, given jsonb, part_of bigint DEFAULT NULL)
+RETURNS bigint
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET jit = off
+AS $$ SELECT spoor._bkm_store(bkm, source, settings, part_of) FROM spoor._bkm_trained(source, given) $$;
 
 CREATE OR REPLACE FUNCTION spoor.train_bkm(
     model text,

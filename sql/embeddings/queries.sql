@@ -6,11 +6,10 @@ LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
-    IF version.parameters ->> 'dimensions' ~ '^([1-9][0-9]{0,2}|1000)$' THEN
-        RETURN version.parameters ->> 'dimensions';
+    IF (version.parameters ->> 'dimensions' ~ '^([1-9][0-9]{0,2}|1000)$') IS NOT TRUE THEN
+        PERFORM spoor._damaged_model('it has no valid number of dimensions');
     END IF;
-    RAISE data_corrupted USING
-        MESSAGE = 'the stored model is damaged: it has no valid number of dimensions', HINT = 'Train it again.';
+    RETURN version.parameters ->> 'dimensions';
 END
 $$;
 

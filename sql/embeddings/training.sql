@@ -26,6 +26,9 @@ BEGIN
     WHERE NOT optional OR settings ->> name IS NOT NULL;
     PERFORM spoor._require(settings ->> name IS NOT NULL, format('%s must not be NULL', name))
     FROM unnest('{session, event, id, seed}'::text[]) AS name;
+    PERFORM spoor._require(jsonb_typeof(value) IN ('number', 'null') AND (key = 'subsample' OR value::text !~ '\.'),
+                           format('%s cannot be %s', key, value))
+    FROM jsonb_each(settings) WHERE key NOT IN ('session', 'event', 'id', 'ts', 'role');
 END
 $$;
 
@@ -190,6 +193,20 @@ Settings left NULL are chosen from the size of the data. An event gets a vector 
 min_count times and shares a session with another such event; used counts those rows.
 One thread gives the same vectors every time. Needs PL/Python.';
 
+-- The settings that a version was trained with, and those that were chosen for it.
+CREATE OR REPLACE FUNCTION spoor._stored_embedding_settings(version spoor._model_versions)
+RETURNS jsonb
+LANGUAGE plpgsql STABLE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    PERFORM spoor._check_embedding_settings(version.settings || version.parameters), spoor._dimensions(version);
+    RETURN version.settings || version.parameters;
+EXCEPTION WHEN data_exception THEN
+    PERFORM spoor._damaged_model(SQLERRM);
+END
+$$;
+
 CREATE OR REPLACE FUNCTION spoor.update_embeddings(
     model text, source regclass, epochs integer DEFAULT 5, threads integer DEFAULT NULL
 )
@@ -198,12 +215,13 @@ LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     -- Without the lock, two updates at once would each drop what the other learnt.
-    SELECT 1 FROM spoor._models WHERE name = model FOR NO KEY UPDATE;
+    SELECT spoor._lock_model(model);
     SELECT updated.*
     FROM spoor._current_version(model, 'embeddings') AS v,
          spoor._publish_embeddings(
              v.model, update_embeddings.source,
-             v.settings || v.parameters || jsonb_strip_nulls(jsonb_build_object('epochs', epochs, 'threads', threads)),
+             spoor._stored_embedding_settings(v)
+                 || jsonb_strip_nulls(jsonb_build_object('epochs', epochs, 'threads', threads)),
              v.id) AS updated
 $$;
 COMMENT ON FUNCTION spoor.update_embeddings IS

@@ -101,11 +101,11 @@ class TestModels:
         cleared = min(shop())
         db.execute(
             f"""CREATE VIEW labelled AS SELECT *, CASE WHEN user_agent LIKE '%Uptime%' THEN 'our probe'
-                WHEN ip = '{cleared}' THEN 'human' END AS known FROM log"""
+                WHEN ip = '{cleared}' THEN 'Human' ELSE '' END AS known FROM log"""
         )
         kinds = train(db, "labelled", labels="known", output="scores")["kinds"]
         assert "our probe" in kinds
-        assert "monitor" not in kinds
+        assert not {"monitor", "Human", ""} & set(kinds)
         assert column(db, "SELECT DISTINCT kind FROM scores WHERE claimed = 'monitor'") == [
             "our probe"
         ]
@@ -147,6 +147,11 @@ class TestModels:
                 train(db)
         with pytest.raises(errors.InvalidParameterValue, match="unknown features 'user_agent'"):
             train(db, features="{user_agent}")
+        with pytest.raises(errors.DatatypeMismatch, match="column status .* kind of bot"):
+            train(db, labels="status")
+        db.execute("CREATE VIEW twice AS SELECT id, 1 AS session FROM log, generate_series(1, 2)")
+        with pytest.raises(errors.UniqueViolation, match="twice has more than one row"):
+            train(db, sessions="twice")
 
     def test_an_ordinary_role_trains_and_a_damaged_model_is_refused(self, db, shop):
         shop()
@@ -154,7 +159,8 @@ class TestModels:
             """GRANT USAGE ON SCHEMA spoor TO plain_owner; GRANT SELECT ON log TO plain_owner;
                SET ROLE plain_owner; SET search_path = ''"""
         )
-        train(db, "public.log")
+        db.execute("CREATE TEMP VIEW totals AS TABLE public.log")
+        train(db, "totals")
         db.execute("CREATE TEMP TABLE nothing (LIKE public.log)")
         assert score(db, "nothing", "pg_temp.scores")["visits"] == 0
         for damage in (

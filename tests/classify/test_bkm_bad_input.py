@@ -104,6 +104,7 @@ def test_unusable_tables_and_arguments_are_refused(db, bkm, xor, engine):
         ("words", {"features": ["word"]}, errors.DatatypeMismatch, "column word"),
         ("many", {}, errors.ProgramLimitExceeded, "column y has more than 2000 classes"),
         ("t", {"features": ["x1", "y"]}, errors.InvalidParameterValue, "column y"),
+        ("t", {"features": [["x1"]]}, errors.InvalidParameterValue, "list of column names"),
         ("t", {"features": ["x9"]}, errors.UndefinedColumn, "x9"),
         ("t", {"weights": "x3"}, errors.NumericValueOutOfRange, "column x3 .* weight"),
         ("t", {"distance": "far"}, errors.InvalidParameterValue, "far"),
@@ -112,6 +113,33 @@ def test_unusable_tables_and_arguments_are_refused(db, bkm, xor, engine):
         for k in (1, 2):
             with pytest.raises(error, match=message):
                 bkm.train(source, k=k, engine=engine, **arguments)
+
+
+def test_errors_name_the_source_and_not_a_copy_of_its_rows(db, bkm, xor):
+    bkm.load(*xor(40))
+    bkm.train(k=1)
+    for change, message in {"x2 = 'NaN'": "x2 of public.t holds", "y = NULL": "public.t has no lab"}.items():  # fmt: skip
+        db.execute(f"UPDATE t SET {change}")
+        for query in ("cross_validate('m', 't')", "train_bkm('m', 't', 'y', scans => 1)"):
+            with pytest.raises(errors.DataError, match=message):
+                db.execute(f"SELECT spoor.{query}")
+
+
+def test_a_fold_may_hold_all_the_rows_of_a_class(db, bkm):
+    bkm.load(np.array([[0], [1], [2], [3], [4], [100.0]]), [0, 0, 0, 0, 0, 1])
+    bkm.train(k=1)
+    found = call(db, "cross_validate", model="m", source="t", folds=3)
+    assert [row["correct"] for row in found] == [5, 5, 0]
+
+
+def test_boolean_features_are_exported_and_words_are_refused_by_name(db):
+    db.execute("CREATE TABLE t AS SELECT n % 2 = 1 AS odd, n % 2 AS y FROM generate_series(1, 9) n")
+    call(db, "train_bkm", model="m", source="t", label="y", features=["odd"], k=1)
+    expression = value(db, "SELECT spoor.export_bkm('m')")
+    assert value(db, f"SELECT bool_and({expression} = y) FROM t")
+    assert value(db, """SELECT spoor.predict_row('m', '{"odd": "1.0"}'::jsonb)""") == "1"
+    with pytest.raises(errors.DatatypeMismatch, match='column odd of the row holds "yes"'):
+        db.execute("""SELECT spoor.predict_row('m', '{"odd": "yes"}'::jsonb)""")
 
 
 def test_a_column_missing_at_prediction_is_named(db, bkm, xor):
@@ -130,6 +158,8 @@ def test_a_damaged_model_is_refused(db, bkm, xor):
         ("{clusters,0,means}", "[1]"),
         ("{clusters,0,spreads,0}", "-1"),
         ("{clusters,0,means,0}", '"one"'),
+        ("{clusters,0,means,0}", "1e300"),
+        ("{clusters,0,variances,0}", "-1"),
         ("{axes,1,scale}", "0"),
         ("{clusters}", "[]"),
         ("{features}", "7"),

@@ -197,8 +197,9 @@ def test_a_part_of_another_model_has_no_name(db, bkm, xor):
     bkm.load(*xor())
     owner = value(db, "SELECT spoor._draft_version('bots', 't', '{}')")
     part = value(db, """SELECT spoor._bkm_draft('t', '{"label": "y", "k": 4}', %s)""", [owner])
+    stored = f"SELECT parameters FROM spoor._model_versions WHERE id = {part}"
     query = value(
-        db, "SELECT spoor._bkm_prediction_query(spoor._bkm_version(%s), 't', 'id')", [part]
+        db, f"SELECT spoor._bkm_prediction_query(spoor._bkm_parsed(({stored})), 't', 'id')"
     )
     assert value(db, f"SELECT avg((label = y)::int) FROM ({query}) p JOIN t USING (id)") > 0.97
     assert column(db, "SELECT name FROM spoor.models") == []

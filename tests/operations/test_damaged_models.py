@@ -86,7 +86,12 @@ def test_damaged_rows_give_a_result_or_an_error_and_nothing_worse(db, new_user, 
             refused += 1
             assert not user.closed, what
             assert not isinstance(error, psycopg.errors.QueryCanceled), what
-            assert error.sqlstate != "42601" or "invalid type name" in str(error), what
+            assert error.sqlstate != "42601", what
+            if kind.apply_function not in ("sessionize", "surprisals") and "_ngrams" not in str(
+                what
+            ):
+                # A column's name that was changed cannot be told from one that the source lacks.
+                assert error.sqlstate == "XX001" or "few has no column" in str(error), what
             assert f"function {PLANTED}" not in str(error), what
     assert refused > 0
     assert kind.apply(user, source="few") == expected

@@ -113,7 +113,10 @@ def _restore(db: Database, version_id: int, matrices: tuple[Array, Array], dimen
     size, last = 0, -(2**31) - 1
     while rows := db.rows(EARLIER, version_id, last, VALUES_AT_ONCE // dimensions):
         for row in rows:
-            vector = unpack_array(row["vector"], "real")
+            try:
+                vector = unpack_array(row["vector"], "real")
+            except BadData as error:
+                raise DamagedModel("a vector is not a list of numbers") from error
             if len(vector) != dimensions or len(row["context"]) != 4 * dimensions:
                 raise DamagedModel(f"a vector does not have {dimensions} dimensions")
             if size == len(matrices[0]) - 1:
