@@ -9,8 +9,8 @@ AS $$
     SELECT spoor._choice('features', wanted, '{behaviour, order, embeddings}') FROM unnest(groups) AS wanted;
     SELECT CASE WHEN 'behaviour' = ANY(groups) THEN '{
                length, duration, quick, slow, variety, images, has_code, has_icon, has_robots, feeds, home,
-               enters_home, errors, unchanged, unreferred, posts, queries, actor_visits, actor_length,
-               actor_robots, actor_unreferred, actor_images, actor_probes}'::text[] END
+               enters_home, errors, unchanged, unreferred, follows_links, posts, queries, actor_visits,
+               actor_length, actor_robots, actor_unreferred, actor_images, actor_icons, actor_probes}'::text[] END
         || CASE WHEN 'order' = ANY(groups) THEN '{surprisal}'::text[] END
         || CASE WHEN 'embeddings' = ANY(groups) THEN '{rare, e1, e2, e3, e4, e5, e6, e7, e8}'::text[] END
 $$;
@@ -59,7 +59,7 @@ BEGIN
         SELECT *, row_number() OVER visit AS place, seconds - lag(seconds) OVER visit AS gap
         FROM (
             SELECT id, visits.session, coalesce(%s, 0) AS seconds, event::text COLLATE "C", status,
-                   coalesce(referrer::text, '') IN ('', '-') AS unreferred, method::text = 'POST' AS post,
+                   hashtext(nullif(nullif(referrer::text COLLATE "C", ''), '-')) AS referrer, method::text = 'POST' AS post,
                    method::text NOT IN ('GET', 'POST') AS probe, strpos(path::text, '?') > 0 AS query, %s AS label
             FROM %s AS log JOIN (SELECT id, session FROM %s WHERE session IS NOT NULL) AS visits USING (id)
             WHERE event IS NOT NULL
@@ -119,7 +119,8 @@ AS $$
                    bool_or(type = 'icon') AS has_icon, bool_or(type = 'robots') AS has_robots,
                    bool_or(type = 'home' AND place = 1) AS enters_home,
                    count(*) FILTER (WHERE status >= 400) AS errors, count(*) FILTER (WHERE status = 304) AS unchanged,
-                   count(*) FILTER (WHERE unreferred) AS unreferred, count(*) FILTER (WHERE post) AS posts,
+                   count(*) - count(referrer) AS unreferred, (min(referrer) < max(referrer)) IS TRUE AS follows_links,
+                   count(*) FILTER (WHERE post) AS posts,
                    count(*) FILTER (WHERE probe) AS probes, count(*) FILTER (WHERE query) AS queries
             FROM %2$s JOIN resources USING (event)
             GROUP BY session
@@ -129,11 +130,12 @@ AS $$
                slow / greatest(n - 1, 1) AS slow, pages / n AS variety, images / n AS images, has_code::integer,
                has_icon::integer, has_robots::integer, feeds / n AS feeds, home / n AS home, enters_home::integer,
                errors / n AS errors, unchanged / n AS unchanged, unreferred / n AS unreferred, posts / n AS posts,
-               queries / n AS queries, ln(count(*) OVER by_actor) AS actor_visits,
+               follows_links::integer, queries / n AS queries, ln(count(*) OVER by_actor) AS actor_visits,
                (avg(ln(n)) OVER by_actor)::real AS actor_length,
                (bool_or(has_robots) OVER by_actor)::integer AS actor_robots,
                (avg(unreferred / n) OVER by_actor)::real AS actor_unreferred,
                (avg(images / n) OVER by_actor)::real AS actor_images,
+               (avg(has_icon::integer::float8) OVER by_actor)::real AS actor_icons,
                (avg(probes / n) OVER by_actor)::real AS actor_probes
         FROM (SELECT *, requests::float8 AS n FROM totals) AS totals
         JOIN firsts USING (session)

@@ -40,7 +40,7 @@ def test_the_features_of_a_visit_match_a_count_by_hand(db):
         (1, 0, "/", "GET", "/?q", 200, None),
         (2, 1, "/a.PNG", "GET", "/a.PNG", 304, "/"),
         (3, 21, "/x", "POST", "/x", 404, "/"),
-        (4, 24, "/x", "GET", "/x", 200, "/"),
+        (4, 24, "/x", "GET", "/x", 200, "/x"),
         (5, 9000, "/robots.txt", "HEAD", "/robots.txt", 200, None),
     ]
     create_table(db, "log", columns, [(*row, "a", "192.0.2.1", "curl/8") for row in requests])
@@ -52,7 +52,8 @@ def test_the_features_of_a_visit_match_a_count_by_hand(db):
         **dict.fromkeys(
             ["images", "home", "errors", "unchanged", "unreferred", "posts", "queries"], 1 / 4
         ),
-        **dict.fromkeys(["has_code", "has_icon", "has_robots", "feeds"], 0),
+        **dict.fromkeys(["has_code", "has_icon", "has_robots", "feeds", "actor_icons"], 0),
+        "follows_links": 1,
         **{"length": math.log(4), "duration": math.log(25), "quick": 1 / 3, "slow": 1 / 3},
         **{"variety": 3 / 4, "enters_home": 1, "actor_visits": math.log(2), "actor_robots": 1},
         **{
@@ -147,7 +148,7 @@ class TestModels:
                 train(db)
         with pytest.raises(errors.InvalidParameterValue, match="unknown features 'user_agent'"):
             train(db, features="{user_agent}")
-        with pytest.raises(errors.DatatypeMismatch, match="column status .* kind of bot"):
+        with pytest.raises(errors.DatatypeMismatch, match=r"column status .* kind of bot"):
             train(db, labels="status")
         db.execute("CREATE VIEW twice AS SELECT id, 1 AS session FROM log, generate_series(1, 2)")
         with pytest.raises(errors.UniqueViolation, match="twice has more than one row"):
