@@ -22,7 +22,7 @@ def read_log(path, content, **settings):
     options = Options(**settings)
     found, source, reader = choose(Source(path, options.encoding, options.record_limit), options)
     records = list(reader.read(source.lines(), Connections()))
-    names = ["id", "ts", "actor", "raw", *reader.layout.extra_columns]
+    names = ["id", "line", "ts", "actor", "raw", *reader.layout.extra_columns]
     events = [dict(zip(names, each, strict=True)) for each in records if type(each) is tuple]
     for event in events:
         event["ts"] = event["ts"] and datetime.fromisoformat(str(event["ts"]))

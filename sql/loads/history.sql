@@ -79,28 +79,32 @@ COMMENT ON FUNCTION spoor.earlier_loads(regclass) IS
 and those of dropped tables.';
 
 CREATE OR REPLACE FUNCTION spoor.record_load(
-    target regclass, file text, format text, kind text, lines bigint, open_length integer, events bigint,
-    ids int8range[], beginning bytea, replaces bigint DEFAULT NULL
+    target regclass, file text, format text, kind text, lines bigint, events bigint, outline jsonb,
+    ids int8range[], beginning bytea, replaces bigint[] DEFAULT '{}'
 )
-RETURNS spoor._loads
-LANGUAGE sql VOLATILE PARALLEL UNSAFE
+RETURNS SETOF spoor._loads
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    DELETE FROM spoor._loads WHERE id = replaces;
-    INSERT INTO spoor._loads (
-        target_schema, target_name, target_oid, file, format, kind, lines, open_length, events, ids, beginning,
-        origin, witnesses)
-    SELECT n.nspname, c.relname, c.oid, file, format, kind, lines, open_length, events, ids, beginning,
-        'spoor._loads'::regclass, spoor._witnesses(target, ARRAY(
-            SELECT lower(r) + (upper(r) - 1 - lower(r)) * step / 7
-            FROM unnest(ids) AS r, generate_series(0, 7) AS step
-            ORDER BY 1 DESC LIMIT 32))
-    FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace
-    WHERE c.oid = target
-    RETURNING *
+BEGIN
+    DELETE FROM spoor._loads WHERE id = ANY(replaces);
+    ids := ARRAY(SELECT unnest(range_agg(r)) FROM unnest(ids) AS r);
+    RETURN QUERY
+        INSERT INTO spoor._loads AS l (
+            target_schema, target_name, target_oid, file, format, kind, lines, events, outline, ids, beginning,
+            origin, witnesses)
+        SELECT n.nspname, c.relname, c.oid, file, format, kind, lines, events, outline, ids, beginning,
+            'spoor._loads'::regclass, spoor._witnesses(target, ARRAY(
+                SELECT lower(r) + (upper(r) - 1 - lower(r)) * step / 7
+                FROM unnest(ids) AS r, generate_series(0, 7) AS step
+                ORDER BY 1 DESC LIMIT 32))
+        FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace
+        WHERE c.oid = target
+        RETURNING l.*;
+END
 $$;
-COMMENT ON FUNCTION spoor.record_load(regclass, text, text, text, bigint, integer, bigint, int8range[], bytea, bigint)
-IS 'For `spoor load`: adds a file to a table''s history, in place of the load that it has grown from.';
+COMMENT ON FUNCTION spoor.record_load(regclass, text, text, text, bigint, bigint, jsonb, int8range[], bytea, bigint[])
+IS 'For `spoor load`: adds a file to a table''s history, in place of the loads that it holds whole.';
 
 CREATE OR REPLACE FUNCTION spoor.record_load_marks(load_id bigint, part integer, marks bytea)
 RETURNS void

@@ -13,10 +13,10 @@ CREATE TABLE spoor._loads (
     format text NOT NULL,
     kind text NOT NULL,
     lines bigint NOT NULL CHECK (lines > 0),
-    -- The length of the last line, if that had no line end.
-    open_length integer CHECK (open_length > 0),
     events bigint NOT NULL CHECK (events > 0),
-    -- The ids of the file's last events, in order.
+    -- The lines and times at which its events start and end, as the loader describes them.
+    outline jsonb NOT NULL,
+    -- The ids of the rows that came from this file, or from those that it took the place of.
     ids int8range[] NOT NULL,
     -- Digests of a few of those rows, by id. They show whether the table still holds this load.
     witnesses jsonb NOT NULL DEFAULT '{}',

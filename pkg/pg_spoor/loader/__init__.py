@@ -7,6 +7,7 @@ from pathlib import Path
 from pg_spoor.errors import InputError
 from pg_spoor.loader.history import History
 from pg_spoor.loader.inputs import Input, blamed_on, open_inputs
+from pg_spoor.loader.overlap import known_lines
 from pg_spoor.loader.results import Loaded, LoadedFile
 from pg_spoor.loader.target import Target
 from pg_spoor.loader.transfer import Transfer
@@ -25,7 +26,7 @@ def load(conn: Connection, paths: Sequence[Path], table: str, options: Options) 
         with conn.transaction():
             target = Target(conn, table, options.path_rules)
             history = History(conn, target.name)
-            for kind in {each["kind"] for each in history.loads} - {layout.name}:
+            for kind in {each.kind for each in history.loads} - {layout.name}:
                 raise InputError(
                     f"the table {target.name} is for another kind of input ({kind}) than "
                     f"{inputs[0].path} ({layout.name}); name another with --table"
@@ -46,17 +47,18 @@ def _transfer(inputs: list[Input], target: Target, history: History) -> list[Loa
     for file in inputs:
         target.fit(file.reader.layout)
         with blamed_on(file.path):
-            overlap = history.overlap(file.source)
-            if overlap and overlap.lines == overlap.load["lines"] and overlap.relation == "within":
-                files.append(
-                    LoadedFile(file.path, file.format.name, earlier=overlap.load["events"])
-                )
+            known = known_lines(file, history)
+            if known and known[0].is_same_file:
+                earlier = known[0].load.outline.events
+                files.append(LoadedFile(file.path, file.format.name, earlier=earlier))
                 connections = None
                 continue
-            transfer = Transfer(file, overlap, target)
-            if overlap or not connections:
-                is_query_log = file.reader.layout.name == QUERY_LOG.name
-                connections = Connections(target.actors(transfer.first_id) if is_query_log else ())
+            if file.reader.layout.name != QUERY_LOG.name:
+                connections = Connections()
+            elif known or not connections:
+                ids = [each for part in known for each in part.load.ids]
+                connections = Connections(target.actors_before(ids, file.beginning.earliest))
+            transfer = Transfer(file, known, target)
             transfer.run(connections, history)
             files.append(transfer.result)
     return files

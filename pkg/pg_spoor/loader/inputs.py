@@ -1,16 +1,17 @@
 """Opens the files of a load, and puts them in order."""
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 
 from pg_spoor.errors import InputError
+from pg_spoor.loader.outline import Outline
 from pg_spoor.readers.connections import Connections
 from pg_spoor.readers.formats import choose
-from pg_spoor.readers.records import Caution, Format, Options, Reader, Rejected
+from pg_spoor.readers.records import EVENT_TABLE, Event, Format, Options, Reader
 from pg_spoor.readers.source import Source, rereadable
 
 
@@ -20,7 +21,17 @@ class Input:
     format: Format
     source: Source
     reader: Reader
-    first_time: datetime | None
+    # Of its first few events.
+    beginning: Outline
+
+    @property
+    def is_in_any_order(self) -> bool:
+        """A server's own file runs forward in time, unlike joined logs or a table."""
+        return self.beginning.piped or self.reader.layout.name == EVENT_TABLE.name
+
+    def events(self) -> Iterator[Event]:
+        records = self.reader.read(self.source.lines(), Connections())
+        return (each for each in records if type(each) is tuple)
 
 
 @contextmanager
@@ -40,8 +51,8 @@ def open_inputs(paths: Sequence[Path], options: Options, cleanup: ExitStack) -> 
             source = Source(copy, options.encoding, options.record_limit)
             if any(map(str.strip, source.lines())):
                 found, source, reader = choose(source, options)
-                first_time = _first_time(source, reader) if len(paths) > 1 else None
-                inputs.append(Input(path, found, source, reader, first_time))
+                inputs.append(file := Input(path, found, source, reader, Outline(copy != path)))
+                file.beginning.see(sorted(itertools.islice(file.events(), 10)))
     if not inputs:
         raise InputError(f"{paths[0]} is empty" if paths else "no file was given")
     for each in inputs:
@@ -50,11 +61,4 @@ def open_inputs(paths: Sequence[Path], options: Options, cleanup: ExitStack) -> 
                 f"{each.path} ({each.reader.layout.name}) and {inputs[0].path} ({kind}) "
                 "are of different kinds; load each into a table of its own"
             )
-    return sorted(inputs, key=lambda each: (not each.first_time, each.first_time or 0))
-
-
-def _first_time(source: Source, reader: Reader) -> datetime | None:
-    records = reader.read(source.lines(), Connections())
-    events = (each for each in records if not isinstance(each, Rejected | Caution))
-    times = (event[1] for event in itertools.islice(events, 10) if event[1])
-    return min((datetime.fromisoformat(str(time)) for time in times), default=None)
+    return sorted(inputs, key=lambda each: each.beginning.earliest or math.inf)

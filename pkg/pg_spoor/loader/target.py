@@ -1,9 +1,9 @@
 """The table that a load fills."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from psycopg import sql
+from psycopg.types.range import Int8Range
 
 from pg_spoor.errors import InputError
 from pg_spoor.loader.templates import Templates
@@ -56,18 +56,19 @@ class Target:
         """Each event's id is its number plus `offset`."""
         labels = self._labels(layout, events)
         query = self._query(
-            "COPY {table} (event, id, {columns}) FROM STDIN", columns=_columns(layout)
+            "COPY {table} (id, event, {columns}) FROM STDIN", columns=_columns(layout)
         )
         with self._conn.cursor().copy(query) as copy:
             write = copy.write_row
             for label, event in zip(labels, events, strict=True):
-                row: list[Any] = [label, *event]
-                row[1] += offset
+                row = list(event)
+                row[0] += offset
+                row[1] = label
                 write(row)
 
     def amend(self, layout: Layout, event: Event, event_id: int) -> None:
         """Completes an event that was still being written when its file was last loaded."""
-        values = [*self._labels(layout, [event]), *event[1:]]
+        values = [*self._labels(layout, [event]), *event[2:]]
         self._run(
             "UPDATE {table} SET (event, {columns}) = ({values}) WHERE id = {id}",
             columns=_columns(layout),
@@ -75,10 +76,19 @@ class Target:
             id=sql.Literal(event_id),
         )
 
-    def actors(self, before: int) -> Iterator[str]:
-        query = "SELECT DISTINCT actor FROM {table} WHERE id < {id} AND actor IS NOT NULL"
-        found = self._conn.execute(self._query(query, id=sql.Literal(before)))
-        return (actor for (actor,) in found)
+    def actors_before(self, ids: list[Int8Range], time: float | None) -> Iterator[str]:
+        """Those of the rows before the first that has one of the `ids` and is not before `time`."""
+        query = self._query(
+            """
+            SELECT DISTINCT actor FROM {table} WHERE actor IS NOT NULL AND id < coalesce((
+                SELECT min(t.id) FROM {table} AS t, pg_catalog.unnest({ids}::int8range[]) AS r
+                WHERE t.id >= lower(r) AND t.id < upper(r)
+                  AND (t.ts >= pg_catalog.to_timestamp({time})) IS NOT FALSE), id + 1)
+            """,
+            ids=sql.Literal(ids),
+            time=sql.Literal(time),
+        )
+        return (actor for (actor,) in self._conn.execute(query))
 
     def finish(self) -> None:
         """An index is built faster than it is filled."""
@@ -88,7 +98,9 @@ class Target:
             )
 
     def _labels(self, layout: Layout, events: list[Event]) -> list[str]:
-        place = ["id", "ts", "actor", "raw", *layout.extra_columns].index(layout.template_of)
+        place = ["id", "line", "ts", "actor", "raw", *layout.extra_columns].index(
+            layout.template_of
+        )
         texts = [event[place] for event in events]
         if layout.template == "none":
             return texts

@@ -68,7 +68,7 @@ def _general(
                 continue
             elif ts := _time(time, options):
                 statement = text[match.start(4) :].rstrip("\n")
-                yield next(numbers), ts, connections.actor(thread), statement, None
+                yield next(numbers), entry.line, ts, connections.actor(thread), statement, None
             else:
                 yield Rejected(entry.line, BAD_TIME)
 
@@ -97,7 +97,7 @@ def _slow(
             elif ts := _time(time[1] or "", options):
                 slow.see(duration_ms := round(float(seconds[1]) * 1000, 6))
                 actor = connections.actor(thread[1] if thread else "all")
-                yield next(numbers), ts, actor, statement, duration_ms
+                yield next(numbers), entry.line, ts, actor, statement, duration_ms
             else:
                 yield Rejected(entry.line, BAD_TIME)
     yield from slow.cautions()

@@ -40,8 +40,8 @@ ACCESS_LOG = Layout(
 )
 EVENT_TABLE = Layout("event table", {}, "none")
 
-# The event's number in its file from 1, ts, actor, raw, and then the layout's extra columns.
-# Events may come out of order, but an event keeps its number when its file grows.
+# The event's number in its file from 1, its first line, ts, actor, raw, and then the layout's
+# extra columns. Events may come out of order, but an event keeps its number when its file grows.
 Event = tuple[Any, ...]
 
 

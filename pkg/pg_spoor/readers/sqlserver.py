@@ -72,7 +72,7 @@ def _events(trace: Trace, connections: Connections, wanted: set[str], dates: Dat
         if text == "NULL":
             yield Rejected(line, "the statement's text is missing")
         else:
-            yield next(numbers), end or start, connections.actor(spid), text, duration_ms
+            yield next(numbers), line, end or start, connections.actor(spid), text, duration_ms
 
 
 class XmlTrace:

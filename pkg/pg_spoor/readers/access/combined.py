@@ -67,6 +67,7 @@ def _read(lines: Iterable[str], client: Callable[[str, str], str], options: Opti
         count += 1
         yield (
             count,
+            number,
             ts,
             f"{ip} {agent}" if agent else ip,
             line,

@@ -68,7 +68,8 @@ def _events(
         agent = fields.get("agent")
         count += 1
         yield (
-            *(count, ts, f"{ip} {agent}" if agent else ip, line, ip, *_method_and_path(fields)),
+            *(count, number, ts, f"{ip} {agent}" if agent else ip, line, ip),
+            *_method_and_path(fields),
             *(_whole(fields.get("status"), 3), _whole(fields.get("bytes"), 18)),
             *(fields.get("referrer"), agent, fields.get("host")),
         )

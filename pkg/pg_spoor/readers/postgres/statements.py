@@ -136,7 +136,7 @@ class Statements:
         """A statement that fails has no duration, so it may appear only beside its error."""
         backend.failed = False
         # A log that is being written may end within the text.
-        if not (backend.running and backend.running[3].startswith(message.text)):
+        if not (backend.running and backend.running[4].startswith(message.text)):
             yield from backend.finish()
             yield from self._begin(backend, message, message.text)
         yield from backend.finish()
@@ -148,4 +148,4 @@ class Statements:
             yield Rejected(message.line, f"{BAD_TIME}, or its zone needs --timezone")
             return
         actor = self._connections.actor(message.pid, message.session, message.server)
-        backend.running = (next(self._numbers), ts, actor, text)
+        backend.running = (next(self._numbers), message.line, ts, actor, text)

@@ -128,7 +128,7 @@ def _read(
                 yield Caution("some of duration_ms are not plain numbers, and are left empty")
         count += 1
         actor = _cell(row[places["actor"]]) if "actor" in places else "all"
-        yield count, ts, actor, event, *others.values()
+        yield count, line, ts, actor, event, *others.values()
     yield from (caution for part, caution in WITHOUT.items() if part not in places)
 
 
