@@ -209,3 +209,51 @@ def test_a_trace_may_not_define_entities(read):
     )
     with pytest.raises(InputError, match="DOCTYPE"):
         read(text)
+
+
+@pytest.mark.parametrize(
+    ("setting", "names"),
+    [
+        ("{app} [{pid}] ", ["worker [7]", "psql"]),
+        ("{app} app shop {pid} 0 ", ["sidekiq 6 [12 of 25 busy]", "psql"]),
+        ("{app} app shop {pid} ", ["pgAdmin 4", "pgAdmin 4"]),
+    ],
+)
+def test_a_number_in_an_applications_name_is_no_process_id(read, setting, names):
+    clients = [(names[0], 4100), (names[0], 4107), (names[1], 987)]
+    log = "".join(
+        f"2026-03-03 10:00:00 UTC {setting.format(app=app, pid=pid)}LOG:  statement: SELECT 1\n"
+        for app, pid in clients
+    )
+    assert read(log).column("actor") == ["4100", "4107", "987"]
+
+
+def messages(*texts):
+    return "".join(logged(0, 41, *text.split("|")) for text in texts)
+
+
+FAILED = ("division by zero|ERROR", "SELECT 1 / 0|STATEMENT")
+
+
+@pytest.mark.parametrize(
+    ("texts", "is_partial"),
+    [
+        (FAILED, True),
+        (["statement: DELETE FROM t", "duration: 250.0 ms  statement: SELECT 1"], True),
+        (["statement: DELETE FROM t", *["duration: 0.1 ms"] * 6], True),
+        (["statement: SELECT 1", "statement: SELECT 2", "duration: 250.0 ms", *FAILED], False),
+        ([*["duration: 0.1 ms"] * 2, "execute a: SELECT 1", "duration: 0.1 ms"] * 3, False),
+    ],
+)
+def test_any_setting_that_leaves_statements_out_is_noticed(read, texts, is_partial):
+    assert ("log_min_duration_statement = 0" in read(messages(*texts)).cautions) == is_partial
+
+
+def test_a_failed_statement_does_not_take_the_next_ones_duration(read):
+    log = read(messages("statement: SELECT 1 / 0", FAILED[0], "duration: 0.1 ms"))
+    assert log.column("duration_ms") == [None]
+
+
+def test_a_containers_name_before_each_line_is_passed_over(read):
+    log = read("".join(f"db-1  | {line}\n" for line in QUERY_LOGS["stderr"].splitlines()))
+    assert (log.rows("actor", "raw"), log.rejected) == ([("41", STATEMENT)], [])

@@ -99,8 +99,8 @@ def _by_example(prefixes: list[str]) -> Callable[[str], Stamp | None]:
     def process(rest: str) -> tuple[str, str | None, bool]:
         if has_session and (session := SESSIONS.search(rest)):
             return _session_pid(session[0]), session[0], "[1-1]" in rest
-        pids = place.findall(rest)[nth:] if place else []
-        return pids[0] if pids else "", None, "[1-1]" in rest
+        pids = place.findall(rest) if place else []
+        return pids[nth] if -len(pids) <= nth < len(pids) else "", None, "[1-1]" in rest
 
     def read(prefix: str) -> Stamp | None:
         pieces = TIMES.split(prefix)
@@ -118,14 +118,22 @@ def _lateness(time: str) -> tuple[bool, str, bool]:
 
 
 def _pid_place(prefixes: list[str]) -> tuple[re.Pattern[str] | None, int]:
-    """Passes over numbers that are zero, as %x and %e can be, or that count lines, as %l does."""
-    for place, nth in itertools.product(PID_PLACES, range(3)):
-        numbers = [int(found[nth]) for found in map(place.findall, prefixes) if len(found) > nth]
-        steps = sum(after == before + 1 for before, after in itertools.pairwise(numbers))
-        counts = 1 in numbers and 2 in numbers and steps > 0
-        if 2 * len(numbers) > len(prefixes) and all(numbers) and not counts:
-            return place, nth
-    return None, 0
+    """Passes over numbers that are zero, as %x and %e can be, or that count lines, as %l does.
+
+    An application's name may hold numbers too, but they tend to be small or in only some lines.
+    """
+    ranks = {}
+    for order, place in enumerate(PID_PLACES):
+        found = [place.findall(prefix) for prefix in prefixes]
+        varies = len(set(map(len, found))) > 1
+        for nth in (0, 1, 2, -1, -2, -3):
+            numbers = [int(each[nth]) for each in found if -len(each) <= nth < len(each)]
+            steps = sum(after == before + 1 for before, after in itertools.pairwise(numbers))
+            counts = 1 in numbers and 2 in numbers and steps > 0
+            if 2 * len(numbers) > len(prefixes) and all(numbers) and not counts:
+                least, is_usual = min(numbers), len(numbers) > 0.98 * len(prefixes)
+                ranks[place, nth] = (is_usual, -order, least > 9, varies * least)
+    return max(ranks, key=ranks.__getitem__, default=(None, 0))
 
 
 def _session_pid(session: str | None) -> str:

@@ -29,6 +29,10 @@ STATEMENT = re.compile(
 CONNECTION = re.compile(r"(?:00000: )?(?:connection (?:received|authorized)|disconnection): ")
 # Past this, the process that has been silent longest is taken to have ended.
 MOST_BACKENDS = 20_000
+NOT_ALL = Caution(
+    "most statements seem to be missing from it, but sessions need them all; "
+    "set log_min_duration_statement = 0"
+)
 FAILURES = ("ERROR", "FATAL", "PANIC")
 
 
@@ -86,6 +90,8 @@ class Statements:
         self._zone = options.timezone
         self._backends: dict[tuple[str, str], Backend] = {}
         self._numbers = itertools.count(1)
+        # Statements with their text, and durations that belong to none of them.
+        self._logged_count = self._stray_count = 0
         self._slow = SlowCheck("log_min_duration_statement")
 
     def read(self, messages: Messages) -> Records:
@@ -112,8 +118,13 @@ class Statements:
         for backend in self._backends.values():
             yield from backend.finish()
         yield from self._slow.cautions()
+        any_event = next(self._numbers) > 1
+        if any_event and (not self._logged_count or self._stray_count > self._logged_count):
+            yield NOT_ALL
 
     def _logged(self, backend: Backend, message: Message) -> Records:
+        if backend.failed:
+            yield from backend.finish()
         backend.failed = False
         if not (match := STATEMENT.match(message.text)):
             return
@@ -123,13 +134,15 @@ class Statements:
             if step == "statement":
                 backend.steps_ms = []
             yield from self._begin(backend, message, message.text[match.end() :])
-            self._slow.see(duration)
-            if match[1]:
+            self._logged_count += 1
+            if match[1]:  # Only a statement that log_statement left out comes with its duration.
+                self._slow.see(duration)
                 yield from backend.finish(duration)
         elif step is None and match[1] and backend.running:
             yield from backend.finish(duration)
         elif step != "execute fetch" and match[1]:
             yield from backend.finish()
+            self._stray_count += not step and len(backend.steps_ms) > 1
             backend.steps_ms = [*backend.steps_ms[-1:], duration]
 
     def _failed(self, backend: Backend, message: Message) -> Records:

@@ -1,5 +1,6 @@
 """Reads PostgreSQL's plain log, with any log_line_prefix."""
 
+import re
 from collections.abc import Iterable
 
 from pg_spoor.readers.postgres import prefix
@@ -8,6 +9,7 @@ from pg_spoor.readers.records import Caution, Options, Rejected
 from pg_spoor.readers.source import Record, Source
 
 INDENTS = ("\t", " " * 8)  # A log that was copied from a terminal has spaces for its tabs.
+CONTAINER = re.compile(r"[A-Za-z][\w.-]* +\| ")  # As `docker compose logs` begins each line.
 NO_PID = Caution(
     "some statements have no process id, so their connections are not told apart; "
     "put %p in log_line_prefix, or give the setting with --log-line-prefix"
@@ -16,7 +18,13 @@ NO_PID = Caution(
 
 def _messages(lines: Iterable[str], source: Source, options: Options) -> Messages:
     """The server starts each further line of a message with a tab."""
-    stamp_of = prefix.stamp_reader(options.log_line_prefix, source.head)
+    head = source.head
+    if (name := head and CONTAINER.match(head[0])) and all(
+        line.startswith(name[0]) for line in head[:-1]
+    ):
+        head = [line.removeprefix(name[0]) for line in head]
+        lines = (line.removeprefix(name[0]) for line in lines)
+    stamp_of = prefix.stamp_reader(options.log_line_prefix, head)
     opened: Message | None = None
     further: Record | None = None
     for number, line in enumerate(lines, start=1):
