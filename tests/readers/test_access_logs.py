@@ -80,3 +80,8 @@ def test_w3c_fields_may_change_within_a_file(read):
         + "2026-03-03\t10:00:00\tFRA2\t10.0.0.1\t/b\tan%2520agent+1\n"
     )
     assert log.rows("path", "user_agent") == [("/a?q=1", AGENT), ("/b", "an agent+1")]
+
+
+def test_another_protocols_command_is_no_path(read):
+    log = read(hit(0).replace("GET /a HTTP/1.1", "AUTH secret"))
+    assert log.rows("method", "path") == [(None, "-")]

@@ -18,6 +18,7 @@ SAVED = {
     "unicode text": SEMICOLONS.replace(";", "\t").encode("utf-16"),
     "mac": CLEAN.replace("\n", "\r"),
     "title": 'Event,,,\n"March, all users\n\n' + CLEAN.replace("actor,ts,event", "User ID,TimeStamp,EVENT"),
+    "camel case": CLEAN.replace("actor,ts,event", "customerId,createdAt,eventName"),
     "empty rows and columns": CLEAN.replace("\n", ",,\n,,,,,\n\n"),
     "two headers": CLEAN.replace("\n007", "\nactor,ts,event,session\n007").rstrip(),
     "date and time": CLEAN.replace("ts", "Date,Time").replace("03 1", "03,1").replace("14 1", "14,1"),
@@ -49,6 +50,12 @@ def test_a_table_gives_the_same_events_however_it_was_saved(read, how):
         ("3 March 2026 10:00", "Sat, 14 Mar 2026 16:00:05 +0100"),
         ("Mar 3, 2026 10:00 am", "14-Mar-26 15:00:05"),
         ("03/Mar/2026:10:00:00 +0000", "Sat Mar 14 15:00:05 UTC 2026"),
+        (
+            "Tue Mar 03 2026 11:00:00 GMT+0100 (Central European Time)",
+            "Sat Mar 14 16:00:05 CET 2026",
+        ),
+        ("2026-03-03T11:00+01:00[Europe/Paris]", "2026-03-14T15:00:05Z[UTC]"),
+        ("03-03-26 10:00", "14-03-26 15:00:05"),
         ("1772532000", "1773500405,0"),
         ("1772532000000", "1,773,500,405,000"),
         ("20260303100000", "20260314150005"),
@@ -69,6 +76,7 @@ def test_a_later_row_settles_whether_the_day_is_first(read):
         ("03/04/2026", "dmy", "2026-04-03 00"),
         ("03/04/2026", "mdy", "2026-03-04 00"),
         ("03/04/2026", "%d/%m/%Y", "2026-04-03 00"),
+        ("26-03-14", "ymd", "2026-03-14 00"),
         ("46084.5", "excel", "2026-03-03 12"),
         ("46084.5", "epoch", "1970-01-01 12"),
     ],
@@ -115,3 +123,47 @@ def test_statements_and_urls_are_templated_unasked_and_labels_are_not(read):
     )
     assert read("actor,event\nann,/\nann,/reset?token=secret\n").layout.template == "path"
     assert read("actor,event\nann,Select size from list\n").layout.template == "none"
+
+
+def test_a_year_of_two_digits_that_may_come_first_is_not_taken_for_a_day(read):
+    with pytest.raises(InputError, match="year first or last"):
+        read(times("26/03/14", "26/03/15"))
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["2.500", "1.200,5", "3,25", "1,250"], [2500, 1200.5, 3.25, 1.25]),
+        (["2,500", "1,200.5", "1.250", "1,000,000"], [2500, 1200.5, 1.25, 1e6]),
+        (["2 500", "1 200,5"], [2500, 1200.5]),
+        (["2.500", "7"], [2.5, 7]),
+        (["2,500", "7"], [None, 7]),
+    ],
+)
+def test_the_other_durations_show_which_mark_is_the_decimal_one(read, cells, expected):
+    log = read("event;duration_ms\n" + "".join(f"a;{cell}\n" for cell in cells))
+    assert log.column("duration_ms") == expected
+
+
+def test_a_databases_null_is_no_actor(read):
+    assert read("actor,event\nNULL,a\n\\N,a\nNull,a\n").column("actor") == [None, None, "Null"]
+
+
+@pytest.mark.parametrize(
+    ("events", "template"),
+    [
+        (["CALL login('secret')"], "postgresql"),
+        (["WITH a AS (SELECT 'secret') TABLE a"], "postgresql"),
+        (["shop.example/a?user[key]=secret"], "path"),
+        (["/users/ann@example.org"], "path"),
+        ([*["/"] * 1000, "/reset/5d41402abc4b2a76b9719d911017c592"], "path"),
+        (["Call support", "Execute order", "/step/1", "/logo@2x.png"], "none"),
+    ],
+)
+def test_values_in_any_row_get_a_table_its_templates(read, events, template):
+    assert read("\n".join(["event", *events])).layout.template == template
+
+
+def test_a_workbook_is_named_as_such(read):
+    with pytest.raises(InputError, match="save it as CSV"):
+        read(b"PK\3\4\x14\0,\xff\n")

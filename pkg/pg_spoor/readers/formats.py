@@ -47,6 +47,8 @@ def choose(source: Source, options: Options) -> tuple[Format, Source, Reader]:
 
 
 def _format(head: list[str], options: Options) -> Format:
+    if "".join(head[:1]).startswith("PK\3\4"):
+        raise InputError("it is a workbook or a zip archive; save it as CSV, or unpack it")
     if options.log_format:
         return custom.CUSTOM
     if options.format:

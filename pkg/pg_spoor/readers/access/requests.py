@@ -89,7 +89,7 @@ def _whole(text: str | None, most_digits: int) -> int | None:
 def split_request(request: str) -> tuple[str | None, str]:
     """The method and path of "GET /a HTTP/1.1". What is no request has the path "-"."""
     method, _, target = request.partition(" ")
-    if not target or not method.replace("-", "").replace("_", "").isalpha():
+    if "/" not in target or not method.replace("-", "").replace("_", "").isalpha():
         return None, "-"
     return method, target.rsplit(" HTTP/", 1)[0]
 

@@ -17,6 +17,9 @@ NUMBER = re.compile(r"-?\d+(?:[.,]\d+)?|\d{1,3}(?:([,. '\xa0\u202f])\d{3})(?:\1\
 COMPACT = re.compile(r"(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d(?:\d{6})?")
 NUMERIC_DATE = re.compile(r"(\d{1,4})([-/.]) ?(\d\d?)\2 ?(\d{1,4})\.?(?!\d)[,T]?(.*)")
 ZONE = re.compile(r"(.*\d(?: ?[AP]M)?) ?(?:(?:UTC|GMT)(?=[-+]))?((?<=[CT])[-+][\d:]+|[A-Z]{3,5})")
+# As JavaScript and Java write a zone's name after its offset, and as `date` places it.
+ZONE_IN_WORDS = re.compile(r"(?:(?<=[-+]\d{4})|(?<=[-+]\d\d:\d\d)|(?<=Z)) ?(?:\(.*\)|\[.*])$")
+ZONE_BEFORE_YEAR = re.compile(r"(?<=:\d\d) ([A-Z]{3,5}) (\d{4})$")
 CLOCK = re.compile(r"(\d\d?)[:.](\d\d)(?:[:.](\d\d(?:[.,]\d+)?))? ?(?:([ap])\.?m\.?)? ?(.*)", re.I)
 EXCEL_EPOCH = datetime(1899, 12, 30)
 EXCEL_DAYS = (30_000, 60_000)  # 1982 to 2064
@@ -49,9 +52,11 @@ class Dates:
             return in_zone(datetime.strptime(text, self._format), self._zone)
         if NUMBER.fullmatch(text):
             return self._from_number(text)
+        text = ZONE_IN_WORDS.sub("", text)
         with suppress(ValueError):
             return in_zone(datetime.fromisoformat(text), self._zone)
         zone = None
+        text = ZONE_BEFORE_YEAR.sub(r" \2 \1", text)
         if match := ZONE.fullmatch(text):
             text, zone = match.groups()
         match = NUMERIC_DATE.fullmatch(text)
@@ -76,26 +81,37 @@ class Dates:
     def _order(self, mark: str, date: re.Match[str]) -> str:
         if self._format in ("dmy", "mdy", "ymd"):
             return self._format
-        orders = self._orders_shown
+        orders, shown = self._orders_shown, date[0][: date.end(4)]
+        if "ymd" in orders:
+            raise InputError(
+                f"the date {shown} may have its year first or last; "
+                "say which with --time-format ymd, dmy or mdy"
+            )
         if len(orders) == 1:
             return next(iter(orders))
         if (mark == "." and not orders) or int(date[1]) == int(date[3]):
             return "dmy"
         raise InputError(
-            f"the date {date[0][: date.end(4)]} may have its day or its month first; "
+            f"the date {shown} may have its day or its month first; "
             "say which with --time-format dmy or --time-format mdy"
         )
 
     @cached_property
     def _orders_shown(self) -> set[str]:
-        """A number over 12 is no month."""
-        dates = filter(None, (NUMERIC_DATE.match(text.strip()) for text in self._column()))
-        return {
-            "dmy" if int(date[1]) > 12 else "mdy"
-            for date in dates
-            if len(date[1]) <= 2
-            and min(int(date[1]), int(date[3])) <= 12 < max(int(date[1]), int(date[3])) <= 31
+        """A number over 12 is no month, and a year changes less than a day does."""
+        matches = filter(None, (NUMERIC_DATE.match(text.strip()) for text in self._column()))
+        dates = {match.group(1, 2, 3, 4) for match in matches if len(match[1]) <= 2}
+        firsts, seconds, thirds = ([int(date[n]) for date in dates] or [0] for n in (0, 2, 3))
+        orders = {
+            "dmy" if first > 12 else "mdy"
+            for first, second in zip(firsts, seconds, strict=True)
+            if min(first, second) <= 12 < max(first, second) <= 31
         }
+        if max(seconds) <= 12 and all(len("".join(date)) == 7 for date in dates):
+            has_dashes = any(date[1] == "-" for date in dates)
+            if max(firsts) - min(firsts) < max(thirds) - min(thirds) + has_dashes:
+                orders.add("ymd")
+        return orders
 
     @cached_property
     def _numbers(self) -> str:

@@ -1,9 +1,10 @@
 """Reads a table of events: a time, an actor, an event, and any other columns."""
 
-import itertools
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from itertools import chain, islice
+from operator import itemgetter
 
 from pg_spoor.errors import InputError
 from pg_spoor.readers.encoded import json_object
@@ -20,11 +21,14 @@ from pg_spoor.readers.records import (
 from pg_spoor.readers.source import Source
 from pg_spoor.readers.tables import rows
 from pg_spoor.readers.tables.dates import MISSING, Dates
+from pg_spoor.readers.tables.numbers import number_reader
 from pg_spoor.readers.tables.rows import Table, plain_name
 
 USUAL_NAMES = {
-    "ts": "ts timestamp time_timestamp datetime date_time event_time created_at time date",
-    "actor": "actor user user_id userid username visitor visitor_id client client_id customer",
+    "ts": "ts timestamp time_timestamp datetime event_time event_timestamp occurred_at created_at "
+    "time date",
+    "actor": "actor user user_id username visitor visitor_id client client_id customer "
+    "customer_id distinct_id user_pseudo_id",
     "event": "event event_name event_type action activity concept_name page path url query",
 }
 WITHOUT = {
@@ -33,11 +37,14 @@ WITHOUT = {
 }
 OWN_COLUMNS = {"id", "ts", "actor", "event", "raw"}
 SYSTEM_COLUMNS = {"tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"}
-DURATION = re.compile(r"(?:\d{1,15}\.?|\.\d)\d{0,20}(?:[eE][-+]?\d\d?)?")
-URL_WITH_VALUES = re.compile(r"(?:https?:/)?/[^\s?]*+\?\w++=")
+SAMPLED_ROWS = 1000
+NO_ACTOR = ("NULL", "\\N")
+URL = re.compile(r"(?:https?:/|[\w.-]+\.[a-z]{2,})?/")
+VALUE_IN_URL = re.compile(r"[?#;][^=]{1,100}=|(?:@|%40)[a-z][\w-]*\.[a-z]|\d[0-9A-Za-z]{20}")
 STATEMENT = re.compile(
     r"(?is)\s*(?:/\*.*?\*/\s*)?"
-    r"(?:select\s(?:\s*['\d]|.*[=*(,'\"`])|insert\s+into\s.*\(|(?:update|delete)\s.*=)"
+    r"(?:select\s(?:\s*['\d]|.*[=*(,'\"`])|insert\s+into\s.*\(|(?:update|delete)\s.*="
+    r"|with\s.*?\sas\s*\(|call\s+[\w.]+\(|exec(?:ute)?\s+[\w.\[\]]+\s*(?:\(|N?'|@))"
 )
 
 
@@ -47,8 +54,12 @@ def _places(names: list[str], chosen: Mapping[str, str]) -> dict[str, int]:
     for part, usual in USUAL_NAMES.items():
         taken = {plain_name(name) for other, name in chosen.items() if other != part}
         wanted = [plain_name(chosen[part])] if part in chosen else usual.split()
-        if name := next((each for each in wanted if each in names and each not in taken), None):
-            places[part] = names.index(name)
+        for name in wanted:
+            # userId is user_id too, where no column has just that name.
+            alike = [each for each in names if each.replace("_", "") == name.replace("_", "")]
+            if free := [each for each in alike if each not in taken]:
+                places[part] = names.index(name if name in free else free[0])
+                break
     if "ts" not in chosen and "date" in names and names[places.get("ts", 0)] == "time":
         places["day"] = names.index("date")
     return places
@@ -62,26 +73,31 @@ def _reader(source: Source, table: Table, options: Options) -> Reader:
             f"{', '.join(filter(None, table.names))[:500]}; name the right one with --{part}"
         )
 
-    def sample(lines: Iterable[str]) -> Iterator[list[str]]:
-        return (row[1] for row in table.rows(lines) if not isinstance(row, Rejected))
+    def column(cell: Callable[[list[str]], str]) -> Iterator[str]:
+        found = table.rows(source.lines())
+        return (cell(row[1]) for row in found if not isinstance(row, Rejected))
 
-    first_events = [row[places["event"]] for row in itertools.islice(sample(source.lines()), 1000)]
-    template = options.template or _template(first_events, options)
+    template = options.template or _template(column(itemgetter(places["event"])), options)
     extras = _extra_columns(table.names, places)
     types = {name: "double precision" if name == "duration_ms" else "text" for name in extras}
-    dates = Dates(lambda: (_time(row, places) for row in sample(source.lines())), options)
+    dates = Dates(lambda: column(lambda row: _time(row, places)), options)
+    durations = column(itemgetter(extras["duration_ms"])) if "duration_ms" in extras else ()
+    number = number_reader(map(str.strip, islice(durations, SAMPLED_ROWS)))
+    verbatim = template in DIALECTS
     return Reader(
         replace(EVENT_TABLE, extra_columns=types, template=template),
-        lambda lines, _: _read(table.rows(lines), places, extras, dates, template in DIALECTS),
+        lambda lines, _: _read(table.rows(lines), places, extras, dates, number, verbatim),
     )
 
 
-def _template(events: list[str], options: Options) -> str:
+def _template(events: Iterator[str], options: Options) -> str:
     """Statements and URLs get templates unasked, since their values must not reach a report."""
-    statements = [event for event in events if STATEMENT.match(event, 0, 2000)]
-    if 10 * len(statements) > len(events):
+    first = list(islice(events, SAMPLED_ROWS))
+    statements = [event for event in first if STATEMENT.match(event, 0, 2000)]
+    if 10 * len(statements) > len(first):
         return "mysql" if any(re.search(r"`\w+`", each) for each in statements) else "postgresql"
-    return "path" if options.path_rules or any(map(URL_WITH_VALUES.match, events)) else "none"
+    urls = filter(URL.match, chain(first, events)) if any(map(URL.match, first)) else ()
+    return "path" if options.path_rules or any(map(VALUE_IN_URL.search, urls)) else "none"
 
 
 def _extra_columns(names: list[str], places: Mapping[str, int]) -> dict[str, int]:
@@ -104,6 +120,7 @@ def _read(
     places: Mapping[str, int],
     extras: Mapping[str, int],
     dates: Dates,
+    number: Callable[[str], float | None],
     verbatim: bool,
 ) -> Records:
     count = 0
@@ -123,26 +140,17 @@ def _read(
             continue
         others: dict[str, object] = {name: _cell(row[place]) for name, place in extras.items()}
         if duration := others.get("duration_ms"):
-            others["duration_ms"] = number = _duration(str(duration))
-            if number is None and duration not in MISSING:
+            others["duration_ms"] = number(str(duration))
+            if others["duration_ms"] is None and duration not in MISSING:
                 yield Caution("some of duration_ms are not plain numbers, and are left empty")
         count += 1
         actor = _cell(row[places["actor"]]) if "actor" in places else "all"
-        yield count, line, ts, actor, event, *others.values()
+        yield count, line, ts, None if actor in NO_ACTOR else actor, event, *others.values()
     yield from (caution for part, caution in WITHOUT.items() if part not in places)
 
 
 def _cell(text: str) -> str | None:
     return text.replace("\xa0", " ").strip() or None
-
-
-def _duration(text: str) -> float | None:
-    """1,5 and 1,200.5 have one meaning each, but 1,200 has two."""
-    if "." in text and "," not in text.partition(".")[2]:
-        text = text.replace(",", "")
-    elif not re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
-        text = text.replace(".", "").replace(",", ".")
-    return float(text) if DURATION.fullmatch(text) else None
 
 
 def _delimited_reader(source: Source, options: Options) -> Reader:
