@@ -10,6 +10,31 @@ AS $body$
         '?', 1), '#', 1), ';', 1)
 $body$;
 
+-- JSON Web Tokens, and random text in base 64. That changes between capitals, small letters and
+-- digits in ways that words seldom do, even in CamelCase.
+CREATE OR REPLACE FUNCTION spoor._without_tokens(path text)
+RETURNS text
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $body$
+DECLARE
+    template text COLLATE "C" := regexp_replace(
+        path COLLATE "C", $re$eyJ[-\w]{12,}(?:\.[-\w]*){2,4}$re$, '{id}', 'g');
+    run text COLLATE "C";
+BEGIN
+    FOR run IN SELECT (regexp_matches(left(template, 4000), $re$[-\w]{16,}$re$, 'g'))[1] LOOP
+        IF run ~ '[a-z]' AND run ~ '[A-Z]' AND (
+            SELECT count(*) >= greatest(3, length(run) / 10)
+            FROM regexp_matches(run,
+                $re$[a-z][A-Z0-9](?![a-z]{2}|[A-Z]{2,}[a-z]{3}|[0-9]*(?:[-_]|$))|[0-9][A-Za-z]|[A-Z]{2}[a-z](?![a-z]{2})$re$, 'g')
+        ) THEN
+            template := replace(template, run, '{id}');
+        END IF;
+    END LOOP;
+    RETURN template;
+END
+$body$;
+
 CREATE OR REPLACE FUNCTION spoor.path_template(path text)
 RETURNS text
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
@@ -18,9 +43,16 @@ AS $body$
 DECLARE
     template text COLLATE "C" := spoor._bare_path(path);
 BEGIN
-    IF template LIKE '%@%' OR template LIKE '%!%40%' ESCAPE '!' THEN
+    -- A query string that was encoded into the path, or that lost its question mark.
+    IF template LIKE '%&%' OR template LIKE '%!%3_%' ESCAPE '!' THEN
+        template := regexp_replace(template, $re$(?:%3[Ff]|&)[^/=]+(?:=|%3[Dd]).*$re$, '');
+    END IF;
+    IF template LIKE '%@%' OR template LIKE '%!%%40%' ESCAPE '!' THEN
         template := regexp_replace(template,
-            $re$[^/]+(?:@|%40)[A-Za-z][^/]*\.[A-Za-z]{2,}(?![^/])$re$, '{email}', 'g');
+            $re$[^/]+(?:@|%(?:25)?40)(?![0-9.]+x\.)[0-9A-Za-z][^/]*\.[A-Za-z]{2,}(?![^/])$re$, '{email}', 'g');
+    END IF;
+    IF template ~ '[A-Z]' THEN
+        template := spoor._without_tokens(template);
     END IF;
     IF template !~ '[0-9]' THEN
         RETURN template;
@@ -29,11 +61,11 @@ BEGIN
     template := regexp_replace(template,
         $re$[[:xdigit:]]{8}(?:-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}$re$, '{id}', 'g');
     template := regexp_replace(template,
-        $re$\m(?=[a-fA-F]*[0-9])[[:xdigit:]]{8,}\M$re$, '{id}', 'g');
-    -- Tokens: long runs that mix digits with letters of both cases, or very long ones.
+        $re$(\m|_)(?=[a-fA-F]*[0-9])[[:xdigit:]]{8,}(?![0-9A-Za-z])$re$, $re$\1{id}$re$, 'g');
+    -- Long runs that mix digits with letters of both cases, or very long ones.
     template := regexp_replace(template,
-        $re$\m(?:(?=[A-Za-z]*[0-9])(?=[a-z0-9]*[A-Z])(?=[A-Z0-9]*[a-z])[A-Za-z0-9]{16,}|(?=[A-Za-z]*[0-9])[A-Za-z0-9]{24,})\M$re$,
-        '{id}', 'g');
+        $re$(\m|_)(?=[A-Za-z]*[0-9])(?:(?=[a-z0-9]*[A-Z])(?=[A-Z0-9]*[a-z])[A-Za-z0-9]{16,}|[A-Za-z0-9]{24,})(?![0-9A-Za-z])$re$,
+        $re$\1{id}$re$, 'g');
     -- Numbers that stand alone, as in /orders/17 or /post-17.html but not /v2.
     RETURN regexp_replace(template, $re$(^|[^%0-9A-Za-z])[0-9]+(?![0-9A-Za-z])$re$, $re$\1{id}$re$, 'g');
 END

@@ -9,7 +9,7 @@ LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $body$
 DECLARE
-    item CONSTANT text := $re$(?:\?(?: :: [\w ."]+)?|cast \( \? as [\w ."]+(?:\([^()]*\) )?\))$re$;
+    item CONSTANT text := $re$(?:(?:\w+ )?\?(?: :: [\w ."]+(?:\([^()]*\))?)?|cast \( \? as [\w ."]+(?:\([^()]*\) )?\))$re$;
     tuple CONSTANT text := $re$\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)$re$;
     template text COLLATE "C" := rtrim(masked, '; ');
 BEGIN

@@ -1,3 +1,4 @@
+import base64
 import json
 import random
 import re
@@ -40,6 +41,8 @@ def test_statements_get_the_expected_templates(db):
         "update t set a = TRUE, b = NULL where c is not true": "update t set a = ?, b = ? where c is not true",
         "select * from t where (a, b) in ((1, 2), (3, 4))": "select * from t where (a, b) in ((?, ?))",
         "select 1 where a in ('x'::uuid, 'y'::uuid)": "select ? where a in (?::uuid)",
+        "select a in (date '2026-01-01', date '2026-01-02')": "select a in (date ?)",
+        "select a in ('x'::varchar(9), 'y'::varchar(9))": "select a in (?::varchar (?))",
         'RELEASE SAVEPOINT "s1_x2"': "release savepoint ?",
         'FETCH FORWARD 100 FROM "curs_12"': "fetch forward ? from ?",
         "select 'cut short secret": "select ?",
@@ -136,9 +139,26 @@ def test_paths_get_the_expected_templates(db):
         "https://user:secret@shop.example": "/",
         "/users/ann@example.org/edit": "/users/{email}/edit",
         "/reset/Zm9vYmFyMTIzNDU2Nzg5MGFi": "/reset/{id}",
+        "/reset/Xk3_9fJ-2LmQp_8RtY-vW4zA1bC/edit": "/reset/{id}/edit",
+        "/v/eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiJzZWNyZXQifQ.secret-sig": "/v/{id}",
+        "/file_5d41402abc4b2a76b9719d911017c592.js": "/file_{id}.js",
+        "/a%3Ftoken%3Dsecret": "/a",
+        "/a&token=secret": "/a",
+        "/u/ann@163.com/ann%2540example.org": "/u/{email}/{email}",
+        "/wiki/AT&T/Who%3F": "/wiki/AT&T/Who%3F",
+        "/js/surveyJs.min.js": "/js/surveyJs.min.js",
+        "/rpc/getHTTPResponseByURLPath": "/rpc/getHTTPResponseByURLPath",
+        "/How-To-Use-Python3-With-HTML5-On-iOS": "/How-To-Use-Python3-With-HTML5-On-iOS",
         "/mp3/h264/logo@2x.png": "/mp3/h264/logo@2x.png",
     }
     assert {p: value(db, "SELECT spoor.path_template(%s)", [p]) for p in expected} == expected
+
+
+def test_random_tokens_in_base_64_are_ids(db):
+    chance = random.Random(1)
+    paths = ["/" + base64.urlsafe_b64encode(chance.randbytes(24)).decode() for _ in range(500)]
+    found = column(db, "SELECT spoor.path_template(unnest(%s::text[]))", [paths])
+    assert found.count("/{id}") >= 495
 
 
 def test_literals_come_in_order_without_quotes(db):
