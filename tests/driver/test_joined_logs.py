@@ -6,7 +6,7 @@ import random
 from types import SimpleNamespace
 
 import pytest
-from log_samples import at, hit, logged
+from log_samples import TIMED, at, hit, logged
 from support import column
 
 from pg_spoor.loader import load
@@ -89,6 +89,7 @@ def test_tables_without_times_are_known_only_by_their_headers(put):
     first, second = "actor,event\nann,a\nann,b\nann,c\n", "actor,event\nann,b\nann,c\n"
     assert (put(first, cat=True), put(second, cat=True), put(first, second, cat=True)) == (3, 2, 0)
     assert put(second + "ann,d\n") == 1
+    assert put(second + "ann,d\n", "actor,event\nann,a\nann,e\n", cat=True) == 2
 
 
 def test_an_export_with_the_newest_rows_first_adds_those(put):
@@ -107,6 +108,19 @@ def test_a_statement_gets_its_duration_and_keeps_its_actor_after_a_rotation(db, 
     put(connect + run(2) + logged(3, 41, "duration: 5.000 ms"), run(4), cat=True)
     rows = db.execute("SELECT actor, duration_ms FROM t ORDER BY id").fetchall()
     assert rows == [("41", None), ("41.2", 5), ("41.2", None)]
+
+
+def test_a_line_that_was_half_written_in_one_load_and_whole_in_another_is_known(put):
+    assert put(hits(0, 9), hits(9, 11) + hit(11)[:30], cat=True) == 11
+    assert (put(hits(9, 13)), put(hits(0, 9), hits(9, 14), cat=True)) == (2, 1)
+
+
+def test_a_statement_before_a_seam_gets_its_duration_and_keeps_it(db, put):
+    old = logged(0, 40, TIMED.replace("\n", " "))
+    new = logged(1, 41, "statement: SELECT 1") + logged(2, 42, "statement: SELECT 2")
+    ended = new + logged(3, 42, "duration: 5.000 ms")
+    assert [put(each, old, cat=True) for each in (new, ended, new)] == [3, 0, 0]
+    assert column(db, "SELECT duration_ms FROM t ORDER BY ts") == [1.5, None, 5]
 
 
 def test_the_history_does_not_grow_with_each_load_of_a_growing_stream(db, put):

@@ -56,8 +56,8 @@ def _transfer(inputs: list[Input], target: Target, history: History) -> list[Loa
             if file.reader.layout.name != QUERY_LOG.name:
                 connections = Connections()
             elif known or not connections:
-                ids = [each for part in known for each in part.load.ids]
-                connections = Connections(target.actors_before(ids, file.beginning.earliest))
+                # Known lines name their connections again, as they did when they were new.
+                connections = Connections(target.actors(file.beginning.earliest if known else None))
             transfer = Transfer(file, known, target)
             transfer.run(connections, history)
             files.append(transfer.result)

@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from pg_spoor.loader.history import History, Load
 from pg_spoor.loader.inputs import Input
@@ -22,16 +23,18 @@ class Known:
     parted: bool = False
     is_same_file: bool = False
 
-    def has_event(self, line: int) -> bool:
+    @cached_property
+    def event_lines(self) -> range:
         """A record that was not whole at the end of the earlier file gave no event then."""
-        return line in self.lines and line + self.shift <= self.load.outline.last_line
+        stop = self.load.outline.last_line + 1 - self.shift
+        return range(self.lines.start, min(self.lines.stop, stop))
 
     def without(self, other: "Known") -> "Known":
         """Neither file's line counts twice. `other` is no shorter, so it can only cover an end."""
-        start, stop = self.lines.start, self.lines.stop
+        start, stop, taken = self.lines.start, self.lines.stop, other.event_lines
         for shift in {0, other.shift - self.shift if other.load is self.load else 0}:
-            start = other.lines.stop + shift if start - shift in other.lines else start
-            stop = other.lines.start + shift if stop - 1 - shift in other.lines else stop
+            start = taken.stop + shift if start - shift in taken else start
+            stop = taken.start + shift if stop - 1 - shift in taken else stop
         return replace(self, lines=range(start, stop))
 
 
@@ -83,6 +86,6 @@ def _apart(found: list[Known]) -> list[Known]:
     for known in sorted(found, key=lambda k: (-len(k.lines), abs(k.shift), -k.load.id)):
         for other in kept:
             known = known.without(other)
-        if known.lines:
+        if known.event_lines:
             kept.append(known)
     return sorted(kept, key=lambda each: each.lines.start)

@@ -88,14 +88,17 @@ def _evidence(
     if all(run.start == 1 for _, run in sides) and (long or any(ends)):
         return "proof"
     # Rows without times recur, so only a header shows where another table begins.
-    if all(each.latest is None and not run.start == 1 < each.first_line for each, run in sides):
+    timed = any(outline.latest is not None for outline, _ in sides)
+    if not (timed or any(run.start == 1 < outline.first_line for outline, run in sides)):
         return None
     if any(outline.piped for outline, _ in sides) and any(map(min, starts, ends)):
         return "proof"
     # A log may end with the line that the next begins with.
     if (marks == marks[:1]).all():
         return None
-    return "proof" if long or (any(starts) and any(ends)) else "likely"
+    if long or (any(starts) and any(ends)):
+        return "proof"
+    return "likely" if timed else None
 
 
 def _has(run: range, lines: list[int]) -> bool:

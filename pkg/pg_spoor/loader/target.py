@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 
 from psycopg import sql
-from psycopg.types.range import Int8Range
 
 from pg_spoor.errors import InputError
 from pg_spoor.loader.templates import Templates
@@ -55,9 +54,8 @@ class Target:
     def append(self, layout: Layout, events: list[Event], offset: int) -> None:
         """Each event's id is its number plus `offset`."""
         labels = self._labels(layout, events)
-        query = self._query(
-            "COPY {table} (id, event, {columns}) FROM STDIN", columns=_columns(layout)
-        )
+        columns = sql.SQL(", ").join(_filled_columns(layout))
+        query = self._query("COPY {table} (id, {columns}) FROM STDIN", columns=columns)
         with self._conn.cursor().copy(query) as copy:
             write = copy.write_row
             for label, event in zip(labels, events, strict=True):
@@ -67,26 +65,25 @@ class Target:
                 write(row)
 
     def amend(self, layout: Layout, event: Event, event_id: int) -> None:
-        """Completes an event that was still being written when its file was last loaded."""
+        """Completes an event that was still being written. An older copy takes nothing away."""
         values = [*self._labels(layout, [event]), *event[2:]]
+        changes = (
+            sql.SQL("{0} = coalesce({1}, {0})").format(name, new)
+            for name, new in zip(_filled_columns(layout), values, strict=True)
+        )
         self._run(
-            "UPDATE {table} SET (event, {columns}) = ({values}) WHERE id = {id}",
-            columns=_columns(layout),
-            values=sql.SQL(", ").join(values),
+            "UPDATE {table} SET {changes} WHERE id = {id} AND length(raw) <= length({raw})",
+            changes=sql.SQL(", ").join(changes),
             id=sql.Literal(event_id),
+            raw=sql.Literal(event[4]),
         )
 
-    def actors_before(self, ids: list[Int8Range], time: float | None) -> Iterator[str]:
-        """Those of the rows before the first that has one of the `ids` and is not before `time`."""
+    def actors(self, before: float | None) -> Iterator[str]:
+        """Those of the rows that were loaded before any of that time, or else of all rows."""
         query = self._query(
-            """
-            SELECT DISTINCT actor FROM {table} WHERE actor IS NOT NULL AND id < coalesce((
-                SELECT min(t.id) FROM {table} AS t, pg_catalog.unnest({ids}::int8range[]) AS r
-                WHERE t.id >= lower(r) AND t.id < upper(r)
-                  AND (t.ts >= pg_catalog.to_timestamp({time})) IS NOT FALSE), id + 1)
-            """,
-            ids=sql.Literal(ids),
-            time=sql.Literal(time),
+            "SELECT DISTINCT actor FROM {table} WHERE actor IS NOT NULL AND id < coalesce("
+            "(SELECT min(id) FROM {table} WHERE ts >= pg_catalog.to_timestamp({time})), id + 1)",
+            time=sql.Literal(before),
         )
         return (actor for (actor,) in self._conn.execute(query))
 
@@ -134,5 +131,5 @@ class Target:
         self._conn.execute(self._query(text, **parts))
 
 
-def _columns(layout: Layout) -> sql.Composed:
-    return sql.SQL(", ").join(map(sql.Identifier, ["ts", "actor", "raw", *layout.extra_columns]))
+def _filled_columns(layout: Layout) -> list[sql.Identifier]:
+    return list(map(sql.Identifier, ["event", "ts", "actor", "raw", *layout.extra_columns]))

@@ -38,7 +38,6 @@ class Transfer:
         self._open_ids = {
             line - each.shift: event_id
             for each in known
-            if each.load.lines - each.shift in each.lines
             for line, event_id in each.load.outline.open_events
             if line - each.shift in each.lines
         }
@@ -127,7 +126,7 @@ class Transfer:
         if not (place := bisect.bisect(self._starts, line)):
             return 0, False
         known = self._known[place - 1]
-        return place, known.has_event(line) if of_event else line in known.lines
+        return place, line in (known.event_lines if of_event else known.lines)
 
 
 def _whole_loads(known: list[Known]) -> set[Load]:
