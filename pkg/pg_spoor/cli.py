@@ -1,5 +1,6 @@
 """The `spoor` command."""
 
+import signal
 import sys
 
 import click
@@ -20,6 +21,8 @@ def spoor() -> None:
 
 
 def main() -> None:
+    # As on Ctrl-C, the running query is cancelled and the copy of standard input is removed.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         spoor()
     except psycopg.Error as error:

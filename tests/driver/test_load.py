@@ -1,4 +1,7 @@
 import gzip
+import os
+import subprocess
+import sys
 
 import pytest
 from log_samples import QUERY_LOGS, SAMPLES, TEN, at, hit, lines_of_json
@@ -78,6 +81,16 @@ def test_standard_input_loads_by_the_users_path_rules(db, spoor):
     lines = hit(0, "/blog/first-post/?a=1") + hit(1, "/blog/2026/x")
     spoor("load", "-", "--table", "hits", "--path-rule", "/blog/{slug}", input=lines)
     assert column(db, "SELECT event FROM hits ORDER BY id") == ["/blog/{slug}", "/blog/{id}/x"]
+
+
+def test_a_load_that_is_terminated_leaves_no_copy_of_its_input(db, tmp_path):
+    command = [sys.executable, "-m", "pg_spoor", "load", "-", "--table", "t", "--db", db.info.dsn]
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    with subprocess.Popen(command, stdin=subprocess.PIPE, env=environment) as process:
+        process.stdin.write(hit(0).encode() * 10_000)  # More than a pipe holds.
+        assert list(tmp_path.iterdir())
+        process.terminate()
+    assert (list(tmp_path.iterdir()), user_tables(db)) == ([], set())
 
 
 def test_analyze_is_not_confused_by_a_tables_other_columns(spoor, tmp_path):
