@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pg_spoor.errors import InputError
 from pg_spoor.loader import Loaded, load
 from pg_spoor.progress import say
 from pg_spoor.queries import Connection, Row, call, rows
-from pg_spoor.readers.records import ACCESS_LOG, Options
+from pg_spoor.readers.records import ACCESS_LOG, DIALECTS, Options
 from pg_spoor.report import page, session_facts, traffic
 from pg_spoor.report.spreadsheet import write_csv
+from pg_spoor.wording import counted
 
 EVENTS = "pg_temp.analyzed_events"
 SESSIONS = "pg_temp.analyzed_sessions"
@@ -27,12 +29,12 @@ class Analysis:
         summary = self.summary
         lines = [
             str(self.loaded),
-            f"Found {summary['sessions']:,} sessions by {summary['reason']}.",
+            f"Found {counted(summary['sessions'], 'session')} by {summary['reason']}.",
         ]
-        if summary.get("suspects") is not None:
-            lines.append(
-                f"{summary['suspects']:,} visitors claim to be browsers and act like bots."
-            )
+        if unusable := summary["unusable"]:
+            lines.append(f"Left out {counted(unusable, 'event')} without an actor or a time.")
+        if (suspects := summary.get("suspects")) is not None:
+            lines.append(f"Visitors that claim to be browsers and act like bots: {suspects:,}.")
         lines += [f"No {part}: {why}." for part, why in summary.get("skipped", {}).items()]
         return "\n".join([*lines, f"The report is {self.out / 'report.html'}"])
 
@@ -52,8 +54,10 @@ def analyze(
         conn.execute("SET LOCAL jit = off; SET LOCAL timezone = 'UTC'")
         loaded = load(conn, files, EVENTS, options)
         columns = _columns(conn, loaded)
-        say(f"Finding the sessions among {loaded.events:,} events")
+        say(f"Finding the sessions among {counted(loaded.events, 'event')}")
         (found,) = call(conn, "sessionize", source=EVENTS, output=SESSIONS, **columns, **how)
+        if not found["sessions"]:
+            raise InputError("no event has both an actor and a time; see --actor and --ts")
         facts = session_facts.gather(conn, EVENTS, SESSIONS, "duration" in columns)
         summary, session_rows = _summary(loaded, found), session_facts.SESSION_ROWS
         if loaded.layout is ACCESS_LOG:
@@ -63,6 +67,7 @@ def analyze(
             write_csv(conn, traffic.SUSPECT_ROWS, out / "suspects.csv")
         else:
             facts["kinds"] = session_facts.kinds(conn, EVENTS, SESSIONS, columns["ts"])
+            facts["of_statements"] = loaded.layout.template in DIALECTS
         say("Writing the report")
         write_csv(conn, session_rows, out / "sessions.csv")
     (out / "summary.json").write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")

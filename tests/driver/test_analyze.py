@@ -38,6 +38,21 @@ def test_text_from_a_log_stays_text(spoor, tmp_path):
     assert read_csv(tmp_path / "sessions.csv")[0]["actor"] == "'=1+1"
 
 
+def test_a_table_of_clicks_is_not_described_as_statements(spoor, tmp_path):
+    rows = [f"ann,{86_400 * day + 30 * n},view" for day in range(9) for n in range(6)]
+    (tmp_path / "e.csv").write_text("\n".join(["actor,ts,event", *rows, ",5,view"]))
+    said = spoor("analyze", tmp_path / "e.csv", "--out", tmp_path).stdout
+    assert "Left out 1 event without an actor" in said
+    page = (tmp_path / "report.html").read_text()
+    assert "N+1" not in page
+    assert ">1 min</text>" in page and ">1 h</text>" in page
+
+
+def test_events_that_all_lack_an_actor_are_an_error(spoor, tmp_path):
+    (tmp_path / "e.csv").write_text("actor,ts,event\n,1,a\n")
+    assert "--actor" in spoor("analyze", tmp_path / "e.csv", "--out", tmp_path, status=1).stderr
+
+
 def test_an_access_log_gives_visits_by_timeout(spoor, tmp_path):
     spoor("analyze", INPUTS / "odd_access.log", "--out", tmp_path)
     summary = json.loads((tmp_path / "summary.json").read_text())
@@ -108,6 +123,7 @@ def test_in_a_browser_the_map_works_offline_and_hostile_text_stays_text(spoor, t
         page.set_viewport_size({"width": 360, "height": 700})
         page.mouse.move(0, 0)
         assert page.evaluate("document.documentElement.scrollWidth") == 360
+        assert page.evaluate("document.querySelector('#bots .scrolls').scrollWidth") <= 360
         assert seen == [page.url]
 
 

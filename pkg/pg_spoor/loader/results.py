@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pg_spoor.readers.records import Layout, Rejected
+from pg_spoor.wording import counted
 
 LISTED_REJECTIONS = 100
 
@@ -32,9 +33,9 @@ class LoadedFile:
     def notes(self) -> list[str]:
         notes = [f"{self.path}:{line}: rejected: {reason}" for line, reason in self.rejections]
         if unlisted := self.rejected - len(self.rejections):
-            notes.append(f"{self.path}: {unlisted:,} more lines were rejected")
+            notes.append(f"{self.path}: rejected {counted(unlisted, 'more line')}")
         if self.earlier:
-            notes.append(f"{self.path}: {self.earlier:,} events were already loaded")
+            notes.append(f"{self.path}: {counted(self.earlier, 'event')} already loaded")
         return notes + [f"{self.path}: warning: {warning}" for warning in self.warnings]
 
 
@@ -52,6 +53,6 @@ class Loaded:
         return sum(file.rejected for file in self.files)
 
     def __str__(self) -> str:
-        new = " new" if any(file.earlier for file in self.files) else ""
-        total = f"Read {self.events:,}{new} events; rejected {self.rejected:,} lines."
+        event = "new event" if any(file.earlier for file in self.files) else "event"
+        total = f"Read {counted(self.events, event)}; rejected {counted(self.rejected, 'line')}."
         return "\n".join([*(note for file in self.files for note in file.notes()), total])

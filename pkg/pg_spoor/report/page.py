@@ -7,7 +7,8 @@ from pathlib import Path
 
 import jinja2
 
-from pg_spoor.report import plots, wording
+from pg_spoor import wording
+from pg_spoor.report import plots
 
 
 def write(path: Path, **facts: object) -> None:
@@ -20,6 +21,7 @@ def write(path: Path, **facts: object) -> None:
     )
     environment.filters |= {
         "brief": wording.brief,
+        "counted": wording.counted,
         "milliseconds": wording.milliseconds,
         "number": wording.number,
         "percent": wording.percent,

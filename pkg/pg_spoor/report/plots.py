@@ -1,13 +1,15 @@
 """Lays out the report's plots. The templates draw them as SVG."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from pg_spoor.queries import Row
-from pg_spoor.report.wording import seconds
+from pg_spoor.wording import seconds
 
 MOST_TICKS = 5
+FEWEST_BINS, FEWEST_EVENTS = 6, 30
+ROUND_SECONDS = (1e-4, 1e-3, 0.01, 0.1, 1, 10, 60, 600, 3600, 21_600, 86_400, 864_000, 8_640_000)
 
 
 @dataclass(frozen=True)
@@ -28,10 +30,14 @@ class Histogram:
 
 
 def histogram(
-    bins: Sequence[Row], series: Sequence[str], edge: Callable[[int], str], tick_every: int
+    bins: Sequence[Row], series: Sequence[str], edge: Callable[[float], str], marks: Iterable[float]
 ) -> Histogram:
-    """Each series is scaled to its own tallest bar, since boundaries are few."""
+    """Each series is scaled to its own tallest bar, since boundaries are few.
+
+    `marks` are the places, in bins, that may get a tick.
+    """
     low, high = min(row["bin"] for row in bins), max(row["bin"] for row in bins) + 1
+    high = max(high, low + FEWEST_BINS)
     width = 100 / (high - low)
     bars = []
     for n, name in enumerate(series):
@@ -47,23 +53,24 @@ def histogram(
             for row in bins
             if row[name]
         ]
-    step = tick_every * math.ceil((high - low) / tick_every / MOST_TICKS)
-    ticks = [((n - low) * width, edge(n)) for n in range(low, high) if n % step == 0]
-    return Histogram(bars, ticks)
+    inside = [mark for mark in marks if low <= mark <= high] or [low]
+    shown = inside[:: math.ceil(len(inside) / MOST_TICKS)]
+    return Histogram(bars, [((mark - low) * width, edge(mark)) for mark in shown])
 
 
 def gap_histogram(bins: Sequence[Row]) -> Histogram:
-    return histogram(bins, ("inside", "between"), lambda n: seconds(10 ** (n / 4)), 4)
+    marks = (4 * math.log10(each) for each in ROUND_SECONDS)
+    return histogram(bins, ("inside", "between"), lambda n: seconds(round(10 ** (n / 4), 6)), marks)
 
 
 def length_histogram(bins: Sequence[Row]) -> Histogram:
-    return histogram(bins, ("sessions",), lambda n: f"{2**n:,}", 1)
+    return histogram(bins, ("sessions",), lambda n: f"{2**n:,}", range(64))
 
 
 def timeline(events: Sequence[Row]) -> Histogram:
     """A bar for each event, as tall as the log of the pause before it."""
     logs = [math.log10(max(event["gap"] or 0, 1e-4) / 1e-4) for event in events]
-    width, tallest = 100 / len(events), max(logs) or 1
+    width, tallest = 100 / max(len(events), FEWEST_EVENTS), max(logs) or 1
     bars = [
         Bar(
             n * width,

@@ -93,15 +93,4 @@ def kinds(conn: Connection, events: str, sessions: str, ts: str | None) -> dict[
         "CREATE TEMP TABLE report_kinds AS SELECT * FROM spoor.session_kinds(%s, %s, ts => %s)",
         [events, sessions, ts],
     )
-    return {
-        "top": rows(
-            conn,
-            TOP_KINDS,
-            [KINDS_SHOWN],
-        ),
-        "loops": rows(
-            conn,
-            LOOPS,
-            [LOOPS_SHOWN],
-        ),
-    }
+    return {"top": rows(conn, TOP_KINDS, [KINDS_SHOWN]), "loops": rows(conn, LOOPS, [LOOPS_SHOWN])}
