@@ -200,3 +200,12 @@ def test_equal_numbers_are_one_basket_or_item_however_they_are_spelt(db):
     db.execute("INSERT INTO spelt VALUES (1, 7), (1.0, 8.5), (2.0, 7.0), (2.00, 8.50)")
     found = db.execute("SELECT items, count FROM spoor.frequent_itemsets('spelt', 1) ORDER BY 1")
     assert found.fetchall() == [(["7"], 2), (["7", "8.5"], 2), (["8.5"], 2)]
+
+
+def test_items_stay_in_order_among_more_names_than_one_sort_takes(db):
+    db.execute("""
+        CREATE VIEW many AS SELECT n % 2 AS basket, md5(n::text) AS item FROM generate_series(1, 110000) n
+        UNION ALL SELECT basket, item FROM generate_series(0, 1) basket, unnest('{z, 8x, !}'::text[]) item
+    """)
+    found = call(db, "frequent_itemsets", source="many", min_support=1, min_size=3)
+    assert [row["items"] for row in found] == [["!", "8x", "z"]]

@@ -1,5 +1,6 @@
 """Reads rows of basket and item, and numbers their keys."""
 
+import heapq
 import itertools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -12,6 +13,7 @@ from spoor_kernels.bridge import Database
 from spoor_kernels.threads import Tick, aside
 
 KEYS = ("basket", "item", "customer")
+KEYS_PER_SORT = 50_000
 
 
 @dataclass(frozen=True)
@@ -63,12 +65,21 @@ def _joined(
         if name in texts:
             keys = rows.keys[name] = np.array(list(texts[name]), object)
             if name in ordered:
-                order = sorted(range(len(keys)), key=keys.__getitem__)
+                order = _sorted_places(keys, tick)
                 rows.keys[name], values = keys[order], np.argsort(order)[values]
         elif name in KEYS:
             rows.keys[name], values = _numbered(values)
         rows.columns[name] = values
     return rows
+
+
+def _sorted_places(keys: Array, tick: Tick) -> Ints:
+    """In short runs: one long sort would hold the interpreter's lock, and put off a cancel."""
+    runs = []
+    for start in range(0, len(keys), KEYS_PER_SORT):
+        tick()
+        runs.append(sorted(zip(keys[start : start + KEYS_PER_SORT], itertools.count(start))))
+    return np.fromiter((place for _, place in heapq.merge(*runs)), np.int64, len(keys))
 
 
 def _numbered(values: Ints) -> tuple[Ints, Ints]:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -40,7 +41,7 @@ def store(
     }
     _insert(db, "spoor._basket_items", version_id, 0, items, 5000)
     _insert(db, "spoor._basket_blocks", version_id, size, {"items": blocks}, 5000)
-    _insert(db, "spoor._basket_groups", version_id, 0, groups, 20)
+    _insert(db, "spoor._basket_groups", version_id, 0, groups, 1)
     parameters = {x: getattr(twin, x) for x in ("visits", "visit_counts", "habit", "times")}
     query = "UPDATE spoor._model_versions SET parameters = $2::jsonb WHERE id = $1"
     db.rows(query, version_id, _json(parameters))
@@ -49,10 +50,9 @@ def store(
 def load(db: Database, model: str) -> tuple[Twin, list[str]]:
     """The twin, and its items' names."""
     (version,) = db.rows("SELECT id, parameters FROM spoor._current_version($1, 'baskets')", model)
-    items, blocks, groups = (
-        db.rows(f"SELECT * FROM {table} WHERE version_id = $1 ORDER BY number", version["id"])
-        for table in ("spoor._basket_items", "spoor._basket_blocks", "spoor._basket_groups")
-    )
+    items = _select(db, "number, item, loyalty", "spoor._basket_items", version["id"], 20_000)
+    blocks = _select(db, "number, items", "spoor._basket_blocks", version["id"], 20_000)
+    groups = _select(db, "*", "spoor._basket_groups", version["id"], 10)
     numbers = [row["number"] for row in items + blocks]
     _require(numbers == list(range(len(numbers))), "items or blocks are missing")
     try:
@@ -63,16 +63,27 @@ def load(db: Database, model: str) -> tuple[Twin, list[str]]:
     return twin, [row["item"] for row in items]
 
 
+def _select(db: Database, columns: str, table: str, version_id: int, step: int) -> list[Any]:
+    """A few rows at a time, since nothing interrupts their conversion."""
+    query = f"""
+        SELECT {columns} FROM {table} WHERE version_id = $1 AND number > $2 ORDER BY number LIMIT $3
+    """
+    rows: list[Any] = []
+    while batch := db.rows(query, version_id, rows[-1]["number"] if rows else -(2**32), step):
+        rows += batch
+    return rows
+
+
 def _insert(
     db: Database, table: str, version_id: int, first: int, columns: dict[str, Any], step: int
 ) -> None:
-    rows = [
+    rows = (
         dict(zip(columns, cells, strict=True), version_id=version_id, number=number)
         for number, cells in enumerate(zip(*columns.values(), strict=True), first)
-    ]
+    )
     query = f"INSERT INTO {table} SELECT * FROM json_populate_recordset(NULL::{table}, $1::json)"
-    for start in range(0, len(rows), step):
-        db.rows(query, _json(rows[start : start + step]))
+    while batch := list(islice(rows, step)):
+        db.rows(query, _json(batch))
 
 
 def _json(content: object) -> str:
@@ -93,8 +104,10 @@ def _parse(parameters: Any, items: list[Any], blocks: list[Any], groups: list[An
         and np.array_equal(lengths.starts, counts.starts),
         "lists that belong together differ in length",
     )
+    # Each item is a block by itself, so the first list is cut into single items.
+    joined = lists([range(len(items)), *(row["items"] for row in blocks)])
     contents = Contents(
-        lists([*([n] for n in range(len(items))), *(row["items"] for row in blocks)]),
+        Lists(np.r_[np.arange(len(items)), joined.starts[1:]], joined.values),
         entries,
         weights.values,
         np.array([row["loyalty"] for row in items], float),
