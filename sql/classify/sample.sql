@@ -109,3 +109,18 @@ BEGIN
     RETURN sample;
 END
 $$;
+
+-- Rows with one id and the same features share a key, and are drawn all or not at all. Whether that has
+-- spoiled a sample that was meant to be full, so that it must be drawn again as if there were no id.
+CREATE OR REPLACE FUNCTION spoor._bkm_has_too_few_keys(sample regclass, key text, bkm spoor._bkm)
+RETURNS boolean
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    keys bigint;
+BEGIN
+    EXECUTE format('SELECT count(DISTINCT %s) FROM %s', key, sample) INTO keys;
+    RETURN keys < spoor._bkm_sample_size(bkm) / 2;
+END
+$$;

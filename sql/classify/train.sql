@@ -35,6 +35,7 @@ END
 $$;
 
 -- The SQL engine: validate, seed and settle on the sample, then iterate on all rows if there are more.
+-- It makes no clusters if the sample has too few keys.
 CREATE OR REPLACE FUNCTION spoor._bkm_fit_in_sql(
     source regclass, bkm spoor._bkm, settings jsonb, labels text[], rates double precision[]
 )
@@ -48,6 +49,10 @@ DECLARE
     points regclass;
     spoiled boolean;
 BEGIN
+    IF settings ? 'id' AND 1 > ANY(rates) AND spoor._bkm_has_too_few_keys(sample, 'key', bkm) THEN
+        PERFORM spoor._drop_tables(sample);
+        RETURN bkm;
+    END IF;
     EXECUTE format('SELECT bool_or(greatest(w, %s) > 1e50) FROM %s',
                    spoor._bkm_each('abs(x%s)', bkm.dimensions), sample) INTO spoiled;
     IF spoiled THEN
@@ -87,7 +92,7 @@ BEGIN
     END IF;
     EXECUTE 'SELECT spoor._py_fit_bkm($1, $2)' INTO fitted USING coalesce(work, source)::text, jsonb_build_object(
         'expressions', expressions, 'features', features, 'settings', settings, 'labels', labels, 'rates', rates,
-        'candidates', spoor._bkm_candidates(bkm, settings, cardinality(labels)));
+        'candidates', spoor._bkm_candidates(bkm, settings, cardinality(labels)), 'size', spoor._bkm_sample_size(bkm));
     PERFORM spoor._drop_tables(work);
     IF fitted = '{}' THEN
         PERFORM spoor._bkm_refuse_bad_values(source, bkm);
@@ -112,6 +117,9 @@ BEGIN
     bkm := CASE settings ->> 'engine'
         WHEN 'python' THEN spoor._bkm_fit_in_python(source, bkm, settings, census.labels, census.rates)
         ELSE spoor._bkm_fit_in_sql(source, bkm, settings, census.labels, census.rates) END;
+    IF bkm.clusters IS NULL THEN
+        RETURN spoor._bkm_fit(source, bkm, settings - 'id');
+    END IF;
     bkm.skipped := census.skipped;
     RETURN bkm;
 END

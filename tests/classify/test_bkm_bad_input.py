@@ -115,6 +115,18 @@ def test_unusable_tables_and_arguments_are_refused(db, bkm, xor, engine):
                 bkm.train(source, k=k, engine=engine, **arguments)
 
 
+def test_an_id_that_repeats_does_not_spoil_the_sample(db, bkm, engine):
+    db.execute("""
+        CREATE TABLE t AS SELECT 7 AS id, n % 2 AS a, n / 2 % 2 AS b, (n + n / 2) % 2 AS y
+        FROM generate_series(1, 80000) n
+    """)
+    fixed = {"k": 2, "transform": "none", "variance_floor": 0.01, "shrinkage": 0.1}
+    for scans in (None, 2):
+        bkm.train(engine=engine, scans=scans, **fixed)
+        assert bkm.accuracy() == 1
+    assert user_tables(db) == {"t"}
+
+
 def test_errors_name_the_source_and_not_a_copy_of_its_rows(db, bkm, xor):
     bkm.load(*xor(40))
     bkm.train(k=1)

@@ -28,6 +28,9 @@ def fit(db: Database, source: str, job_json: str) -> dict[str, Any]:
         if not _read(db, source, job, chunks):
             return {}
         sample = draw_sample(chunks, rates, "id" not in settings, db.tick)
+        keys = len(np.unique(sample["key"]))  # As in spoor._bkm_has_too_few_keys.
+        if "id" in settings and rates.min() < 1 and keys < job["size"] // 2:
+            return {"clusters": None}
         search = Search(
             **job["candidates"],
             classes=len(rates),
