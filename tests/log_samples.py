@@ -1,9 +1,12 @@
 """Small logs in every format, and a way to read one without a database."""
 
 import json
+import tempfile
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from types import SimpleNamespace
 
+from pg_spoor.loader import load
 from pg_spoor.readers.connections import Connections
 from pg_spoor.readers.formats import choose
 from pg_spoor.readers.records import Caution, Options, Rejected
@@ -113,3 +116,11 @@ EVENT_TABLES = {
     "jsonl": lines_of_json({"actor": "ann", "ts": 1772532000, "event": "view", "more": {"a": 1}}),
 }
 SAMPLES = ACCESS_LOGS | QUERY_LOGS | EVENT_TABLES
+
+
+def load_hits(db, count):
+    """Loads a log that has grown to `count` lines, and returns the number of new events."""
+    with tempfile.TemporaryDirectory() as folder:
+        log = Path(folder) / "access.log"
+        log.write_text("".join(map(hit, range(count))))
+        return load(db, [log], "hits", Options()).events

@@ -130,7 +130,9 @@ BEGIN
         SELECT * INTO running, session FROM spoor._write_block(
             version, target, ids, (tokens, gaps, marks, NULL, NULL)::spoor._stream, low, high, running, session);
         written := written + high - low + 1;
-        PERFORM spoor._progress(format('%s events done', written));
+        IF NOT exhausted THEN
+            PERFORM spoor._progress(format('%s events so far', written));
+        END IF;
 
         ids := ids[block_size + 1:];
         tokens := tokens[block_size + 1:];

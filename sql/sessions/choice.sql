@@ -43,7 +43,9 @@ BEGIN
     hidden := spoor._train_levels(
         engine, stream, (settings ->> 'ngram_order')::integer, (settings ->> 'level')::integer);
     chosen_level := hidden.considered -> (hidden.parameters ->> 'level')::integer - 1;
-    IF NOT (chosen_level -> 'supported')::boolean AND settings ->> 'level' IS NULL AND spoor._has_coarse_clock(stream.gaps)
+    -- A coarse clock serves as it is only if it ticks at nearly every boundary; else EM finds the ticks.
+    IF settings ->> 'level' IS NULL AND spoor._has_coarse_clock(stream.gaps)
+       AND NOT ((chosen_level -> 'supported')::boolean AND (hidden.considered #>> '{0, agreement}')::float8 >= 0.9)
        AND (timeout.sessions > 0.01 * cardinality(stream.tokens)
             AND (timeout.parameters ->> 'timeout')::float8 > 2) IS NOT TRUE THEN
         RETURN spoor._preferred(spoor._train_on_coarse_clock(version_id, engine, stream), timeout, NULL);

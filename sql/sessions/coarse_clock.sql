@@ -87,7 +87,8 @@ BEGIN
     pooled.gaps := spoor._pooled_gaps(stream);
     pooled.taught := spoor._whole_transactions(version_id, stream);
     pooled.marks := pooled.taught;
-    found := spoor._train_levels(engine, pooled, NULL, NULL);
+    -- Pooled gaps follow from the events, noise and all, so they agree with any level somewhat.
+    found := spoor._train_levels(engine, pooled, 4, NULL, 0.9);
     stream.truth := ARRAY(
         SELECT (unnest(spoor._hidden_scores(engine, spoor._levels_in_use(found.parameters), pooled)) > 0)::integer);
     found.reason := 'hidden boundaries from the mean pause between the same events';

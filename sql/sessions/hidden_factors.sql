@@ -136,7 +136,7 @@ BEGIN
             SELECT p_end, p_event INTO state;
         END IF;
         go_factors := go_factors || ARRAY(
-            SELECT greatest((1 - unnest(state.p_end)) * unnest(state.p_event), 1e-12));
+            SELECT greatest((1 - unnest(state.p_end)) * (0.99 * unnest(state.p_event) + 0.01 / vocabulary), 1e-12));
         cut_factors := cut_factors || ARRAY(
             SELECT greatest(unnest(state.p_end) * unnest(p_start), 1e-12));
     END LOOP;

@@ -94,6 +94,18 @@ BEGIN
 END
 $$;
 
+-- Each group's odds of a cut so far, to a power: what draws EM toward always or never cutting there.
+CREATE OR REPLACE FUNCTION spoor._habits(
+    groups integer[], size integer, cuts double precision[], gone_on double precision[], power double precision
+)
+RETURNS double precision[]
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT ARRAY(SELECT ((unnest(spoor._group_sums(groups, cuts, size)) + 0.5)
+                         / (unnest(spoor._group_sums(groups, gone_on, size)) + 0.5)) ^ power)
+$$;
+
 -- P(gap | inside) at each position, by its pair of events where the level has counts for that.
 CREATE OR REPLACE FUNCTION spoor._inside_gaps(level jsonb, windows spoor._windows, bins integer[])
 RETURNS double precision[]

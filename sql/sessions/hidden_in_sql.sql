@@ -12,6 +12,8 @@ DECLARE
     windows spoor._windows := spoor._find_windows(tokens, size, '{}');
     m integer := array_length(windows.contexts, 2);
     vocabulary integer := (SELECT max(n) + 1 FROM unnest(windows.events[1:1]) AS n);
+    event_of integer[] := spoor._array_row(windows.events, 1);
+    events integer[] := ARRAY(SELECT event_of[unnest(windows.at_position)]);
     pair_of integer[] := spoor._array_row(windows.events, 2);
     pairs integer[] := ARRAY(SELECT pair_of[unnest(windows.at_position)]);
     counted integer[] := ARRAY(
@@ -23,6 +25,10 @@ DECLARE
     go_factors float8[] := array_fill(1, ARRAY[m * size]);
     cut_factors float8[] := go_factors;
     gates float8[];
+    of_events float8[];
+    of_pairs float8[];
+    cuts float8[];
+    gone_on float8[];
     posterior float8[];
     go float8[];
     cut float8[];
@@ -33,16 +39,23 @@ BEGIN
     FOR round IN 0..rounds LOOP
         SELECT * INTO posterior, go, cut
         FROM spoor._forward_backward(size, counted, spoor._marked_odds(odds, marks), go_factors, cut_factors);
-        across := spoor._gap_distribution(bins, ARRAY(SELECT unnest(posterior) * least(unnest(counted), 1)));
-        inside := spoor._gap_distribution(bins, ARRAY(SELECT (1 - unnest(posterior)) * least(unnest(counted), 1)));
+        cuts := ARRAY(SELECT unnest(posterior) * least(unnest(counted), 1));
+        gone_on := ARRAY(SELECT (1 - unnest(posterior)) * least(unnest(counted), 1));
+        across := spoor._gap_distribution(bins, cuts);
+        inside := spoor._gap_distribution(bins, gone_on);
         EXIT WHEN round = rounds;
 
         SELECT * INTO go_factors, cut_factors FROM spoor._hidden_factors(windows, go, cut, vocabulary, TRUE);
         ratios := ARRAY(SELECT unnest(across) / unnest(inside));
         gates := CASE WHEN gated AND round < rounds - 1
             THEN spoor._pair_gates(pairs, m, bins, posterior, ratios, ranks) END;
-        odds := ARRAY(SELECT ratios[bin] * coalesce(gates[pair], 1)
-                      FROM (SELECT unnest(bins) AS bin, unnest(pairs) AS pair) AS given);
+        IF round >= 0.4 * rounds THEN
+            of_events := spoor._habits(events, vocabulary, cuts, gone_on, 0.3);
+            of_pairs := spoor._habits(pairs, m, cuts, gone_on, 0.2);
+        END IF;
+        odds := ARRAY(
+            SELECT ratios[bin] * coalesce(gates[pair], 1) * coalesce(1.2 * of_events[event] * of_pairs[pair], 1)
+            FROM (SELECT unnest(bins) AS bin, unnest(events) AS event, unnest(pairs) AS pair) AS given);
         IF round % 20 = 19 THEN
             PERFORM spoor._progress(format('fitting hidden boundaries: round %s of %s', round + 1, rounds));
         END IF;

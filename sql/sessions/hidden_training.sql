@@ -1,14 +1,23 @@
 -- Training the hidden-boundary model: its levels without labels, or its order with them.
 
--- The chance that a boundary's gap is longer than another's, with boundaries weighted by score.
-CREATE OR REPLACE FUNCTION spoor._gap_auc(bins integer[], scores double precision[])
-RETURNS double precision
+-- The chance that a boundary's gap is longer than another's, with boundaries weighted by score, and
+-- how many standard errors that is above chance. A gap is ranked among its neighbours only, or a
+-- busy hour's short gaps would pass for the inside of a session.
+CREATE OR REPLACE FUNCTION spoor._gap_agreement(
+    gaps double precision[], scores double precision[], OUT agreement double precision, OUT z double precision
+)
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT coalesce(0.5 + sum(p * rank) / sum(p) - sum((1 - p) * rank) / sum(1 - p), 0.5)
-    FROM (SELECT (SELECT spoor._bin_ranks(bins))[bin] AS rank, 1 / (1 + exp(-score)) AS p
-          FROM (SELECT unnest(bins) AS bin, unnest(scores) AS score) AS given WHERE bin > 1) AS gaps
+    SELECT coalesce(0.5 + sum(p * rank) / sum(p) - sum((1 - p) * rank) / sum(1 - p), 0.5),
+           coalesce(corr(round(p * 1e6), rank) * sqrt(count(*)), 0)
+    FROM (
+        SELECT p, (rank() OVER by_gap - 1 + count(*) OVER by_gap) / 2::float8 / count(*) OVER block AS rank
+        FROM (SELECT gap, 1 / (1 + exp(-score)) AS p, (row_number() OVER () - 1) / 50 AS block
+              FROM (SELECT unnest(gaps) AS gap, unnest(scores) AS score) AS given
+              WHERE gap IS NOT NULL AND score IS NOT NULL) AS known
+        WINDOW block AS (PARTITION BY block), by_gap AS (block ORDER BY gap)
+    ) AS ranked
 $$;
 
 CREATE OR REPLACE FUNCTION spoor._stream_part(stream spoor._stream, low integer, high integer)
@@ -51,8 +60,10 @@ $$;
 -- A level is real if two kinds of evidence agree: the boundaries that the order of events alone
 -- predicts also have the longer gaps. Above the first level there is little data and EM could
 -- fit noise, so each half of the stream is predicted by a model of the other.
-CREATE OR REPLACE FUNCTION spoor._level_agreement(engine text, level jsonb, stream spoor._stream, held_out boolean)
-RETURNS double precision
+CREATE OR REPLACE FUNCTION spoor._level_agreement(
+    engine text, level jsonb, stream spoor._stream, held_out boolean,
+    OUT agreement double precision, OUT z double precision
+)
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
@@ -68,18 +79,19 @@ BEGIN
         halves := ARRAY[spoor._stream_part(stream, 1, size / 2), spoor._stream_part(stream, size / 2 + 1, size)];
         FOR half IN 1..2 LOOP
             scores := scores || spoor._level_scores(
-                engine, spoor._fit_level(engine, halves[3 - half], edges, 2, 20, FALSE),
+                engine, spoor._fit_level(engine, halves[3 - half], edges, (level ->> 'order')::integer, 20, FALSE),
                 spoor._without_gaps(halves[half]));
         END LOOP;
     END IF;
-    RETURN CASE WHEN scores IS NULL THEN 0.5
-                ELSE spoor._gap_auc(spoor._gap_bins(stream.gaps, edges), scores) END;
+    SELECT * INTO agreement, z FROM spoor._gap_agreement(stream.gaps, scores);
 END
 $$;
 
 -- Fits level upon level, until one is not supported or `wanted` is reached. Every fitted level
 -- is kept, so that sessionize can be asked for another.
-CREATE OR REPLACE FUNCTION spoor._train_levels(engine text, stream spoor._stream, size integer, wanted integer)
+CREATE OR REPLACE FUNCTION spoor._train_levels(
+    engine text, stream spoor._stream, size integer, wanted integer, least_agreement double precision DEFAULT 0.6
+)
 RETURNS spoor._candidate
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -91,18 +103,19 @@ DECLARE
     level jsonb;
     scores float8[];
     agreement float8;
+    z float8;
     supported boolean;
     chosen integer := 1;
 BEGIN
     FOR depth IN 1..greatest(wanted, 4) LOOP
         level := spoor._fit_level(
-            engine, stream, spoor._gap_edges(stream.gaps), CASE depth WHEN 1 THEN coalesce(size, 4) ELSE 2 END,
-            CASE WHEN depth = 1 AND events <= 20000 THEN 80 ELSE 40 END, depth = 1);
+            engine, stream, spoor._gap_edges(stream.gaps), CASE depth WHEN 1 THEN coalesce(size, 5) ELSE 3 END,
+            40, depth = 1);
         scores := spoor._level_scores(engine, level, stream);
-        agreement := spoor._level_agreement(
+        SELECT * INTO agreement, z FROM spoor._level_agreement(
             engine, level, CASE depth WHEN 1 THEN stream ELSE spoor._without_copies(stream) END, depth > 1);
-        supported := agreement >= 0.6 AND (level ->> 'doubt')::float8 <= CASE depth WHEN 1 THEN 0.15 ELSE 0.25 END
-                     AND (depth = 1 OR spoor._cut_count(scores) >= 10 + cardinality(array_positions(stream.marks, 2)));
+        supported := agreement >= least_agreement AND CASE depth WHEN 1 THEN (level ->> 'doubt')::float8 <= 0.15
+            ELSE z >= 3 AND spoor._cut_count(scores) >= 10 + cardinality(array_positions(stream.marks, 2)) END;
         levels := levels || level;
         found := found || jsonb_build_object(
             'method', 'hidden', 'level', depth, 'sessions', spoor._cut_count(scores), 'supported', supported,
@@ -115,7 +128,7 @@ BEGIN
     chosen := coalesce(wanted, chosen);
     -- The model takes pauses and events to be independent, which overstates its odds: hence the slope.
     RETURN (
-        jsonb_build_object('method', 'hidden', 'levels', levels, 'level', chosen, 'slope', 0.7),
+        jsonb_build_object('method', 'hidden', 'levels', levels, 'level', chosen, 'slope', 0.5),
         format('hidden boundaries at level %s, %s: sessions have about %s events, and where the order '
                'of events alone points to a boundary, the pause is the longer one %s%% of the time',
                chosen,

@@ -15,6 +15,7 @@ sys.path += [str(TESTS), str(TESTS.parent / "benchmarks")]
 
 from harness import scratch_database  # noqa: E402
 from kinds import NGRAMS, apply_all, train_all  # noqa: E402
+from log_samples import load_hits  # noqa: E402
 
 from pg_spoor import sources  # noqa: E402
 from pg_spoor.database import open_connection  # noqa: E402
@@ -41,6 +42,7 @@ def main():
         db.execute("CALL spoor.run_job('ngrams')")
         db.execute("CREATE VIEW likeliest AS SELECT * FROM spoor.next_events('ngrams', '{}')")
         apply_all(db, kinds)
+        load_hits(db, 50)
         db.execute(ONLY_SQL)
         pg_dump = EmbeddedServer(default_home()).programs / "pg_dump"
         dump = subprocess.check_output([pg_dump, "--no-owner", conninfo], text=True)

@@ -6,6 +6,7 @@ import subprocess
 import psycopg
 import pytest
 from kinds import NGRAMS, apply_all, train_all, usable_kinds
+from log_samples import load_hits
 from support import INPUTS, column
 
 from pg_spoor import bundles, installer, sources
@@ -149,3 +150,4 @@ def test_a_database_of_each_stored_format_upgrades_and_predicts_as_it_did(
         assert now == [roughly(row) for row in then], kind.name
     assert value(bare_db, "SELECT count(*) FROM likeliest") == 10
     assert value(bare_db, "SELECT last_status FROM spoor.jobs") == "succeeded"
+    assert load_hits(bare_db, 60) == 10

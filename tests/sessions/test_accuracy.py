@@ -46,6 +46,8 @@ def generate(db, **shape):
         {"noise": 0.1, "seed": 7},
         {"vocabulary": 6, "preamble": 0, "seed": 8},
         {"kinds": 1, "seed": 9},
+        {"noise": 0.05, "steps": 30, "seed": 10},
+        {"steps": 80, "vocabulary": 100, "seed": 14},
     ],
     ids=str,
 )
@@ -54,7 +56,7 @@ def test_the_default_beats_a_timeout_tuned_on_the_truth(db, shape):
     sessionize(db, method="timeout", labels="session")
     tuned = session_f(db)
     sessionize(db)
-    assert session_f(db) > max(tuned, 0.6)
+    assert session_f(db) > max(tuned, 0.9)
 
 
 @pytest.mark.python
@@ -133,6 +135,17 @@ def test_a_clock_of_whole_seconds_still_gives_requests(db):
     assert session_f(db) > 0.8
 
 
+@pytest.mark.python
+def test_a_clock_that_ticks_at_only_some_boundaries_still_gives_them_all(db):
+    db.execute("""
+        CREATE TABLE events AS
+        SELECT id, actor, date_trunc('second', ts) AS ts, event, session
+        FROM spoor.generate_sessions(3000, think => '300 ms', transactions => TRUE)
+    """)
+    sessionize(db)
+    assert session_f(db) > 0.9
+
+
 def test_clients_that_never_pause_give_their_transactions(db):
     db.execute("""
         CREATE TABLE events AS
@@ -153,3 +166,12 @@ def test_copies_of_a_log_do_not_pass_for_a_higher_level(db):
     """)
     sessionize(db)
     assert session_f(db) > 0.8
+
+
+def test_gaps_are_compared_with_their_neighbours_and_not_across_busy_and_quiet_spells(db):
+    """Boundaries are likelier in the quiet spell, but in neither do they have the longer gaps."""
+    gaps = [1.0, 2.0] * 25 + [10.0, 20.0] * 25
+    scores = [9.0] * 10 + [-9.0] * 40 + [9.0] * 40 + [-9.0] * 10
+    agreement = "SELECT agreement FROM spoor._gap_agreement(%s, %s)"
+    assert value(db, agreement, [gaps, scores]) == pytest.approx(0.5)
+    assert value(db, agreement, [gaps, [-20.0, 20.0] * 50]) == pytest.approx(1)

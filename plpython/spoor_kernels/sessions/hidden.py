@@ -21,6 +21,7 @@ from spoor_kernels.sessions.passes import forward_backward, number_pairs
 BINS = 25  # Bin 0 is for unknown gaps.
 PRIOR_COUNT = 3.0  # How strongly an estimate is drawn toward the next shorter context's.
 PAUSE_PRIOR_COUNT = 10.0
+STRAY = 0.01  # The chance that any event may turn up inside a session, whatever came before.
 PRIME = 2_147_483_647
 
 
@@ -96,6 +97,7 @@ def fit(
     pairs = windows.events[1][windows.at_position]
     cells, firsts = number_pairs(pairs, bins)
     cell_pairs, cell_bins = pairs[firsts], bins[firsts]
+    cell_events = windows.events[0][windows.at_position[firsts]]
     in_cell = np.bincount(cells, counted)
     ranks = _bin_ranks(bins)
     priors = 0.005 + 0.3 * ranks**6
@@ -105,14 +107,17 @@ def fit(
         tick()
         posterior, go, cut = forward_backward(at, _marked(odds, cells, marks), *factors)
         cuts = np.bincount(cells, posterior * counted).astype(float)
-        across = _gap_distribution(cell_bins, cuts)
-        inside = _gap_distribution(cell_bins, np.maximum(in_cell - cuts, 0))
+        gone_on = np.maximum(in_cell - cuts, 0)
+        across, inside = _gap_distribution(cell_bins, cuts), _gap_distribution(cell_bins, gone_on)
         if done < rounds:
             factors = _factors(windows, go[:-1], cut[:-1], vocabulary, leave_out=True)
             odds = (across / inside)[cell_bins]
             if gated and done < rounds - 1:
                 weights = (cuts + 1e-9 * in_cell) * (cell_bins > 0)
                 odds *= _gates(cell_pairs, weights, odds, ranks[cell_bins], len(tokens))
+            if done >= 0.4 * rounds:
+                odds *= 1.2 * _habit(cell_events, cuts, gone_on) ** 0.3
+                odds *= _habit(cell_pairs, cuts, gone_on) ** 0.2
 
     free = posterior[marks == FREE]
     paused = (marks == INSIDE) & (bins > 0) & (rounds == 0)
@@ -214,6 +219,7 @@ def _factors(
         if k:
             by_state.append(smooth(k, go[:, state], cut[:, state], *pooled))
     end, event = (np.column_stack(each) for each in zip(*by_state, pooled, strict=True))
+    event = (1 - STRAY) * event + STRAY / vocabulary
     ones = np.ones((1, go.shape[1]))
     return (
         np.vstack([np.maximum((1 - end) * event, 1e-12), ones]),
@@ -237,6 +243,16 @@ def _gates(pairs: Ints, cuts: Floats, odds: Floats, ranks: Floats, events: int) 
     short -= min(0.75, 0.95 - cuts.sum() / events / 2)
     gates: Floats = np.exp(3 * np.minimum(weak, 0) + 20 * np.minimum(short, 0))
     return gates
+
+
+def _habit(groups: Ints, cuts: Floats, gone_on: Floats) -> Floats:
+    """Each group's odds of a cut so far.
+
+    In real programs an event nearly always starts a session or nearly never does. Feeding a
+    power of these odds back into EM is a prior for that, and settles gaps that it would split.
+    """
+    odds: Floats = (np.bincount(groups, cuts) + 0.5) / (np.bincount(groups, gone_on) + 0.5)
+    return odds[groups]
 
 
 def _marked(odds: Floats, groups: Ints, marks: Array) -> Floats:

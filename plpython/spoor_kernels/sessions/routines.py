@@ -116,9 +116,10 @@ def _write_surprisals(
 def _reporting(db: Database, blocks: Iterator[streams.Block]) -> Iterator[streams.Block]:
     done = 0
     for block in blocks:
+        if done:
+            db.progress(f"{done} events so far")
         yield block
         done += block.core.stop - block.core.start
-        db.progress(f"{done} events done")
 
 
 def _unpack_stream(tokens: bytes, bins: bytes, marks: bytes) -> tuple[Ints, Ints, Array]:
