@@ -1,5 +1,6 @@
 """The `spoor` command."""
 
+import gc
 import signal
 import sys
 
@@ -23,6 +24,8 @@ def spoor() -> None:
 def main() -> None:
     # As on Ctrl-C, the running query is cancelled and the copy of standard input is removed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Readers make millions of tuples and no cycles, so the usual 700 would be a tenth of a load.
+    gc.set_threshold(100_000)
     try:
         spoor()
     except psycopg.Error as error:
@@ -30,3 +33,5 @@ def main() -> None:
         sys.exit("Error: " + "\n".join(filter(None, [*parts, error.diag.message_hint])))
     except (SpoorError, OSError) as error:
         sys.exit(f"Error: {error}")
+    finally:
+        gc.freeze()  # Spares the last collection, which is slow and frees nothing that matters.

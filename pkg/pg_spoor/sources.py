@@ -92,6 +92,8 @@ def function_files(python: bool) -> list[Path]:
 def script(path: Path) -> str:
     """A file's SQL, with the kernels' source and the list of bots where it asks for them."""
     text = path.read_text(encoding="utf-8").replace("@LISTED_AGENTS@", _listed_agents())
+    if "@KERNEL_" not in text:
+        return text
     digest = hashlib.sha256(_kernel_modules().encode()).hexdigest()[:20]
     return text.replace("@KERNEL_DIGEST@", digest).replace('"@KERNEL_MODULES@"', _kernel_modules())
 

@@ -88,10 +88,11 @@ class Target:
         return (actor for (actor,) in self._conn.execute(query))
 
     def finish(self) -> None:
-        """An index is built faster than it is filled."""
+        """An index is built faster than it is filled. Autovacuum refines the statistics."""
         if self._is_new:
             self._run(
-                "ALTER TABLE {table} ADD PRIMARY KEY (id); ANALYZE {table} (id, ts, actor, event)"
+                "ALTER TABLE {table} ADD PRIMARY KEY (id);"
+                " SET LOCAL default_statistics_target = 10; ANALYZE {table} (id, ts, actor, event)"
             )
 
     def _labels(self, layout: Layout, events: list[Event]) -> list[str]:

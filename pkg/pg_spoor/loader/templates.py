@@ -31,6 +31,8 @@ class Templates:
         new = set(texts).difference(self._known)
         if self._is_sql:
             self._learn_from_shapes(new)
+        else:
+            self._learn_without_queries(new)
         self._ask(new.difference(self._known))
         return list(map(self._known.__getitem__, texts))
 
@@ -46,6 +48,11 @@ class Templates:
         self._remember(
             {text: self._known[shape] for text, shape in shapes.items() if shape in sure}
         )
+
+    def _learn_without_queries(self, urls: set[str]) -> None:
+        paths = {url: url.partition("?")[0] for url in urls}
+        self._ask(set(paths.values()).difference(self._known))
+        self._remember({url: self._known[path] for url, path in paths.items() if url != path})
 
     def _ask(self, texts: set[str]) -> None:
         if asked := list(texts):

@@ -17,10 +17,12 @@ from pg_spoor.readers.records import ACCESS_LOG, Format, Options, Reader, Record
 from pg_spoor.readers.source import Source
 from pg_spoor.readers.times import BAD_TIME
 
+USUAL_TIME = r"([^\]]{11}):((?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d [-+](?:0\d|1[0-4])[0-5]\d)"
+
 
 def _line(start: str, quoted: str) -> re.Pattern[str]:
     return re.compile(
-        rf"({start})\[([^\]]{{10,40}}+)\] {quoted} (\d{{3}}|-) (\d{{1,18}}+|-)"
+        rf"({start})\[(?:{USUAL_TIME}|([^\]]{{10,40}}+))\] {quoted} (\d{{3}}|-) (\d{{1,18}}+|-)"
         rf'(?: {quoted} {quoted}(.*)|$| (?!"))',
         re.ASCII | re.DOTALL,
     )
@@ -32,11 +34,10 @@ PLAIN_LINE = _line(r"\S[^\[]{1,600}+", '"([^"]*+)"')
 # Among the further fields, the first quoted list of addresses is X-Forwarded-For.
 FORWARDED = re.compile(r'"((?:unknown, ?)?[0-9A-Fa-f]*+[.:][0-9A-Fa-f.:]++(?:,[^"]*+)?)"')
 WITH_PORT = re.compile(r"[\d.]+:\d+")
-REST_OF_HOUR = re.compile(r":[0-5]\d:[0-5]\d [-+](?:0\d|1[0-4])[0-5]\d", re.ASCII)
 
 
 def _reader(source: Source, options: Options) -> Reader:
-    tails = [match[8] or "" for match in map(LINE.match, source.head) if match]
+    tails = [match.groups()[-1] or "" for match in map(LINE.match, source.head) if match]
     client = client_finder([_forwarded(tail) for tail in tails], options)
     return Reader(ACCESS_LOG, lambda lines, _: _read(lines, client, options))
 
@@ -49,12 +50,11 @@ def _read(lines: Iterable[str], client: Callable[[str, str], str], options: Opti
             if line.strip():
                 yield Rejected(number, "not a whole line of an access log")
             continue
-        start, time, request, status, size, referrer, agent, tail = match.groups()
-        # The usual spelling, 03/Mar/2026:10:00:00 +0000, is parsed once for each hour.
-        rest = time[14:]
-        if (hour := _hour(time[:14])) and _is_rest_of_hour(rest):
-            ts = hour + rest
-        elif not (ts := _timestamp(time, options)):
+        start, day, clock, time, request, status, size, referrer, agent, tail = match.groups()
+        # The usual spelling, 03/Mar/2026:10:00:00 +0000, is parsed once for each day.
+        if day and (date := _date(day)):
+            ts = date + clock
+        elif not (ts := _timestamp(time or f"{day}:{clock}", options)):
             yield Rejected(number, BAD_TIME)
             continue
         host, ip, forwarded = _origin(start)
@@ -109,11 +109,10 @@ def _timestamp(text: str, options: Options) -> str:
 
 
 @lru_cache(maxsize=1024)
-def _hour(text: str) -> str:
-    return _timestamp(f"{text}:00:00 +0000", Options())[:13]
+def _date(day: str) -> str:
+    return _timestamp(f"{day}:00:00:00 +0000", Options())[:11]
 
 
-_is_rest_of_hour = lru_cache(maxsize=1 << 13)(REST_OF_HOUR.fullmatch)
 _split_short = lru_cache(maxsize=1 << 14)(split_request)
 
 
