@@ -45,7 +45,7 @@ $$;
 -- the whole source is small enough. `events` is an _events_query with the column `tie`. One row in
 -- 256, chosen by its id, maps the stream. About `most` of those markers at most are gathered from shards.
 CREATE OR REPLACE FUNCTION spoor._slice_expression(
-    events text, size integer, seed bigint, distributed boolean, most integer DEFAULT 16384,
+    events text, size integer, seed bigint, has_labels boolean, distributed boolean, most integer DEFAULT 16384,
     OUT slice text, OUT usable bigint
 )
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
@@ -70,7 +70,7 @@ BEGIN
             'SELECT actor, seconds, tie, label FROM (%s) AS markers'
             ' WHERE abs(luck %% CASE WHEN label IS NULL THEN %s ELSE %s END) < %s',
             markers, found, greatest(labelled, 1), most));
-        IF labelled = 0 AND events NOT LIKE '%(NULL)::bigint AS label%' THEN
+        IF has_labels AND labelled = 0 THEN
             EXECUTE format(
                 'INSERT INTO %s SELECT actor, seconds, tie, label FROM (%s) AS events'
                 ' WHERE label IS NOT NULL ORDER BY 1, 2, 3 LIMIT 1', few, events);
@@ -104,7 +104,8 @@ DECLARE
     slice text;
 BEGIN
     SELECT * INTO slice, usable
-    FROM spoor._slice_expression(events, size, coalesce((settings ->> 'seed')::bigint, 0), distributed);
+    FROM spoor._slice_expression(
+        events, size, coalesce((settings ->> 'seed')::bigint, 0), settings ->> 'labels' IS NOT NULL, distributed);
     -- OFFSET 0 has each column computed once, but would keep the filter from the shards.
     sample := spoor._work_table(format($sql$
         SELECT %4$s AS id, hashint8extended(actor, %1$s) AS actor, seconds, duration, event, label, words, key
