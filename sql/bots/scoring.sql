@@ -51,6 +51,37 @@ AS $$
     FROM spoor._bkm_parsed(part.parameters) AS bkm
 $$;
 
+-- A work table of (session, fine): the detector's probability for each visit of three or more requests.
+-- It has many clusters, so Python repays its start-up from a few thousand visits.
+CREATE OR REPLACE FUNCTION spoor._detected_visits(part spoor._model_versions, described regclass, engine text)
+RETURNS regclass
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET extra_float_digits = 3
+AS $$
+DECLARE
+    bkm spoor._bkm := spoor._bkm_parsed(part.parameters);
+    long regclass := spoor._work_table(format('SELECT * FROM %s WHERE requests >= 3', described));
+    points regclass;
+    chances regclass;
+    detected regclass;
+BEGIN
+    IF spoor._engine(engine, spoor._count_rows(long) > 3000) = 'sql' THEN
+        detected := spoor._work_table(format(
+            'SELECT session, odds[1] / total AS fine FROM (%s) AS predicted', spoor._bot_chances(part, long)));
+    ELSE
+        points := spoor._work_table(format(
+            'SELECT row_number() OVER () AS id, session, %s FROM %s',
+            spoor._bkm_standardised(bkm.axes), spoor._bkm_features(long, bkm, '{"session": "session"}')));
+        chances := spoor._work_table('SELECT 0::bigint AS id, 0::float8 AS fine LIMIT 0');
+        PERFORM spoor._py_bkm_chances(points::text, to_jsonb(bkm.clusters), 'bot', chances::text);
+        detected := spoor._work_table(format('SELECT session, fine FROM %s JOIN %s USING (id)', points, chances));
+    END IF;
+    PERFORM spoor._drop_tables(long, points, chances);
+    RETURN detected;
+END
+$$;
+
 -- A work table of described visits with their `probability` and likeliest `bot_kind`.
 -- The detector is fine enough to learn a group of liars as a kind of browser. The classifier of
 -- kinds has one cluster a kind and cannot, so it has a small vote, and a majority where it is all but sure.
@@ -62,7 +93,7 @@ SET enable_nestloop = off
 AS $$
 DECLARE
     kinds spoor._model_versions := spoor._bot_part(version_id, 'kinds');
-    long regclass := spoor._work_table(format('SELECT * FROM %s WHERE requests >= 3', described));
+    detected regclass := spoor._detected_visits(spoor._bot_part(version_id, 'detector'), described, 'auto');
     labels text[] := spoor._bkm_labels(spoor._bkm_parsed(kinds.parameters));
     bot_odds text := (SELECT string_agg(format('odds[%s]', n), ', ')
                       FROM generate_subscripts(labels, 1) AS n WHERE labels[n] <> 'human');
@@ -74,10 +105,10 @@ BEGIN
                     WHEN broad > 1 - 1e-6 THEN 0.55 + 0.45 * fine ELSE 0.02 * broad + 0.98 * fine END AS probability
         FROM %4$s AS visits
         JOIN (SELECT *, 1 - odds[%3$L::integer] / total AS broad FROM (%5$s) AS predicted) AS kinds USING (session)
-        LEFT JOIN (SELECT session, odds[1] / total AS fine FROM (%6$s) AS predicted) AS detected USING (session)
+        LEFT JOIN %6$s AS detected USING (session)
     $sql$, array_remove(labels, 'human'), bot_odds, array_position(labels, 'human'), described,
-    spoor._bot_chances(kinds, described), spoor._bot_chances(spoor._bot_part(version_id, 'detector'), long)));
-    PERFORM spoor._drop_tables(long);
+    spoor._bot_chances(kinds, described), detected));
+    PERFORM spoor._drop_tables(detected);
     RETURN classified;
 END
 $$;

@@ -13,6 +13,12 @@ BEGIN
 END
 $$;
 
+CREATE OR REPLACE FUNCTION spoor._wants_visits(source regclass, settings jsonb)
+RETURNS boolean
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$ SELECT settings ->> 'method' = 'auto' AND settings ->> 'ts' IS NOT NULL AND spoor._is_access_log(source) $$;
+
 CREATE OR REPLACE FUNCTION spoor._choose_method(
     version_id bigint, source regclass, stream spoor._stream, usable bigint, settings jsonb, engine text
 )
@@ -27,7 +33,7 @@ BEGIN
         RETURN spoor._train_entropy(version_id, source, stream, usable, settings, engine);
     ELSIF cardinality(array_positions(stream.truth, 1)) >= 4 THEN
         RETURN spoor._choose_with_labels(engine, stream, settings);
-    ELSIF settings ->> 'method' = 'auto' AND spoor._is_access_log(source) AND settings ->> 'ts' IS NOT NULL THEN
+    ELSIF spoor._wants_visits(source, settings) THEN
         RETURN spoor._timeout_candidate(1800, NULL, 'the custom for visits in an access log', stream);
     END IF;
     RETURN spoor._choose_without_labels(version_id, engine, stream, settings);
@@ -44,8 +50,10 @@ AS $$
 #variable_conflict use_variable
 DECLARE
     version_id bigint := spoor._draft_version('sessions', source, settings);
-    taken record := spoor._sample_events(source, settings,
-        CASE WHEN engine = 'python' AND settings ->> 'timeout' IS NULL THEN 100000 ELSE 40000 END);
+    is_settled boolean := settings ->> 'timeout' IS NOT NULL
+                          OR settings ->> 'labels' IS NULL AND spoor._wants_visits(source, settings);
+    taken record := spoor._sample_events(
+        source, settings, CASE WHEN engine = 'python' AND NOT is_settled THEN 100000 ELSE 40000 END);
     chosen spoor._candidate;
     version spoor._model_versions;
 BEGIN
@@ -54,7 +62,8 @@ BEGIN
     END IF;
     settings := spoor._settle_durations(source, taken.sample, settings);
     PERFORM spoor._extend_vocabulary(version_id, CASE settings ->> 'method'
-        WHEN 'entropy' THEN spoor._events_query(source, settings) ELSE format('TABLE %s', taken.sample) END);
+        WHEN 'entropy' THEN spoor._events_query(source, settings) ELSE format('TABLE %s', taken.sample) END)
+    WHERE NOT is_settled;
     chosen := spoor._choose_method(
         version_id, source, spoor._sample_stream(taken.sample, settings, version_id),
         taken.usable, settings, engine);

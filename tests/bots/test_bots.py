@@ -84,6 +84,24 @@ class TestModels:
         assert value(db, "SELECT avg((kind = claimed)::integer) FROM scores") > 0.9
         assert user_tables(db) == {"log", "other", "scores"}
 
+    def test_the_detector_gives_the_same_probabilities_in_both_engines(self, db, shop):
+        shop()
+        train(db)
+        version = value(db, "SELECT (spoor._current_version('m', 'bots')).id")
+        described = value(
+            db,
+            """SELECT spoor._described_visits(%s, requests, spoor._bot_visits('log', requests))::text
+               FROM spoor._bot_requests('log', NULL, NULL) AS requests""",
+            [version],
+        )
+        detect = "SELECT spoor._detected_visits(spoor._bot_part(%s, 'detector'), %s, %s)::text"
+        in_sql, in_python = (
+            dict(db.execute(f"TABLE {value(db, detect, [version, described, engine])}").fetchall())
+            for engine in ("sql", "python")
+        )
+        assert min(in_sql.values()) < 0.1 < 0.9 < max(in_sql.values())
+        assert in_python == pytest.approx(in_sql, rel=1e-9, abs=0)
+
     def test_scores_depend_on_neither_the_user_agent_nor_the_order_of_rows(self, db, shop):
         shop()
         train(db, output="scores")

@@ -15,6 +15,7 @@ SELECT id, session, confidence, ts, duration_ms, session = id AS starts,
 FROM (SELECT id, ts, actor, {duration} AS duration_ms FROM {events}) AS e JOIN {sessions} USING (id)
 WHERE session IS NOT NULL
 WINDOW stream AS (PARTITION BY hashtextextended(actor, 0) ORDER BY ts, id);
+ANALYZE report_events (session);
 
 CREATE TEMP TABLE report_sessions AS
 SELECT session, first.actor, started, ended, events, session AS first_id, last_id,
