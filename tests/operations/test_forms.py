@@ -45,6 +45,8 @@ def extension_folder(own_server):
     with psycopg.connect(own_server.conninfo(), autocommit=True) as conn:
         if conn.info.server_version >= 180000:
             conn.execute(f"ALTER SYSTEM SET extension_control_path = '$system:{root}'")
+        elif value(conn, "SELECT current_setting('extension_destdir', TRUE) IS NULL"):
+            pytest.skip("before 18, only Debian's builds take another extension folder")
         else:  # Debian's forerunner of that setting.
             conn.execute(f"ALTER SYSTEM SET extension_destdir = '{root}'")
             root /= value(conn, "SELECT ltrim(setting, '/') FROM pg_config WHERE name = 'SHAREDIR'")
