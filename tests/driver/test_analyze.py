@@ -1,3 +1,4 @@
+import csv
 import json
 import shutil
 from collections import defaultdict
@@ -10,6 +11,7 @@ from support import INPUTS, read_csv, shared, user_tables
 from pg_spoor import shop_log
 from pg_spoor.demo import pgbench_demo, shop_demo
 from pg_spoor.installer import install
+from pg_spoor.report.spreadsheet import write_csv
 
 
 @pytest.mark.python
@@ -134,3 +136,17 @@ def test_the_demo_finds_the_scripts_that_pgbench_ran(server, tmp_path):
     lines = pgbench_demo(server, tmp_path).splitlines()
     assert float(lines[-2].split()[-1]) > 0.5
     assert (tmp_path / "report.html").exists()
+
+
+def test_a_spreadsheet_gets_text_as_text_and_numbers_and_times_as_they_are(db, tmp_path):
+    formulas = ["=1+1", "+1", "-1", "@a", " =1", "\t=1", "\r\n=1"]
+    plain = ["a=1", 'a,"b"\nc', "é-1"]
+    db.execute("SET timezone = 'UTC'")
+    db.execute("CREATE TABLE cells AS SELECT unnest(%s::text[]) AS text", [formulas + plain])
+    query = "SELECT text, -1.5 AS number, to_timestamp(60) AS time, NULL::text AS empty FROM cells"
+    write_csv(db, query, tmp_path / "out.csv")
+    with (tmp_path / "out.csv").open(newline="", encoding="utf-8") as file:
+        header, *found = csv.reader(file)
+    assert header == ["text", "number", "time", "empty"]
+    texts = ["'" + each for each in formulas] + plain
+    assert found == [[text, "-1.5", "1970-01-01T00:01:00+00:00", ""] for text in texts]

@@ -30,6 +30,7 @@ WITH firsts AS MATERIALIZED (
 SELECT session, events, ip, user_agent, coalesce(label, kind) AS claimed
 FROM firsts
 LEFT JOIN spoor.agent_kinds(ARRAY(SELECT DISTINCT user_agent FROM firsts)) USING (user_agent);
+ANALYZE report_visits (session, events, claimed);
 
 CREATE TEMP TABLE report_pages AS
 WITH placed AS (
@@ -47,7 +48,7 @@ CREATE TEMP TABLE report_suspects (
     actor text, ip text, visits bigint, requests bigint, probability float8, kind text,
     reasons text[]
 );
-ANALYZE report_visits (session), report_pages (session)
+ANALYZE report_pages (session)
 """
 VISIT_ROWS = f"""
 SELECT session, actor, started, ended, events, first_id, last_id, duration_ms, confidence, claimed,
