@@ -1,4 +1,3 @@
-import csv
 import json
 import shutil
 from collections import defaultdict
@@ -140,13 +139,14 @@ def test_the_demo_finds_the_scripts_that_pgbench_ran(server, tmp_path):
 
 def test_a_spreadsheet_gets_text_as_text_and_numbers_and_times_as_they_are(db, tmp_path):
     formulas = ["=1+1", "+1", "-1", "@a", " =1", "\t=1", "\r\n=1"]
+    formulas += [blank + "=1" for blank in map(chr, range(0x10000)) if blank.isspace()]
     plain = ["a=1", 'a,"b"\nc', "é-1"]
     db.execute("SET timezone = 'UTC'")
     db.execute("CREATE TABLE cells AS SELECT unnest(%s::text[]) AS text", [formulas + plain])
     query = "SELECT text, -1.5 AS number, to_timestamp(60) AS time, NULL::text AS empty FROM cells"
     write_csv(db, query, tmp_path / "out.csv")
-    with (tmp_path / "out.csv").open(newline="", encoding="utf-8") as file:
-        header, *found = csv.reader(file)
-    assert header == ["text", "number", "time", "empty"]
+    saved = read_csv(tmp_path / "out.csv")
+    found = [list(row.values()) for row in saved]
+    assert list(saved[0]) == ["text", "number", "time", "empty"]
     texts = ["'" + each for each in formulas] + plain
     assert found == [[text, "-1.5", "1970-01-01T00:01:00+00:00", ""] for text in texts]

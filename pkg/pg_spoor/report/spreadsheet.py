@@ -6,10 +6,14 @@ from psycopg import Column, postgres, sql
 
 from pg_spoor.queries import Connection
 
+# Unicode's blanks are listed, since \s follows the database's locale.
+FORMULA = (
+    r"^[\t-\r\u001c-\u0020\u0085\u00a0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]*[-=+@]"
+)
 # By type: an apostrophe goes before what looks like a formula, and times are in ISO 8601.
 CELLS = {
     postgres.types["text"].oid: sql.SQL(
-        "CASE WHEN {0} ~ '^[[:space:]]*[-=+@]' THEN '''' || {0} ELSE {0} END AS {0}"
+        "CASE WHEN {0} ~ {formula} THEN '''' || {0} ELSE {0} END AS {0}"
     ),
     postgres.types["timestamptz"].oid: sql.SQL("btrim(to_json({0})::text, '\"') AS {0}"),
 }
@@ -26,4 +30,5 @@ def write_csv(conn: Connection, query: str, path: Path) -> None:
 
 
 def _cell(column: Column) -> sql.Composable:
-    return CELLS.get(column.type_code, sql.SQL("{0}")).format(sql.Identifier(column.name))
+    cell = CELLS.get(column.type_code, sql.SQL("{0}"))
+    return cell.format(sql.Identifier(column.name), formula=FORMULA)
