@@ -60,7 +60,7 @@ SET search_path = pg_catalog, pg_temp
 SET extra_float_digits = 3
 AS $$
 DECLARE
-    bkm spoor._bkm := spoor._bkm_parsed(part.parameters);
+    bkm spoor._bkm;
     long regclass := spoor._work_table(format('SELECT * FROM %s WHERE requests >= 3', described));
     points regclass;
     chances regclass;
@@ -70,6 +70,7 @@ BEGIN
         detected := spoor._work_table(format(
             'SELECT session, odds[1] / total AS fine FROM (%s) AS predicted', spoor._bot_chances(part, long)));
     ELSE
+        bkm := spoor._bkm_parsed(part.parameters);
         points := spoor._work_table(format(
             'SELECT row_number() OVER () AS id, session, %s FROM %s',
             spoor._bkm_standardised(bkm.axes), spoor._bkm_features(long, bkm, '{"session": "session"}')));

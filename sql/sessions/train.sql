@@ -50,6 +50,7 @@ AS $$
 #variable_conflict use_variable
 DECLARE
     version_id bigint := spoor._draft_version('sessions', source, settings);
+    -- A timeout that is known beforehand needs no vocabulary and no large sample.
     is_settled boolean := settings ->> 'timeout' IS NOT NULL
                           OR settings ->> 'labels' IS NULL AND spoor._wants_visits(source, settings);
     taken record := spoor._sample_events(

@@ -3,6 +3,7 @@ import math
 import psycopg
 import pytest
 from psycopg import errors
+from psycopg.types.json import Jsonb
 from sklearn.metrics import roc_auc_score
 from support import column, create_table, shared, user_tables
 
@@ -101,6 +102,17 @@ class TestModels:
         )
         assert min(in_sql.values()) < 0.1 < 0.9 < max(in_sql.values())
         assert in_python == pytest.approx(in_sql, rel=1e-9, abs=0)
+
+    @pytest.mark.parametrize(
+        "fault", [{"spreads": [1]}, {"share": [1, 1]}, {"means": 0, "spreads": 1}, {"weight": 0}]
+    )
+    def test_clusters_of_the_wrong_shape_do_not_reach_the_detectors_kernel(self, db, fault):
+        cluster = {"label": "bot", "weight": 1, "share": 1, "means": [0, 0], "spreads": [1, 1]}
+        with pytest.raises(errors.DataCorrupted, match="do not fit its features"):
+            db.execute(
+                "SELECT spoor._py_bkm_chances('points', %s, 'bot', 'chances')",
+                [Jsonb([cluster | fault])],
+            )
 
     def test_scores_depend_on_neither_the_user_agent_nor_the_order_of_rows(self, db, shop):
         shop()
