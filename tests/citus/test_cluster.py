@@ -7,7 +7,7 @@ from datetime import timedelta
 
 import psycopg
 import pytest
-from citus_support import distribute, rows_to_coordinator, sum_over_workers
+from citus_support import COORDINATOR, distribute, rows_to_coordinator, sum_over_workers
 from spread_support import (
     SESSIONS,
     assert_same_output,
@@ -16,7 +16,7 @@ from spread_support import (
     on_both,
     table,
 )
-from support import column
+from support import column, wait_until
 
 from pg_spoor import installer
 from pg_spoor.queries import call, value
@@ -159,21 +159,16 @@ def test_a_cancel_stops_the_workers_and_keeps_the_old_output(db):
         INSERT INTO spread SELECT id + 1000 * n, actor, ts + 1000 * n, event
         FROM spread, generate_series(1, 1000) AS n WHERE id > 0
     """)
-    db.execute("SET statement_timeout = '6s'")
-    with pytest.raises(psycopg.errors.QueryCanceled) as raised:
-        call(
-            db,
-            "sessionize",
-            source="spread",
-            output="found",
-            model="slow",
-            engine="sql",
-            replace=True,
-        )
-    assert "_on_shards" in raised.value.diag.context
-    db.execute("RESET statement_timeout")
-    time.sleep(1)
     busy = "SELECT count(*) FROM pg_stat_activity WHERE state = 'active' AND query ~ '_on[_]shard'"
+    again = {"source": "spread", "output": "found", "model": "slow", "engine": "sql"}
+    with ThreadPoolExecutor(1) as pool, psycopg.connect(COORDINATOR, autocommit=True) as watcher:
+        work = pool.submit(call, db, "sessionize", **again, replace=True)
+        wait_until(lambda: sum_over_workers(watcher, busy))
+        db.cancel_safe()
+        with pytest.raises(psycopg.errors.QueryCanceled) as raised:
+            work.result()
+    assert "_on_shards" in raised.value.diag.context
+    time.sleep(1)
     assert sum_over_workers(db, busy) == 0
     assert table(db, "found", SESSIONS) == old
 
