@@ -8,8 +8,8 @@ import time
 
 from harness import backend_peak_mb, compare, scratch_database
 
-from pg_spoor.database import open_connection
-from pg_spoor.queries import value
+from pg_spoor.base.queries import value
+from pg_spoor.server.connections import open_connection
 
 ROWS = 10_000_000 if "--large" in sys.argv else 2_000_000
 TIME = "to_timestamp(n) AS ts"

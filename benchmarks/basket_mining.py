@@ -3,8 +3,8 @@
 import fim
 from harness import SHARED_DATA, compare, scratch_database, seconds
 
-from pg_spoor.database import open_connection
 from pg_spoor.experiments._basket_tables import load_baskets
+from pg_spoor.server.connections import open_connection
 
 ITEMSETS = 7703
 

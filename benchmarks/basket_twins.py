@@ -4,9 +4,9 @@ import time
 
 from harness import SHARED_DATA, scratch_database
 
-from pg_spoor.database import open_connection
+from pg_spoor.base.queries import call, value
 from pg_spoor.experiments._basket_tables import LONG_BASKETS, Likeness, load_baskets
-from pg_spoor.queries import call, value
+from pg_spoor.server.connections import open_connection
 
 RECURRING = f"""
 SELECT coalesce(sum(n) FILTER (WHERE n > 1), 0) / sum(n)

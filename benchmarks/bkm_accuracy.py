@@ -5,8 +5,8 @@ import time
 import click
 from harness import SHARED_DATA, scratch_database
 
-from pg_spoor.database import open_connection
 from pg_spoor.experiments._classes import cross_validate, read_data_sets
+from pg_spoor.server.connections import open_connection
 
 TARGETS = {
     "balance_scale": "88",

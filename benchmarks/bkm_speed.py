@@ -9,9 +9,9 @@ from harness import backend_peak_mb, compare, scratch_database, seconds
 from psycopg import sql
 from sklearn.cluster import KMeans
 
-from pg_spoor.database import open_connection
+from pg_spoor.base.queries import Connection, call
 from pg_spoor.experiments._classes import generate_points
-from pg_spoor.queries import Connection, call
+from pg_spoor.server.connections import open_connection
 
 ROWS = 2_000_000
 

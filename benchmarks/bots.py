@@ -7,11 +7,11 @@ three or more requests. Agents that are neither clearly a browser nor clearly a 
 from harness import SHARED_DATA, scratch_database
 from sklearn.metrics import roc_auc_score
 
-from pg_spoor.database import open_connection
+from pg_spoor.base.queries import call
+from pg_spoor.demos.shop_log import BROWSERS
 from pg_spoor.loader import load
-from pg_spoor.queries import call
 from pg_spoor.readers.records import Options
-from pg_spoor.shop_log import BROWSERS
+from pg_spoor.server.connections import open_connection
 
 SPLIT = """
 CREATE TABLE seen AS SELECT * FROM log WHERE abs(hashtextextended(ip, {seed}) % 10) < 7;

@@ -10,8 +10,8 @@ sys.path.append(str(Path(__file__).parent.parent / "tests"))
 
 from citus_support import COORDINATOR, rows_to_coordinator, scratch_schema
 
-from pg_spoor import installer
-from pg_spoor.queries import Connection, value
+from pg_spoor.base.queries import Connection, value
+from pg_spoor.installation import installer
 
 SHARDS = 8
 EVENTS = """

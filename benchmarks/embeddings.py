@@ -12,10 +12,10 @@ import numpy as np
 from gensim.models import Word2Vec
 from harness import SHARED_DATA, backend_peak_mb, compare, scratch_database
 
-from pg_spoor.database import open_connection
+from pg_spoor.base.queries import call
 from pg_spoor.loader import load
-from pg_spoor.queries import call
 from pg_spoor.readers.records import Options
+from pg_spoor.server.connections import open_connection
 
 TOPIC_SIZE, PATHS, SESSION_LENGTH = 100, 20_000, 20
 ARTICLE = {"dimensions": 300, "window_size": 10, "min_count": 10, "epochs": 5}

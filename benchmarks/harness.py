@@ -8,10 +8,10 @@ from pathlib import Path
 
 from psycopg.conninfo import make_conninfo
 
-from pg_spoor import installer
-from pg_spoor.database import open_connection
-from pg_spoor.queries import Connection, value
+from pg_spoor.base.queries import Connection, value
+from pg_spoor.installation import installer
 from pg_spoor.server import EmbeddedServer, default_home
+from pg_spoor.server.connections import open_connection
 
 SHARED_DATA = Path(__file__).parent.parent.parent / "shared/data"
 

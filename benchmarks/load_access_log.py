@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness import SHARED_DATA, compare, scratch_database, seconds
 
-from pg_spoor.database import open_connection
+from pg_spoor.server.connections import open_connection
 
 LOGS = ["wordpress_blog_2016", "small_site_2005_2018"]
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from harness import scratch_database
 
-from pg_spoor.database import open_connection
+from pg_spoor.server.connections import open_connection
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from trace_support import RECORDED_LOGS, load_recorded, session_f, sessionize

@@ -9,8 +9,8 @@ from harness import backend_peak_mb, compare, scratch_database, seconds
 from nltk.lm import WittenBellInterpolated
 from nltk.lm.preprocessing import padded_everygram_pipeline
 
-from pg_spoor.database import open_connection
-from pg_spoor.queries import Connection, call
+from pg_spoor.base.queries import Connection, call
+from pg_spoor.server.connections import open_connection
 
 TIMEOUT_QUERY = """
 DROP TABLE IF EXISTS by_timeout;

@@ -14,8 +14,8 @@ from pathlib import Path
 import psycopg
 from harness import scratch_database
 
-from pg_spoor.database import open_connection
-from pg_spoor.queries import Connection, call
+from pg_spoor.base.queries import Connection, call
+from pg_spoor.server.connections import open_connection
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from kinds import KINDS

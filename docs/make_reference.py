@@ -4,8 +4,8 @@ import re
 import textwrap
 from pathlib import Path
 
-from pg_spoor.database import connect
-from pg_spoor.queries import Connection, rows
+from pg_spoor.base.queries import Connection, rows
+from pg_spoor.server.connections import connect
 
 PAGE = Path(__file__).with_name("reference.md")
 HEAD = """# SQL reference

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import psycopg
 
-from pg_spoor.queries import value
+from pg_spoor.base.queries import value
 
 COORDINATOR = os.environ.get("SPOOR_TEST_CITUS")
 # Workers send rows only in answer to top-level queries; other statements count rows written.

@@ -17,8 +17,8 @@ import pytest
 from psycopg.conninfo import make_conninfo
 from pytest_postgresql import factories
 
-from pg_spoor import installer
-from pg_spoor.doctor import OLDEST_SERVER
+from pg_spoor.installation import installer
+from pg_spoor.installation.doctor import OLDEST_SERVER
 from pg_spoor.server import EmbeddedServer, default_home
 from pg_spoor.server.cluster import PORT, SUPERUSER
 from pg_spoor.server.runtime import ensure_runtime

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import pytest
 from psycopg import sql
 
-from pg_spoor.queries import call, value
+from pg_spoor.base.queries import call, value
 
 # Sessions of five events, from six tasks with events of their own, on four actors.
 EVENTS = """

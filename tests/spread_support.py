@@ -6,7 +6,7 @@ import pytest
 from support import create_table
 from trace_support import EVENT_COLUMNS, trace
 
-from pg_spoor.queries import call, value
+from pg_spoor.base.queries import call, value
 
 PARAMETERS = """
     SELECT parameters FROM spoor._model_versions WHERE model = %s ORDER BY version DESC LIMIT 1

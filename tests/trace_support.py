@@ -6,17 +6,17 @@ from datetime import datetime
 
 from support import column, create_table, read_csv, shared
 
-from pg_spoor.queries import call
+from pg_spoor.base.queries import call
 
 EVENT_COLUMNS = "id bigint, actor text, ts float8, event text, session bigint"
 TASKS = ["pab", "pcdde", "pfg", "hij", "pabk"]
 # With the session F to reach without labels, and with the first half of each actor labelled.
 RECORDED_LOGS = [
-    ("workloads/wagtail_requests.csv.gz", 0.70, 0.87),
-    ("workloads/trac_requests.csv.gz", 0.85, 0.97),
-    ("workloads/pgbench_mix.csv.gz", 0.95, 0.99),
-    ("workloads/django_tasks.csv.gz", 0.33, 0.55),
-    ("sessions/home_mit.csv", 0.29, 0.36),
+    ("workloads/wagtail_requests.csv.gz", 0.93, 0.97),
+    ("workloads/trac_requests.csv.gz", 0.93, 0.97),
+    ("workloads/pgbench_mix.csv.gz", 0.98, 0.99),
+    ("workloads/django_tasks.csv.gz", 0.52, 0.71),
+    ("sessions/home_mit.csv", 0.33, 0.46),
     ("sessions/ui_reimbursement.csv", None, 0.98),
     ("sessions/hdfs_blocks.csv.gz", None, 0.98),
     ("sessions/process_sepsis.csv", None, 0.93),

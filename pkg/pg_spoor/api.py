@@ -10,7 +10,7 @@ import psycopg
 from psycopg import sql
 from psycopg.rows import dict_row
 
-from pg_spoor.queries import Connection, Row
+from pg_spoor.base.queries import Connection, Row
 
 if TYPE_CHECKING:
     import sqlalchemy

@@ -7,8 +7,8 @@ import sys
 import click
 import psycopg
 
+from pg_spoor.base.errors import SpoorError
 from pg_spoor.commands import ModuleGroup
-from pg_spoor.errors import SpoorError
 
 
 @click.group(

@@ -8,11 +8,11 @@ from spoor_kernels.bridge import Database
 
 ROUTINES = {
     "generate_sessions": ("sessions.routines", "generate"),
-    "generate_quest": ("baskets.generating", "quest_rows"),
-    "quest_patterns": ("baskets.generating", "quest_patterns"),
-    "generate_nbd": ("baskets.generating", "nbd_rows"),
-    "nbd_items": ("baskets.generating", "nbd_items"),
-    "generate_baskets": ("baskets.generating", "twin_rows"),
+    "generate_quest": ("baskets.synthetic.generating", "quest_rows"),
+    "quest_patterns": ("baskets.synthetic.generating", "quest_patterns"),
+    "generate_nbd": ("baskets.synthetic.generating", "nbd_rows"),
+    "nbd_items": ("baskets.synthetic.generating", "nbd_items"),
+    "generate_baskets": ("baskets.synthetic.generating", "twin_rows"),
 }
 
 

@@ -4,7 +4,7 @@ import pytest
 from scipy import optimize, stats
 from support import create_table, read_csv, shared
 
-from pg_spoor.queries import call
+from pg_spoor.base.queries import call
 
 python = pytest.mark.python
 

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 from support import column
 
-from pg_spoor.queries import call, value
+from pg_spoor.base.queries import call, value
 
 pytestmark = pytest.mark.python
 

@@ -9,11 +9,11 @@ import pytest
 from mlxtend import frequent_patterns
 from support import create_table, shared, user_tables
 
+from pg_spoor.base.queries import call, value
 from pg_spoor.experiments._basket_tables import load_baskets
-from pg_spoor.queries import call, value
-from spoor_kernels.baskets import eclat
-from spoor_kernels.baskets.itemsets import Search
 from spoor_kernels.baskets.lists import Lists
+from spoor_kernels.baskets.mining import eclat
+from spoor_kernels.baskets.mining.itemsets import Search
 
 pytestmark = pytest.mark.python
 METHODS = ("eclat", "apriori")

@@ -3,8 +3,8 @@ import psycopg
 import pytest
 from support import column, create_table, shared, user_tables
 
+from pg_spoor.base.queries import call, value
 from pg_spoor.experiments._basket_tables import Likeness, load_baskets
-from pg_spoor.queries import call, value
 
 pytestmark = pytest.mark.python
 

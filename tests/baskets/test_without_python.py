@@ -1,7 +1,7 @@
 import psycopg
 import pytest
 
-from pg_spoor import installer
+from pg_spoor.installation import installer
 
 
 def test_each_function_says_how_to_get_python(bare_db):

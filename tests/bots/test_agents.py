@@ -2,7 +2,7 @@ import re
 
 import crawleruseragents
 
-from pg_spoor.shop_log import BROWSERS
+from pg_spoor.demos.shop_log import BROWSERS
 
 ANDROID = "Mozilla/5.0 (Linux; Android 9; {}) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/80.0 Mobile Safari/537.36"
 

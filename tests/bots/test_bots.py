@@ -7,9 +7,9 @@ from psycopg.types.json import Jsonb
 from sklearn.metrics import roc_auc_score
 from support import column, create_table, shared, user_tables
 
-from pg_spoor import shop_log
+from pg_spoor.base.queries import call, rows, value
+from pg_spoor.demos import shop_log
 from pg_spoor.loader import load
-from pg_spoor.queries import call, rows, value
 from pg_spoor.readers.records import Options
 
 SCORES = "SELECT probability FROM {} ORDER BY session"

@@ -7,7 +7,7 @@ import pytest
 from citus_support import COORDINATOR, distribute, scratch_schema
 from psycopg import sql
 
-from pg_spoor import installer
+from pg_spoor.installation import installer
 
 PARTITIONS = 3
 

@@ -18,8 +18,8 @@ from spread_support import (
 )
 from support import column, wait_until
 
-from pg_spoor import installer
-from pg_spoor.queries import call, value
+from pg_spoor.base.queries import call, value
+from pg_spoor.installation import installer
 
 DISTRIBUTION = """
     SELECT colocationid, column_to_column_name(logicalrelid, partkey) FROM pg_dist_partition

@@ -13,7 +13,7 @@ from spread_support import (
     table,
 )
 
-from pg_spoor.queries import call, value
+from pg_spoor.base.queries import call, value
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from kinds import NGRAMS, every_kind
 from spread_support import nearly
 from support import column
 
-from pg_spoor.queries import value
+from pg_spoor.base.queries import value
 
 
 def create(db, kind):

@@ -8,7 +8,7 @@ from citus_support import distribute
 from spread_support import assert_same_output, create_events, nearly, on_both, table
 from support import shared
 
-from pg_spoor.queries import call
+from pg_spoor.base.queries import call
 
 
 def load(db, path, name):

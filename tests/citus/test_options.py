@@ -10,7 +10,7 @@ from spread_support import (
     on_both,
 )
 
-from pg_spoor.queries import call
+from pg_spoor.base.queries import call
 
 FIXED = {"k": 2, "variance_floor": 0.01, "shrinkage": 0.1, "engine": "sql"}
 

@@ -6,7 +6,7 @@ from psycopg.types.json import Jsonb
 from spread_support import create_events, create_points, nearly, table
 from support import column, user_tables
 
-from pg_spoor.queries import call, value
+from pg_spoor.base.queries import call, value
 
 ON_SHARD = """
     SELECT spoor._on_shard(spoor._installation() ->> 'fingerprint', %s, %s, 'public.found', %s)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support import create_table
 
-from pg_spoor.queries import call
+from pg_spoor.base.queries import call
 
 
 class Classifier:

@@ -7,7 +7,7 @@ from psycopg import errors
 from sklearn.naive_bayes import GaussianNB
 from support import user_tables
 
-from pg_spoor.queries import call, value
+from pg_spoor.base.queries import call, value
 
 
 def test_constant_and_empty_columns_change_nothing(db, bkm, xor, engine):

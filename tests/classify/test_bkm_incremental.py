@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from psycopg import errors
 from sklearn.naive_bayes import GaussianNB
 
-from pg_spoor.queries import call, value
+from pg_spoor.base.queries import call, value
 from spoor_kernels.classify import kmeans
 
 FIXED = {"transform": "none", "variance_floor": 0.01, "shrinkage": 0.1}

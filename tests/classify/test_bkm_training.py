@@ -10,8 +10,8 @@ from sklearn.datasets import load_wine
 from sklearn.naive_bayes import GaussianNB
 from support import column, shared, user_tables
 
+from pg_spoor.base.queries import call, value
 from pg_spoor.experiments._classes import cross_validate, read_data_sets
-from pg_spoor.queries import call, value
 
 FORMS = ["horizontal", "temporary", "nested", "hybrid", "vertical", "udf"]
 

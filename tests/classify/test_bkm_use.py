@@ -10,7 +10,7 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.naive_bayes import GaussianNB
 from support import column, user_tables
 
-from pg_spoor.queries import call, value
+from pg_spoor.base.queries import call, value
 
 
 def test_probabilities_are_the_mixture_of_the_clusters_less_null_features(bkm, xor):

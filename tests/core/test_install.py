@@ -3,9 +3,9 @@ import pytest
 from psycopg import errors
 from support import column
 
-from pg_spoor import installer, sources
-from pg_spoor.errors import InstallError
-from pg_spoor.queries import call, value
+from pg_spoor.base.errors import InstallError
+from pg_spoor.base.queries import call, value
+from pg_spoor.installation import installer, sources
 
 EVENTS = "CREATE TABLE e AS SELECT n AS id, 1 AS actor, n AS ts FROM generate_series(1, 3) n"
 VERSION = sources.VERSION

@@ -5,7 +5,7 @@ import pytest
 from psycopg import errors
 from support import column, user_tables
 
-from pg_spoor.queries import call, value
+from pg_spoor.base.queries import call, value
 
 
 @pytest.fixture(autouse=True)

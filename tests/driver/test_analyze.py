@@ -7,9 +7,9 @@ import pytest
 from playwright.sync_api import sync_playwright
 from support import INPUTS, read_csv, shared, user_tables
 
-from pg_spoor import shop_log
-from pg_spoor.demo import pgbench_demo, shop_demo
-from pg_spoor.installer import install
+from pg_spoor.demos import shop_log
+from pg_spoor.demos.demo import pgbench_demo, shop_demo
+from pg_spoor.installation.installer import install
 from pg_spoor.report.spreadsheet import write_csv
 
 

@@ -8,7 +8,7 @@ import pytest
 from log_samples import QUERY_LOGS, hit, logged
 from support import INPUTS, column
 
-from pg_spoor.errors import InputError
+from pg_spoor.base.errors import InputError
 from pg_spoor.loader import load
 from pg_spoor.readers.records import Options
 

@@ -13,7 +13,7 @@ import psycopg
 import pytest
 from support import INPUTS, ROOT
 
-from pg_spoor.queries import value
+from pg_spoor.base.queries import value
 from pg_spoor.server import EmbeddedServer, default_home
 from pg_spoor.server.runtime import ensure_runtime
 
@@ -75,7 +75,9 @@ def test_a_wheel_analyses_a_log_away_from_the_checkout(db, tmp_path):
         command = [sys.executable, *arguments]
         return subprocess.check_output(command, env=environment, cwd=tmp_path, text=True)
 
-    listed = run("-c", "from pg_spoor.sources import *; print(SQL.resolve(), fingerprint())")
+    listed = run(
+        "-c", "from pg_spoor.installation.sources import *; print(SQL.resolve(), fingerprint())"
+    )
     assert listed.split() == [
         str(tmp_path / "site/pg_spoor/sql"),
         value(db, "SELECT spoor._installation() ->> 'fingerprint'"),

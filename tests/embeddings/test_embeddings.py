@@ -7,7 +7,7 @@ from gensim.models import KeyedVectors, Word2Vec
 from psycopg import errors
 from support import column, create_table, user_tables
 
-from pg_spoor.queries import call, value
+from pg_spoor.base.queries import call, value
 
 
 def topics(db, name="visits", sessions=400, first=0):

@@ -8,7 +8,7 @@ import psycopg
 import pytest
 from psycopg import sql
 
-from pg_spoor.queries import call
+from pg_spoor.base.queries import call
 from pg_spoor.server import EmbeddedServer
 from pg_spoor.server.cluster import SUPERUSER
 

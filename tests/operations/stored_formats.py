@@ -17,9 +17,9 @@ from harness import scratch_database  # noqa: E402
 from kinds import NGRAMS, apply_all, train_all  # noqa: E402
 from log_samples import load_hits  # noqa: E402
 
-from pg_spoor import sources  # noqa: E402
-from pg_spoor.database import open_connection  # noqa: E402
+from pg_spoor.installation import sources  # noqa: E402
 from pg_spoor.server import EmbeddedServer, default_home  # noqa: E402
+from pg_spoor.server.connections import open_connection  # noqa: E402
 
 # Left out: what only recent servers and clients know, and what only a superuser may restore.
 UNPORTABLE = r"(?m)^(\\(un)?restrict |SET transaction_timeout).*\n"

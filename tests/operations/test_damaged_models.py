@@ -9,7 +9,7 @@ from kinds import every_kind
 from psycopg import sql
 from support import column
 
-from pg_spoor.queries import call, value
+from pg_spoor.base.queries import call, value
 
 # Each ends a different kind of hole in a query, and then fails in a way that cannot be missed.
 PLANTED = "spoor_planted()"

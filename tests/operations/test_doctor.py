@@ -5,8 +5,8 @@ import pytest
 from kinds import NGRAMS
 from support import ROOT, column
 
-from pg_spoor import doctor
-from pg_spoor.queries import value
+from pg_spoor.base.queries import value
+from pg_spoor.installation import doctor
 from pg_spoor.server import default_home
 from pg_spoor.server.runtime import ensure_runtime
 

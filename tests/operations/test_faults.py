@@ -10,8 +10,8 @@ from kinds import NGRAMS, every_kind
 from psycopg import errors
 from support import column, user_tables, wait_until
 
-from pg_spoor import installer
-from pg_spoor.queries import call, value
+from pg_spoor.base.queries import call, value
+from pg_spoor.installation import installer
 
 MODEL_ROWS = "SELECT v::text FROM spoor._model_versions v"
 

@@ -9,9 +9,9 @@ from kinds import NGRAMS, apply_all, train_all, usable_kinds
 from log_samples import load_hits
 from support import INPUTS, column
 
-from pg_spoor import bundles, installer, sources
-from pg_spoor.errors import InstallError
-from pg_spoor.queries import call, value
+from pg_spoor.base.errors import InstallError
+from pg_spoor.base.queries import call, value
+from pg_spoor.installation import bundles, installer, sources
 
 FORMATS = sorted(
     INPUTS.glob("formats/*.sql.gz"),

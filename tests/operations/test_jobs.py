@@ -5,7 +5,7 @@ import pytest
 from psycopg import errors, sql
 from support import column, user_tables, wait_until
 
-from pg_spoor.queries import call, rows, value
+from pg_spoor.base.queries import call, rows, value
 
 EVENTS = """
     CREATE TABLE e AS

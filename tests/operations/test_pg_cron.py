@@ -5,8 +5,8 @@ import pytest
 from psycopg import sql
 from support import column, wait_until
 
-from pg_spoor import installer
-from pg_spoor.queries import call, value
+from pg_spoor.base.queries import call, value
+from pg_spoor.installation import installer
 
 pytestmark = pytest.mark.superuser
 

@@ -3,7 +3,7 @@ from kinds import NGRAMS, every_kind
 from psycopg import errors, sql
 from support import column
 
-from pg_spoor.queries import call, value
+from pg_spoor.base.queries import call, value
 
 NASTY = """'"; --%s %I $$ \\ é"""
 

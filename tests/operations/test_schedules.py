@@ -5,7 +5,7 @@ import pytest
 from cronsim import CronSim
 from psycopg import errors
 
-from pg_spoor.queries import value
+from pg_spoor.base.queries import value
 
 NEXT = "SELECT spoor.next_run(%s, %s)"
 

@@ -3,7 +3,7 @@ from kinds import NGRAMS, every_kind
 from psycopg import errors
 from support import column, user_tables
 
-from pg_spoor.queries import call, rows, value
+from pg_spoor.base.queries import call, rows, value
 
 
 def versions(db):

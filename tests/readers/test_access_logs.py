@@ -1,7 +1,7 @@
 import pytest
 from log_samples import ACCESS_LOGS, AGENT, TEN, hit
 
-from pg_spoor.errors import InputError
+from pg_spoor.base.errors import InputError
 
 
 @pytest.mark.parametrize("name", ACCESS_LOGS)

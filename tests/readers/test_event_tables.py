@@ -3,7 +3,7 @@ from zoneinfo import ZoneInfo
 import pytest
 from log_samples import TEN, lines_of_json
 
-from pg_spoor.errors import InputError
+from pg_spoor.base.errors import InputError
 
 CLEAN = 'actor,ts,event,session\nZoë,2026-03-03 10:00:00,"a, b",1\n007,2026-03-14 15:00:05,NA,2\n'
 LATER = TEN.replace(day=14, hour=15, second=5)

@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 import pytest
 from log_samples import QUERY_LOGS, STATEMENT, TEN, TIMED, at, csvlog, logged, trace
 
-from pg_spoor.errors import InputError
+from pg_spoor.base.errors import InputError
 
 ESCAPES = {
     "%m": "2026-03-03 10:00:00.000 UTC",

@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from log_samples import QUERY_LOGS, SAMPLES, csvlog, lines_of_json, logged
 
-from pg_spoor.errors import InputError
+from pg_spoor.base.errors import InputError
 from pg_spoor.readers.formats import FORMATS
 from pg_spoor.readers.source import Source
 

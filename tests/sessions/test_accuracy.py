@@ -4,7 +4,7 @@ import pytest
 from support import column, create_table
 from trace_support import EVENT_COLUMNS, RECORDED_LOGS, load_recorded, session_f, sessionize, trace
 
-from pg_spoor.queries import call, rows, value
+from pg_spoor.base.queries import call, rows, value
 
 
 @pytest.mark.python
@@ -24,7 +24,7 @@ def test_recorded_logs(db, name, without_labels, with_labels):
 def test_the_sql_engine_learns_pgbench_without_labels(db):
     load_recorded(db, "workloads/pgbench_mix.csv.gz")
     sessionize(db, engine="sql")
-    assert session_f(db) >= 0.93
+    assert session_f(db) >= 0.98
 
 
 def generate(db, **shape):

@@ -3,7 +3,7 @@ import pytest
 from support import column, create_table
 from trace_support import EVENT_COLUMNS, sessionize, trace
 
-from pg_spoor.queries import call
+from pg_spoor.base.queries import call
 from spoor_kernels.arrays import concatenate
 from spoor_kernels.sorting import sorted_chunks
 

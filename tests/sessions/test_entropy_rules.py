@@ -4,7 +4,7 @@ import pytest
 from support import column, create_table
 from trace_support import EVENT_COLUMNS, session_f, sessionize, spell, trace
 
-from pg_spoor.queries import call, value
+from pg_spoor.base.queries import call, value
 
 
 def surprisals(db, order):

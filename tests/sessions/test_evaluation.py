@@ -2,7 +2,7 @@ import pytest
 from support import create_table
 from trace_support import spell
 
-from pg_spoor.queries import call
+from pg_spoor.base.queries import call
 
 
 def test_scores_match_a_hand_calculation(db):

@@ -3,7 +3,7 @@ import csv
 import pytest
 from trace_support import trace
 
-from pg_spoor.queries import value
+from pg_spoor.base.queries import value
 
 
 @pytest.mark.embedded

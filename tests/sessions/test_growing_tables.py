@@ -5,7 +5,7 @@ import pytest
 from support import column, create_table, user_tables
 from trace_support import EVENT_COLUMNS, sessionize, trace
 
-from pg_spoor.queries import call, value
+from pg_spoor.base.queries import call, value
 
 METHODS = {
     "timeout": {"timeout": "60 ms"},

@@ -6,7 +6,7 @@ from psycopg import errors
 from support import column
 from trace_support import spell
 
-from pg_spoor.queries import call, value
+from pg_spoor.base.queries import call, value
 
 SMOOTHINGS = ["witten_bell", "absolute", "linear", "good_turing", "interpolation"]
 

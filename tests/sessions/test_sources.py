@@ -7,7 +7,7 @@ from psycopg import errors
 from support import column, create_table, user_tables
 from trace_support import EVENT_COLUMNS, sessionize, spell, trace
 
-from pg_spoor.queries import call, value
+from pg_spoor.base.queries import call, value
 
 METHODS = ["auto", "hidden", "entropy", "timeout"]
 

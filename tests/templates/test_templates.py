@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from pglast import parser
 from support import INPUTS, column, read_csv, shared
 
-from pg_spoor.queries import value
+from pg_spoor.base.queries import value
 
 LITERALS = {"ICONST", "FCONST", "SCONST", "BCONST", "XCONST", "USCONST", "PARAM"}
 COMMENTS = {"C_COMMENT", "SQL_COMMENT"}

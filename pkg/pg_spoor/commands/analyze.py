@@ -4,11 +4,11 @@ from pathlib import Path
 
 import click
 
-from pg_spoor.analysis import analyze
 from pg_spoor.commands import db_option
 from pg_spoor.commands.load import input_options
-from pg_spoor.database import connect
 from pg_spoor.readers.records import Options
+from pg_spoor.report.analysis import analyze
+from pg_spoor.server.connections import connect
 
 
 def _label(text: str) -> tuple[str, str]:

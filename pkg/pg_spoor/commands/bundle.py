@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from pg_spoor import bundles
 from pg_spoor.commands.install import sql_only_option
+from pg_spoor.installation import bundles
 
 
 @click.group("bundle")

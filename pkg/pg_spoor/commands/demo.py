@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from pg_spoor.database import embedded, open_connection
-from pg_spoor.demo import pgbench_demo, shop_demo
+from pg_spoor.demos.demo import pgbench_demo, shop_demo
+from pg_spoor.server.connections import embedded, open_connection
 
 
 @click.command("demo")

@@ -4,9 +4,9 @@ import textwrap
 
 import click
 
-from pg_spoor import doctor
 from pg_spoor.commands import db_option
-from pg_spoor.database import connect_unchecked
+from pg_spoor.installation import doctor
+from pg_spoor.server.connections import connect_unchecked
 
 
 @click.command("doctor")

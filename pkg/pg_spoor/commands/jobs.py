@@ -3,10 +3,10 @@
 import click
 from tabulate import tabulate
 
+from pg_spoor.base.progress import say
+from pg_spoor.base.queries import Row, rows, value
 from pg_spoor.commands import db_option
-from pg_spoor.database import connect
-from pg_spoor.progress import say
-from pg_spoor.queries import Row, rows, value
+from pg_spoor.server.connections import connect
 
 RUNS = """
 SELECT job, started_at::timestamptz(0), duration::interval(1), status, rows, measure,

@@ -13,12 +13,12 @@ import click
 import webencodings
 
 from pg_spoor.commands import db_option
-from pg_spoor.database import connect
 from pg_spoor.loader import load
 from pg_spoor.readers.formats import FORMATS
 from pg_spoor.readers.records import TEMPLATES, Options
 from pg_spoor.readers.source import RECORD_LIMIT_MB
 from pg_spoor.readers.tables.dates import TIME_FORMATS
+from pg_spoor.server.connections import connect
 
 
 def _zone(name: str) -> tzinfo | None:

@@ -6,10 +6,10 @@ import shutil
 import click
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
+from pg_spoor.base.errors import SpoorError
 from pg_spoor.commands import db_option
-from pg_spoor.database import embedded
-from pg_spoor.errors import SpoorError
 from pg_spoor.server import EmbeddedServer, default_home
+from pg_spoor.server.connections import embedded
 
 
 @click.command("psql", context_settings={"ignore_unknown_options": True})

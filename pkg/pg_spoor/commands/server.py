@@ -2,8 +2,8 @@
 
 import click
 
-from pg_spoor.database import embedded
 from pg_spoor.server import EmbeddedServer, default_home
+from pg_spoor.server.connections import embedded
 
 
 @click.group("server")

@@ -2,9 +2,9 @@
 
 import click
 
-from pg_spoor import installer
 from pg_spoor.commands import db_option
-from pg_spoor.database import connect_unchecked
+from pg_spoor.installation import installer
+from pg_spoor.server.connections import connect_unchecked
 
 
 @click.command("uninstall")

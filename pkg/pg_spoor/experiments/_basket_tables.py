@@ -8,8 +8,8 @@ from pathlib import Path
 from psycopg import sql
 from xopen import xopen
 
-from pg_spoor.errors import InputError
-from pg_spoor.queries import Connection, value
+from pg_spoor.base.errors import InputError
+from pg_spoor.base.queries import Connection, value
 
 COLUMNS = ("basket", "item", "customer", "ts")
 NEW_TABLE = "CREATE TABLE {} (basket text, item text, customer text, ts timestamptz)"

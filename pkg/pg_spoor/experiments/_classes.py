@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from psycopg import sql
 from xopen import xopen
 
-from pg_spoor.errors import InputError
-from pg_spoor.queries import Connection, Row, rows
+from pg_spoor.base.errors import InputError
+from pg_spoor.base.queries import Connection, Row, rows
 
 FOLDS = 5
 

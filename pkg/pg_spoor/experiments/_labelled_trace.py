@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from pg_spoor.errors import InputError
-from pg_spoor.queries import Connection, call, rows, value
+from pg_spoor.base.errors import InputError
+from pg_spoor.base.queries import Connection, call, rows, value
 
 # `share` is how far through its actor's events a row is. The later halves are for testing.
 SPLIT = """

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pg_spoor.errors import SpoorError
+from pg_spoor.base.errors import SpoorError
 
 Context = Any
 

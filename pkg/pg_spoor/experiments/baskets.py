@@ -7,11 +7,11 @@ from typing import NamedTuple
 import click
 import psycopg
 
+from pg_spoor.base.queries import Connection, Row, call, rows, value
 from pg_spoor.commands import db_option
-from pg_spoor.database import connect
 from pg_spoor.experiments._basket_tables import Likeness, load_baskets
 from pg_spoor.experiments._results import Results, out_option
-from pg_spoor.queries import Connection, Row, call, rows, value
+from pg_spoor.server.connections import connect
 
 # The temporary tables, by what they hold.
 TABLES = {"real": "given", "Quest": "quest", "NBD": "nbd", "twin": "twin"}

@@ -10,11 +10,11 @@ from sklearn.metrics import recall_score
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.tree import DecisionTreeClassifier
 
+from pg_spoor.base.queries import Connection
 from pg_spoor.commands import db_option
-from pg_spoor.database import connect
 from pg_spoor.experiments._classes import FOLDS, DataSet, cross_validate, read_data_sets
 from pg_spoor.experiments._results import Results, out_option
-from pg_spoor.queries import Connection
+from pg_spoor.server.connections import connect
 
 # Accuracy in per cent by class, and under None for all rows.
 Scores = dict[str | None, float]

@@ -13,12 +13,12 @@ import click
 import numpy as np
 from psycopg import sql
 
+from pg_spoor.base.queries import Connection, call
 from pg_spoor.commands import db_option
-from pg_spoor.database import connect
 from pg_spoor.experiments import _mapreduce
 from pg_spoor.experiments._classes import generate_points
 from pg_spoor.experiments._results import Results, out_option
-from pg_spoor.queries import Connection, call
+from pg_spoor.server.connections import connect
 
 FORMS = ("horizontal", "temporary", "nested", "hybrid", "vertical", "udf")
 MOMENTS = "SELECT centre, stddev FROM spoor.bkm_clusters WHERE model = %s ORDER BY label, feature"

@@ -5,15 +5,15 @@ from statistics import mean
 
 import click
 
-from pg_spoor import shop_log
+from pg_spoor.base.errors import InputError
+from pg_spoor.base.progress import say
+from pg_spoor.base.queries import Connection, Row, call, value
 from pg_spoor.commands import db_option
-from pg_spoor.database import connect
-from pg_spoor.errors import InputError
+from pg_spoor.demos import shop_log
 from pg_spoor.experiments._results import Results, out_option
 from pg_spoor.loader import load
-from pg_spoor.progress import say
-from pg_spoor.queries import Connection, Row, call, value
 from pg_spoor.readers.records import Options
+from pg_spoor.server.connections import connect
 
 LOG, VISITS = "pg_temp.experiment_log", "pg_temp.experiment_visits"
 FEATURES = {

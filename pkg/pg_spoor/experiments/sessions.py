@@ -8,13 +8,13 @@ import click
 from psycopg import sql
 from scipy.stats import spearmanr
 
+from pg_spoor.base.queries import Connection, call, rows, value
 from pg_spoor.commands import db_option
-from pg_spoor.database import connect
 from pg_spoor.experiments._labelled_trace import LabelledTrace
 from pg_spoor.experiments._results import Results, out_option
 from pg_spoor.loader import load
-from pg_spoor.queries import Connection, call, rows, value
 from pg_spoor.readers.records import Options
+from pg_spoor.server.connections import connect
 
 SMOOTHINGS = ("witten_bell", "interpolation", "linear", "absolute", "good_turing")
 RULES = ("absolute", "relative", "forward_1", "forward_n", "mix_1", "mix_2")

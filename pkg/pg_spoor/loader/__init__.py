@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from pg_spoor.errors import InputError
+from pg_spoor.base.errors import InputError
+from pg_spoor.base.queries import Connection
 from pg_spoor.loader.history import History
 from pg_spoor.loader.inputs import Input, blamed_on, open_inputs
 from pg_spoor.loader.overlap import known_lines
 from pg_spoor.loader.results import Loaded, LoadedFile
 from pg_spoor.loader.target import Target
 from pg_spoor.loader.transfer import Transfer
-from pg_spoor.queries import Connection
 from pg_spoor.readers.connections import Connections
 from pg_spoor.readers.records import QUERY_LOG, Options
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from psycopg.types.json import Jsonb
 from psycopg.types.range import Int8Range
 
+from pg_spoor.base.queries import Connection, Row, call, value
 from pg_spoor.loader.inputs import Input
 from pg_spoor.loader.marks import LINES_THAT_PROVE, MARK_BYTES, Marks
 from pg_spoor.loader.outline import Outline
-from pg_spoor.queries import Connection, Row, call, value
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from pg_spoor.errors import InputError
+from pg_spoor.base.errors import InputError
 from pg_spoor.loader.outline import Outline
 from pg_spoor.readers.connections import Connections
 from pg_spoor.readers.formats import choose

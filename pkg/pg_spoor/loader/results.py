@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pg_spoor.base.wording import counted
 from pg_spoor.readers.records import Layout, Rejected
-from pg_spoor.wording import counted
 
 LISTED_REJECTIONS = 100
 

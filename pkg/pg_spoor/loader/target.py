@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from psycopg import sql
 
-from pg_spoor.errors import InputError
+from pg_spoor.base.errors import InputError
+from pg_spoor.base.queries import Connection, table_name, value
 from pg_spoor.loader.templates import Templates
-from pg_spoor.queries import Connection, table_name, value
 from pg_spoor.readers.records import EVENT_TABLE, Event, Layout
 
 COMMON_COLUMNS = {

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from psycopg import sql
 
-from pg_spoor.queries import Connection
+from pg_spoor.base.queries import Connection
 from pg_spoor.readers.records import DIALECTS
 
 CACHED_CHARACTERS = 16_000_000

@@ -8,7 +8,7 @@ from itertools import accumulate, chain, groupby
 from psycopg.types.range import Int8Range
 from tqdm import tqdm
 
-from pg_spoor.errors import InputError
+from pg_spoor.base.errors import InputError
 from pg_spoor.loader.history import History, Load
 from pg_spoor.loader.inputs import Input
 from pg_spoor.loader.marks import Marks, marks_of, new_marks

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from itertools import takewhile
 
-from pg_spoor.errors import InputError
+from pg_spoor.base.errors import InputError
 from pg_spoor.readers import mysql, sqlserver
 from pg_spoor.readers.access import aws, combined, custom, json_lines, w3c
 from pg_spoor.readers.postgres import stderr, structured, syslog

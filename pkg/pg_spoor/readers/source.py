@@ -13,7 +13,7 @@ from typing import BinaryIO
 import webencodings
 from xopen import xopen
 
-from pg_spoor.errors import InputError
+from pg_spoor.base.errors import InputError
 
 RECORD_LIMIT_MB = 16
 BLOCK_BYTES = 1 << 19

@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import timedelta
 from xml.parsers import expat
 
-from pg_spoor.errors import InputError
+from pg_spoor.base.errors import InputError
 from pg_spoor.readers.connections import Connections
 from pg_spoor.readers.records import QUERY_LOG, Format, Options, Reader, Records, Rejected
 from pg_spoor.readers.source import Record, Source

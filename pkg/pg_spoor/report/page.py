@@ -7,7 +7,7 @@ from pathlib import Path
 
 import jinja2
 
-from pg_spoor import wording
+from pg_spoor.base import wording
 from pg_spoor.report import plots
 
 

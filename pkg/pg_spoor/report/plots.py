@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from pg_spoor.queries import Row
-from pg_spoor.wording import seconds
+from pg_spoor.base.queries import Row
+from pg_spoor.base.wording import seconds
 
 MOST_TICKS = 5
 FEWEST_BINS, FEWEST_EVENTS = 6, 30

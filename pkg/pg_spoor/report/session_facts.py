@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pg_spoor.queries import Connection, Row, rows
+from pg_spoor.base.queries import Connection, Row, rows
 
 KINDS_SHOWN = 25
 LOOPS_SHOWN = 15

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pg_spoor.queries import Row
+from pg_spoor.base.queries import Row
 
 FEWEST_PATHS, MOST_PATHS = 10, 800
 MOST_CLUSTERS = 12

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from psycopg import Column, postgres, sql
 
-from pg_spoor.queries import Connection
+from pg_spoor.base.queries import Connection
 
 # Unicode's blanks are listed, since \s follows the database's locale.
 FORMULA = (

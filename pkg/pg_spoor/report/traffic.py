@@ -9,8 +9,8 @@ from typing import Any
 
 from psycopg import errors, sql
 
-from pg_spoor.progress import say
-from pg_spoor.queries import Connection, Row, call, rows, value
+from pg_spoor.base.progress import say
+from pg_spoor.base.queries import Connection, Row, call, rows, value
 from pg_spoor.report import site_map
 
 SUSPECTS_SHOWN = 50

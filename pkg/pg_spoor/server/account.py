@@ -7,7 +7,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from pg_spoor.errors import ServerError
+from pg_spoor.base.errors import ServerError
 
 SERVICE_ACCOUNT = "pg_spoor"
 

@@ -12,7 +12,7 @@ import psutil
 from filelock import FileLock
 from psycopg.conninfo import make_conninfo
 
-from pg_spoor.errors import ServerError
+from pg_spoor.base.errors import ServerError
 from pg_spoor.server.account import server_account
 from pg_spoor.server.runtime import POSTGRES_MAJOR, ensure_runtime
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from pg_spoor.errors import ServerError
-from pg_spoor.progress import say
+from pg_spoor.base.errors import ServerError
+from pg_spoor.base.progress import say
 
 # A data directory opens only with the major version that made it.
 POSTGRES_MAJOR = 18

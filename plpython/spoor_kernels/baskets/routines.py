@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from spoor_kernels.arrays import Array, Ints
-from spoor_kernels.baskets import eclat, rules
-from spoor_kernels.baskets.itemsets import Index, Search
 from spoor_kernels.baskets.lists import Lists
+from spoor_kernels.baskets.mining import eclat, rules
+from spoor_kernels.baskets.mining.itemsets import Index, Search
 from spoor_kernels.baskets.reading import KEYS, Rows, read_rows
 from spoor_kernels.bridge import Database, unpack_array
 from spoor_kernels.errors import BadData
@@ -22,8 +22,8 @@ APRIORI_PATIENCE = 1.5  # seconds
 
 
 def fit_counts(db: Database, values: bytes, weights: bytes, families: list[str]) -> object:
-    from spoor_kernels.baskets import fitting
-    from spoor_kernels.baskets.families import Sample
+    from spoor_kernels.baskets.counts import fitting
+    from spoor_kernels.baskets.counts.families import Sample
 
     sample = Sample(unpack_array(values, "float8"), unpack_array(weights, "float8"))
     return [fitting.fit(family, sample, db.tick) for family in families]
@@ -56,9 +56,9 @@ def association_rules(db: Database, source: str, columns: str, given: str) -> It
 def train(
     db: Database, version_id: int, source: str, columns: str, where: str, seed: int
 ) -> object:
-    from spoor_kernels.baskets import storage, training
-    from spoor_kernels.baskets.rates import Rates
-    from spoor_kernels.baskets.twin import Twin
+    from spoor_kernels.baskets.synthetic import storage, training
+    from spoor_kernels.baskets.synthetic.rates import Rates
+    from spoor_kernels.baskets.synthetic.twin import Twin
 
     rows = read_rows(db, source, json.loads(columns), where, ordered=KEYS)
     if rows is None:
@@ -132,7 +132,7 @@ def _mine(
             eclat.mine(search, db.tick)
 
     if settings["method"] == "apriori":
-        from spoor_kernels.baskets import apriori
+        from spoor_kernels.baskets.mining import apriori
 
         index = apriori.mine(search, guarded_tick)
     else:

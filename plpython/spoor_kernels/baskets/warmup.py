@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from spoor_kernels.baskets import apriori, eclat, nbd, quest, training
-from spoor_kernels.baskets.itemsets import Search
+from spoor_kernels.baskets.mining import apriori, eclat
+from spoor_kernels.baskets.mining.itemsets import Search
+from spoor_kernels.baskets.synthetic import nbd, quest, training
 
 
 def warm() -> None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from pg_spoor.errors import InputError
+from pg_spoor.base.errors import InputError
 from pg_spoor.readers.access.json_lines import NGINX_KEYS
 from pg_spoor.readers.access.requests import Fields, access_format
 from pg_spoor.readers.records import Options, Rejected

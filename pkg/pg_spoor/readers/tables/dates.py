@@ -8,7 +8,7 @@ from functools import cached_property
 
 from dateutil import parser
 
-from pg_spoor.errors import InputError
+from pg_spoor.base.errors import InputError
 from pg_spoor.readers.records import Options
 from pg_spoor.readers.times import BAD_TIME, epoch_time, in_named_zone, in_zone
 

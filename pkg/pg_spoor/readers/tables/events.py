@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import chain, islice
 from operator import itemgetter
 
-from pg_spoor.errors import InputError
+from pg_spoor.base.errors import InputError
 from pg_spoor.readers.encoded import json_object
 from pg_spoor.readers.records import (
     DIALECTS,

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from pg_spoor.errors import InputError
+from pg_spoor.base.errors import InputError
 from pg_spoor.readers.encoded import csv_rows, json_objects, json_text
 from pg_spoor.readers.records import Rejected
 from pg_spoor.readers.source import Source

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from pg_spoor import bundles, citus, sources
-from pg_spoor.errors import InstallError
-from pg_spoor.queries import Connection, value
+from pg_spoor.base.errors import InstallError
+from pg_spoor.base.queries import Connection, value
+from pg_spoor.installation import bundles, citus, sources
 
 PYTHON_FEATURES = "the Python engine, skip-gram training, fits, itemset mining and the generators"
 NOT_INSTALLED = "pg_spoor is not installed in this database"

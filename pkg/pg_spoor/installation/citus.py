@@ -1,7 +1,7 @@
 """Repeats an install or an uninstall on the workers of a Citus coordinator."""
 
-from pg_spoor.errors import InstallError
-from pg_spoor.queries import Connection, value
+from pg_spoor.base.errors import InstallError
+from pg_spoor.base.queries import Connection, value
 
 HAS_CITUS = "SELECT pg_catalog.to_regclass('pg_catalog.pg_dist_node') IS NOT NULL"
 # One statement, since Citus reports only on the first.

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import psycopg
 
-from pg_spoor import installer, sources
-from pg_spoor.errors import InstallError
-from pg_spoor.queries import Connection, Row, rows, value
+from pg_spoor.base.errors import InstallError
+from pg_spoor.base.queries import Connection, Row, rows, value
+from pg_spoor.installation import installer, sources
 
 OLDEST_SERVER = 14
 FACTS = """

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from spoor_kernels.arrays import Ints
-from spoor_kernels.baskets.itemsets import Index, Level, Search, first_level
 from spoor_kernels.baskets.lists import Lists, runs
+from spoor_kernels.baskets.mining.itemsets import Index, Level, Search, first_level
 from spoor_kernels.jit import kernel
 
 CELLS_PER_PASS = 4_000_000

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from spoor_kernels.baskets import pairs
 from spoor_kernels.baskets.lists import Lists
+from spoor_kernels.baskets.synthetic import pairs
 
 LEAST_Z = 3.0
 PARTNERS = 4

@@ -3,10 +3,10 @@
 import psycopg
 from filelock import FileLock
 
-from pg_spoor import installer, sources
-from pg_spoor.errors import InstallError
-from pg_spoor.progress import say
-from pg_spoor.queries import Connection
+from pg_spoor.base.errors import InstallError
+from pg_spoor.base.progress import say
+from pg_spoor.base.queries import Connection
+from pg_spoor.installation import installer, sources
 from pg_spoor.server import EmbeddedServer, default_home
 
 

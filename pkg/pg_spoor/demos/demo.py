@@ -5,15 +5,15 @@ import subprocess
 import uuid
 from pathlib import Path
 
-from pg_spoor import shop_log
-from pg_spoor.analysis import analyze
-from pg_spoor.database import open_connection
-from pg_spoor.errors import SpoorError
+from pg_spoor.base.errors import SpoorError
+from pg_spoor.base.progress import say
+from pg_spoor.base.queries import Connection, call, value
+from pg_spoor.demos import shop_log
 from pg_spoor.loader import load
-from pg_spoor.progress import say
-from pg_spoor.queries import Connection, call, value
 from pg_spoor.readers.records import Options
+from pg_spoor.report.analysis import analyze
 from pg_spoor.server import EmbeddedServer
+from pg_spoor.server.connections import open_connection
 
 SCRIPTS = ("tpcb-like", "simple-update", "select-only")
 TIMEOUTS_MS = (0, 1, 2, 3, 5, 10, 20)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pg_spoor import sources
+from pg_spoor.installation import sources
 
 CONTROL = """\
 comment = 'usage mining: sessions, embeddings, bots, rules and synthetic data'

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from spoor_kernels.arrays import Array, Floats, Ints, concatenate
-from spoor_kernels.baskets.blocks import Cover
-from spoor_kernels.baskets.grouping import group_baskets
 from spoor_kernels.baskets.lists import Lists
-from spoor_kernels.baskets.rates import Rates, fit_rates
-from spoor_kernels.baskets.twin import NOBODY, Contents, Filler, Twin, deal, is_returning
+from spoor_kernels.baskets.synthetic.blocks import Cover
+from spoor_kernels.baskets.synthetic.grouping import group_baskets
+from spoor_kernels.baskets.synthetic.rates import Rates, fit_rates
+from spoor_kernels.baskets.synthetic.twin import NOBODY, Contents, Filler, Twin, deal, is_returning
 
 ROUNDS = 10
 STEPS_PER_ROUND = (1.0, 1.0)

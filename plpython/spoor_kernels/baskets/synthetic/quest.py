@@ -7,7 +7,7 @@ import numpy as np
 
 from spoor_kernels.arrays import Columns, Floats, Ints
 from spoor_kernels.baskets.lists import Lists
-from spoor_kernels.baskets.sampler import draw_place
+from spoor_kernels.baskets.synthetic.sampler import draw_place
 from spoor_kernels.jit import kernel
 
 ROWS_PER_CHUNK = 50_000

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from spoor_kernels.arrays import Columns
-from spoor_kernels.baskets.itemsets import Index, Level
+from spoor_kernels.baskets.mining.itemsets import Index, Level
 from spoor_kernels.errors import LimitExceeded
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from spoor_kernels.arrays import Array, Bools, Columns, Floats, Ints
-from spoor_kernels.baskets import sampler
 from spoor_kernels.baskets.lists import Lists, runs
+from spoor_kernels.baskets.synthetic import sampler
 
 ROWS_PER_CHUNK = 50_000
 NOBODY = 0

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from spoor_kernels.arrays import Floats
-from spoor_kernels.baskets import nbd, quest, storage, twin
 from spoor_kernels.baskets.lists import runs
+from spoor_kernels.baskets.synthetic import nbd, quest, storage, twin
 from spoor_kernels.bridge import Database, array_literal
 
 Arguments = dict[str, Any]

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import optimize, special
 
 from spoor_kernels.arrays import Floats
-from spoor_kernels.baskets.families import FAMILIES, Curve, NoFit, Sample
+from spoor_kernels.baskets.counts.families import FAMILIES, Curve, NoFit, Sample
 
 LEAST_EXPECTED = 5
 MOST_EDGES = 100

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from spoor_kernels.arrays import Array, Ints
-from spoor_kernels.baskets.itemsets import COUNT, ITEM, PARENT, SIZE, Branch, Search
+from spoor_kernels.baskets.mining.itemsets import COUNT, ITEM, PARENT, SIZE, Branch, Search
 from spoor_kernels.jit import kernel
 
 WORDS_PER_STEP = 50_000_000

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from spoor_kernels.arrays import Array, Ints
-from spoor_kernels.baskets.itemsets import (
+from spoor_kernels.baskets.lists import Lists, spans
+from spoor_kernels.baskets.mining.itemsets import (
     COUNT,
     ITEM,
     PARENT,
@@ -17,7 +18,6 @@ from spoor_kernels.baskets.itemsets import (
     Search,
     first_level,
 )
-from spoor_kernels.baskets.lists import Lists, spans
 
 WORDS_PER_STEP = 5_000_000
 PATIENCE = 0.5  # Processor seconds: about what importing numba takes.
@@ -60,7 +60,7 @@ def _search(search: Search, tick: Callable[[], None], patience: float) -> Iterat
     for branch in _branches(search, tick):
         parts = explore(branch, _descend, deadline) if time.process_time() < deadline else []
         if not parts:
-            from spoor_kernels.baskets import descent
+            from spoor_kernels.baskets.mining import descent
 
             parts = explore(branch, descent.descend, np.inf)
         total += sum(map(len, parts))

@@ -9,12 +9,12 @@ import numpy as np
 
 from spoor_kernels.arrays import Array, Floats
 from spoor_kernels.baskets.lists import Lists
-from spoor_kernels.baskets.twin import Contents, Twin
+from spoor_kernels.baskets.synthetic.twin import Contents, Twin
 from spoor_kernels.bridge import Database
 from spoor_kernels.errors import DamagedModel
 
 if TYPE_CHECKING:
-    from spoor_kernels.baskets.rates import Rates
+    from spoor_kernels.baskets.synthetic.rates import Rates
 
 LARGEST = 1e12
 

@@ -9,8 +9,25 @@ from importlib import metadata
 from pathlib import Path
 from typing import TypedDict
 
-SQL = Path(__file__).parent / "sql"
-KERNELS = Path(__file__).parent / "plpython"
+SQL = Path(__file__).parent.parent / "sql"
+KERNELS = Path(__file__).parent.parent / "plpython"
+# The folders of functions, in the order of their install. Each calls only those before it.
+LAYERS = (
+    "core",
+    "citus",
+    "templates",
+    "loads",
+    "stream",
+    "ngrams",
+    "classify",
+    "embeddings",
+    "baskets",
+    "sessions",
+    "journeys",
+    "workload",
+    "bots",
+    "jobs",
+)
 PYTHON_SUFFIX = ".py.sql"
 VERSION = metadata.version("pg-spoor")
 
@@ -79,14 +96,19 @@ def migrations() -> list[Path]:
 
 
 def function_files(python: bool) -> list[Path]:
-    """Core first, then by name. Files that end in `.py.sql` need PL/Python."""
+    """By layer; a folder's own files come before its subfolders'. `.py.sql` needs PL/Python."""
     files = [
         path
-        for path in SQL.glob("*/*.sql")
-        if path.parent.name not in ("install", "migrations")
+        for path in SQL.glob("*/**/*.sql")
+        if path.parent not in (SQL / "install", SQL / "migrations")
         and (python or not path.name.endswith(PYTHON_SUFFIX))
     ]
-    return sorted(files, key=lambda path: (path.parent.name != "core", path))
+    return sorted(files, key=lambda path: (layer(path), len(path.parts), path))
+
+
+def layer(path: Path) -> int:
+    """A file's place in LAYERS. A folder that is not listed is an error, so none is skipped."""
+    return LAYERS.index(path.relative_to(SQL).parts[0])
 
 
 def script(path: Path) -> str:

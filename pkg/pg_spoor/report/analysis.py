@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pg_spoor.errors import InputError
+from pg_spoor.base.errors import InputError
+from pg_spoor.base.progress import say
+from pg_spoor.base.queries import Connection, Row, call, rows
+from pg_spoor.base.wording import counted
 from pg_spoor.loader import Loaded, load
-from pg_spoor.progress import say
-from pg_spoor.queries import Connection, Row, call, rows
 from pg_spoor.readers.records import ACCESS_LOG, DIALECTS, Options
 from pg_spoor.report import page, session_facts, traffic
 from pg_spoor.report.spreadsheet import write_csv
-from pg_spoor.wording import counted
 
 EVENTS = "pg_temp.analyzed_events"
 SESSIONS = "pg_temp.analyzed_sessions"

@@ -1,0 +1,1 @@
+"""The examples of `spoor demo`, and the logs that they make."""

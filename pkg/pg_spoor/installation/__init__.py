@@ -1,0 +1,1 @@
+"""Puts pg_spoor into a database, takes it out, and checks what a server offers."""

@@ -1,0 +1,1 @@
+"""Generators of baskets: Quest, NBD, and twins of real data."""
