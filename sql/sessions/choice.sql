@@ -6,7 +6,7 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT winner.parameters, concat_ws('; ', winner.reason, why), winner.sessions, winner.held_out_f,
-           winner.considered || coalesce(loser.considered, '[]')
+           winner.considered || coalesce(loser.considered, '[]'), coalesce(winner.held_out_f, winner.expected_f)
 $$;
 
 CREATE OR REPLACE FUNCTION spoor._better_on_labels(one spoor._candidate, other spoor._candidate)
@@ -111,3 +111,28 @@ RETURNS jsonb
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$ SELECT jsonb_path_query_array(parameters, '$.levels[0 to $.level - 1]') $$;
+
+CREATE OR REPLACE FUNCTION spoor._has_labels(stream spoor._stream)
+RETURNS boolean
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$ SELECT cardinality(array_positions(stream.truth, 1)) >= 4 $$;
+
+CREATE OR REPLACE FUNCTION spoor._choose_sessions(
+    version_id bigint, engine text, stream spoor._stream, method text, has_times boolean,
+    ngram_order integer, level integer, is_query_log boolean
+)
+RETURNS spoor._candidate
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    settings jsonb := jsonb_build_object(
+        'method', method, 'ts', CASE WHEN has_times THEN 'ts' END, 'ngram_order', ngram_order, 'level', level);
+BEGIN
+    IF spoor._has_labels(stream) THEN
+        RETURN spoor._choose_with_labels(engine, stream, settings);
+    END IF;
+    RETURN spoor._choose_without_labels(version_id, engine, stream, settings);
+END
+$$;

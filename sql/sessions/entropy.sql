@@ -169,7 +169,7 @@ BEGIN
     END LOOP;
     SELECT one INTO best FROM unnest(tried) WITH ORDINALITY AS tries (one, n) ORDER BY one -> 'held_out_f' DESC, n;
     RETURN (best - 'held_out_f', 'tuned on the labels'::text, NULL::bigint, (best ->> 'held_out_f')::float8,
-            to_jsonb(tried))::spoor._candidate;
+            to_jsonb(tried), NULL::float8)::spoor._candidate;
 END
 $$;
 

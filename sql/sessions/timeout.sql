@@ -24,7 +24,8 @@ AS $$
                WHEN seconds < 120 THEN trim_scale(round(seconds::numeric, 1)) || ' s'
                ELSE trim_scale(round(seconds::numeric / 60, 1)) || ' minutes' END, why),
            sessions, NULL::float8,
-           jsonb_build_array(jsonb_build_object('method', 'timeout', 'timeout', seconds, 'sessions', sessions))
+           jsonb_build_array(jsonb_build_object('method', 'timeout', 'timeout', seconds, 'sessions', sessions)),
+           NULL::float8
     FROM spoor._cut_count(spoor._timeout_scores(seconds, stream)) AS sessions
 $$;
 
@@ -130,7 +131,7 @@ LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT found.parameters || jsonb_build_object('is_clear', is_clear, 'times_median', times_median),
-           found.reason, found.sessions, found.held_out_f, found.considered
+           found.reason, found.sessions, found.held_out_f, found.considered, found.expected_f
     FROM spoor._gap_valley(stream.gaps) AS valley,
          spoor._timeout_candidate(
              coalesce(seconds, 1800), slope,

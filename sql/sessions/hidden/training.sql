@@ -137,7 +137,7 @@ BEGIN
                     ELSE 'though the data supports no level clearly' END,
                round(events / (found -> chosen - 1 ->> 'sessions')::numeric),
                round(100 * (found -> chosen - 1 ->> 'agreement')::numeric)),
-        (found -> chosen - 1 ->> 'sessions')::bigint, NULL::float8, found)::spoor._candidate;
+        (found -> chosen - 1 ->> 'sessions')::bigint, NULL::float8, found, NULL::float8)::spoor._candidate;
 END
 $$;
 
@@ -202,6 +202,6 @@ BEGIN
             'method', 'hidden', 'level', 1, 'slope', spoor._calibrated_slope(best.scores, stream.truth),
             'levels', jsonb_build_array(spoor._fit_level(engine, stream, edges, best.size, 0, FALSE) || best.variant)),
         format('hidden boundaries of order %s, learnt from the labels', best.size),
-        spoor._cut_count(best.scores), best.f, considered)::spoor._candidate;
+        spoor._cut_count(best.scores), best.f, considered, best.f)::spoor._candidate;
 END
 $$;
