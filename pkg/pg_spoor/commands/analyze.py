@@ -3,19 +3,14 @@
 from pathlib import Path
 
 import click
+from click.core import ParameterSource
 
 from pg_spoor.commands import db_option
 from pg_spoor.commands.load import input_options
 from pg_spoor.readers.records import Options
 from pg_spoor.report.analysis import analyze
+from pg_spoor.report.options import OPTIONS
 from pg_spoor.server.connections import connect
-
-
-def _label(text: str) -> tuple[str, str]:
-    kind, _, client = text.partition("=")
-    if not (kind and client):
-        raise ValueError(f"{text!r} is not like 'monitor=192.0.2.7' or 'partner=AcmeSync'")
-    return kind, client
 
 
 @click.command("analyze")
@@ -27,27 +22,25 @@ def _label(text: str) -> tuple[str, str]:
     help="The folder for report.html, sessions.csv and summary.json.",
 )
 @click.option(
-    "--method", type=click.Choice(["auto", "hidden", "entropy", "timeout"]), default="auto"
+    "--method",
+    type=click.Choice(["auto", "hidden", "entropy", "timeout", "linked", "tag"]),
+    default="auto",
 )
 @click.option("--level", type=int, help="A level of hidden boundaries; 1 is the finest.")
 @click.option("--timeout", metavar="INTERVAL", help="Cut at longer pauses, such as '10 minutes'.")
-@click.option(
-    "--label",
-    "labels",
-    type=_label,
-    multiple=True,
-    metavar="KIND=CLIENT",
-    help="Call an address, or user agents that hold this text, human or a kind of bot.",
-)
 @db_option
 def command(
-    files: tuple[Path, ...],
-    options: Options,
-    out: Path,
-    db: str | None,
-    labels: tuple[tuple[str, str], ...],
-    **how: object,
+    files: tuple[Path, ...], options: Options, out: Path, db: str | None, **others: object
 ) -> None:
     """Load logs, find their sessions and write a report. The database is left as it was."""
+    how = {name: others.pop(name) for name in ("method", "level", "timeout")}
+    choices = {name: given for name, given in others.items() if _was_given(name)}
     with connect(db) as conn:
-        click.echo(analyze(conn, files, out, options, how, labels))
+        click.echo(analyze(conn, files, out, options, how, choices))
+
+
+def _was_given(name: str) -> bool:
+    return click.get_current_context().get_parameter_source(name) is not ParameterSource.DEFAULT
+
+
+command.params += [option for options in OPTIONS.values() for option in options]

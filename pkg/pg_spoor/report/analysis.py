@@ -1,6 +1,6 @@
 """Runs `spoor analyze`: from files to a report, in temporary tables."""
 
-import json
+import importlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,31 +12,30 @@ from pg_spoor.base.queries import Connection, Row, call, rows
 from pg_spoor.base.wording import counted
 from pg_spoor.loader import Loaded, load
 from pg_spoor.readers.records import ACCESS_LOG, DIALECTS, Options
-from pg_spoor.report import page, session_facts, traffic
+from pg_spoor.report import folder, page, session_facts
+from pg_spoor.report.options import check_choices
+from pg_spoor.report.parts import Part, Study
 from pg_spoor.report.spreadsheet import write_csv
 
 EVENTS = "pg_temp.analyzed_events"
 SESSIONS = "pg_temp.analyzed_sessions"
+DOUBTFUL_F = 0.5
+REMEDIES = {
+    "query_log": "To get sure ones, tag each statement with its request's id in a comment (as"
+    " sqlcommenter does), train on a stretch of labelled sessions, or log times in milliseconds"
+    " (%m in log_line_prefix).",
+    "access_log": "If you know how long a pause ends a visit, give it with --timeout.",
+    "events": "If you know how long a pause ends a session, give it with --timeout.",
+}
 
 
 @dataclass(frozen=True)
 class Analysis:
-    loaded: Loaded
     summary: Row
-    out: Path
+    lines: list[str]
 
     def __str__(self) -> str:
-        summary = self.summary
-        lines = [
-            str(self.loaded),
-            f"Found {counted(summary['sessions'], 'session')} by {summary['reason']}.",
-        ]
-        if unusable := summary["unusable"]:
-            lines.append(f"Left out {counted(unusable, 'event')} without an actor or a time.")
-        if (suspects := summary.get("suspects")) is not None:
-            lines.append(f"Visitors that claim to be browsers and act like bots: {suspects:,}.")
-        lines += [f"No {part}: {why}." for part, why in summary.get("skipped", {}).items()]
-        return "\n".join([*lines, f"The report is {self.out / 'report.html'}"])
+        return "\n".join(self.lines)
 
 
 def analyze(
@@ -45,42 +44,80 @@ def analyze(
     out: Path,
     options: Options,
     how: Mapping[str, object],
-    labels: Sequence[tuple[str, str]] = (),
+    choices: Mapping[str, Any] | None = None,
     caption: str = "",
 ) -> Analysis:
-    """`how` holds arguments for spoor.sessionize, and `labels` pairs of a kind and its clients."""
-    out.mkdir(parents=True, exist_ok=True)
-    with conn.transaction(force_rollback=True):
-        conn.execute("SET LOCAL jit = off; SET LOCAL timezone = 'UTC'")
-        loaded = load(conn, files, EVENTS, options)
-        columns = _columns(conn, loaded)
-        say(f"Finding the sessions among {counted(loaded.events, 'event')}")
-        (found,) = call(conn, "sessionize", source=EVENTS, output=SESSIONS, **columns, **how)
-        if not found["sessions"]:
-            raise InputError("no event has both an actor and a time; see --actor and --ts")
-        facts = session_facts.gather(conn, EVENTS, SESSIONS, "duration" in columns)
-        summary, session_rows = _summary(loaded, found), session_facts.SESSION_ROWS
-        if loaded.layout is ACCESS_LOG:
-            facts["traffic"] = traffic.gather(conn, EVENTS, SESSIONS, labels)
-            summary |= facts["traffic"].summary()
-            session_rows = traffic.VISIT_ROWS
-            write_csv(conn, traffic.SUSPECT_ROWS, out / "suspects.csv")
-        else:
-            facts["kinds"] = session_facts.kinds(conn, EVENTS, SESSIONS, columns["ts"])
-            facts["of_statements"] = loaded.layout.template in DIALECTS
-        say("Writing the report")
-        write_csv(conn, session_rows, out / "sessions.csv")
-    (out / "summary.json").write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
-    page.write(out / "report.html", summary=summary, caption=caption, **facts)
-    return Analysis(loaded, summary, out)
+    """`how` holds arguments for spoor.sessionize, and `choices` options of one kind of report."""
+    with folder.replacing(out) as draft:
+        with conn.transaction(force_rollback=True):
+            conn.execute("SET LOCAL jit = off; SET LOCAL timezone = 'UTC'")
+            loaded = load(conn, files, EVENTS, options)
+            kind = _kind(loaded)
+            check_choices(kind, choices or {})
+            has_times, has_durations = _filled_columns(conn, loaded)
+            say(f"Finding the sessions among {counted(loaded.events, 'event')}")
+            found = _find_sessions(conn, has_times, has_durations, how)
+            facts = session_facts.gather(conn, EVENTS, SESSIONS, has_durations)
+            study = Study(
+                conn, EVENTS, SESSIONS, found, has_times, has_durations, draft, choices or {}
+            )
+            part: Part = importlib.import_module(f"pg_spoor.report.{kind}.facts").gather(study)
+            say("Writing the report")
+            write_csv(conn, part.session_rows, draft / "sessions.csv")
+        summary = {**_summary(loaded, found), "doubt": _doubt(kind, found), **part.summary}
+        facts |= {"summary": summary, "caption": caption, **part.facts}
+        page.write(draft / "report.html", f"pg_spoor.report.{kind}", **facts)
+        folder.write_summary(draft, summary)
+    lines = [str(loaded), *_session_lines(summary), *part.lines]
+    return Analysis(summary, [*lines, f"The report is {out / 'report.html'}"])
 
 
-def _columns(conn: Connection, loaded: Loaded) -> dict[str, str | None]:
-    """Arguments that name the optional columns which this log fills."""
+def _kind(loaded: Loaded) -> str:
+    if loaded.layout.name == ACCESS_LOG.name:
+        return "access_log"
+    return "query_log" if loaded.layout.template in DIALECTS else "events"
+
+
+def _filled_columns(conn: Connection, loaded: Loaded) -> tuple[bool, bool]:
+    """Whether any event has a time, and whether any has a duration."""
     duration = "duration_ms" if "duration_ms" in loaded.layout.extra_columns else "NULL"
-    (filled,) = rows(conn, f"SELECT count(ts) AS ts, count({duration}) AS duration FROM {EVENTS}")
-    columns = {"ts": "ts" if filled["ts"] else None}
-    return columns | ({"duration": duration} if filled["ts"] and filled["duration"] else {})
+    (filled,) = rows(
+        conn,
+        f"SELECT EXISTS (SELECT FROM {EVENTS} WHERE ts IS NOT NULL) AS times,"
+        f" EXISTS (SELECT FROM {EVENTS} WHERE {duration} IS NOT NULL) AS durations",
+    )
+    return filled["times"], filled["durations"]
+
+
+def _find_sessions(
+    conn: Connection, has_times: bool, has_durations: bool, how: Mapping[str, object]
+) -> Row:
+    columns = {"ts": "ts" if has_times else None}
+    if has_times and has_durations:
+        columns["duration"] = "duration_ms"
+    (found,) = call(conn, "sessionize", source=EVENTS, output=SESSIONS, **columns, **how)
+    if not found["sessions"]:
+        raise InputError("no event has both an actor and a time; see --actor and --ts")
+    return found
+
+
+def _doubt(kind: str, found: Row) -> str | None:
+    expected_f = found.get("expected_f")
+    if expected_f is None or expected_f >= DOUBTFUL_F:
+        return None
+    return (
+        f"These sessions are uncertain: only about {expected_f:.0%} of them are expected to be"
+        f" exactly right, so treat the figures for sessions as rough. {REMEDIES[kind]}"
+    )
+
+
+def _session_lines(summary: Row) -> list[str]:
+    lines = [f"Found {counted(summary['sessions'], 'session')} by {summary['reason']}."]
+    if summary["doubt"]:
+        lines.append(f"Warning: {summary['doubt']}")
+    if unusable := summary["unusable"]:
+        lines.append(f"Left out {counted(unusable, 'event')} without an actor or a time.")
+    return lines
 
 
 def _summary(loaded: Loaded, found: Row) -> dict[str, Any]:

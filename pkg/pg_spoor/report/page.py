@@ -1,4 +1,4 @@
-"""Renders the report as one HTML file that needs nothing else."""
+"""Renders a report as one HTML file that needs nothing else."""
 
 import base64
 import hashlib
@@ -10,10 +10,13 @@ import jinja2
 from pg_spoor.base import wording
 from pg_spoor.report import plots
 
+FRAME = "pg_spoor.report"
 
-def write(path: Path, **facts: object) -> None:
+
+def write(path: Path, package: str, template: str = "page.html", **facts: object) -> None:
+    """Render a template of `package`, with all its styles and scripts after the frame's."""
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("pg_spoor.report"),
+        loader=jinja2.ChoiceLoader([jinja2.PackageLoader(each) for each in (package, FRAME)]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -25,11 +28,22 @@ def write(path: Path, **facts: object) -> None:
         "milliseconds": wording.milliseconds,
         "number": wording.number,
         "percent": wording.percent,
+        "seconds": wording.seconds,
     }
-    # The page's policy lets only the script with this hash run.
-    script = (resources.files("pg_spoor.report") / "templates/map.js").read_text(encoding="utf-8")
+    # The page's policy lets only the script with this hash run. Braces give each file its scope.
+    script = "".join(f"{{\n{text}}}\n" for text in _assets(package, ".js"))
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    html = environment.get_template("report.html").render(
-        plots=plots, script=script, script_hash=script_hash, **facts
+    style = "".join(_assets(package, ".css"))
+    html = environment.get_template(template).render(
+        plots=plots, style=style, script=script, script_hash=script_hash, **facts
     )
     path.write_text(html, encoding="utf-8")
+
+
+def _assets(package: str, suffix: str) -> list[str]:
+    return [
+        file.read_text(encoding="utf-8")
+        for each in (FRAME, package)
+        for file in sorted((resources.files(each) / "templates").iterdir(), key=str)
+        if file.name.endswith(suffix)
+    ]

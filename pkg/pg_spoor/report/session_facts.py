@@ -2,10 +2,8 @@
 
 from typing import Any
 
-from pg_spoor.base.queries import Connection, Row, rows
+from pg_spoor.base.queries import Connection, rows
 
-KINDS_SHOWN = 25
-LOOPS_SHOWN = 15
 TIMELINE_EVENTS = 240
 
 PLACED = """
@@ -56,25 +54,6 @@ SELECT count(DISTINCT actor) AS actors, min(started) AS started, max(ended) AS e
        percentile_disc(0.5) WITHIN GROUP (ORDER BY events) AS median_events
 FROM report_sessions
 """
-# Kinds often begin alike, so each is named by its template that the fewest other sessions have.
-TOP_KINDS = """
-WITH spread AS (
-    SELECT kind, template, place, sum(count) OVER (PARTITION BY template) AS sessions
-    FROM report_kinds, unnest(templates) WITH ORDINALITY AS parts (template, place)
-), names AS (
-    SELECT DISTINCT ON (kind) kind, template AS telling FROM spread
-    ORDER BY kind, strpos(template, ' ') = 0, sessions, place
-)
-SELECT *, count(*) OVER () AS of_kinds, total_ms / nullif(sum(total_ms) OVER (), 0) AS share
-FROM report_kinds JOIN names USING (kind) ORDER BY kind LIMIT %s
-"""
-LOOPS = """
-SELECT template, max(most_repeats) AS most_repeats, sum(l.total_ms) AS total_ms,
-       sum(count) AS sessions, min(kind) AS kind
-FROM report_kinds,
-     jsonb_to_recordset(loops) AS l (template text, most_repeats bigint, total_ms float8)
-GROUP BY template ORDER BY 3 DESC NULLS LAST, 4 DESC, 1 LIMIT %s
-"""
 
 
 def gather(conn: Connection, events: str, sessions: str, timed: bool) -> dict[str, Any]:
@@ -87,11 +66,3 @@ def gather(conn: Connection, events: str, sessions: str, timed: bool) -> dict[st
         "lengths": rows(conn, LENGTHS),
         "timeline": rows(conn, TIMELINE.format(events=events, limit=TIMELINE_EVENTS)),
     }
-
-
-def kinds(conn: Connection, events: str, sessions: str, ts: str | None) -> dict[str, list[Row]]:
-    conn.execute(
-        "CREATE TEMP TABLE report_kinds AS SELECT * FROM spoor.session_kinds(%s, %s, ts => %s)",
-        [events, sessions, ts],
-    )
-    return {"top": rows(conn, TOP_KINDS, [KINDS_SHOWN]), "loops": rows(conn, LOOPS, [LOOPS_SHOWN])}

@@ -11,7 +11,9 @@ from psycopg import errors, sql
 
 from pg_spoor.base.progress import say
 from pg_spoor.base.queries import Connection, Row, call, rows, value
-from pg_spoor.report import site_map
+from pg_spoor.report.access_log import site_map
+from pg_spoor.report.parts import Part, Study
+from pg_spoor.report.spreadsheet import write_csv
 
 SUSPECTS_SHOWN = 50
 JOURNEYS_SHOWN = 15
@@ -121,10 +123,18 @@ class Traffic:
         }
 
 
-def gather(
+def gather(study: Study) -> Part:
+    traffic = _traffic(study.conn, study.events, study.sessions, study.choices.get("labels", ()))
+    write_csv(study.conn, SUSPECT_ROWS, study.folder / "suspects.csv")
+    lines = [f"No {part}: {why}." for part, why in traffic.skipped.items()]
+    if (suspects := traffic.suspect_count) is not None:
+        lines.insert(0, f"Visitors that claim to be browsers and act like bots: {suspects:,}.")
+    return Part({"traffic": traffic}, traffic.summary(), lines, VISIT_ROWS)
+
+
+def _traffic(
     conn: Connection, events: str, sessions: str, labels: Sequence[tuple[str, str]]
 ) -> Traffic:
-    """Call it after session_facts.gather, in a transaction that will be rolled back."""
     with ThreadPoolExecutor(1) as background:
         conn.execute("SET LOCAL client_min_messages = warning; SET LOCAL enable_nestloop = off")
         _label(conn, events, labels)

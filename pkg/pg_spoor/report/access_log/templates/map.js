@@ -1,6 +1,6 @@
 const map = document.querySelector(".map");
 const label = document.getElementById("map-label");
-const points = [...map.querySelectorAll("circle")];
+const points = [...document.querySelectorAll(".map circle")];
 
 // The nearest point within reach is labelled, so that a finger can pick one too.
 function showNearest(event) {
@@ -21,11 +21,11 @@ function showNearest(event) {
   label.style.left = `${Math.min(event.clientX - frame.x, frame.width - label.offsetWidth - 4)}px`;
   label.style.top = `${event.clientY - frame.y - label.offsetHeight - 12}px`;
 }
-map.addEventListener("pointermove", showNearest);
-map.addEventListener("pointerdown", showNearest);
-map.addEventListener("mouseleave", () => { label.hidden = true; });
+map?.addEventListener("pointermove", showNearest);
+map?.addEventListener("pointerdown", showNearest);
+map?.addEventListener("mouseleave", () => { label.hidden = true; });
 
-document.getElementById("map-search").addEventListener("input", (event) => {
+document.getElementById("map-search")?.addEventListener("input", (event) => {
   const wanted = event.target.value.trim().toLowerCase();
   const misses = points.filter(
     (point) => point.classList.toggle("dim", !point.dataset.path.toLowerCase().includes(wanted)));

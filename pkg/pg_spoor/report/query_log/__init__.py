@@ -1,0 +1,1 @@
+"""The report on a query log, or on a table of statements."""
