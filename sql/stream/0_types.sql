@@ -10,3 +10,22 @@ CREATE TYPE spoor._stream AS (
     taught integer [],          -- what holds when training, labels apart
     truth integer []            -- what the labels say; never 2
 );
+
+-- Where events come from, as spoor._find_events resolves it. A column that the source lacks is NULL.
+DROP TYPE IF EXISTS spoor._event_source CASCADE;
+CREATE TYPE spoor._event_source AS (
+    source regclass,
+    id text,
+    actor text,
+    ts text,
+    ts_unit text,         -- of an epoch number: s, ms, us or ns
+    event text,
+    duration text,
+    duration_unit text,   -- of a number: s, ms or us
+    ts_marks text,        -- whether ts is an event's start or its end; NULL unless it was needed
+    sessions regclass,    -- an output of sessionize
+    plan_ms text,         -- this and the next three are columns of a loaded query log
+    parameters text,
+    tags text,
+    raw text
+);

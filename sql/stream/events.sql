@@ -1,170 +1,222 @@
--- How a source's columns make a stream of events.
+-- The query that reads events, with or without their sessions.
 
--- Seconds in one unit of a numeric duration column whose unit is given or is in its name.
-CREATE OR REPLACE FUNCTION spoor._duration_unit(settings jsonb)
+-- Fills a template's named holes: spoor._fill('TABLE {name}', 'name', source::text). Values go in as
+-- they are, so quote them first. NULL leaves a hole empty, and braces around anything else stay.
+CREATE OR REPLACE FUNCTION spoor._fill(template text, VARIADIC names_and_values text[])
+RETURNS text
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT string_agg(CASE WHEN holes ? piece[1] THEN holes ->> piece[1] ELSE coalesce(piece[2], '{' || piece[1] || '}') END,
+                      '' ORDER BY place)
+    FROM jsonb_object(names_and_values) AS holes,
+         regexp_matches(template, '[{]([a-z_]+)[}]|([^{]+|[{])', 'g') WITH ORDINALITY AS pieces (piece, place)
+$$;
+
+-- Any column as a bigint that is equal where the column's type and collation call the values equal.
+CREATE OR REPLACE FUNCTION spoor._group_expression(source regclass, wanted text)
+RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT CASE
+        WHEN EXISTS (SELECT FROM pg_attribute JOIN pg_collation c ON c.oid = attcollation
+                     WHERE attrelid = source AND attname = wanted AND NOT collisdeterministic)
+             OR NOT spoor._is_integer(kind) AND kind <> ALL('{text, uuid}'::regtype[]) AND EXISTS (
+                SELECT FROM pg_amproc JOIN pg_opfamily f ON f.oid = amprocfamily JOIN pg_am am ON am.oid = opfmethod
+                WHERE amname = 'hash' AND amproclefttype = kind AND amprocnum = 2)
+        THEN format('CASE WHEN %1$I IS NOT NULL THEN hash_array_extended(ARRAY[%1$I], 0) END', wanted)
+        ELSE spoor._key_expression(source, wanted) END
+    FROM spoor._column_type(source, wanted) AS kind
+$$;
+
+CREATE OR REPLACE FUNCTION spoor._units_per_second(unit text)
 RETURNS double precision
-LANGUAGE sql STABLE PARALLEL SAFE
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT CASE spoor._choice('duration_unit', coalesce(
-            settings ->> 'duration_unit',
-            substring(lower(settings ->> 'duration') FROM '(?:^|_)(s|ms|us)$'),
-            'auto'), '{auto, s, ms, us}')
-        WHEN 's' THEN 1 WHEN 'ms' THEN 1e-3 WHEN 'us' THEN 1e-6 END
-$$;
+AS $$ SELECT CASE unit WHEN 'ms' THEN 1e3 WHEN 'us' THEN 1e6 WHEN 'ns' THEN 1e9 ELSE 1 END::float8 $$;
 
--- An event's length in seconds. A timestamp column is taken as the event's other end.
-CREATE OR REPLACE FUNCTION spoor._duration_expression(source regclass, settings jsonb)
-RETURNS text
+-- A time column as seconds since 1970 in a float8, as a timestamptz, and the test that it is finite.
+-- A timestamp without a time zone is read as UTC.
+CREATE OR REPLACE FUNCTION spoor._time_expressions(
+    source regclass, wanted text, unit text, OUT seconds text, OUT ts text, OUT is_finite text
+)
 LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    duration text := settings ->> 'duration';
-    column_type regtype := spoor._column_type(source, duration);
-    seconds text;
+    column_type regtype := spoor._column_type(source, wanted);
 BEGIN
-    PERFORM spoor._require(settings ->> 'ts' IS NOT NULL, 'duration needs a ts column');
-    IF column_type = 'interval'::regtype THEN
-        seconds := format($sql$date_part('epoch', %I)$sql$, duration);
+    IF column_type = ANY('{timestamp, timestamptz, date}'::regtype[]) THEN
+        seconds := format($sql$date_part('epoch', %I)$sql$, wanted);
+        ts := format(CASE WHEN column_type = 'timestamptz'::regtype THEN '%I::timestamptz'
+                          ELSE $sql$timezone('UTC', %I::timestamp)$sql$ END, wanted);
+        is_finite := format('isfinite(%I)', wanted);
     ELSIF spoor._is_number(column_type) THEN
-        seconds := format('%I::float8 * %s', duration, coalesce(spoor._duration_unit(settings), 1));
+        seconds := format('(%I::float8 / %s::float8)', wanted, spoor._units_per_second(unit));
+        ts := format('to_timestamp(%s)', seconds);
+        is_finite := format('%s BETWEEN -2e11::float8 AND 9e12::float8', seconds);   -- The range of timestamps.
     ELSE
-        seconds := format('abs(%s - %s)', spoor._seconds_expression(source, duration),
-                          spoor._seconds_expression(source, settings ->> 'ts'));
+        PERFORM spoor._wrong_column_type(source, wanted, 'a timestamp or an epoch number');
     END IF;
-    RETURN format('CASE WHEN %1$s BETWEEN 0 AND 1e12::float8 THEN %1$s ELSE 0 END', seconds);
 END
 $$;
 
--- 1 for a start word plus 2 for an end word.
-CREATE OR REPLACE FUNCTION spoor._words_expression(event text, settings jsonb)
+-- An event's length in milliseconds; NULL if unknown or negative. A timestamp is the event's other end.
+CREATE OR REPLACE FUNCTION spoor._milliseconds_expression(events spoor._event_source, seconds text)
 RETURNS text
-LANGUAGE sql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT format(
-        '(%1$s = ANY(%2$L::text[]) IS TRUE)::integer + 2 * (%1$s = ANY(%3$L::text[]) IS TRUE)::integer', event,
-        ARRAY(SELECT jsonb_array_elements_text(nullif(settings -> 'start_words', 'null'))),
-        ARRAY(SELECT jsonb_array_elements_text(nullif(settings -> 'end_words', 'null'))))
-$$;
-
--- SQL expressions for each part of an event. `usable` is the test for rows that can be placed.
--- `key` is 0 where there is no value.
-CREATE OR REPLACE FUNCTION spoor._stream_columns(source regclass, settings jsonb)
-RETURNS jsonb
 LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    columns jsonb := jsonb_build_object('id', spoor._key_expression(source, settings ->> 'id'));
-    required text[] := ARRAY[format('%I IS NOT NULL', settings ->> 'id')];
-    name text;
-    key text;
+    column_type regtype := spoor._column_type(events.source, events.duration);
+    ms text;
 BEGIN
-    FOREACH name IN ARRAY '{actor, event}'::text[] LOOP
-        CONTINUE WHEN settings ->> name IS NULL;
-        columns := columns || jsonb_build_object(name, CASE name
-            WHEN 'actor' THEN spoor._key_expression(source, settings ->> name)
-            ELSE spoor._text_expression(source, settings ->> name) END);
-        required := required || format('%I IS NOT NULL', settings ->> name);
-    END LOOP;
-    IF settings ->> 'ts' IS NOT NULL THEN
-        columns := columns || jsonb_build_object(
-            'seconds', spoor._seconds_expression(source, settings ->> 'ts'),
-            'ts', quote_ident(settings ->> 'ts'), 'ts_type', spoor._column_type(source, settings ->> 'ts'));
-        required := required || CASE WHEN spoor._is_number(spoor._column_type(source, settings ->> 'ts'))
-            THEN format('abs(%I::float8) < 1e20::float8', settings ->> 'ts')
-            ELSE format('isfinite(%I)', settings ->> 'ts') END;
+    IF column_type = 'interval'::regtype THEN
+        ms := format($sql$date_part('epoch', %I) * 1000$sql$, events.duration);
+    ELSIF spoor._is_number(column_type) THEN
+        ms := format('%I::float8 %s', events.duration,
+                     CASE events.duration_unit WHEN 'ms' THEN '' WHEN 'us' THEN '/ 1000' ELSE '* 1000' END);
+    ELSE
+        ms := format('abs(%s - %s) * 1000', (spoor._time_expressions(events.source, events.duration, NULL)).seconds, seconds);
+        PERFORM spoor._require(events.ts IS NOT NULL, 'a duration that is the time of an event''s other end needs a ts column');
     END IF;
-    IF settings ->> 'duration' IS NOT NULL THEN
-        columns := columns || jsonb_build_object('duration', spoor._duration_expression(source, settings));
-    END IF;
-    IF settings ->> 'labels' IS NOT NULL THEN
-        columns := columns || jsonb_build_object(
-            'label', spoor._key_expression(source, settings ->> 'labels'));
-    END IF;
-    IF coalesce(settings ->> 'start_words', settings ->> 'end_words') IS NOT NULL THEN
-        PERFORM spoor._require(columns ? 'event', 'boundary words need an event column');
-        columns := columns || jsonb_build_object('words', spoor._words_expression(columns ->> 'event', settings));
-    END IF;
-    IF settings ->> 'key' IS NOT NULL THEN
-        key := spoor._text_expression(source, settings ->> 'key');
-        IF settings ->> 'key_literal' IS NOT NULL THEN
-            key := format('(spoor.sql_literals(%s))[%s]', key, (settings ->> 'key_literal')::integer);
-        END IF;
-        columns := columns || jsonb_build_object('key', format('coalesce(hashtextextended(%s, 0), 0)', key));
-    END IF;
-    RETURN columns || jsonb_build_object('usable', format('(%s)', array_to_string(required, ' AND ')));
+    RETURN format('CASE WHEN %1$s BETWEEN 0 AND 1e15::float8 THEN %1$s END', ms);
 END
 $$;
 
--- A query for the usable events, with the same columns whatever the source has.
--- `id` is a bigint for any id, and `own_id` is the id in its own type.
-CREATE OR REPLACE FUNCTION spoor._events_query(source regclass, settings jsonb)
-RETURNS text
-LANGUAGE sql STABLE PARALLEL SAFE
+-- SQL expressions over the source for the parts of an event; NULL for a part that it lacks.
+-- `usable` is the test for rows that can be placed. A row that has a session needs no actor.
+CREATE OR REPLACE FUNCTION spoor._event_expressions(
+    events spoor._event_source,
+    OUT id text, OUT actor text, OUT seconds text, OUT ts text, OUT event text, OUT duration_ms text, OUT usable text
+)
+LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT format(
-        'SELECT %s AS id, (%s)::bigint AS actor, (%s)::float8 AS seconds, (%s)::float8 AS duration,'
-        ' %s AS event, (%s)::bigint AS label, %s AS words, (%s)::bigint AS key, %I AS own_id FROM %s WHERE %s',
-        c ->> 'id', coalesce(c ->> 'actor', '0'), coalesce(c ->> 'seconds', '0'),
-        coalesce(c ->> 'duration', '0'), coalesce(c ->> 'event', $sql$''::text$sql$),
-        coalesce(c ->> 'label', 'NULL'), coalesce(c ->> 'words', '0'), coalesce(c ->> 'key', '0'),
-        settings ->> 'id', source, c ->> 'usable')
-    FROM spoor._stream_columns(source, settings) AS c
+DECLARE
+    is_finite text;
+    content text;
+BEGIN
+    IF events.ts IS NOT NULL THEN
+        SELECT * INTO seconds, ts, is_finite FROM spoor._time_expressions(events.source, events.ts, events.ts_unit);
+    END IF;
+    actor := CASE WHEN events.actor IS NOT NULL THEN spoor._group_expression(events.source, events.actor) END;
+    event := CASE WHEN events.event IS NOT NULL THEN spoor._text_expression(events.source, events.event) END;
+    duration_ms := CASE WHEN events.duration IS NOT NULL THEN spoor._milliseconds_expression(events, seconds) END;
+    usable := format('(%s)', concat_ws(' AND ', quote_ident(events.id) || ' IS NOT NULL', is_finite,
+        CASE WHEN events.sessions IS NULL THEN quote_ident(events.actor) || ' IS NOT NULL' END,
+        quote_ident(events.event) || ' IS NOT NULL'));
+    IF events.id IS NOT NULL THEN
+        id := spoor._key_expression(events.source, events.id);
+    ELSE
+        -- A hash of what the row holds, and of its number among rows that hold the same, so no other row changes it.
+        content := format('hashtextextended(%s, hashfloat8extended(%s, %s))', coalesce(event, $sql$''$sql$), seconds,
+                          coalesce(actor, '0'));
+        id := format('hashint8extended(row_number() OVER (PARTITION BY %1$s%2$s), %1$s)', content, ' ORDER BY ' || duration_ms);
+    END IF;
+END
 $$;
 
--- Seconds from the end of the event before, within the window `stream` of an _events_query.
--- Rounded to microseconds, so that a gap of exactly the timeout is never taken for a longer one.
-CREATE OR REPLACE FUNCTION spoor._gap_expression(settings jsonb)
-RETURNS text
-LANGUAGE sql STABLE PARALLEL SAFE
+-- What follows JOIN to give `events` their sessions, and a select-list item that `events` needs for it, if any.
+CREATE OR REPLACE FUNCTION spoor._sessions_join(events spoor._event_source, OUT item text, OUT key text)
+LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT CASE WHEN settings ->> 'ts' IS NULL THEN 'NULL::float8' ELSE format(
-        'round(float8larger(seconds - lag(seconds) OVER stream - %s, 0) * 1e6::float8) / 1e6::float8',
-        CASE WHEN settings ->> 'ts_marks' = 'start' THEN 'lag(duration) OVER stream' ELSE 'duration' END)
-    END
+DECLARE
+    columns text[] := spoor._column_names(events.sessions);
+    output spoor._event_source;
+    condition text := 'placed.id = events.id';
+    id text;
+    sharding record := spoor._distribution(events.source);
+    output_key text;
+BEGIN
+    IF events.id IS NULL THEN
+        output.source := events.sessions;
+        output.actor := CASE WHEN 'actor' = ANY(columns) THEN 'actor' END;
+        output.event := CASE WHEN 'event' = ANY(columns) THEN 'event' END;
+        output.ts := 'ts';
+        output.ts_unit := events.ts_unit;
+        PERFORM spoor._require((output.actor IS NULL, output.event IS NULL) = (events.actor IS NULL, events.event IS NULL),
+            format('%s has no ids, so the source must be read by the columns that it was made from', events.sessions));
+        id := (spoor._event_expressions(output)).id;
+    ELSIF spoor._is_integer(spoor._column_type(events.source, events.id))
+          AND spoor._is_integer(spoor._column_type(events.sessions, 'id')) THEN
+        -- The planner has statistics for the bare columns.
+        id := 'id';
+        condition := 'placed.id = events.own_id';
+    ELSE
+        id := spoor._key_expression(events.sessions, 'id');
+    END IF;
+    -- Citus joins on the workers when the condition has both distribution columns.
+    SELECT d.key INTO output_key FROM spoor._distribution(events.sessions) AS d
+    WHERE d.colocation = sharding.colocation AND events.id IS NOT NULL AND d.key IN (sharding.key, 'source_' || sharding.key);
+    key := CASE WHEN output_key IS NOT NULL THEN format('%I AS spoor_key', sharding.key) END;
+    item := format('(SELECT %s AS id, %s AS session, %s::real AS confidence%s FROM %s WHERE session IS NOT NULL) AS placed ON %s%s',
+        id, spoor._group_expression(events.sessions, 'session'),
+        CASE WHEN 'confidence' = ANY(columns) THEN 'confidence' ELSE 'NULL' END,
+        ', ' || quote_ident(output_key) || ' AS spoor_key', events.sessions, condition,
+        CASE WHEN key IS NOT NULL THEN ' AND placed.spoor_key = events.spoor_key' END);
+END
 $$;
 
--- A query for the rows of an _events_query, in stream order, with what each gap shows.
--- A key changes against the actor's last key that was not NULL.
-CREATE OR REPLACE FUNCTION spoor._gaps_query(events text, settings jsonb)
+-- A query for the usable events, in no order, with the same columns whatever the source has:
+--   id, actor           bigint: the value, or a hash of it. actor is 0 where there is no such column.
+--   own_id, own_actor   the same in their own types. Order events by (seconds, own_id).
+--   seconds, ts         the time as float8 (0 if there is none) and as timestamptz (NULL if there is none)
+--   event               text that compares byte by byte
+--   duration_ms         NULL if unknown; `duration` is the same in seconds, and 0 if unknown
+--   plan_ms, parameters, tags, raw   NULL outside a loaded query log
+-- `extras` are further select-list items over the source's columns, each with its alias.
+-- With events.sessions, it has only the events that have a session, and also session and confidence.
+-- A session may span actors. The planner drops the columns that the caller does not use.
+CREATE OR REPLACE FUNCTION spoor._events_query(events spoor._event_source, extras text[] DEFAULT '{}')
 RETURNS text
-LANGUAGE sql STABLE PARALLEL SAFE
+LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT format($sql$
-        SELECT *, lag(TRUE) OVER stream IS NULL AS is_first, %s AS gap, %s AS at_word, %s AS new_key
-        FROM (%s) AS events
-        WINDOW stream AS (PARTITION BY actor ORDER BY seconds, id)
-        ORDER BY actor, seconds, id
-    $sql$,
-    spoor._gap_expression(settings),
-    CASE WHEN coalesce(settings ->> 'start_words', settings ->> 'end_words') IS NULL THEN 'FALSE'
-         ELSE '(words & 1 > 0 OR lag(words, 1, 0) OVER stream & 2 > 0)' END,
-    CASE WHEN settings ->> 'key' IS NULL THEN 'FALSE'
-         ELSE 'nullif(key, 0) <> spoor._last_value(nullif(key, 0))'
-              ' OVER (stream ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) IS TRUE' END,
-    events)
+DECLARE
+    part record := spoor._event_expressions(events);
+    joined text;
+    key text;
+    query text;
+BEGIN
+    IF events.sessions IS NOT NULL THEN
+        SELECT * INTO joined, key FROM spoor._sessions_join(events);
+    END IF;
+    query := format('SELECT %s FROM %s WHERE %s', array_to_string(ARRAY[
+        part.id || ' AS id',
+        coalesce(quote_ident(events.id), part.id) || ' AS own_id',
+        coalesce(part.actor, '0::bigint') || ' AS actor',
+        coalesce(quote_ident(events.actor), 'NULL::text') || ' AS own_actor',
+        coalesce(part.seconds, '0::float8') || ' AS seconds',
+        coalesce(part.ts, 'NULL::timestamptz') || ' AS ts',
+        coalesce(part.event, $sql$''::text$sql$) || ' AS event',
+        coalesce(part.duration_ms, 'NULL::float8') || ' AS duration_ms',
+        coalesce('coalesce(' || part.duration_ms || ' / 1000, 0)', '0::float8') || ' AS duration',
+        coalesce(events.plan_ms, 'NULL::float8') || ' AS plan_ms',
+        coalesce(events.parameters, 'NULL::text[]') || ' AS parameters',
+        coalesce(events.tags, 'NULL::jsonb') || ' AS tags',
+        coalesce(events.raw, 'NULL::text') || ' AS raw',
+        key] || extras, ', '), events.source, part.usable);
+    RETURN CASE WHEN joined IS NULL THEN query ELSE format(
+        'SELECT events.*, placed.session, placed.confidence FROM (%s) AS events JOIN %s', query, joined) END;
+END
 $$;
 
--- The mark of a row of a _gaps_query, for 'splitting' or for 'training'.
-CREATE OR REPLACE FUNCTION spoor._mark_expression(settings jsonb, purpose text)
-RETURNS text
-LANGUAGE sql STABLE PARALLEL SAFE
+-- A summary row's counts: the source's rows, and those of them that _events_query leaves out.
+CREATE OR REPLACE FUNCTION spoor._count_events(stream spoor._event_source, OUT events bigint, OUT unusable bigint)
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
+SET jit = off
 AS $$
-    SELECT format('CASE WHEN is_first THEN 2 WHEN new_key OR (at_word AND %L) THEN 1 ELSE -1 END',
-                  coalesce(settings ->> 'words_in', 'both') IN ('both', purpose))
+BEGIN
+    IF stream.sessions IS NULL THEN
+        EXECUTE format('SELECT count(*), count(*) FILTER (WHERE %s IS NOT TRUE) FROM %s',
+                       (spoor._event_expressions(stream)).usable, stream.source) INTO events, unusable;
+    ELSE
+        events := spoor._count_rows(stream.source);
+        EXECUTE format('SELECT %s - count(*) FROM (%s) AS events', events, spoor._events_query(stream)) INTO unusable;
+    END IF;
+END
 $$;
-
-CREATE OR REPLACE FUNCTION spoor._second(earlier bigint, later bigint)
-RETURNS bigint
-LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
-AS $$ SELECT later $$;
-
--- The last value that is not NULL.
-CREATE OR REPLACE AGGREGATE spoor._last_value (bigint)(sfunc = spoor._second, stype = bigint);

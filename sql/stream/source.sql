@@ -1,0 +1,215 @@
+-- Where events come from. A column argument is a name, NULL for "there is none", or '' (the
+-- default, which no column can be called) for "the model's, or else the one with a usual name".
+
+-- The columns that could be the 'id', 'actor', 'ts', 'event' or 'duration': those of the best rank that
+-- has any. The names are the loader's. Case and punctuation do not count, so userId is user_id.
+CREATE OR REPLACE FUNCTION spoor._likely_columns(source regclass, part text, taken text[])
+RETURNS text[]
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH usual (role, rank, names) AS (
+        VALUES ('id', 3, '{id}'::text[]),
+               ('actor', 2, '{actor}'),
+               ('actor', 3, '{user, userid, username, visitor, visitorid, client, clientid, customer, customerid,
+                              distinctid, userpseudoid}'),
+               ('ts', 2, '{ts}'),
+               ('ts', 3, '{timestamp, timetimestamp, datetime, eventtime, eventtimestamp, occurredat, createdat, time}'),
+               ('ts', 5, '{date}'),
+               ('event', 2, '{event}'),
+               ('event', 3, '{eventname, eventtype, action, activity, conceptname}'),
+               ('event', 4, '{page, path, url, query}'),
+               ('duration', 2, '{durationms}')
+    ), ranked AS (
+        SELECT attname, attnum, least(usual.rank, CASE
+            WHEN attname = part AND part <> 'duration' THEN 1
+            WHEN part = 'id' AND EXISTS (
+                SELECT FROM pg_constraint WHERE conrelid = source AND contype = 'p' AND conkey = ARRAY[attnum]) THEN 2
+            WHEN part = 'ts' AND atttypid = ANY('{timestamp, timestamptz}'::regtype[]) THEN 4 END) AS rank
+        FROM pg_attribute
+        LEFT JOIN usual ON role = part AND regexp_replace(lower(attname), '[^[:alnum:]]', '', 'g') = ANY(names)
+        WHERE attrelid = source AND attnum > 0 AND NOT attisdropped
+          AND (attname = part OR part = 'id' OR array_position(taken, attname::text COLLATE "default") IS NULL)
+    )
+    SELECT array_agg(attname::text ORDER BY attnum) FROM ranked WHERE rank = (SELECT min(rank) FROM ranked)
+$$;
+
+-- The column for one part of an event. One that is not needed is NULL unless there is just one candidate.
+CREATE OR REPLACE FUNCTION spoor._find_column(
+    source regclass, part text, given text, is_needed boolean, taken text[] DEFAULT '{}'
+)
+RETURNS text
+LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    likely text[];
+BEGIN
+    IF given IS DISTINCT FROM '' THEN
+        PERFORM spoor._column_type(source, given) WHERE given IS NOT NULL;
+        RETURN given;
+    END IF;
+    likely := spoor._likely_columns(source, part, taken);
+    IF cardinality(likely) = 1 THEN
+        RETURN likely[1];
+    ELSIF NOT is_needed THEN
+        RETURN NULL;
+    ELSIF likely IS NOT NULL THEN
+        RAISE ambiguous_column USING
+            MESSAGE = format('the %s of %s could be %s', part, source, array_to_string(likely, ' or ')),
+            HINT = format('Name one, as in %s => %L.', part, likely[1]);
+    END IF;
+    RAISE undefined_column USING
+        MESSAGE = format('%s has no column %s', source, part),
+        HINT = format('Its columns are %s. Name one with %s => ...%s.',
+                      array_to_string(spoor._column_names(source), ', '), part,
+                      CASE WHEN part IN ('actor', 'ts') THEN ', or pass NULL if there is none' END);
+END
+$$;
+
+-- A column of a loaded query log, if the source has it with that type and the caller may read it.
+CREATE OR REPLACE FUNCTION spoor._log_column(source regclass, wanted text, wanted_type regtype)
+RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT wanted FROM pg_attribute
+    WHERE attrelid = source AND attname = wanted AND atttypid = wanted_type
+      AND has_column_privilege(source, attnum, 'SELECT')
+$$;
+
+-- The unit of a column of epoch numbers: the one under which most of them are dates between 1973 and 5138.
+CREATE OR REPLACE FUNCTION spoor._epoch_unit(source regclass, ts text)
+RETURNS text
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET jit = off
+AS $$
+DECLARE
+    place integer;
+BEGIN
+    IF spoor._column_type(source, ts) NOT IN ('smallint'::regtype, 'integer'::regtype) THEN
+        EXECUTE format($sql$
+            SELECT width_bucket(%1$I::float8, '{1e11, 1e14, 1e17}'::float8[]) FROM %2$s
+            WHERE abs(%1$I::float8) < 1e20::float8 AND %1$I <> 0 GROUP BY 1 ORDER BY count(*) DESC, 1 LIMIT 1
+        $sql$, ts, source) INTO place;
+    END IF;
+    RETURN ('{s, ms, us, ns}'::text[])[coalesce(place, 0) + 1];
+END
+$$;
+
+-- Fills in whether ts is an event's start or its end, and the unit of a duration that is a bare number.
+-- An actor does one thing at a time, so the right reading is the one under which events overlap least.
+-- A smaller unit always overlaps less, so it is taken only if seconds clearly fail.
+CREATE OR REPLACE FUNCTION spoor._settle_durations(INOUT events spoor._event_source, unit_is_open boolean)
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET jit = off
+AS $$
+DECLARE
+    unplaced spoor._event_source := events;
+    best record;
+BEGIN
+    unplaced.sessions := NULL;
+    EXECUTE format($sql$
+        WITH sample AS MATERIALIZED (
+            SELECT actor, seconds, id, duration FROM (%s) AS events ORDER BY 1, 2, 3 LIMIT 20000
+        ), steps AS (
+            SELECT seconds - lag(seconds) OVER stream AS step, duration, lag(duration) OVER stream AS earlier
+            FROM sample WINDOW stream AS (PARTITION BY actor ORDER BY seconds, id)
+        ), readings AS (
+            SELECT marks, unit, scale, avg((scale * CASE marks WHEN 'end' THEN duration ELSE earlier END
+                > step + (SELECT least(min(step), 1) FROM steps WHERE step > 1e-6))::integer) AS overlap
+            FROM steps, unnest('{end, start}'::text[]) AS marks,
+                 (VALUES ('s', 1::float8), ('ms', 1e-3)) AS units (unit, scale)
+            WHERE marks = coalesce(%L, marks) AND (%L OR unit = 's')
+            GROUP BY marks, unit, scale
+        )
+        SELECT * FROM readings
+        ORDER BY overlap + CASE unit WHEN 's' THEN 0 ELSE 0.1 END, marks, scale DESC LIMIT 1
+    $sql$, spoor._events_query(unplaced), events.ts_marks, unit_is_open) INTO best;
+    events.ts_marks := coalesce(events.ts_marks, best.marks, 'end');
+    events.duration_unit := CASE WHEN unit_is_open THEN coalesce(best.unit, 's') ELSE events.duration_unit END;
+END
+$$;
+
+-- Resolves a function's arguments.
+--   needs     the parts for which finding no column, or several, is an error. By default these are
+--             ts and event, and actor unless there are sessions.
+--   ts_marks  'auto' has it worked out, at the cost of a scan.
+--   model     gives the columns that are not named, with their units.
+CREATE OR REPLACE FUNCTION spoor._find_events(
+    source regclass, id text DEFAULT '', actor text DEFAULT '', ts text DEFAULT '', event text DEFAULT '',
+    duration text DEFAULT NULL, sessions regclass DEFAULT NULL, needs text[] DEFAULT NULL,
+    duration_unit text DEFAULT NULL, ts_marks text DEFAULT NULL, model spoor._model_versions DEFAULT NULL,
+    OUT events spoor._event_source
+)
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    known spoor._event_source := jsonb_populate_record(NULL::spoor._event_source, model.settings - '{source, sessions}'::text[]);
+    taken text[] := ARRAY[actor, ts, event, duration];
+    unit_is_open boolean;
+BEGIN
+    PERFORM spoor._check_source(source), spoor._choice('ts_marks', coalesce(ts_marks, 'auto'), '{auto, start, end}'),
+            spoor._choice('duration_unit', coalesce(duration_unit, 'auto'), '{auto, s, ms, us}');
+    needs := coalesce(needs, '{ts, event}'::text[] || CASE WHEN sessions IS NULL THEN '{actor}'::text[] END);
+    IF model.settings IS NOT NULL THEN
+        id := CASE WHEN id = '' AND known.id = ANY(spoor._column_names(source)) THEN known.id ELSE id END;
+        actor := CASE actor WHEN '' THEN known.actor ELSE actor END;
+        ts := CASE ts WHEN '' THEN known.ts ELSE ts END;
+        event := CASE event WHEN '' THEN known.event ELSE event END;
+        duration := CASE duration WHEN '' THEN known.duration ELSE duration END;
+    END IF;
+    IF sessions IS NOT NULL THEN
+        PERFORM spoor._column_type(sessions, 'session');
+        IF spoor._column_names(sessions) @> '{ts}' AND NOT spoor._column_names(sessions) @> '{id}' THEN
+            id := NULL;
+            needs := needs || spoor._column_names(sessions);
+        ELSE
+            PERFORM spoor._column_type(sessions, 'id'),
+                    spoor._require(id IS NOT NULL, format('%s has ids, so id cannot be NULL', sessions));
+            needs := needs || '{id}';
+        END IF;
+    END IF;
+
+    events.source := source;
+    events.sessions := sessions;
+    events.id := spoor._find_column(source, 'id', id, 'id' = ANY(needs));
+    events.actor := spoor._find_column(source, 'actor', actor, 'actor' = ANY(needs), taken);
+    events.ts := spoor._find_column(source, 'ts', ts, 'ts' = ANY(needs), taken);
+    events.event := spoor._find_column(source, 'event', event, 'event' = ANY(needs), taken);
+    events.duration := spoor._find_column(source, 'duration', duration, FALSE, taken);
+    events.plan_ms := spoor._log_column(source, 'plan_ms', 'float8');
+    events.parameters := spoor._log_column(source, 'parameters', 'text[]');
+    events.tags := spoor._log_column(source, 'tags', 'jsonb');
+    events.raw := spoor._log_column(source, 'raw', 'text');
+    PERFORM spoor._require(coalesce(events.id, events.ts) IS NOT NULL,
+        format('%s has neither an id nor a time to order its rows by', source), 'Name one with id => ... or ts => ....');
+
+    IF events.ts IS NOT NULL AND spoor._is_number(spoor._column_type(source, events.ts)) THEN
+        events.ts_unit := coalesce(CASE WHEN model.source = source::text AND events.ts = known.ts THEN known.ts_unit END,
+                                   spoor._epoch_unit(source, events.ts));
+    END IF;
+    IF events.duration IS NOT NULL THEN
+        events.duration_unit := coalesce(
+            nullif(duration_unit, 'auto'), CASE events.duration WHEN known.duration THEN nullif(known.duration_unit, 'auto') END,
+            substring(lower(events.duration) FROM '(?:^|_|^duration)(s|ms|us)$'));
+        events.ts_marks := coalesce(nullif(ts_marks, 'auto'), CASE
+            WHEN (events.ts, events.duration) = (known.ts, known.duration) THEN nullif(known.ts_marks, 'auto') END);
+        unit_is_open := events.duration_unit IS NULL AND spoor._is_number(spoor._column_type(source, events.duration));
+        IF events.ts IS NOT NULL AND (unit_is_open OR ts_marks = 'auto' AND events.ts_marks IS NULL) THEN
+            events := spoor._settle_durations(events, unit_is_open);
+        END IF;
+    END IF;
+    PERFORM spoor._event_expressions(events);   -- It checks the columns' types.
+END
+$$;
+
+-- What a model's settings keep of its source, for _find_events to read again.
+CREATE OR REPLACE FUNCTION spoor._stored_columns(events spoor._event_source)
+RETURNS jsonb
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$ SELECT to_jsonb(events) - '{source, sessions, plan_ms, parameters, tags, raw}'::text[] $$;

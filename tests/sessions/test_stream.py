@@ -1,0 +1,45 @@
+"""The layer that finds a source's columns and reads its events."""
+
+import pytest
+from psycopg import errors
+
+from pg_spoor.base.queries import value
+
+
+def read(db, arguments, columns):
+    query = value(db, f"SELECT spoor._events_query(spoor._find_events({arguments}))")
+    return db.execute(f"SELECT {columns} FROM ({query}) AS e ORDER BY seconds, own_id").fetchall()
+
+
+def test_unnamed_columns_are_found_unless_they_are_ambiguous(db):
+    db.execute("""
+        CREATE TABLE e (n int PRIMARY KEY, "userId" text, created_at timestamp, updated_at timestamp,
+                        event_name text, url text, duration_ms int, raw text);
+        INSERT INTO e VALUES (7, 'ann', '1970-01-01 00:01', NULL, 'pay', '/', 20, 'Pay');
+        CREATE TABLE s AS SELECT 7 AS id, 3 AS session;
+        SET TimeZone = 'Asia/Tokyo';
+    """)
+    wanted = "id, own_actor, date_part('epoch', ts), event, duration_ms, raw, tags, session"
+    assert read(db, "'e', duration => '', sessions => 's'", wanted) == [
+        (7, "ann", 60, "pay", 20, "Pay", None, 3)
+    ]
+    db.execute("ALTER TABLE e ADD visitor_id int")
+    with pytest.raises(errors.AmbiguousColumn, match="userId or visitor_id"):
+        read(db, "'e'", "id")
+    assert read(db, "'e', actor => NULL, event => 'url'", "actor, event") == [(0, "/")]
+
+
+def test_rows_without_ids_meet_their_sessions_once_each(db):
+    db.execute("""
+        CREATE TABLE e (user_id numeric, ts bigint, action text, took int);
+        INSERT INTO e VALUES (1, 2e12, 'a', 50), (1.0, 2e12, 'a', 50), (1, 2e12 + 100, 'b', 50);
+        CREATE TABLE s AS SELECT user_id AS actor, ts, action AS event, 5 AS session FROM e;
+    """)
+    rows = read(db, "'e', duration => 'took', sessions => 's'", "seconds, event, session, actor")
+    assert [row[:3] for row in rows] == [(2e9, "a", 5), (2e9, "a", 5), (2e9 + 0.1, "b", 5)]
+    assert len({row[3] for row in rows}) == 1
+
+
+def test_a_template_is_filled_once(db):
+    filled = "SELECT spoor._fill('{a} {b}{c} {1,2} {d', 'a', '{b}', 'b', NULL)"
+    assert value(db, filled) == "{b} {c} {1,2} {d"
