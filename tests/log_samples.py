@@ -9,7 +9,7 @@ from types import SimpleNamespace
 from pg_spoor.loader import load
 from pg_spoor.readers.connections import Connections
 from pg_spoor.readers.formats import choose
-from pg_spoor.readers.records import Caution, Options, Rejected
+from pg_spoor.readers.records import Caution, Event, Options, Rejected
 from pg_spoor.readers.source import Source
 
 TEN = datetime(2026, 3, 3, 10, tzinfo=UTC)
@@ -26,7 +26,11 @@ def read_log(path, content, **settings):
     found, source, reader = choose(Source(path, options.encoding, options.record_limit), options)
     records = list(reader.read(source.lines(), Connections()))
     names = ["id", "line", "ts", "actor", "raw", *reader.layout.extra_columns]
-    events = [dict(zip(names, each, strict=True)) for each in records if type(each) is tuple]
+    events = [
+        dict(zip(names, (*each[:-1], *each.extras), strict=True))
+        for each in records
+        if isinstance(each, Event)
+    ]
     for event in events:
         event["ts"] = event["ts"] and datetime.fromisoformat(str(event["ts"]))
     events.sort(key=lambda event: event["id"])

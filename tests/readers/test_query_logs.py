@@ -121,7 +121,7 @@ def test_a_statement_counts_once_however_it_is_logged(read):
         ("STATEMENT", "SELECT 2/0"),
     ]
     log = read("".join(logged(0, 41, text, severity) for severity, text in messages))
-    expected = [("SELECT $1", 0.7), ("SELECT big", 2), ("SELECT 1/0", None), ("SELECT 2/0", None)]
+    expected = [("SELECT $1", 5.7), ("SELECT big", 2), ("SELECT 1/0", None), ("SELECT 2/0", None)]
     assert log.rows("raw", "duration_ms") == expected
 
 

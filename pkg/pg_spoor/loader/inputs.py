@@ -31,7 +31,7 @@ class Input:
 
     def events(self) -> Iterator[Event]:
         records = self.reader.read(self.source.lines(), Connections())
-        return (each for each in records if type(each) is tuple)
+        return (each for each in records if isinstance(each, Event))
 
 
 @contextmanager

@@ -41,11 +41,11 @@ class Outline:
     def see(self, events: Iterable[Event]) -> None:
         previous = None
         for event in events:
-            if event[0] > self.events:
-                if event[2] and event[2] != previous:
-                    self._move(previous := event[2], event[1])
-                self.events, self.last_line = event[:2]
-                self.first_line = self.first_line or event[1]
+            if event.number > self.events:
+                if event.ts and event.ts != previous:
+                    self._move(previous := event.ts, event.line)
+                self.events, self.last_line = event.number, event.line
+                self.first_line = self.first_line or event.line
 
     def _move(self, ts: datetime | str, line: int) -> None:
         time = (datetime.fromisoformat(ts) if isinstance(ts, str) else ts).timestamp()

@@ -6,8 +6,8 @@ from psycopg import sql
 
 from pg_spoor.base.errors import InputError
 from pg_spoor.base.queries import Connection, table_name, value
-from pg_spoor.loader.templates import Templates
-from pg_spoor.readers.records import EVENT_TABLE, Event, Layout
+from pg_spoor.loader.templates import Tags, Templates
+from pg_spoor.readers.records import ACCESS_LOG, QUERY_LOG, Event, Layout
 
 COMMON_COLUMNS = {
     "id": "bigint",
@@ -26,6 +26,7 @@ class Target:
         self._table = table_name(conn, table)
         self._path_rules = path_rules
         self._templates: dict[str, Templates] = {}
+        self._tags = Tags(conn)
         self.name = self._table.as_string(conn)
         if self._is_missing():
             # Of two loads that would both create it, the second waits here and then finds it.
@@ -42,31 +43,31 @@ class Target:
         self.last_id: int = value(conn, self._query("SELECT coalesce(max(id), 0) FROM {table}"))
 
     def fit(self, layout: Layout) -> None:
-        """A table of events may bring further columns to a table that exists; a log may not."""
-        present = self._columns()
-        if self._is_new or layout.name == EVENT_TABLE.name:
-            for name, kind in layout.extra_columns.items():
-                if name not in present:
-                    column = sql.Identifier(name) + sql.SQL(f" {kind}")
-                    self._run("ALTER TABLE {table} ADD {column}", column=column)
-        self._require(list(layout.extra_columns), layout.name)
+        """Adds the columns that the table lacks, unless it is plainly for something else."""
+        present, wanted = self._columns(), _extra_columns(layout)
+        if not self._is_new and layout.name == QUERY_LOG.name:
+            self._require(["duration_ms"], layout.name)
+        elif not self._is_new and layout.name == ACCESS_LOG.name:
+            self._require(list(wanted), layout.name)
+        if additions := [
+            sql.SQL("ADD {} {}").format(sql.Identifier(name), sql.SQL(kind))
+            for name, kind in wanted.items()
+            if name not in present
+        ]:
+            self._run("ALTER TABLE {table} {additions}", additions=sql.SQL(", ").join(additions))
 
     def append(self, layout: Layout, events: list[Event], offset: int) -> None:
         """Each event's id is its number plus `offset`."""
-        labels = self._labels(layout, events)
+        rows = self._rows(layout, events)
         columns = sql.SQL(", ").join(_filled_columns(layout))
         query = self._query("COPY {table} (id, {columns}) FROM STDIN", columns=columns)
         with self._conn.cursor().copy(query) as copy:
-            write = copy.write_row
-            for label, event in zip(labels, events, strict=True):
-                row = list(event)
-                row[0] += offset
-                row[1] = label
-                write(row)
+            for event, row in zip(events, rows, strict=True):
+                copy.write_row((event.number + offset, *row))
 
     def amend(self, layout: Layout, event: Event, event_id: int) -> None:
         """Completes an event that was still being written. An older copy takes nothing away."""
-        values = [*self._labels(layout, [event]), *event[2:]]
+        (values,) = self._rows(layout, [event])
         changes = (
             sql.SQL("{0} = coalesce({1}, {0})").format(name, new)
             for name, new in zip(_filled_columns(layout), values, strict=True)
@@ -75,7 +76,7 @@ class Target:
             "UPDATE {table} SET {changes} WHERE id = {id} AND length(raw) <= length({raw})",
             changes=sql.SQL(", ").join(changes),
             id=sql.Literal(event_id),
-            raw=sql.Literal(event[4]),
+            raw=sql.Literal(event.raw),
         )
 
     def actors(self, before: float | None) -> Iterator[str]:
@@ -95,11 +96,22 @@ class Target:
                 " SET LOCAL default_statistics_target = 10; ANALYZE {table} (id, ts, actor, event)"
             )
 
+    def _rows(self, layout: Layout, events: list[Event]) -> list[tuple[object, ...]]:
+        rows = [
+            (label, event.ts, event.actor, event.raw, *event.extras)
+            for label, event in zip(self._labels(layout, events), events, strict=True)
+        ]
+        if layout.name != QUERY_LOG.name:
+            return rows
+        tags = self._tags.of([event.raw for event in events], layout.template)
+        return [(*row, each) for row, each in zip(rows, tags, strict=True)]
+
     def _labels(self, layout: Layout, events: list[Event]) -> list[str]:
-        place = ["id", "line", "ts", "actor", "raw", *layout.extra_columns].index(
-            layout.template_of
-        )
-        texts = [event[place] for event in events]
+        if layout.template_of == "raw":
+            texts = [event.raw for event in events]
+        else:
+            place = list(layout.extra_columns).index(layout.template_of)
+            texts = [event.extras[place] for event in events]
         if layout.template == "none":
             return texts
         if layout.template not in self._templates:
@@ -132,5 +144,9 @@ class Target:
         self._conn.execute(self._query(text, **parts))
 
 
+def _extra_columns(layout: Layout) -> dict[str, str]:
+    return {**layout.extra_columns, **({"tags": "jsonb"} if layout.name == QUERY_LOG.name else {})}
+
+
 def _filled_columns(layout: Layout) -> list[sql.Identifier]:
-    return list(map(sql.Identifier, ["event", "ts", "actor", "raw", *layout.extra_columns]))
+    return list(map(sql.Identifier, ["event", "ts", "actor", "raw", *_extra_columns(layout)]))

@@ -62,3 +62,15 @@ class Templates:
     def _remember(self, templates: dict[str, str]) -> None:
         self._known |= templates
         self._size += sum(map(len, templates)) + CACHE_ENTRY_CHARACTERS * len(templates)
+
+
+class Tags:
+    def __init__(self, conn: Connection) -> None:
+        self._conn = conn
+
+    def of(self, statements: list[str], dialect: str) -> list[str | None]:
+        """As JSON."""
+        asked = [each for each in set(statements) if "/*" in each or "--" in each]
+        query = "SELECT ARRAY(SELECT spoor.sql_tags(t, %s)::text FROM unnest(%b::text[]) AS t)"
+        found = self._conn.execute(query, [dialect, asked], binary=True).fetchall()[0][0]
+        return list(map(dict(zip(asked, found, strict=True)).get, statements))

@@ -33,7 +33,7 @@ class Transfer:
         self._known = known
         self._starts = [each.lines.start for each in known]
         self._whole_loads = _whole_loads(known)
-        counts = Counter(self._place(event[1]) for event in (file.events() if known else ()))
+        counts = Counter(self._place(event.line) for event in (file.events() if known else ()))
         self._old_before = list(accumulate(counts[n, True] for n in range(len(known) + 1)))
         self._open_ids = {
             line - each.shift: event_id
@@ -58,7 +58,7 @@ class Transfer:
         with new_marks() as marks:
             lines = chain.from_iterable(self._blocks(marks))
             for record in self._file.reader.read(lines, connections):
-                if type(record) is tuple:
+                if isinstance(record, Event):
                     batch.append(record)
                 elif isinstance(record, Caution):
                     self.result.warn(record.text)
@@ -110,7 +110,7 @@ class Transfer:
         self._batch.clear()
         self._last = events[-1:]
         self._outline.see(events if self._file.is_in_any_order else [events[0], events[-1]])
-        parts = groupby(events, lambda event: self._place(event[1]))
+        parts = groupby(events, lambda event: self._place(event.line))
         for (place, is_old), part in parts if self._known else [((0, False), iter(events))]:
             if not is_old:
                 offset = self._target.last_id - self._old_before[place]
@@ -118,7 +118,7 @@ class Transfer:
                 self.result.events += len(new)
                 continue
             for event in part:
-                if event_id := self._open_ids.get(event[1]):
+                if event_id := self._open_ids.get(event.line):
                     self._target.amend(self._layout, event, event_id)
 
     def _place(self, line: int, of_event: bool = True) -> tuple[int, bool]:

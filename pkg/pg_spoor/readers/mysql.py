@@ -7,7 +7,16 @@ from dataclasses import replace
 from datetime import datetime
 
 from pg_spoor.readers.connections import Connections
-from pg_spoor.readers.records import QUERY_LOG, Format, Options, Reader, Records, Rejected
+from pg_spoor.readers.records import (
+    QUERY_LOG,
+    Event,
+    Execution,
+    Format,
+    Options,
+    Reader,
+    Records,
+    Rejected,
+)
 from pg_spoor.readers.slow import SlowCheck
 from pg_spoor.readers.source import Record, Source
 from pg_spoor.readers.times import BAD_TIME, server_time
@@ -20,6 +29,8 @@ BANNER = re.compile(
 # Before MySQL 5.7, and in MariaDB, the time is written only when it changes.
 COMMAND = re.compile(rf"(?:({TIME})\s*+|\t\t *+)(\d++) ([A-Z][A-Za-z ]{{2,20}}?)(?:\t|$)(.*)")
 SLOW_START = re.compile(r"# (?:Time|User@Host): ")
+CONNECT = re.compile(r"([^@\s]*+)@\S++ (?:as \S* ?)?on ?(\S*)")
+USE = re.compile(r"(?im)^use `?([^`;\n]+)`?;? *$")
 SLOW_HEADER = re.compile(
     r"(?:#[^\n]*+\n|use [^\n]*; *\n)*+(?:SET [^\n]*?timestamp=([\d.]+); *(?:\n|$))?"
 )
@@ -56,19 +67,29 @@ def _time(text: str, options: Options) -> datetime | None:
 def _general(
     lines: Iterable[str], connections: Connections, source: Source, options: Options
 ) -> Records:
-    numbers, time = itertools.count(1), ""
+    numbers, time, unknown = itertools.count(1), "", Execution()
+    clients: dict[str, Execution] = {}
     for entry in _entries(lines, source, lambda line, _: COMMAND.match(line)):
         if isinstance(entry, Rejected):
             yield entry
         elif match := COMMAND.match(text := str(entry)):
             time, thread, command = match[1] or time, match[2], match[3]
+            argument = text[match.start(4) :].rstrip("\n")
+            client = clients.get(thread, unknown)
             if command in ("Connect", "Quit"):
                 connections.close(thread)
+                clients.pop(thread, None)
+                if login := CONNECT.match(argument):
+                    clients[thread] = Execution(db_user=login[1] or None, database=login[2] or None)
+            elif command == "Init DB":
+                clients[thread] = client._replace(database=argument)
             elif command not in ("Query", "Execute"):
                 continue
             elif ts := _time(time, options):
-                statement = text[match.start(4) :].rstrip("\n")
-                yield next(numbers), entry.line, ts, connections.actor(thread), statement, None
+                actor = connections.actor(thread)
+                yield Event(next(numbers), entry.line, ts, actor, argument, client)
+                if use := USE.fullmatch(argument):
+                    clients[thread] = client._replace(database=use[1])
             else:
                 yield Rejected(entry.line, BAD_TIME)
 
@@ -81,6 +102,7 @@ def _slow(
     lines: Iterable[str], connections: Connections, source: Source, options: Options
 ) -> Records:
     numbers, slow = itertools.count(1), SlowCheck("long_query_time")
+    database = None
     for entry in _entries(lines, source, _begins_slow_entry):
         if isinstance(entry, Rejected):
             yield entry
@@ -88,6 +110,9 @@ def _slow(
             statement = text[header.end() :].rstrip("\n")
             seconds = re.search(r"Query_time: (\d{1,9}(?:\.\d+)?)", header[0])
             thread = re.search(r"\b(?:Id|Thread_id): +(\d+)", header[0])
+            # The server writes `use` when the database differs from that of the entry before.
+            if named := re.search(r"\bSchema: (\S*)", header[0]) or USE.search(header[0]):
+                database = named[1] or None
             # The line with the time is exact to the microsecond, but has a zone only since 5.7.
             time = re.match(r"# Time: (\d{4}-\S+)", header[0]) or header
             if "# administrator command: " in text[: header.end() + 30]:
@@ -97,7 +122,14 @@ def _slow(
             elif ts := _time(time[1] or "", options):
                 slow.see(duration_ms := round(float(seconds[1]) * 1000, 6))
                 actor = connections.actor(thread[1] if thread else "all")
-                yield next(numbers), entry.line, ts, actor, statement, duration_ms
+                user = re.search(r"User@Host: ([^\[\s]+)", header[0])
+                execution = Execution(
+                    duration_ms,
+                    failed=bool(re.search(r"\b(?:Last_errno|Errno): [1-9]", header[0])),
+                    db_user=user[1] if user else None,
+                    database=database,
+                )
+                yield Event(next(numbers), entry.line, ts, actor, statement, execution)
             else:
                 yield Rejected(entry.line, BAD_TIME)
     yield from slow.cautions()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import tzinfo
+from datetime import datetime, tzinfo
 from typing import Any, NamedTuple
 
 from pg_spoor.readers.connections import Connections
@@ -22,7 +22,31 @@ class Layout:
     template_of: str = "raw"
 
 
-QUERY_LOG = Layout("query log", {"duration_ms": "double precision"}, "postgresql")
+class Execution(NamedTuple):
+    """The extra columns of a query log. `plan_ms` is the part of the duration in parse and bind."""
+
+    duration_ms: float | None = None
+    plan_ms: float | None = None
+    parameters: list[str | None] | None = None
+    failed: bool = False
+    db_user: str | None = None
+    database: str | None = None
+    application: str | None = None
+
+
+QUERY_LOG = Layout(
+    "query log",
+    {
+        "duration_ms": "double precision",
+        "plan_ms": "double precision",
+        "parameters": "text[]",
+        "failed": "boolean",
+        "db_user": "text",
+        "database": "text",
+        "application": "text",
+    },
+    "postgresql",
+)
 ACCESS_LOG = Layout(
     "access log",
     {
@@ -40,9 +64,16 @@ ACCESS_LOG = Layout(
 )
 EVENT_TABLE = Layout("event table", {}, "none")
 
-# The event's number in its file from 1, its first line, ts, actor, raw, and then the layout's
-# extra columns. Events may come out of order, but an event keeps its number when its file grows.
-Event = tuple[Any, ...]
+
+class Event(NamedTuple):
+    """Events may come out of order, but an event keeps its `number` when its file grows."""
+
+    number: int  # In its file, from 1.
+    line: int  # Its first.
+    ts: datetime | str | None  # Text is ISO 8601 with an offset.
+    actor: str | None
+    raw: str
+    extras: tuple[Any, ...]  # The layout's extra columns, in order.
 
 
 class Rejected(NamedTuple):

@@ -9,7 +9,16 @@ from xml.parsers import expat
 
 from pg_spoor.base.errors import InputError
 from pg_spoor.readers.connections import Connections
-from pg_spoor.readers.records import QUERY_LOG, Format, Options, Reader, Records, Rejected
+from pg_spoor.readers.records import (
+    QUERY_LOG,
+    Event,
+    Execution,
+    Format,
+    Options,
+    Reader,
+    Records,
+    Rejected,
+)
 from pg_spoor.readers.source import Record, Source
 from pg_spoor.readers.tables import rows
 from pg_spoor.readers.tables.dates import Dates
@@ -72,7 +81,18 @@ def _events(trace: Trace, connections: Connections, wanted: set[str], dates: Dat
         if text == "NULL":
             yield Rejected(line, "the statement's text is missing")
         else:
-            yield next(numbers), line, end or start, connections.actor(spid), text, duration_ms
+            execution = Execution(
+                duration_ms,
+                failed=row.get("error", "")[:1] in ("1", "2"),  # 0 is OK, 1 Error and 2 Abort.
+                db_user=_name(row, "loginname") or _name(row, "ntusername"),
+                database=_name(row, "databasename"),
+                application=_name(row, "applicationname"),
+            )
+            yield Event(next(numbers), line, end or start, connections.actor(spid), text, execution)
+
+
+def _name(row: dict[str, str], column: str) -> str | None:
+    return None if (name := row.get(column, "").strip()) in ("", "NULL") else name
 
 
 class XmlTrace:

@@ -13,7 +13,7 @@ from pg_spoor.readers.access.requests import (
     request_time,
     split_request,
 )
-from pg_spoor.readers.records import ACCESS_LOG, Format, Options, Reader, Records, Rejected
+from pg_spoor.readers.records import ACCESS_LOG, Event, Format, Options, Reader, Records, Rejected
 from pg_spoor.readers.source import Source
 from pg_spoor.readers.times import BAD_TIME
 
@@ -65,12 +65,7 @@ def _read(lines: Iterable[str], client: Callable[[str, str], str], options: Opti
         agent = None if agent == "-" else agent or None
         method, path = _split_short(request) if len(request) < 200 else split_request(request)
         count += 1
-        yield (
-            count,
-            number,
-            ts,
-            f"{ip} {agent}" if agent else ip,
-            line,
+        extras = (
             ip,
             method,
             path,
@@ -80,6 +75,7 @@ def _read(lines: Iterable[str], client: Callable[[str, str], str], options: Opti
             agent,
             host,
         )
+        yield Event(count, number, ts, f"{ip} {agent}" if agent else ip, line, extras)
 
 
 @lru_cache(maxsize=1 << 14)

@@ -7,7 +7,7 @@ from datetime import datetime, tzinfo
 from functools import lru_cache
 
 from pg_spoor.readers.connections import Connections
-from pg_spoor.readers.records import ACCESS_LOG, Format, Options, Reader, Records, Rejected
+from pg_spoor.readers.records import ACCESS_LOG, Event, Format, Options, Reader, Records, Rejected
 from pg_spoor.readers.source import Source
 from pg_spoor.readers.times import BAD_TIME, MONTHS, in_named_zone, server_time
 
@@ -67,12 +67,13 @@ def _events(
             continue
         agent = fields.get("agent")
         count += 1
-        yield (
-            *(count, number, ts, f"{ip} {agent}" if agent else ip, line, ip),
+        extras = (
+            ip,
             *_method_and_path(fields),
             *(_whole(fields.get("status"), 3), _whole(fields.get("bytes"), 18)),
             *(fields.get("referrer"), agent, fields.get("host")),
         )
+        yield Event(count, number, ts, f"{ip} {agent}" if agent else ip, line, extras)
 
 
 def _method_and_path(fields: Fields) -> tuple[str | None, str]:

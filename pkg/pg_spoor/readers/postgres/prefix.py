@@ -23,6 +23,9 @@ ESCAPES = {
     "c": ("session", SESSION),
     "l": ("count", r"\d+"),
     "r": ("remote", r"\S*?"),
+    "u": ("user", ".*?"),
+    "d": ("database", ".*?"),
+    "a": ("application", ".*?"),
 }
 TIMES = re.compile(rf"(?=\d)({TIME}|\b{EPOCH}\b)")
 SESSIONS = re.compile(rf"\b(?!{EPOCH}){SESSION}\b")
@@ -36,6 +39,29 @@ PID_PLACES = [
         r"\((\d{1,10})\)",
     )
 ]
+# The user, database and application, each after its usual keys. A name with spaces ends at a mark.
+NAMED_IN_PREFIX = [
+    re.compile(rf'(?i)\b(?:{keys}) ?= ?(?:"([^"]*)"|(?!\w+ ?=)({name}))')
+    for keys, name in (
+        ("user|usr|user_?name", r"\[unknown]|[^\s,;|\]]*"),
+        ("db|database|db_?name|database_name", r"\[unknown]|[^\s,;|\]]*"),
+        ("app|application|app_?name|application_name", r"[^,;|]*?(?=[,;|]| \w+ ?=|\s*$)"),
+    )
+]
+USER_AT_DATABASE = re.compile(r"(?<![\w.$@-])([\w.$@-]+)@([\w.$-]+)")
+
+
+class Client(NamedTuple):
+    user: str | None = None
+    database: str | None = None
+    application: str | None = None
+
+
+@lru_cache(maxsize=4096)
+def client_named(*names: str | None) -> Client:
+    """From the user, database and application as the server writes them."""
+    stripped = ((name or "").strip() for name in names)
+    return Client(*(None if name in ("", "[unknown]") else name for name in stripped))
 
 
 class Stamp(NamedTuple):
@@ -45,6 +71,7 @@ class Stamp(NamedTuple):
     pid: str
     session: str | None
     first: bool
+    client: Client = Client()
 
 
 def split(line: str) -> tuple[str, str, str] | None:
@@ -78,12 +105,16 @@ def _by_setting(setting: str) -> Callable[[str], Stamp | None]:
             parts.append(f" *{shape} *" if padding else shape)
     pattern = re.compile("".join(parts) + ")" * parts.count("(?:\\s*$|") + r"\s*$")
 
+    @lru_cache(maxsize=64)
     def read(prefix: str) -> Stamp | None:
         if not (match := pattern.match(prefix)):
             return None
         get = match.groupdict().get
         pid = get("pid") or _session_pid(get("session")) or get("remote") or ""
-        return Stamp(get("precise") or get("time"), pid, get("session"), get("count") == "1")
+        client = client_named(get("user"), get("database"), get("application"))
+        return Stamp(
+            get("precise") or get("time"), pid, get("session"), get("count") == "1", client
+        )
 
     return read
 
@@ -96,12 +127,14 @@ def _by_example(prefixes: list[str]) -> Callable[[str], Stamp | None]:
     place, nth = _pid_place([TIMES.sub(" ", prefix) for prefix in prefixes])
 
     @lru_cache(maxsize=4096)
-    def process(rest: str) -> tuple[str, str | None, bool]:
+    def process(rest: str) -> tuple[str, str | None, bool, Client]:
+        first, client = "[1-1]" in rest, _client_in(rest)
         if has_session and (session := SESSIONS.search(rest)):
-            return _session_pid(session[0]), session[0], "[1-1]" in rest
+            return _session_pid(session[0]), session[0], first, client
         pids = place.findall(rest) if place else []
-        return pids[nth] if -len(pids) <= nth < len(pids) else "", None, "[1-1]" in rest
+        return pids[nth] if -len(pids) <= nth < len(pids) else "", None, first, client
 
+    @lru_cache(maxsize=64)
     def read(prefix: str) -> Stamp | None:
         pieces = TIMES.split(prefix)
         if len(pieces) == 1:
@@ -110,6 +143,14 @@ def _by_example(prefixes: list[str]) -> Callable[[str], Stamp | None]:
         return Stamp(time, *process(" ".join(pieces[::2])))
 
     return read
+
+
+def _client_in(prefix: str) -> Client:
+    found = (pattern.search(prefix) for pattern in NAMED_IN_PREFIX)
+    user, database, application = (match[1] or match[2] if match else None for match in found)
+    if not database and (pair := USER_AT_DATABASE.search(prefix)):
+        user, database = pair.groups()
+    return client_named(user, database, application)
 
 
 def _lateness(time: str) -> tuple[bool, str, bool]:

@@ -4,13 +4,17 @@ import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from datetime import datetime
+from functools import lru_cache
 from typing import NamedTuple
 
 from pg_spoor.readers.connections import Connections
+from pg_spoor.readers.postgres.prefix import Client, client_named
 from pg_spoor.readers.records import (
     QUERY_LOG,
     Caution,
     Event,
+    Execution,
     Format,
     Options,
     Reader,
@@ -23,10 +27,21 @@ from pg_spoor.readers.times import BAD_TIME, server_time
 
 STATEMENT = re.compile(
     r"(?:00000: )?(?:duration: (\d{1,12}(?:\.\d+)?) ms(?:  |\s*\Z))?"
-    r"(?:(statement|execute fetch|execute|parse|bind)(?: [^\n]*?)??:(?: |\Z|(?=\n))|\Z)",
+    r"(?:(statement|execute fetch|execute|parse|bind)"
+    r"(?: (?:from )?([^\n]*?))??:(?: |\Z|(?=\n))|\Z)",
     re.ASCII,
 )
 CONNECTION = re.compile(r"(?:00000: )?(?:connection (?:received|authorized)|disconnection): ")
+AUTHORIZED = re.compile(
+    r"authorized: user=(\S+)(?: database=(\S+))?"
+    r"(?: application_name=(.*?)(?: (?:SSL enabled|GSS) \(.*)?$)?"
+)
+# In the DETAIL of a statement, or in the CONTEXT of its error.
+PARAMETERS = re.compile(r'(?:[Pp]|(?:unnamed portal|portal "[^"]*") with p)arameters: (?=\$1 = )')
+PARAMETER = re.compile(r"\$\d+ = (?:NULL|('[^']*+(?:''[^']*+)*+)'?)")
+# Of one process: prepared statements that have not run yet, and portals that may be fetched from.
+MOST_PREPARED = 100
+MOST_PORTALS = 8
 # Past this, the process that has been silent longest is taken to have ended.
 MOST_BACKENDS = 20_000
 NOT_ALL = Caution(
@@ -47,6 +62,7 @@ class Message(NamedTuple):
     session: str | None = None
     first: bool = False
     server: str = ""
+    client: Client = Client()
 
 
 Messages = Iterator[Message | Rejected | Caution]
@@ -68,26 +84,70 @@ def postgres_format(
 
 
 @dataclass(slots=True)
+class Statement:
+    """An event to which later messages may add. `name` is that of its prepared form and portal."""
+
+    number: int
+    line: int
+    ts: datetime | None
+    actor: str
+    text: str
+    client: Client
+    name: str | None
+    plan_ms: float | None
+    parameters: str | None
+    run_ms: float | None = None
+    failed: bool = False
+
+    def event(self) -> Event:
+        total = None if self.run_ms is None else round(self.run_ms + (self.plan_ms or 0), 6)
+        values = _values(self.parameters) if self.parameters else None
+        execution = Execution(total, self.plan_ms, values, self.failed, *self.client)
+        return Event(self.number, self.line, self.ts, self.actor, self.text, execution)
+
+
+def _values(parameters: str) -> list[str | None]:
+    return [each[1:].replace("''", "'") if each else None for each in PARAMETER.findall(parameters)]
+
+
+@dataclass(slots=True)
 class Backend:
     """What one process has begun and not ended."""
 
-    # The durations of the last parse and bind, which count towards the next execute.
+    # As its connection's message names it.
+    client: Client | None = None
+    # The durations of parses, by the statement's name, which count towards its first execute.
+    parsed_ms: dict[str, float] = field(default_factory=dict)
+    # The durations of the last parse and bind, and the values bound, for the next execute.
     steps_ms: list[float] = field(default_factory=list)
-    # A statement logged as it began, whose duration or error may follow in a later message.
-    running: Event | None = None
-    failed: bool = False
+    bound: str | None = None
+    last: Statement | None = None
+    # Earlier statements with portals of their own, by name.
+    portals: dict[str, Statement] = field(default_factory=dict)
+    # A statement or fetch logged as it began, whose duration or error may follow.
+    running: Statement | None = None
+    # The step that the last message told of, or "error". Lines such as DETAIL belong to it.
+    step: str | None = None
 
-    def finish(self, duration_ms: float | None = None) -> Iterator[Event]:
-        if self.running:
-            total = None if duration_ms is None else round(duration_ms + sum(self.steps_ms), 6)
-            yield (*self.running, total)
-            self.running, self.steps_ms = None, []
+    def replace_last(self, statement: Statement) -> Statement | None:
+        """Returns a statement to which nothing more can be added."""
+        done, self.last = self.last, statement
+        if done and done.name and "/" in done.name:
+            name, portal = done.name, done
+            done = self.portals.pop(name, None)
+            self.portals[name] = portal
+            if len(self.portals) > MOST_PORTALS:
+                return self.portals.pop(next(iter(self.portals)))
+        return done
+
+    def events(self) -> list[Event]:
+        return [each.event() for each in (*self.portals.values(), self.last) if each]
 
 
 class Statements:
     def __init__(self, connections: Connections, options: Options) -> None:
         self._connections = connections
-        self._zone = options.timezone
+        self._time = lru_cache(maxsize=16)(lambda text: server_time(text, options.timezone))
         self._backends: dict[tuple[str, str], Backend] = {}
         self._numbers = itertools.count(1)
         # Statements with their text, and durations that belong to none of them.
@@ -95,70 +155,125 @@ class Statements:
         self._slow = SlowCheck("log_min_duration_statement")
 
     def read(self, messages: Messages) -> Records:
+        backends = self._backends
         for message in messages:
             if not isinstance(message, Message):
                 yield message
                 continue
             key = message.server, message.pid
-            backend = self._backends.pop(key, None) or Backend()
-            if message.first or (message.severity == "LOG" and CONNECTION.match(message.text)):
-                yield from backend.finish()
-                backend = Backend()
+            backend = backends.pop(key, None) or Backend()
+            is_connection = message.severity == "LOG" and CONNECTION.match(message.text)
+            if message.first or is_connection:
+                yield from backend.events()
+                login = AUTHORIZED.search(message.text) if is_connection else None
+                backend = Backend(client_named(*login.groups()) if login else None)
                 self._connections.close(message.pid, message.session, message.server)
-            if message.severity == "LOG":
-                yield from self._logged(backend, message)
-            elif message.severity in FAILURES:
-                backend.failed = True
-            elif message.severity == "STATEMENT" and backend.failed:
-                yield from self._failed(backend, message)
-            if backend.running or backend.steps_ms or backend.failed:
-                self._backends[key] = backend
-            if len(self._backends) > MOST_BACKENDS:
-                yield from self._backends.pop(next(iter(self._backends))).finish()
-        for backend in self._backends.values():
-            yield from backend.finish()
+            backends[key] = backend
+            if done := self._take(backend, message):
+                yield done.event() if isinstance(done, Statement) else done
+            if len(backends) > MOST_BACKENDS:
+                yield from backends.pop(next(iter(backends))).events()
+        for backend in backends.values():
+            yield from backend.events()
         yield from self._slow.cautions()
         any_event = next(self._numbers) > 1
         if any_event and (not self._logged_count or self._stray_count > self._logged_count):
             yield NOT_ALL
 
-    def _logged(self, backend: Backend, message: Message) -> Records:
-        if backend.failed:
-            yield from backend.finish()
-        backend.failed = False
+    def _take(self, backend: Backend, message: Message) -> Statement | Rejected | None:
+        severity = message.severity
+        if severity == "LOG":
+            return self._logged(backend, message)
+        if severity in FAILURES:
+            backend.step = "error"
+            if backend.running and severity == "ERROR":
+                backend.running.failed = True
+        elif severity == "STATEMENT" and backend.step == "error":
+            return self._failed(backend, message)
+        elif severity in ("DETAIL", "CONTEXT") and PARAMETERS.match(message.text):
+            if backend.step in ("bind", "error"):
+                backend.bound = message.text
+            elif backend.step == "execute" and backend.last:
+                backend.last.parameters = message.text
+        return None
+
+    def _logged(self, backend: Backend, message: Message) -> Statement | Rejected | None:
+        if backend.step == "error":
+            backend.running, backend.steps_ms, backend.bound = None, [], None
         if not (match := STATEMENT.match(message.text)):
-            return
-        duration, step = float(match[1] or 0), match[2]
+            backend.step = None
+            return None
+        duration, step, name = match.groups()
+        duration_ms = float(duration) if duration else None
+        backend.step = step
         if step in ("statement", "execute"):
-            yield from backend.finish()
             if step == "statement":
-                backend.steps_ms = []
-            yield from self._begin(backend, message, message.text[match.end() :])
+                backend.steps_ms, backend.bound = [], None
             self._logged_count += 1
-            if match[1]:  # Only a statement that log_statement left out comes with its duration.
-                self._slow.see(duration)
-                yield from backend.finish(duration)
-        elif step is None and match[1] and backend.running:
-            yield from backend.finish(duration)
-        elif step != "execute fetch" and match[1]:
-            yield from backend.finish()
-            self._stray_count += not step and len(backend.steps_ms) > 1
-            backend.steps_ms = [*backend.steps_ms[-1:], duration]
+            # Only a statement that log_statement left out comes with its duration.
+            if duration_ms is not None:
+                self._slow.see(duration_ms)
+            done = self._begin(backend, message, message.text[match.end() :], name)
+            if duration_ms is not None:
+                self._end(backend, duration_ms)
+            return done
+        if step == "execute fetch":
+            is_last = backend.last and backend.last.name == name
+            backend.running = backend.last if is_last else backend.portals.get(name)
+            if duration_ms is not None:
+                self._end(backend, duration_ms)
+        elif duration_ms is not None and step is None and backend.running:
+            self._end(backend, duration_ms)
+        elif duration_ms is not None:
+            self._plan(backend, step, name or "", duration_ms)
+        return None
 
-    def _failed(self, backend: Backend, message: Message) -> Records:
+    def _plan(self, backend: Backend, step: str | None, name: str, duration_ms: float) -> None:
+        """With log_duration alone, the durations of a parse and a bind do not say what they are."""
+        backend.running = backend.bound = None
+        if step == "parse":
+            if len(backend.parsed_ms) >= MOST_PREPARED:
+                backend.parsed_ms.clear()
+            backend.parsed_ms[name] = duration_ms
+        elif step == "bind":
+            backend.steps_ms = [backend.parsed_ms.pop(name.partition("/")[0], 0), duration_ms]
+        else:
+            self._stray_count += len(backend.steps_ms) > 1
+            backend.steps_ms = [*backend.steps_ms[-1:], duration_ms]
+
+    def _end(self, backend: Backend, duration_ms: float) -> None:
+        if running := backend.running:
+            running.run_ms = (running.run_ms or 0) + duration_ms
+            backend.running = None
+
+    def _failed(self, backend: Backend, message: Message) -> Statement | Rejected | None:
         """A statement that fails has no duration, so it may appear only beside its error."""
-        backend.failed = False
+        done = None
         # A log that is being written may end within the text.
-        if not (backend.running and backend.running[4].startswith(message.text)):
-            yield from backend.finish()
-            yield from self._begin(backend, message, message.text)
-        yield from backend.finish()
+        if not (backend.running and backend.running.text.startswith(message.text)):
+            done = self._begin(backend, message, message.text, None)
+        if backend.running:
+            backend.running.failed = True
+            backend.running.parameters = backend.running.parameters or backend.bound
+        backend.running = backend.step = backend.bound = None
+        return done
 
-    def _begin(self, backend: Backend, message: Message, text: str) -> Iterator[Rejected]:
+    def _begin(
+        self, backend: Backend, message: Message, text: str, name: str | None
+    ) -> Statement | Rejected | None:
+        steps_ms, bound = backend.steps_ms, backend.bound
+        backend.running, backend.steps_ms, backend.bound = None, [], None
         try:
-            ts = None if message.time is None else server_time(message.time, self._zone)
+            ts = None if message.time is None else self._time(message.time)
         except ValueError:
-            yield Rejected(message.line, f"{BAD_TIME}, or its zone needs --timezone")
-            return
+            backend.step = None
+            return Rejected(message.line, f"{BAD_TIME}, or its zone needs --timezone")
         actor = self._connections.actor(message.pid, message.session, message.server)
-        backend.running = (next(self._numbers), message.line, ts, actor, text)
+        client = message.client
+        if backend.client:
+            client = Client(*(new or old for new, old in zip(client, backend.client, strict=True)))
+        plan_ms = round(sum(steps_ms), 6) if steps_ms else None
+        backend.running = Statement(
+            next(self._numbers), message.line, ts, actor, text, client, name, plan_ms, bound
+        )
+        return backend.replace_last(backend.running)

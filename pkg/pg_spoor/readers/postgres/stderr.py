@@ -41,10 +41,10 @@ def _messages(lines: Iterable[str], source: Source, options: Options) -> Message
         if not parts or not (stamp := stamp_of(parts[0])):
             yield Rejected(number, "the line does not begin with log_line_prefix and a severity")
             continue
-        time, pid, session, first = stamp
+        time, pid, session, first, client = stamp
         if not pid and parts[2].startswith(("duration: ", "statement: ", "execute ")):
             yield NO_PID
-        opened = Message(number, time, pid or "all", parts[1], parts[2], session, first)
+        opened = Message(number, time, pid or "all", parts[1], parts[2], session, first, "", client)
     if opened:
         yield opened._replace(text=str(further)) if further else opened
 

@@ -4,37 +4,53 @@ import re
 from collections.abc import Iterable
 
 from pg_spoor.readers.encoded import csv_rows, json_object, json_objects, json_text
-from pg_spoor.readers.postgres.prefix import SESSION, SEVERITIES, TIME
+from pg_spoor.readers.postgres.prefix import SESSION, SEVERITIES, TIME, client_named
 from pg_spoor.readers.postgres.statements import FAILURES, Message, Messages, postgres_format
 from pg_spoor.readers.records import Options, Rejected
 from pg_spoor.readers.source import Source
 
-# The places or keys of: time, process, session, line in the session, severity, text, statement.
+# The places or keys of: time, process, session, line in the session, severity, text, statement,
+# detail, context, user, database and application.
 # Each release since 8.3 has only added columns to csvlog, at the end.
-CSVLOG_COLUMNS = (0, 3, 5, 6, 11, 13, 19)
-JSONLOG_KEYS = "timestamp pid session_id line_num error_severity message statement"
-CLOUDNATIVEPG_KEYS = "log_time process_id session_id session_line_num error_severity message query"
+CSVLOG_COLUMNS = (0, 3, 5, 6, 11, 13, 19, 14, 18, 1, 2, 22)
+FEWEST_CSVLOG_COLUMNS = 20
+JSONLOG_KEYS = (
+    "timestamp pid session_id line_num error_severity message statement "
+    "detail context user dbname application_name"
+)
+CLOUDNATIVEPG_KEYS = (
+    "log_time process_id session_id session_line_num error_severity message query "
+    "detail context user_name database_name application_name"
+)
 CSVLOG_LINE = re.compile(
     rf'"?{TIME}"?,.{{0,500}}?,"?{SESSION}"?,"?\d+"?,.{{0,300}}?,"?(?:{SEVERITIES})\d?"?,'
 )
 
 
 def _messages(line: int, fields: list[str], server: str = "") -> Messages:
-    time, pid, session, count, severity, text, statement = fields
+    time, pid, session, count, severity, text, statement, detail, context, *names = fields
     if not (time and pid and severity):
         yield Rejected(line, "the time, process id or severity is missing")
         return
-    message = Message(line, time, pid, severity, text, session or None, count == "1", server)
+    client = client_named(*names)
+    message = Message(
+        line, time, pid, severity, text, session or None, count == "1", server, client
+    )
     yield message
+    if detail:
+        yield message._replace(severity="DETAIL", text=detail, first=False)
+    if context:
+        yield message._replace(severity="CONTEXT", text=context, first=False)
     if statement and severity in FAILURES:
         yield message._replace(severity="STATEMENT", text=statement, first=False)
 
 
 def _csvlog(lines: Iterable[str], source: Source, _: Options) -> Messages:
     for numbers, row in csv_rows(source, lines):
-        if row is None or 0 < len(row) <= CSVLOG_COLUMNS[-1]:
+        if row is None or 0 < len(row) < FEWEST_CSVLOG_COLUMNS:
             yield Rejected(numbers.start, "not a whole record of csvlog")
         elif row:
+            row += [""] * 3
             yield from _messages(numbers.start, [row[place] for place in CSVLOG_COLUMNS])
 
 

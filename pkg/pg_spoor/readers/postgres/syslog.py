@@ -141,13 +141,14 @@ class Assembler:
     def _message(
         self, number: int, match: re.Match[str], start: str, severity: str, text: str
     ) -> Message:
-        time, pid, session, _ = self._stamp_of(start) or prefix.Stamp(None, "", None, False)
+        time, pid, session, _, client = self._stamp_of(start) or prefix.Stamp(None, "", None, False)
         # A journal that collects the standard error names the postmaster, not the backend.
         if match["count"] or f"[{pid}]" not in start:
             pid = match["pid"]
         text = text.replace("\n\t", "\n")
         server = match["server"] or ""
-        return Message(number, time or match["time"], pid, severity, text, session, False, server)
+        time = time or match["time"]
+        return Message(number, time, pid, severity, text, session, False, server, client)
 
     def _release(self, before: float) -> Messages:
         while self._waiting and (self._waiting[0].ended or self._waiting[0].last_line < before):

@@ -12,6 +12,7 @@ from pg_spoor.readers.records import (
     DIALECTS,
     EVENT_TABLE,
     Caution,
+    Event,
     Format,
     Options,
     Reader,
@@ -145,7 +146,9 @@ def _read(
                 yield Caution("some of duration_ms are not plain numbers, and are left empty")
         count += 1
         actor = _cell(row[places["actor"]]) if "actor" in places else "all"
-        yield count, line, ts, None if actor in NO_ACTOR else actor, event, *others.values()
+        yield Event(
+            count, line, ts, None if actor in NO_ACTOR else actor, event, (*others.values(),)
+        )
     yield from (caution for part, caution in WITHOUT.items() if part not in places)
 
 
