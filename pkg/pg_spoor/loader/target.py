@@ -48,7 +48,7 @@ class Target:
         if not self._is_new and layout.name == QUERY_LOG.name:
             self._require(["duration_ms"], layout.name)
         elif not self._is_new and layout.name == ACCESS_LOG.name:
-            self._require(list(wanted), layout.name)
+            self._require(["ip", "path"], layout.name)
         if additions := [
             sql.SQL("ADD {} {}").format(sql.Identifier(name), sql.SQL(kind))
             for name, kind in wanted.items()

@@ -32,6 +32,8 @@ class Execution(NamedTuple):
     db_user: str | None = None
     database: str | None = None
     application: str | None = None
+    # The server could not make sense of it, so what look like names in it may be values.
+    malformed: bool = False
 
 
 QUERY_LOG = Layout(
@@ -44,6 +46,7 @@ QUERY_LOG = Layout(
         "db_user": "text",
         "database": "text",
         "application": "text",
+        "malformed": "boolean",
     },
     "postgresql",
 )
@@ -58,6 +61,7 @@ ACCESS_LOG = Layout(
         "referrer": "text",
         "user_agent": "text",
         "host": "text",
+        "forwarded": "boolean",
     },
     "path",
     "path",

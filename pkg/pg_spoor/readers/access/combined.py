@@ -74,6 +74,7 @@ def _read(lines: Iterable[str], client: Callable[[str, str], str], options: Opti
             None if referrer == "-" else referrer or None,
             agent,
             host,
+            None,
         )
         yield Event(count, number, ts, f"{ip} {agent}" if agent else ip, line, extras)
 

@@ -71,7 +71,7 @@ def _events(
             ip,
             *_method_and_path(fields),
             *(_whole(fields.get("status"), 3), _whole(fields.get("bytes"), 18)),
-            *(fields.get("referrer"), agent, fields.get("host")),
+            *(fields.get("referrer"), agent, fields.get("host"), None),
         )
         yield Event(count, number, ts, f"{ip} {agent}" if agent else ip, line, extras)
 
