@@ -115,10 +115,14 @@ class Options:
 
 
 class Reader(NamedTuple):
-    """Reads the lines of one file, as often as it is asked to."""
+    """Reads the lines of one file, as often as it is asked to.
+
+    If `resumable`, it can read the file's first lines and then its last, without those between.
+    """
 
     layout: Layout
     read: Callable[[Iterable[str], Connections], Records]
+    resumable: bool = True
 
 
 @dataclass(frozen=True)
