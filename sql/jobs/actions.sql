@@ -6,20 +6,24 @@ LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT spoor._choice('action', action, ARRAY(
-        SELECT proname::text FROM pg_proc
-        WHERE pronamespace = 'spoor'::regnamespace
-          AND proname ~ '^(train_.*|update_.*|sessionize|surprisals|predict|score_bots)$'
-        ORDER BY 1));
+        SELECT known FROM spoor._model_kinds(), unnest(applies || trains || updates) AS known
+        WHERE known IS NOT NULL ORDER BY 1));
     SELECT proargnames[place], type::regtype, place <= pronargs - pronargdefaults
     FROM pg_proc, unnest(proargtypes) WITH ORDINALITY AS parameters (type, place)
     WHERE pronamespace = 'spoor'::regnamespace AND proname = action
 $$;
 
-CREATE OR REPLACE FUNCTION spoor._teaches_a_model(action text)
-RETURNS boolean
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
+-- A missing engine shows when the job is made, not at night.
+CREATE OR REPLACE FUNCTION spoor._check_server_can_run(action text, arguments jsonb)
+RETURNS void
+LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
-AS $$ SELECT action ~ '^(train|update)_' AND action <> 'update_sessions' $$;
+AS $$
+    SELECT spoor._engine(arguments ->> 'engine', FALSE) WHERE arguments ? 'engine';
+    SELECT spoor._require_python(format('this call of spoor.%s', action))
+    FROM spoor._model_kinds() AS kind, jsonb_array_elements(kind.needs_python) AS needed
+    WHERE arguments @> needed AND (action = kind.trains OR action = ANY(kind.applies) AND needed <> '{}');
+$$;
 
 -- A query for the action's summary row, which takes the arguments as $1. Names and types come
 -- from the catalog, so nothing of a job's row is spliced in.

@@ -48,9 +48,22 @@ BEGIN
 END
 $$;
 
-CREATE OR REPLACE FUNCTION spoor.next_run(schedule text, after timestamptz DEFAULT pg_catalog.now())
+-- pg_cron shows its time zone only to privileged roles, so this runs as the role that installed pg_spoor.
+-- Before version 1.5, pg_cron has no such setting and uses UTC.
+CREATE OR REPLACE FUNCTION spoor._cron_timezone()
+RETURNS text
+LANGUAGE sql STABLE PARALLEL RESTRICTED SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT coalesce((SELECT setting FROM pg_settings
+                     WHERE name = 'cron.timezone' AND EXISTS (SELECT FROM pg_extension WHERE extname = 'pg_cron')), 'UTC')
+$$;
+
+-- As in pg_cron, a minute is due if the zone's clock shows a time that fits. So a time that a change of
+-- the clocks leaves out is skipped, and one that it repeats is due twice.
+CREATE OR REPLACE FUNCTION spoor._next_run(schedule text, after timestamptz, zone text)
 RETURNS timestamptz
-LANGUAGE plpgsql STABLE PARALLEL SAFE
+LANGUAGE plpgsql STABLE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET timezone = 'UTC'
 AS $$
@@ -66,22 +79,49 @@ DECLARE
     day date;
     moment timestamptz;
 BEGIN
+    PERFORM set_config('timezone', zone, TRUE);
     -- The 29th of February falls on each day of the week at least once in 40 years.
     FOR ahead IN 0..41 * 366 LOOP
         day := after::date + ahead;
         CONTINUE WHEN NOT date_part('month', day) = ANY(months)
             OR (date_part('day', day) = ANY(days))::integer
                + (ARRAY[date_part('dow', day), date_part('isodow', day)]::integer[] && weekdays)::integer < needed;
-        SELECT min(day + make_time(h, m, 0)) INTO moment
-        FROM unnest(hours) AS h, unnest(minutes) AS m WHERE day + make_time(h, m, 0) > after;
+        SELECT min(tick) INTO moment
+        FROM generate_series(day::timestamptz - interval '2 hours', (day + 1)::timestamptz, '1 minute') AS tick
+        WHERE date_part('minute', tick) = ANY(minutes) AND date_part('hour', tick) = ANY(hours)
+          AND tick::date = day AND tick > after;
         EXIT WHEN moment IS NOT NULL;
     END LOOP;
     PERFORM spoor._require(moment IS NOT NULL, format('schedule %L never comes due', schedule));
     RETURN moment;
 END
 $$;
+
+CREATE OR REPLACE FUNCTION spoor.next_run(schedule text, after timestamptz DEFAULT pg_catalog.now())
+RETURNS timestamptz
+LANGUAGE sql STABLE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$ SELECT spoor._next_run(schedule, after, spoor._cron_timezone()) $$;
 COMMENT ON FUNCTION spoor.next_run IS
-'The first time after `after` at which a cron schedule is due. Schedules are in UTC.';
+'The first time after `after` at which a cron schedule is due. Schedules are in UTC or, where this
+database has pg_cron, in its cron.timezone.';
+
+-- The schedule in a form that every pg_cron takes: some refuse a step beyond a field's last value, as
+-- in */60. Such a step allows only the first value. A star changes how the day fields combine, so it stays.
+CREATE OR REPLACE FUNCTION spoor._pg_cron_schedule(schedule text)
+RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT string_agg((
+        SELECT string_agg(CASE
+            WHEN coalesce(substring(part FROM '/([0-9]+)')::integer, 1) <= high THEN part
+            WHEN part LIKE '*%' THEN first_only
+            ELSE split_part(part, '-', 1) END, ',')
+        FROM string_to_table(field, ',') AS part), ' ' ORDER BY place)
+    FROM unnest(spoor._cron_fields(schedule), '{59, 23, 31, 12, 7}'::integer[], '{0, 0, */31, 1, */7}'::text[])
+         WITH ORDINALITY AS fields (field, high, first_only, place)
+$$;
 
 CREATE OR REPLACE FUNCTION spoor._has_pg_cron()
 RETURNS boolean
@@ -114,7 +154,7 @@ BEGIN
     PERFORM cron.unschedule(jobid) FROM cron.job entry
     WHERE command = spoor._cron_command(job) AND username = current_user AND database = current_database();
     IF schedule IS NOT NULL THEN
-        PERFORM cron.schedule(array_to_string(spoor._cron_fields(schedule), ' '), spoor._cron_command(job));
+        PERFORM cron.schedule(spoor._pg_cron_schedule(schedule), spoor._cron_command(job));
     END IF;
 END
 $$;

@@ -54,12 +54,14 @@ BEGIN
     job.next_run := spoor.next_run(job.schedule, clock_timestamp());
     job.arguments := spoor._job_arguments(
         job.action, job.arguments, schemas, default_schema, earlier.arguments ->> 'output');
+    PERFORM spoor._check_server_can_run(job.action, job.arguments);
     job.holdout := CASE WHEN holdout IS NOT NULL THEN spoor._lasting_table(holdout::text, schemas) END;
     IF NOT spoor._teaches_a_model(job.action) THEN
         PERFORM spoor._require(coalesce(job.holdout, job.newest_by) IS NULL,
                                'holdout and newest_by are for jobs that train or update a model');
     ELSE
         job.newest_by := spoor._newest_by(job);
+        PERFORM spoor._settle_seen_through(job);
     END IF;
 
     IF earlier.name IS NULL THEN
@@ -72,9 +74,7 @@ BEGIN
     ELSE
         UPDATE spoor._jobs j
         SET (schedule, action, arguments, holdout, newest_by, tolerance, active, next_run) = (
-                job.schedule, job.action, job.arguments, job.holdout, job.newest_by, job.tolerance, TRUE, job.next_run),
-            seen_through = CASE WHEN (j.arguments -> 'source', j.arguments -> 'model', j.newest_by)
-                = (job.arguments -> 'source', job.arguments -> 'model', job.newest_by) THEN j.seen_through END
+                job.schedule, job.action, job.arguments, job.holdout, job.newest_by, job.tolerance, TRUE, job.next_run)
         WHERE j.name = job.name;
     END IF;
     PERFORM spoor._update_cron_entry(job.name);
@@ -95,13 +95,13 @@ RETURNS TABLE (next_run timestamptz, runner text)
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 AS $$
     SELECT spoor._create_job(
-        ROW(job, NULL, schedule, action, arguments, NULL, newest_by, tolerance, NULL, NULL, NULL, NULL)::spoor._jobs,
+        ROW(job, NULL, schedule, action, arguments, NULL, newest_by, tolerance, NULL, NULL)::spoor._jobs,
         holdout, replace, pg_catalog.current_schemas(TRUE), pg_catalog.current_schema());
     SELECT j.next_run, j.runner FROM spoor.jobs j WHERE j.name OPERATOR(pg_catalog.=) job;
 $$;
 COMMENT ON FUNCTION spoor.create_job IS
 'Schedules a call. action names a train_ or update_ function, or sessionize, surprisals, predict or
-score_bots, and arguments holds its named arguments. schedule is a cron schedule, in UTC. A new version
+score_bots, and arguments holds its named arguments. schedule is a cron schedule (see next_run). A new version
 of a model is kept unless its quality falls by more than the share `tolerance`, plus chance, on the table
 holdout or else on the source''s newest rows by the column newest_by (by default id or ts).';
 

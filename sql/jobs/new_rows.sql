@@ -10,40 +10,44 @@ AS $$
 DECLARE
     source regclass := job.arguments ->> 'source';
     names jsonb := coalesce((SELECT settings FROM spoor.models
-                             WHERE name = job.arguments ->> 'model' AND job.action LIKE 'update%'), job.arguments);
+                             WHERE name = job.arguments ->> 'model' AND spoor._updates_a_model(job.action)),
+                            job.arguments);
     candidate text;
-    column_type regtype;
 BEGIN
     FOREACH candidate IN ARRAY CASE WHEN job.newest_by IS NOT NULL THEN ARRAY[job.newest_by] ELSE ARRAY(
         SELECT coalesce(names ->> name, name)
-        FROM unnest(CASE job.action WHEN 'train_baskets' THEN '{basket, ts, id}' ELSE '{id, ts}' END::text[]) AS name
+        FROM unnest((spoor._kind_taught_by(job.action)).ordered_by) AS name
         WHERE coalesce(names ->> name, name) = ANY(spoor._column_names(source))) END
     LOOP
-        column_type := spoor._column_type(source, candidate);
-        IF spoor._is_number(column_type) OR column_type = ANY('{timestamp, timestamptz, date}'::regtype[]) THEN
+        IF spoor._orders_rows(spoor._column_type(source, candidate)) THEN
             RETURN candidate;
         ELSIF candidate = job.newest_by THEN
             PERFORM spoor._wrong_column_type(source, candidate, 'a number or a time');
         END IF;
     END LOOP;
     PERFORM spoor._require(
-        job.action LIKE 'train%', format('%s has no column that tells its new rows from its old ones', source),
+        NOT spoor._updates_a_model(job.action), format('%s has no column that tells its new rows from its old ones', source),
         'Pass newest_by, a number or a time that grows as rows are added.');
     RETURN NULL;
 END
 $$;
 
--- The condition on rows that can teach the job's model. A classifier's newest rows often have no label yet.
+-- The condition on the rows that the job's model can learn from.
 CREATE OR REPLACE FUNCTION spoor._teaching_rows(job spoor._jobs, settings jsonb)
 RETURNS text
-LANGUAGE sql STABLE PARALLEL SAFE
+LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT CASE WHEN job.action LIKE '%bkm' AND settings ? 'label'
-        THEN format('%s IS NOT NULL', spoor._bkm_teaching((job.arguments ->> 'source')::regclass, bkm) ->> 'label')
-        ELSE 'TRUE' END
-    FROM jsonb_populate_record(NULL::spoor._bkm, jsonb_build_object(
-        'label_column', settings ->> 'label', 'weights', settings ->> 'weights')) AS bkm
+DECLARE
+    usable_rows regproc := (spoor._kind_taught_by(job.action)).usable_rows;
+    condition text;
+BEGIN
+    IF usable_rows IS NOT NULL THEN
+        EXECUTE format('SELECT %s($1, $2)', usable_rows) INTO condition
+        USING (job.arguments ->> 'source')::regclass, settings;
+    END IF;
+    RETURN coalesce(condition, 'TRUE');
+END
 $$;
 
 -- How many rows a call learnt from or wrote, by its summary.
@@ -55,43 +59,55 @@ AS $$
     SELECT coalesce(summary ->> 'rows', summary ->> 'events', summary ->> 'requests')::bigint
 $$;
 
--- Among the rows that meet a condition, the value of `place` in the one that comes after `skipped`
--- others, as text that any session reads alike.
-CREATE OR REPLACE FUNCTION spoor._value_at(source regclass, among text, place text, direction text, skipped bigint)
-RETURNS text
-LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-SET datestyle = 'ISO'
-SET extra_float_digits = 1
-AS $$
-DECLARE
-    value text;
-BEGIN
-    EXECUTE format('SELECT place::text FROM (SELECT %1$s AS place FROM %2$s WHERE %1$s IS NOT NULL AND %3$s'
-                   ' ORDER BY 1 %4$s OFFSET %5$s LIMIT 1) AS found', place, source, among, direction, skipped)
-    INTO value;
-    RETURN value;
-END
-$$;
-
--- The newest row of the job's source that a version has learnt from, or NULL for none. The job that made
--- the version knows. One that was made by hand from that source is taken to have read as many of its
--- oldest teaching rows as it counts.
-CREATE OR REPLACE FUNCTION spoor._seen_through(job spoor._jobs, version spoor._model_versions, teaching text)
-RETURNS text
+-- Adds to a version's record that it has learnt the job's source up to the value `newest`.
+CREATE OR REPLACE FUNCTION spoor._note_seen_through(job spoor._jobs, version_id bigint, newest jsonb)
+RETURNS void
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT coalesce(
-        (SELECT maker.seen_through FROM spoor._jobs maker
-         WHERE maker.seen_version = version.id AND maker.arguments ->> 'source' = given.source
-           AND maker.newest_by = job.newest_by LIMIT 1),
-        CASE WHEN version.source <> given.source THEN job.seen_through END,
-        CASE WHEN given.source IN (SELECT v.source FROM spoor._model_versions v WHERE v.model = version.model)
-        THEN coalesce(
-            spoor._value_at(given.source::regclass, teaching, quote_ident(job.newest_by), 'ASC',
-                            coalesce(spoor._rows_in_summary(version.summary) - 1, 1e18::bigint)),
-            spoor._value_at(given.source::regclass, teaching, quote_ident(job.newest_by), 'DESC', 0)) END)
-    FROM (SELECT job.arguments ->> 'source') AS given (source)
-    WHERE job.newest_by IS NOT NULL
+    UPDATE spoor._model_versions
+    SET learnt = spoor._merged_learnt(
+        learnt, jsonb_build_object(job.arguments ->> 'source', jsonb_build_object(job.newest_by, newest)))
+    WHERE id = version_id AND newest IS NOT NULL
+$$;
+
+-- The newest row of the job's source that a version has learnt from, or NULL for none.
+CREATE OR REPLACE FUNCTION spoor._seen_through(job spoor._jobs, version spoor._model_versions, teaching text)
+RETURNS jsonb
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+#variable_conflict use_variable
+DECLARE
+    source regclass := job.arguments ->> 'source';
+    -- A version without a record was made by release 0.1.0, or from statistics and not from rows.
+    learnt jsonb := coalesce(version.learnt, coalesce((
+        SELECT v.learnt FROM spoor._model_versions v
+        WHERE v.model = version.model AND v.id < version.id AND v.learnt IS NOT NULL ORDER BY v.id DESC LIMIT 1
+    ), '{}') || jsonb_build_object(version.source, '{}'::jsonb));
+    -- The job may read a view of the table that the model was trained on.
+    newest jsonb := coalesce(learnt -> source::text, (
+        SELECT learnt -> version.source FROM spoor._origins(source) AS origin WHERE origin::text = version.source));
+    place text := quote_ident(job.newest_by);
+BEGIN
+    IF newest IS NULL OR place IS NULL OR newest ? job.newest_by THEN
+        RETURN newest -> job.newest_by;
+    END IF;
+    -- Nothing is recorded for this column, so the version has read as many of the oldest rows as it counts.
+    RETURN coalesce(
+        spoor._value_at(source, teaching, place, 'ASC', coalesce(spoor._rows_in_summary(version.summary) - 1, 1e18::bigint)),
+        spoor._value_at(source, teaching, place, 'DESC', 0));
+END
+$$;
+
+-- Counting rows goes wrong once old ones are deleted, so a new update job records the answer at once.
+CREATE OR REPLACE FUNCTION spoor._settle_seen_through(job spoor._jobs)
+RETURNS void
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT spoor._note_seen_through(job, v.id, spoor._seen_through(job, v, spoor._teaching_rows(job, v.settings)))
+    FROM spoor._models m JOIN spoor._model_versions v ON v.model = m.name AND v.version = m.current_version
+    WHERE m.name = job.arguments ->> 'model' AND spoor._updates_a_model(job.action)
+      AND v.learnt #> ARRAY[job.arguments ->> 'source', job.newest_by] IS NULL
 $$;

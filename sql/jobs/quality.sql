@@ -67,7 +67,7 @@ BEGIN
 END
 $$;
 
-CREATE OR REPLACE FUNCTION spoor._quality_of_ngrams(model text, held regclass, scratch text)
+CREATE OR REPLACE FUNCTION spoor._quality_of_ngrams(model text, held regclass, settings jsonb, scratch text)
 RETURNS spoor._quality
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -86,7 +86,7 @@ END
 $$;
 
 -- A model with balanced priors gives up some accuracy to find the rare classes, and is judged by its own aim.
-CREATE OR REPLACE FUNCTION spoor._quality_of_bkm(model text, held regclass, settings jsonb)
+CREATE OR REPLACE FUNCTION spoor._quality_of_bkm(model text, held regclass, settings jsonb, scratch text)
 RETURNS spoor._quality
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -102,12 +102,12 @@ $$;
 
 -- How often an event is closer to the next one in its session than to one drawn from anywhere.
 -- An event without a vector scores as a toss of a coin.
-CREATE OR REPLACE FUNCTION spoor._neighbours_query(model text, held regclass, settings jsonb)
-RETURNS text
-LANGUAGE sql STABLE PARALLEL SAFE
+CREATE OR REPLACE FUNCTION spoor._quality_of_embeddings(model text, held regclass, settings jsonb, scratch text)
+RETURNS spoor._quality
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT format($sql$
+    SELECT spoor._share('neighbour ranking', format($sql$
         WITH events AS (
             SELECT %2$s AS event, lead(%2$s) OVER (PARTITION BY %3$I ORDER BY %4$s) AS next,
                    hashtextextended(%5$I::text, 0) AS draw
@@ -122,12 +122,12 @@ AS $$
         )
         SELECT avg(coalesce(sign(margin), 0) + 1) / 2, count(*) FROM margins
     $sql$, held, spoor._text_expression(held, settings ->> 'event'), settings ->> 'session',
-    concat_ws(', ', quote_ident(settings ->> 'ts'), quote_ident(settings ->> 'id')), settings ->> 'id', model)
+    concat_ws(', ', quote_ident(settings ->> 'ts'), quote_ident(settings ->> 'id')), settings ->> 'id', model))
 $$;
 
 -- The mean of the shares of bots' and of browsers' visits that are told right. Its cases are the
 -- addresses of the rarer side, since one visitor's visits are much alike.
-CREATE OR REPLACE FUNCTION spoor._quality_of_bots(model text, held regclass, scratch text)
+CREATE OR REPLACE FUNCTION spoor._quality_of_bots(model text, held regclass, settings jsonb, scratch text)
 RETURNS spoor._quality
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -144,12 +144,12 @@ AS $$
 $$;
 
 -- How far real and generated baskets agree in their shares of items, and of pairs of the 30 commonest.
-CREATE OR REPLACE FUNCTION spoor._overlap_query(model text, held regclass, settings jsonb)
-RETURNS text
-LANGUAGE sql STABLE PARALLEL SAFE
+CREATE OR REPLACE FUNCTION spoor._quality_of_baskets(model text, held regclass, settings jsonb, scratch text)
+RETURNS spoor._quality
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT format($sql$
+    SELECT spoor._share('overlap', format($sql$
         WITH bought (is_real, basket, item) AS (
             SELECT TRUE, %2$s, %3$s FROM %1$s WHERE %2$s IS NOT NULL AND %3$s IS NOT NULL
             UNION SELECT FALSE, basket::text, item FROM spoor.generate_baskets(%4$L, 5000)
@@ -169,7 +169,7 @@ AS $$
         SELECT sum(share) / count(DISTINCT other IS NULL), (SELECT count(DISTINCT basket) FROM bought WHERE is_real)
         FROM shared
     $sql$, held, spoor._text_expression(held, settings ->> 'basket'),
-    spoor._text_expression(held, settings ->> 'item'), model)
+    spoor._text_expression(held, settings ->> 'item'), model))
 $$;
 
 -- `settings` name the columns, and are the same for the versions that are compared.
@@ -180,21 +180,15 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     version spoor._model_versions := spoor._locked_version(model);
+    measure regproc := (SELECT k.quality FROM spoor._model_kinds() k WHERE k.name = version.kind);
     scratch text := spoor._draft_table();
     quality spoor._quality;
 BEGIN
     IF spoor._count_rows(held) = 0 THEN
         RETURN quality;
     END IF;
-    settings := version.settings || settings;
-    CASE version.kind
-    WHEN 'sessions' THEN quality := spoor._quality_of_sessions(model, held, settings, scratch);
-    WHEN 'ngrams' THEN quality := spoor._quality_of_ngrams(model, held, scratch);
-    WHEN 'bkm' THEN quality := spoor._quality_of_bkm(model, held, settings);
-    WHEN 'embeddings' THEN quality := spoor._share('neighbour ranking', spoor._neighbours_query(model, held, settings));
-    WHEN 'bots' THEN quality := spoor._quality_of_bots(model, held, scratch);
-    WHEN 'baskets' THEN quality := spoor._share('overlap', spoor._overlap_query(model, held, settings));
-    END CASE;
+    EXECUTE format('SELECT * FROM %s($1, $2, $3, $4)', measure) INTO quality
+    USING version.model, held, version.settings || settings, scratch;
     PERFORM spoor._drop_tables(to_regclass(scratch));
     RETURN quality;
 END

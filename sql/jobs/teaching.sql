@@ -15,7 +15,7 @@ BEGIN
     END IF;
     EXECUTE format('CREATE VIEW %s AS SELECT * FROM %s WHERE %s', view, (job.arguments ->> 'source')::regclass, condition);
     summary := spoor._call_action(job.action, job.arguments || jsonb_build_object('source', view));
-    UPDATE spoor._model_versions SET source = job.arguments ->> 'source'
+    UPDATE spoor._model_versions SET source = job.arguments ->> 'source', learnt = learnt - source
     WHERE model = job.arguments ->> 'model' AND source = view::regclass::text;
     EXECUTE format('DROP VIEW %s', view::regclass);
     RETURN summary;
@@ -86,7 +86,8 @@ BEGIN
                    unseen, source, batch, teaching) INTO size, unseen_size;
     is_fair := least(size, unseen_size) >= 30;
     newest := format('%s > %L AND %s', place, spoor._value_at(
-        source, teaching, place, 'DESC', CASE WHEN is_fair THEN least(size, unseen_size) ELSE size END), teaching);
+        source, teaching, place, 'DESC', CASE WHEN is_fair THEN least(size, unseen_size) ELSE size END) #>> '{}',
+        teaching);
     held := spoor._work_table(format('SELECT * FROM %s WHERE %s', source, newest));
     rest := CASE WHEN is_fair THEN format('%s AND (%s) IS NOT TRUE', batch, newest) END;
 END
@@ -101,14 +102,16 @@ DECLARE
     model text := job.arguments ->> 'model';
     source regclass := job.arguments ->> 'source';
     place text := quote_ident(job.newest_by);
+    is_update boolean := spoor._updates_a_model(job.action);
     version spoor._model_versions := spoor._locked_version(model);
     teaching text := spoor._teaching_rows(
-        job, CASE WHEN job.action LIKE 'update%' THEN version.settings ELSE job.arguments END);
-    seen text := CASE WHEN version.id IS NOT NULL THEN spoor._seen_through(job, version, teaching) END;
-    newest text := CASE WHEN place IS NOT NULL THEN spoor._value_at(source, teaching, place, 'DESC', 0) END;
+        job, CASE WHEN is_update THEN version.settings ELSE job.arguments END);
+    seen jsonb := CASE WHEN version.id IS NOT NULL THEN spoor._seen_through(job, version, teaching) END;
+    newest jsonb := CASE WHEN place IS NOT NULL THEN spoor._value_at(source, teaching, place, 'DESC', 0) END;
     unseen text := CASE WHEN place IS NULL THEN 'FALSE'
-        ELSE format('%s <= %L', place, newest) || coalesce(' AND ' || place || ' > ' || quote_literal(seen), '') END;
-    batch text := CASE WHEN job.action LIKE 'update%' THEN unseen ELSE 'TRUE' END;
+        ELSE format('%s <= %L', place, newest #>> '{}')
+             || coalesce(' AND ' || place || ' > ' || quote_literal(seen #>> '{}'), '') END;
+    batch text := CASE WHEN is_update THEN unseen ELSE 'TRUE' END;
     batch_rows bigint := spoor._count_rows(source, batch);
     settings jsonb := coalesce(version.settings, '{}') || job.arguments;
     split record;
@@ -116,7 +119,7 @@ DECLARE
     trial spoor._job_runs;
     outcome spoor._job_runs;
 BEGIN
-    IF batch_rows = 0 AND job.action LIKE 'update%' AND version.id IS NOT NULL THEN
+    IF batch_rows = 0 AND is_update AND version.id IS NOT NULL THEN
         outcome.status := 'succeeded';
         outcome.rows := 0;
         RETURN outcome;
@@ -136,8 +139,7 @@ BEGIN
 
     IF outcome.status = 'succeeded' THEN
         outcome.quality := coalesce(trial.quality, outcome.quality);
-        UPDATE spoor._jobs SET seen_through = newest, seen_version = (spoor._locked_version(model)).id
-        WHERE name = job.name;
+        PERFORM spoor._note_seen_through(job, (spoor._locked_version(model)).id, newest);
     END IF;
     outcome.rows := batch_rows;
     RETURN outcome;

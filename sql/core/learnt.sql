@@ -1,0 +1,109 @@
+-- A version's record of the newest rows that it has learnt from: {table: {column: value}}.
+-- An update job goes on from there. A table without values was read, but it is not known how far.
+
+-- Whether a column of this type can tell new rows from old ones.
+CREATE OR REPLACE FUNCTION spoor._orders_rows(column_type regtype)
+RETURNS boolean
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$ SELECT spoor._is_number(column_type) OR column_type = ANY('{timestamp, timestamptz, date}'::regtype[]) $$;
+
+-- Among the rows that meet a condition, the value of `place` in the one that comes after `skipped`
+-- others, in a form that any session reads alike.
+CREATE OR REPLACE FUNCTION spoor._value_at(source regclass, among text, place text, direction text, skipped bigint)
+RETURNS jsonb
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET timezone = 'UTC'
+SET extra_float_digits = 1
+AS $$
+DECLARE
+    found_row record;
+BEGIN
+    EXECUTE format('SELECT %1$s AS place FROM %2$s WHERE %1$s IS NOT NULL AND %3$s ORDER BY 1 %4$s OFFSET %5$s LIMIT 1',
+                   place, source, among, direction, skipped) INTO found_row;
+    RETURN to_jsonb(found_row.place);
+END
+$$;
+
+-- The source, and what its rows also belong to: the relations under a view, and those above a partition.
+CREATE OR REPLACE FUNCTION spoor._origins(source regclass)
+RETURNS SETOF regclass
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH RECURSIVE origins (relation) AS (
+        SELECT source::oid
+        UNION
+        SELECT origin FROM origins, LATERAL (
+            SELECT d.refobjid FROM pg_rewrite r
+            JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = r.oid
+            WHERE r.ev_class = relation AND r.ev_type = '1' AND d.refclassid = 'pg_class'::regclass
+            UNION ALL SELECT inhparent FROM pg_inherits WHERE inhrelid = relation
+        ) AS next (origin)
+    )
+    SELECT relation::regclass FROM origins
+$$;
+
+-- Two records as one, with the newer value wherever both have one.
+CREATE OR REPLACE FUNCTION spoor._merged_learnt(one jsonb, other jsonb)
+RETURNS jsonb
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT jsonb_object_agg(source, (
+        SELECT coalesce(jsonb_object_agg(key, value ORDER BY
+            CASE jsonb_typeof(value) WHEN 'number' THEN value END, value #>> '{}' COLLATE "C"), '{}')
+        FROM (SELECT * FROM jsonb_each(one -> source) UNION ALL SELECT * FROM jsonb_each(other -> source)) AS each))
+    FROM jsonb_object_keys(coalesce(one, '{}') || coalesce(other, '{}')) AS source
+$$;
+
+-- The columns by which a job may later ask for a source's new rows.
+CREATE OR REPLACE FUNCTION spoor._ordering_columns(source regclass, settings jsonb)
+RETURNS text[]
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT array_agg(attname::text ORDER BY attnum) FROM pg_attribute
+    WHERE attrelid = source AND attnum > 0 AND NOT attisdropped AND has_column_privilege(source, attnum, 'SELECT')
+      AND (attname IN (coalesce(settings ->> 'id', 'id'), coalesce(settings ->> 'ts', 'ts'))
+           OR attname IN (SELECT newest_by FROM spoor._jobs WHERE arguments ->> 'source' = source::text))
+      AND spoor._orders_rows(spoor._column_type(source, attname))
+$$;
+
+-- A trainer whose models can be updated calls this once it has read its source. `usable` is the condition
+-- on the rows that it learns from, and `rows_read` is how many it found, if it knows: any beyond that
+-- number arrived while it worked. `earlier` is the version that an update adds to.
+CREATE OR REPLACE FUNCTION spoor._note_learnt_rows(
+    version_id bigint, source regclass, usable text, rows_read bigint, earlier bigint DEFAULT NULL
+)
+RETURNS void
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET timezone = 'UTC'
+SET extra_float_digits = 1
+AS $$
+DECLARE
+    columns text[] := spoor._ordering_columns(source, (SELECT settings FROM spoor._model_versions WHERE id = version_id));
+    totals record;
+    newest jsonb := '{}';
+BEGIN
+    IF columns IS NOT NULL THEN
+        EXECUTE format('SELECT count(*) AS "usable rows", %s FROM %s WHERE %s',
+                       (SELECT string_agg(format('max(%1$I) AS %1$I', name), ', ') FROM unnest(columns) AS name),
+                       source, usable) INTO totals;
+        newest := to_jsonb(totals) - 'usable rows';
+        IF totals."usable rows" > rows_read THEN
+            SELECT jsonb_object_agg(name, spoor._value_at(
+                source, usable, quote_ident(name), 'DESC', totals."usable rows" - rows_read))
+            INTO newest FROM unnest(columns) AS name;
+        END IF;
+    END IF;
+    UPDATE spoor._model_versions
+    SET learnt = spoor._merged_learnt(
+        (SELECT coalesce(v.learnt, jsonb_build_object(v.source, '{}'::jsonb))
+         FROM spoor._model_versions v WHERE v.id = earlier),
+        (SELECT jsonb_object_agg(origin, jsonb_strip_nulls(newest)) FROM spoor._origins(_note_learnt_rows.source) AS origin))
+    WHERE id = version_id;
+END
+$$;
