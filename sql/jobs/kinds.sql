@@ -62,7 +62,7 @@ LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT coalesce(string_agg(spoor._is_given(settings ->> part), ' AND '), 'TRUE')
-    FROM unnest('{actor, ts}'::text[]) AS part WHERE settings ->> part = ANY(spoor._column_names(source))
+    FROM unnest('{id, actor, ts, event}'::text[]) AS part WHERE settings ->> part = ANY(spoor._column_names(source))
 $$;
 
 -- A classifier's newest rows often have no label yet.

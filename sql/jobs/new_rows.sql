@@ -15,9 +15,9 @@ DECLARE
     candidate text;
 BEGIN
     FOREACH candidate IN ARRAY CASE WHEN job.newest_by IS NOT NULL THEN ARRAY[job.newest_by] ELSE ARRAY(
-        SELECT coalesce(names ->> name, name)
-        FROM unnest((spoor._kind_taught_by(job.action)).ordered_by) AS name
-        WHERE coalesce(names ->> name, name) = ANY(spoor._column_names(source))) END
+        SELECT named FROM unnest((spoor._kind_taught_by(job.action)).ordered_by) AS name,
+             coalesce(nullif(names ->> name, ''), spoor._find_column(source, name, '', FALSE)) AS named
+        WHERE named = ANY(spoor._column_names(source))) END
     LOOP
         IF spoor._orders_rows(spoor._column_type(source, candidate)) THEN
             RETURN candidate;
