@@ -1,0 +1,142 @@
+-- What funnels, paths, retention and sequences share: steps, and the events of each journey.
+-- A journey is a session where sessions are given, and otherwise all of an actor's events.
+
+CREATE OR REPLACE FUNCTION spoor._has_event(events spoor._event_source, condition text)
+RETURNS boolean
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET jit = off
+AS $$
+DECLARE
+    is_there boolean;
+BEGIN
+    EXECUTE format('SELECT TRUE FROM %s WHERE %s LIMIT 1', events.source, condition) INTO is_there;
+    RETURN is_there IS TRUE;
+END
+$$;
+
+-- A source without events has no unknown ones: its results are empty.
+CREATE OR REPLACE FUNCTION spoor._refuse_unknown_event(events spoor._event_source, wanted text)
+RETURNS void
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET jit = off
+AS $$
+DECLARE
+    likeliest text;
+BEGIN
+    -- Likeness is the share of pairs of letters that two names have in common.
+    EXECUTE spoor._fill($sql$
+        WITH names AS MATERIALIZED (
+            SELECT {event} AS event, count(*) AS uses FROM {source} WHERE {event} IS NOT NULL
+            GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 5000
+        )
+        SELECT string_agg(quote_literal(left(event, 80)), ', ') FROM (
+            SELECT event FROM names
+            ORDER BY (SELECT count(*) FROM generate_series(1, least(length($1), 200)) AS place
+                      WHERE strpos(lower(event) || ' ', substr(lower($1) || ' ', place, 2)) > 0
+                     )::float8 / (length($1) + length(event) + 1) DESC, uses DESC, event
+            LIMIT 5
+        ) AS closest
+    $sql$, 'event', spoor._text_expression(events.source, events.event), 'source', events.source::text)
+    INTO likeliest USING wanted;
+    IF likeliest IS NOT NULL THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('%s has no event %L', events.source, wanted),
+            HINT = format('The closest are %s.', likeliest);
+    END IF;
+END
+$$;
+
+-- The events that a step stands for: the one of exactly that name, or else those that its
+-- alternatives match. | separates alternatives, * is any text, and \ takes away their meaning.
+CREATE OR REPLACE FUNCTION spoor._step_events(events spoor._event_source, step text)
+RETURNS text[]
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET jit = off
+AS $$
+DECLARE
+    event text := spoor._text_expression(events.source, events.event);
+    alternative text;
+    pattern text;
+    matched text[];
+    names text[] := '{}';
+BEGIN
+    IF spoor._has_event(events, format('%s = %L', event, step)) THEN
+        RETURN ARRAY[step];
+    END IF;
+    FOR alternative IN SELECT btrim(part[1]) FROM regexp_matches(step, '(?:[^|\\]|\\.?)+', 'g') AS part LOOP
+        SELECT string_agg(CASE piece[1] WHEN '*' THEN '%' ELSE regexp_replace(right(piece[1], 1), '[%_\\]', '\\\&') END,
+                          '' ORDER BY place)
+        INTO pattern FROM regexp_matches(alternative, '\\[|*\\]|.', 'g') WITH ORDINALITY AS pieces (piece, place);
+        EXECUTE format('SELECT array_agg(event) FROM (SELECT %1$s AS event FROM %2$s WHERE %1$s LIKE %3$L GROUP BY 1) AS names',
+                       event, events.source, pattern) INTO matched;
+        PERFORM spoor._refuse_unknown_event(events, alternative) WHERE matched IS NULL;
+        names := names || matched;
+    END LOOP;
+    PERFORM spoor._refuse_unknown_event(events, step) WHERE names = '{}';
+    RETURN names;
+END
+$$;
+
+-- The test that a row's event is one of `names`.
+CREATE OR REPLACE FUNCTION spoor._is_among(names text[])
+RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT CASE cardinality(names) WHEN 1 THEN format('event = %L', names[1])
+                ELSE format('event = ANY(%L::text[])', names) END
+$$;
+
+-- An event's time in the column's own type, which is the cheapest to sort. A date is its midnight.
+CREATE OR REPLACE FUNCTION spoor._moment_expression(events spoor._event_source)
+RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT CASE
+        WHEN events.ts IS NULL THEN 'NULL::timestamptz'
+        WHEN spoor._column_type(events.source, events.ts) IN ('timestamp'::regtype, 'date'::regtype)
+            THEN format('%I::timestamp', events.ts)
+        ELSE (spoor._event_expressions(events)).ts END
+$$;
+
+-- The events that meet `condition`, as a FROM item with `journey` and `columns`, and a work table to
+-- drop afterwards. `columns` may use those of _events_query, `extras`, and `moment`.
+-- On Citus each journey lies on one worker, so that GROUP BY journey runs there.
+CREATE OR REPLACE FUNCTION spoor._journey_rows(
+    events spoor._event_source, columns text, condition text DEFAULT 'TRUE', extras text[] DEFAULT '{}',
+    OUT item text, OUT work regclass
+)
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    lies_together boolean := events.sessions IS NULL AND (spoor._distribution(events.source)).key = events.actor;
+    query text := format('SELECT %s AS journey, %s FROM (%s) AS events WHERE %s',
+        CASE WHEN lies_together THEN 'own_actor' WHEN events.sessions IS NULL THEN 'actor' ELSE 'session' END, columns,
+        spoor._events_query(events, extras || (spoor._moment_expression(events) || ' AS moment')), condition);
+BEGIN
+    IF lies_together THEN
+        item := format('(%s) AS given', query);
+    ELSE
+        SELECT * INTO item, work FROM spoor._regrouped(events.source, query, 'journey');
+    END IF;
+END
+$$;
+
+-- spoor._find_events for a function that needs only the order of events, which ids can give.
+CREATE OR REPLACE FUNCTION spoor._find_ordered_events(
+    source regclass, id text, actor text, ts text, event text, sessions regclass
+)
+RETURNS spoor._event_source
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT spoor._require(event IS NOT NULL, 'event must name a column');
+    SELECT spoor._find_events(source, id, actor, ts, event, NULL, sessions, needs => ARRAY[
+        'event', CASE WHEN sessions IS NULL THEN 'actor' ELSE 'event' END,
+        CASE WHEN spoor._likely_columns(source, 'ts', ARRAY[actor, event]) IS NULL THEN 'event' ELSE 'ts' END])
+$$;

@@ -1,0 +1,89 @@
+-- Retention by cohorts. Periods are numbered on the caller's calendar from Monday 1 January 2001,
+-- which starts a week, a month, a quarter and a year.
+
+-- Expressions for the number of the period that `moment` is in, and for the time at which the period
+-- numbered `cohort` starts.
+CREATE OR REPLACE FUNCTION spoor._period_expressions(period interval, OUT number text, OUT start text)
+LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    months integer := 12 * extract(YEAR FROM period) + extract(MONTH FROM period);
+    seconds numeric := extract(EPOCH FROM period - make_interval(months => months));
+BEGIN
+    IF months > 0 AND seconds = 0 THEN
+        number := format($sql$floor((12 * (date_part('year', moment) - 2001) + date_part('month', moment) - 1) / %s)$sql$, months);
+    ELSIF months = 0 AND seconds > 0 AND seconds % 86400 = 0 THEN
+        number := format($sql$floor((moment::date - date '2001-01-01') / %s::float8)$sql$, (seconds / 86400)::integer);
+    ELSIF months = 0 AND seconds >= 60 AND 86400 % seconds = 0 THEN
+        number := format($sql$floor(date_part('epoch', moment::timestamp - timestamp '2001-01-01') / %s::float8)$sql$, seconds);
+    ELSE
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('period must be whole months, whole days or an even part of a day, not %L', period),
+            HINT = $text$Such as '1 month', '1 week', '1 day' or '6 hours'.$text$;
+    END IF;
+    number := number || '::bigint';
+    start := format($sql$(timestamp '2001-01-01' + cohort * interval %L)::timestamptz$sql$, period);
+END
+$$;
+
+CREATE OR REPLACE FUNCTION spoor._retention(
+    events spoor._event_source, length interval, first_event text, return_event text
+)
+RETURNS TABLE (cohort timestamptz, period integer, actors bigint, share double precision)
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET jit = off
+AS $$
+DECLARE
+    periods record := spoor._period_expressions(length);
+    joins text := CASE WHEN first_event IS NULL THEN 'TRUE' ELSE spoor._is_among(spoor._step_events(events, first_event)) END;
+    returns text := CASE WHEN return_event IS NULL THEN 'TRUE' ELSE spoor._is_among(spoor._step_events(events, return_event)) END;
+    given record := spoor._journey_rows(
+        events, format('%s AS number, %s AS joins, %s AS returns', periods.number, joins, returns), joins || ' OR ' || returns);
+BEGIN
+    RETURN QUERY EXECUTE spoor._fill($sql$
+        WITH active AS (
+            SELECT journey, number, bool_or(joins) AS joins, bool_or(returns) AS returns FROM {item} GROUP BY journey, number
+        ), actors AS (
+            SELECT min(number) FILTER (WHERE joins) AS cohort, array_agg(number) FILTER (WHERE returns) AS numbers
+            FROM active GROUP BY journey
+        ), counted AS (
+            SELECT cohort, number, count(*) AS actors
+            FROM (SELECT cohort, unnest(array_remove(numbers, cohort) || cohort) AS number FROM actors) AS visits
+            WHERE number >= cohort GROUP BY cohort, number
+        )
+        SELECT {start}, (number - cohort)::integer, actors, actors / (max(actors) OVER (PARTITION BY cohort))::float8
+        FROM counted ORDER BY cohort, number
+    $sql$, 'item', given.item, 'start', periods.start);
+    PERFORM spoor._drop_tables(given.work);
+END
+$$;
+
+CREATE OR REPLACE FUNCTION spoor.retention(
+    source regclass,
+    period interval DEFAULT '1 week',
+    first_event text DEFAULT NULL,
+    return_event text DEFAULT NULL,
+    id text DEFAULT '',
+    actor text DEFAULT '',
+    ts text DEFAULT '',
+    event text DEFAULT ''
+)
+RETURNS TABLE (cohort timestamptz, period integer, actors bigint, share double precision)
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT spoor._require(actor IS NOT NULL AND ts IS NOT NULL, 'retention needs an actor and a ts column'),
+           spoor._require(event IS NOT NULL OR coalesce(first_event, return_event) IS NULL,
+                          'first_event and return_event need an event column');
+    SELECT * FROM spoor._retention(
+        spoor._find_events(source, nullif(id, ''), actor, ts,
+                           CASE WHEN coalesce(first_event, return_event) IS NULL THEN NULL ELSE event END),
+        period, first_event, return_event)
+$$;
+COMMENT ON FUNCTION spoor.retention IS
+'How many actors come back. An actor''s cohort is the calendar period, in the caller''s time zone, of
+their first event, or first first_event. Weeks start on Monday. period 0 is the whole cohort, and period
+n those with any event, or a return_event, n periods later; where there are none, there is no row.
+Both events may be patterns or sets, as steps of spoor.funnel.';
