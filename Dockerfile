@@ -10,4 +10,4 @@ RUN apt-get update \
         "postgresql-plpython3-$PG_MAJOR" "postgresql-$PG_MAJOR-cron" python3-numba python3-numpy python3-scipy \
     && rm -rf /var/lib/apt/lists/*
 COPY --from=bundle /pg_spoor.sql /docker-entrypoint-initdb.d/10_pg_spoor.sql
-RUN echo 'CREATE EXTENSION pg_cron;' > /docker-entrypoint-initdb.d/20_pg_cron.sql
+COPY docker/enable_pg_cron.sh /docker-entrypoint-initdb.d/20_pg_cron.sh

@@ -1,40 +1,18 @@
 """The SQL functions, called from Python on the caller's own connection."""
 
-import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
-from numbers import Real
-from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
+from typing import TYPE_CHECKING, TypeAlias
 
 import psycopg
-from psycopg import sql
-from psycopg.rows import dict_row
 
-from pg_spoor.base.queries import Connection, Row
+from pg_spoor.base.queries import Connection, Query, Row, query, rows
 
 if TYPE_CHECKING:
     import sqlalchemy
 
 # A name as it is written in SQL, or a SQLAlchemy table.
 Table: TypeAlias = "str | sqlalchemy.TableClause"
-
-
-class Query(TypedDict):
-    """Arguments for `pandas.read_sql`."""
-
-    sql: str
-    params: dict[str, Any]
-
-
-def query(function: str, /, **arguments: object) -> Query:
-    """A call of `spoor.<function>`, not yet run. None is passed as NULL."""
-    named = sql.SQL(", ").join(
-        sql.SQL("{} => {}").format(sql.Identifier(name), sql.Placeholder(name))
-        for name in arguments
-    )
-    call = sql.SQL("SELECT * FROM spoor.{}({})").format(sql.Identifier(function), named)
-    params = {name: _parameter(given) for name, given in arguments.items()}
-    return Query(sql=call.as_string(), params=params)
 
 
 class Spoor:
@@ -104,22 +82,10 @@ class Spoor:
 
     def _rows(self, call: Query) -> list[Row]:
         if isinstance(self._bind, psycopg.Connection):
-            with self._bind.cursor(row_factory=dict_row) as cursor:
-                return cursor.execute(call["sql"].encode(), call["params"]).fetchall()
+            return rows(self._bind, call["sql"].encode(), call["params"])
         import sqlalchemy
 
         bind = self._bind
         with bind.begin() if isinstance(bind, sqlalchemy.Engine) else nullcontext(bind) as conn:
             result = conn.exec_driver_sql(call["sql"], call["params"])
             return [dict(row) for row in result.mappings()]
-
-
-def _parameter(given: Any) -> object:
-    """Text, where it can be, so that the server takes the type from the function's signature."""
-    if hasattr(given, "fullname"):
-        return sql.Identifier(*filter(None, [given.schema, given.name])).as_string()
-    if isinstance(given, Mapping):
-        return json.dumps(given)
-    if isinstance(given, Iterable) and not isinstance(given, str):
-        return list(given)
-    return str(given) if isinstance(given, Real) else given

@@ -1,7 +1,9 @@
 -- The first step of an install. Steps hand their findings on in settings that last for the
--- transaction; spoor.release, which describes what is being installed, comes from the driver.
+-- transaction; spoor.release and spoor.wants_python, which say what to install, come from the driver.
 
 SET LOCAL search_path = pg_catalog, pg_temp;
+SET LOCAL standard_conforming_strings = on;
+SET LOCAL spoor.python_obstacle = '';
 SET LOCAL check_function_bodies = off;
 SET LOCAL client_min_messages = warning;
 
@@ -58,7 +60,7 @@ BEGIN
     END IF;
 
     PERFORM set_config('spoor.installed', coalesce(installed, '{"migrations": []}')::text, TRUE);
-    PERFORM set_config('spoor.sql_part', (NOT is_guest)::text, TRUE);
+    PERFORM set_config('spoor.is_guest', is_guest::text, TRUE);
     -- What is created must belong to the owner, not to the member of that role who upgrades.
     IF schema_owner.rolsuper IS FALSE AND NOT is_guest THEN
         PERFORM set_config('role', schema_owner.rolname, TRUE);

@@ -1,6 +1,9 @@
 """Small helpers for calling SQL from the driver."""
 
-from typing import Any
+import json
+from collections.abc import Iterable, Mapping
+from numbers import Real
+from typing import Any, TypedDict
 
 import psycopg
 from psycopg import sql
@@ -11,26 +14,60 @@ Connection = psycopg.Connection[Any]
 Row = dict[str, Any]
 
 
+class Query(TypedDict):
+    """Arguments for `pandas.read_sql`."""
+
+    sql: str
+    params: dict[str, Any]
+
+
+def query(function: str, /, **arguments: object) -> Query:
+    """A call of `spoor.<function>`, not yet run. None is passed as NULL."""
+    named = sql.SQL(", ").join(
+        sql.SQL("{} => {}").format(sql.Identifier(name), sql.Placeholder(name))
+        for name in arguments
+    )
+    call = sql.SQL("SELECT * FROM spoor.{}({})").format(sql.Identifier(function), named)
+    params = {name: _parameter(given) for name, given in arguments.items()}
+    return Query(sql=call.as_string(), params=params)
+
+
 def rows(conn: Connection, query: QueryNoTemplate, params: Params | None = None) -> list[Row]:
-    with conn.cursor(row_factory=dict_row) as cursor:
-        return cursor.execute(query, params).fetchall()
+    # A statement that is prepared would be lost, or met again, behind a connection pooler.
+    with conn.cursor(row_factory=dict_row, binary=not _prints_readable_times(conn)) as cursor:
+        return cursor.execute(query, params, prepare=False).fetchall()
 
 
 def value(conn: Connection, query: QueryNoTemplate, params: Params | None = None) -> Any:
     """The single value that a query returns."""
-    ((found,),) = conn.execute(query, params).fetchall()
+    (row,) = rows(conn, query, params)
+    (found,) = row.values()
     return found
 
 
-def call(conn: Connection, function: str, **arguments: object) -> list[Row]:
+def call(conn: Connection, function: str, /, **arguments: object) -> list[Row]:
     """Call `spoor.<function>` with named arguments. None is passed as NULL."""
-    named = sql.SQL(", ").join(
-        sql.SQL("{} => {}").format(sql.Identifier(name), sql.Literal(argument))
-        for name, argument in arguments.items()
-    )
-    return rows(conn, sql.SQL("SELECT * FROM spoor.{}({})").format(sql.Identifier(function), named))
+    built = query(function, **arguments)
+    return rows(conn, built["sql"].encode(), built["params"])
 
 
 def table_name(conn: Connection, name: str) -> sql.Identifier:
     """A name as typed in SQL, with or without its schema."""
     return sql.Identifier(*value(conn, "SELECT pg_catalog.parse_ident(%s)", [name]))
+
+
+def _prints_readable_times(conn: Connection) -> bool:
+    """psycopg reads times and intervals as text only in PostgreSQL's default styles."""
+    dates, intervals = map(conn.info.parameter_status, ("DateStyle", "IntervalStyle"))
+    return (dates or "").startswith("ISO") and intervals == "postgres"
+
+
+def _parameter(given: Any) -> object:
+    """Text, where it can be, so that the server takes the type from the function's signature."""
+    if hasattr(given, "fullname"):
+        return sql.Identifier(*filter(None, [given.schema, given.name])).as_string()
+    if isinstance(given, Mapping):
+        return json.dumps(given)
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        return list(given)
+    return str(given) if isinstance(given, Real) else given

@@ -9,7 +9,7 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from pg_spoor.base.errors import SpoorError
 from pg_spoor.commands import db_option
 from pg_spoor.server import EmbeddedServer, default_home
-from pg_spoor.server.connections import embedded
+from pg_spoor.server.connections import embedded, without_libpq_variables
 
 
 @click.command("psql", context_settings={"ignore_unknown_options": True})
@@ -17,9 +17,12 @@ from pg_spoor.server.connections import embedded
 @db_option
 def command(arguments: tuple[str, ...], db: str | None) -> None:
     """Open psql on the database. ARGUMENTS are passed on to it."""
-    if db is None:
+    environment = dict(os.environ)
+    if not db:
         server = embedded()
         db, psql = server.conninfo(), shutil.which("psql", path=server.programs)
+        with without_libpq_variables():
+            environment = dict(os.environ)
     else:
         psql = shutil.which("psql") or shutil.which(
             "psql", path=EmbeddedServer(default_home()).programs
@@ -29,6 +32,6 @@ def command(arguments: tuple[str, ...], db: str | None) -> None:
     # Every account on the machine can read a command line.
     where = conninfo_to_dict(db)
     if password := where.pop("password", None):
-        os.environ["PGPASSWORD"] = str(password)
+        environment["PGPASSWORD"] = str(password)
         db = make_conninfo("", **where)
-    os.execv(psql, [psql, "--dbname", db, *arguments])
+    os.execve(psql, [psql, "--dbname", db, *arguments], environment)

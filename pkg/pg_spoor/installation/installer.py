@@ -9,8 +9,8 @@ from pg_spoor.installation import bundles, citus, sources
 PYTHON_FEATURES = "the Python engine, skip-gram training, fits, itemset mining and the generators"
 NOT_INSTALLED = "pg_spoor is not installed in this database"
 
-INSTALLED_RELEASE = r"""
-SELECT (SELECT pg_catalog.substring(p.prosrc, '\{.*\}')::pg_catalog.jsonb
+INSTALLED_RELEASE = """
+SELECT (SELECT pg_catalog.substring(p.prosrc, '[{].*[}]')::pg_catalog.jsonb
         FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_namespace n ON n.oid = p.pronamespace
         WHERE n.nspname = 'spoor' AND p.proname = '_installation')
 """
@@ -41,12 +41,14 @@ ORDER BY 1
 @dataclass(frozen=True)
 class Installed:
     python_left_out_because: str | None
+    changed: bool
 
     def __str__(self) -> str:
+        done = "Installed" if self.changed else "Nothing to do: this database already has"
         if self.python_left_out_because is None:
-            return "Installed pg_spoor with both engines."
+            return f"{done} pg_spoor with both engines."
         return (
-            f"Installed the SQL part of pg_spoor. Left out: {PYTHON_FEATURES}, "
+            f"{done} the SQL part of pg_spoor. Left out: {PYTHON_FEATURES}, "
             f"because {self.python_left_out_because}."
         )
 
@@ -59,12 +61,14 @@ def install(conn: Connection, *, sql_only: bool = False, warm: bool = True) -> I
                 conn.execute(step.sql.encode())
         if citus.is_coordinator(conn):
             citus.install_on_workers(conn, bundles.single_file(python=not sql_only))
+        parts = sources.SQL_PART, sources.PYTHON_PART, sources.DROPS_PYTHON
+        changed = value(conn, f"SELECT {' OR '.join(parts)}".encode())
         if not value(conn, HAS_PYTHON):
             obstacle = value(conn, "SELECT current_setting('spoor.python_obstacle', true)")
-            return Installed("--sql-only was given" if sql_only else obstacle)
-        if warm and not sql_only and value(conn, f"SELECT {sources.PYTHON_PART}".encode()):
+            return Installed("--sql-only was given" if sql_only else obstacle, changed)
+        if warm and value(conn, f"SELECT {sources.PYTHON_PART}".encode()):
             conn.execute("SELECT spoor.compile_kernels()")
-    return Installed(None)
+    return Installed(None, changed)
 
 
 def installed_release(conn: Connection) -> sources.Release | None:
@@ -97,7 +101,7 @@ def uninstall(conn: Connection, *, force: bool = False) -> None:
         conn.execute("SET LOCAL search_path = pg_catalog, pg_temp")
         conn.execute("SET LOCAL client_min_messages = warning")
         # A model that is being trained is waited for, and then counted.
-        conn.execute("LOCK spoor._model_versions")
+        conn.execute(sources.script(sources.SQL / "install/lock.sql").encode())
         lost = [what for (what,) in conn.execute(WHAT_UNINSTALLING_DESTROYS)]
         if lost and not force:
             listed = "".join(f"\n  {what}" for what in lost)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import runpy
 from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
@@ -33,7 +34,8 @@ VERSION = metadata.version("pg-spoor")
 
 # Conditions on what the first steps found; see sql/install/.
 SQL_PART = "current_setting('spoor.sql_part')::boolean"
-PYTHON_PART = "current_setting('spoor.python_obstacle') = ''"
+PYTHON_PART = "current_setting('spoor.python_part')::boolean"
+DROPS_PYTHON = "current_setting('spoor.drops_python')::boolean"
 NOT_APPLIED = "NOT (current_setting('spoor.installed')::jsonb -> 'migrations') ? '{}'"
 
 # These name a function without its arguments, so they wait until its outdated forms are dropped.
@@ -57,19 +59,23 @@ class Step:
 
 def steps(*, python: bool, extension: bool = False) -> list[Step]:
     """An install or upgrade, which the driver runs and the bundles spell out."""
-    # An extension requires PL/Python in its control file, and cannot create it.
-    python_part = "true" if extension else PYTHON_PART
     functions = [
-        Step(script(path), python_part if path.name.endswith(PYTHON_SUFFIX) else SQL_PART)
+        Step(script(path), PYTHON_PART if path.name.endswith(PYTHON_SUFFIX) else SQL_PART)
         for path in function_files(python)
     ]
     return [
         Step(f"SET LOCAL spoor.release = '{json.dumps(release(extension=extension))}'"),
+        Step(f"SET LOCAL spoor.wants_python = {python}"),
         Step(script(SQL / "install/begin.sql")),
+        # An extension requires PL/Python in its control file, and cannot create it.
         *([Step(script(SQL / "install/python.sql"))] if python and not extension else []),
+        Step(script(SQL / "install/plan.sql")),
+        Step(script(SQL / "install/lock.sql"), SQL_PART),
         *(Step(script(path), NOT_APPLIED.format(path.stem)) for path in migrations()),
         *(Step(COMMENT.sub("", step.sql), step.condition) for step in functions),
         Step(script(SQL / "install/finish.sql"), SQL_PART),
+        Step(script(SQL / "install/settings.sql"), SQL_PART),
+        Step(script(SQL / "install/drop_python.sql"), DROPS_PYTHON),
         *(
             Step("\n".join(comments), step.condition)
             for step in functions
@@ -112,8 +118,11 @@ def layer(path: Path) -> int:
 
 
 def script(path: Path) -> str:
-    """A file's SQL, with the kernels' source and the list of bots where it asks for them."""
+    """A file's SQL, with the kernels' source, the lists of bots and the checksum where it asks."""
     text = path.read_text(encoding="utf-8").replace("@LISTED_AGENTS@", _listed_agents())
+    text = text.replace("@TOOL_AGENTS@", _tool_agents())
+    if "@CHECKSUM@" in text:
+        text = text.replace("@CHECKSUM@", script(SQL / "install/checksum.sql"))
     if "@KERNEL_" not in text:
         return text
     digest = hashlib.sha256(_kernel_modules().encode()).hexdigest()[:20]
@@ -146,3 +155,11 @@ def _listed_agents() -> str:
         (each["pattern"], each.get("tags", [None])[0]) for each in json.loads(path.read_bytes())
     ]
     return json.dumps(pairs).replace("$", "\\u0024")
+
+
+@cache
+def _tool_agents() -> str:
+    """The patterns of isbot, one a line, with PostgreSQL's spelling of a word boundary."""
+    # Importing the package would compile them all, on every command.
+    path = metadata.distribution("is-bot").locate_file("is_bot/_patterns.py")
+    return "\n".join(sorted(runpy.run_path(str(path))["default_patterns"])).replace(r"\b", r"\y")

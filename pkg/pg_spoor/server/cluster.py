@@ -64,7 +64,10 @@ class EmbeddedServer:
         return Path(f"/tmp/pg_spoor-{hashlib.sha256(folder).hexdigest()[:16]}")
 
     def conninfo(self, dbname: str = "postgres") -> str:
-        return make_conninfo(host=str(self.socket_folder), port=PORT, user=SUPERUSER, dbname=dbname)
+        """The empty hostaddr keeps PGHOSTADDR and PGSERVICE from leading a client elsewhere."""
+        return make_conninfo(
+            host=str(self.socket_folder), hostaddr="", port=PORT, user=SUPERUSER, dbname=dbname
+        )
 
     def start(self) -> None:
         """Do whatever is still needed for the server to accept connections."""

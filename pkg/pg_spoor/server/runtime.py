@@ -13,13 +13,15 @@ from pg_spoor.base.progress import say
 
 # A data directory opens only with the major version that made it.
 POSTGRES_MAJOR = 18
+# The versions that the tests run on.
 PACKAGES = (
-    f"postgresql {POSTGRES_MAJOR}.*",
-    f"postgresql-plpython {POSTGRES_MAJOR}.*",
-    "pgvector",
-    "numpy",
-    "scipy",
-    "numba",
+    f"postgresql =={POSTGRES_MAJOR}.4",
+    f"postgresql-plpython =={POSTGRES_MAJOR}.4",
+    "python ==3.14.8",
+    "pgvector ==0.8.1",
+    "numpy ==2.4.6",
+    "scipy ==1.18.1",
+    "numba ==0.65.1",
 )
 
 
@@ -51,10 +53,15 @@ def ensure_runtime(prefix: Path, packages: Sequence[str] = PACKAGES) -> None:
 async def _install(prefix: Path, packages: Sequence[str]) -> None:
     import rattler
 
+    # Beside the runtime, and not in the user's cache, so that one folder holds everything.
+    cache = prefix.with_name("downloads")
     records = await rattler.solve(
-        ["conda-forge"], packages, virtual_packages=rattler.VirtualPackage.detect()
+        ["conda-forge"],
+        packages,
+        gateway=rattler.Gateway(cache_dir=cache / "index"),
+        virtual_packages=rattler.VirtualPackage.detect(),
     )
-    await rattler.install(records, prefix, show_progress=True)
+    await rattler.install(records, prefix, cache_dir=cache / "packages", show_progress=True)
 
 
 def _precompile(prefix: Path) -> None:
