@@ -68,6 +68,6 @@ def _parameter(given: Any) -> object:
         return sql.Identifier(*filter(None, [given.schema, given.name])).as_string()
     if isinstance(given, Mapping):
         return json.dumps(given)
-    if isinstance(given, Iterable) and not isinstance(given, str):
+    if isinstance(given, Iterable) and not isinstance(given, str | bytes | bytearray | memoryview):
         return list(given)
     return str(given) if isinstance(given, Real) else given
