@@ -85,6 +85,8 @@ $body$;
 
 -- One token. PostgreSQL takes the longest alternative, as its own scanner does. A string or
 -- comment that a log cut short runs to the end, so that its contents never pass for names.
+-- A string takes in a word that touches it, since that is how a stray quote shows.
+-- Each match costs microseconds, so a run of names, commas, parentheses and spaces is one token.
 CREATE OR REPLACE FUNCTION spoor._sql_token_pattern(dialect text)
 RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
@@ -93,11 +95,12 @@ AS $body$
         (?: "[^"]*" (?:"[^"]*")* \. )* "[^"]*" (?:"[^"]*")*                # quoted names
       | "[^"]*$
       | [A-Za-z_\u0080-\U0010ffff] [0-9A-Za-z_$\u0080-\U0010ffff]*         # a word
-      | (?:[bBxXnN]|[uU]&)? '[^']* (?:''[^']*)* (?:'|$)                    # a string
-      | [eE]' (?:[^'\\] | \\. | '' | '[\ \t]*[\r\n]\s*')* (?:'|\\?$)       # with escapes
+      | (?: (?: (?:[A-Za-z_]\w*|"\w+") (?:\.(?:[A-Za-z_]\w*|"\w+"))* )? [\ \t\n\r,()] (?:=\ )? )+  # a run
+      | (?:[0-9A-DF-Za-df-z_\u0080-\U0010ffff] | [\w\u0080-\U0010ffff]{2,} | [uU]&)?
+        '[^']* (?:''[^']*)* (?:'(?:[\w\u0080-\U0010ffff]*|[%$])|$)         # a string
+      | [eE]' (?:[^'\\] | \\. | '' | '[\ \t]*[\r\n]\s*')* (?:'\w*|\\?$)    # with escapes
       | \$[0-9]+                                                           # a parameter
-      | (?:[0-9][0-9_]*\.?|\.[0-9]) [0-9_]* (?:[eE][-+]?[0-9]+)?           # a number
-      | 0[xXoObB][0-9A-Fa-f_]+
+      | (?:[0-9][0-9_]*\.?|\.[0-9]) [0-9_]* (?:[eE][-+]?[0-9]+)? \w*       # a number
       | --[^\r\n]*
       | /\* (?:[^*]|\*+[^*/])* (?:\*+/|\**$)
       | (?:[+*<>=]|-(?!-)|/(?!\*))*                                        # an operator
@@ -106,18 +109,20 @@ AS $body$
     WHEN pg_catalog.texteq(dialect, 'mysql') THEN $re$(?x)
         `[^`]*` (?:`[^`]*`)* | `[^`]*$                                     # a quoted name
       | @{0,2} [A-Za-z_$\u0080-\U0010ffff] [0-9A-Za-z_$\u0080-\U0010ffff]* # a word or variable
-      | (?:[bBxXnN]|_[0-9A-Za-z]+)? ' (?:[^'\\] | \\. | '')* (?:'|$)       # strings
-      | " (?:[^"\\] | \\. | "")* (?:"|$)
-      | (?:[0-9]+\.?|\.[0-9]) [0-9]* (?:[eE][-+]?[0-9]+)?                  # a number
-      | 0[xXbB][0-9A-Fa-f]+
+      | (?: (?: [A-Za-z_]\w* (?:\.[A-Za-z_]\w*)* )? [\ \t\n\r,()] (?:=\ )? )+    # a run
+      | [\w\u0080-\U0010ffff]* ' (?:[^'\\] | \\. | '')* (?:'(?:[\w\u0080-\U0010ffff]*|[%$])|$)
+      | [\w\u0080-\U0010ffff]* " (?:[^"\\] | \\. | "")* (?:"(?:[\w\u0080-\U0010ffff]*|[%$])|$)
+      | (?:[0-9]+\.?|\.[0-9]) [0-9]* (?:[eE][-+]?[0-9]+)? \w*              # a number, or a name
       | (?:\#|--(?=\s|$)) [^\n]*
-      | /\* (?:[^*]|\*+[^*/])* (?:\*+/|\**$)
+      | /\* (?!M?!) (?:[^*]|\*+[^*/])* (?:\*+/|\**$)
+      | /\*M?! [0-9]* | \*/(?!\*)                                          # around code for some versions
       | <=> | [<>!:]= | <> | << | >> | && | \|\| | ->>? | \S$re$
     ELSE $re$(?x)
         \[ (?:[^]]|\]\])* (?:\]|$) | "[^"]*" (?:"[^"]*")* | "[^"]*$        # a quoted name
       | [A-Za-z_@\#\u0080-\U0010ffff] [0-9A-Za-z_$@\#\u0080-\U0010ffff]*   # a word or variable
-      | [nN]? '[^']* (?:''[^']*)* (?:'|$)                                  # a string
-      | \$? (?:[0-9]+\.?|\.[0-9]) [0-9]* (?:[eE][-+]?[0-9]+)?              # a number or money
+      | (?: (?: [A-Za-z_]\w* (?:\.[A-Za-z_]\w*)* )? [\ \t\n\r,()] (?:=\ )? )+    # a run
+      | [\w\u0080-\U0010ffff]* '[^']* (?:''[^']*)* (?:'(?:[\w\u0080-\U0010ffff]*|[%$])|$)
+      | \$? (?:[0-9]+\.?|\.[0-9]) [0-9]* (?:[eE][-+]?[0-9]+)? \w*          # a number or money
       | [\u00a2-\u00a5\u20a0-\u20cf] [0-9.]+
       | 0[xX][0-9A-Fa-f]* (?:\\\r?\n[0-9A-Fa-f]+)*
       | --[^\n]*
@@ -126,34 +131,106 @@ AS $body$
     END
 $body$;
 
--- The tokens with one space between them, words in lower case and a ? for each value. A string that
--- nothing closes ends with the added space, and becomes U+0001.
-CREATE OR REPLACE FUNCTION spoor._masked_tokens(statement text, dialect text)
+-- The words that may stand beside a value, or in its place, without being one.
+CREATE OR REPLACE FUNCTION spoor._sql_keywords()
+RETURNS text[]
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+AS $body$
+    SELECT '{
+        all, alter, and, any, array, as, asc, at, begin, between, bigint, binary, bit, bool, boolean, both, break, by,
+        bytea, call, case, cast, char, character, charset, cidr, collate, comment, commit, continue, create, cross,
+        current_date, current_role, current_schema, current_time, current_timestamp, current_user, date, datetime,
+        day, decimal, declare, default, delay, delete, delimiter, desc, distinct, div, do, double, drop, else, elseif,
+        elsif, encoding, end, epoch, escape, except, exec, execute, exists, false, fetch, float, for, from, full,
+        go, group, having, hour, if, ilike, in, inet, inner, insert, int, integer, intersect, interval, into, is,
+        join, json, jsonb, key, language, leading, left, like, limit, localtime, localtimestamp, member, minute, mod,
+        money, month, name, names, not, "null", numeric, nvarchar, of, off, offset, on, or, order, out, output,
+        overlaps, passing, password, path, percent, placing, precision, print, quote, real, regclass, regexp, return,
+        returning, right, rlike, rollback, row, rows, second, select, separator, session_user, set, similar, some,
+        symmetric, sysdate, system_user, table, text, then, throw, time, timestamp, timestamptz, to, top, trailing,
+        true, tsquery, tsvector, uescape, union, until, update, user, using, utc_timestamp, uuid, value, values,
+        varchar, variadic, varying, week, when, where, while, window, with, without, xml, xor, year, zone
+    }'::pg_catalog.text[]
+$body$;
+
+-- A string or number with the words that touch it. Those are keywords, as in LIKE'a%'AND, or
+-- else they show that the quotes are not where the writer meant them: U+0001.
+CREATE OR REPLACE FUNCTION spoor._masked_value(token text, dialect text)
 RETURNS text
-LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $body$
-    SELECT array_to_string(ARRAY(
+DECLARE
+    lowered text COLLATE "C" := lower(token COLLATE "C");
+    before text COLLATE "C";
+    after text COLLATE "C";
+BEGIN
+    IF lowered ~ $re$['"]$re$ THEN
+        before := regexp_replace(lowered, $re$^(?:[benx]|u&|_\w+)?['"].*|['"].*$re$, '');
+        after := substring(lowered FROM $re$[^'"]*$$re$);
+    ELSE
+        after := regexp_replace(lowered, $re$^(?:0[xob][0-9a-f_\\\s]*|[0-9._]+(?:e[-+]?[0-9]+)?)$re$, '');
+        IF dialect = 'mysql' AND after ~ '^[a-z]{2,}(?:_[a-z]+)*$' AND after <> ALL(spoor._sql_keywords()) THEN
+            RETURN lowered;  -- A name may begin with a digit.
+        END IF;
+    END IF;
+    IF array_remove(ARRAY[nullif(before, ''), nullif(after, '')], NULL) <@ spoor._sql_keywords() THEN
+        RETURN concat_ws(' ', nullif(before, ''), '?', nullif(after, ''));
+    END IF;
+    RETURN chr(1);
+END
+$body$;
+
+-- A run of names with one space around each mark. It is not strict, so that it can be inlined.
+CREATE OR REPLACE FUNCTION spoor._spaced(run text)
+RETURNS text
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+AS $body$
+    SELECT pg_catalog.replace(pg_catalog.replace(pg_catalog.replace(
+        pg_catalog.replace(pg_catalog.replace(pg_catalog.replace(pg_catalog.replace(
+            pg_catalog.replace(pg_catalog.replace(pg_catalog.replace(run, E'\n', ' '), E'\t', ' '), E'\r', ' '),
+            ',', ' , '), '(', ' ( '), ')', ' ) '), '.', ' . '),
+        ' ', ' ~'), '~ ', ''), '~', '')
+$body$;
+
+-- The tokens with one space between them, words in lower case and a ? for each value. U+0001
+-- stands where the quoting went wrong. A string that nothing closes takes in the U+0001 added here.
+CREATE OR REPLACE FUNCTION spoor._masked_tokens(statement text, dialect text)
+RETURNS text
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan
+AS $body$
+DECLARE
+    pattern text := spoor._sql_token_pattern(dialect);
+BEGIN
+    RETURN array_to_string(ARRAY(
         SELECT CASE
-            WHEN ascii(token) = 34 THEN CASE
-                WHEN right(token, 1) = ' ' THEN chr(1)
-                WHEN dialect = 'mysql' THEN '?'
-                ELSE token
+            WHEN starts_with(token, '--') OR starts_with(token, '/*') OR token = chr(1)
+                OR (ascii(token) = 35 AND dialect = 'mysql') THEN NULL
+            WHEN last = 1 THEN chr(1)
+            WHEN last IN (9, 10, 13, 32, 40, 41, 44) THEN nullif(btrim(spoor._spaced(CASE
+                WHEN strpos(token, '"') = 0 OR token !~ '"\w*[A-Z]\w*"' THEN lower(token)
+                ELSE (
+                    SELECT string_agg(CASE WHEN place % 2 = 0 THEN piece ELSE lower(piece) END, '"')
+                    FROM unnest(string_to_array(token, '"')) WITH ORDINALITY AS pieces (piece, place))
+            END)), '')
+            WHEN (ascii(token) = 34 AND dialect <> 'mysql') OR (ascii(token) = 96 AND dialect = 'mysql')
+                OR (ascii(token) = 91 AND dialect = 'sqlserver') THEN
+                CASE WHEN strpos(token, $$'$$) > 0 AND token ~ $$[ (=,]'$$ THEN chr(1) ELSE token END
+            WHEN strpos(token, $$'$$) > 0 OR strpos(token, '"') > 0 THEN CASE
+                WHEN ascii(token) = 39 AND last = 39 THEN '?'
+                ELSE spoor._masked_value(token, dialect)
             END
-            WHEN ascii(token) = 44 THEN token
-            WHEN starts_with(token, '--') OR starts_with(token, '/*') THEN NULL
-            WHEN dialect <> 'postgresql' AND token ~ $$^[#`[\u00a2-\u00a5\u20a0-\u20cf]$$ THEN CASE
-                WHEN ascii(token) = 35 THEN CASE dialect WHEN 'sqlserver' THEN lower(token) END
-                WHEN token ~ $re$^`.*`$|^\[.*\]$$re$ THEN token
-                ELSE '?'
-            END
-            WHEN strpos(token, $$'$$) > 0 THEN CASE right(token, 1) WHEN ' ' THEN chr(1) ELSE '?' END
-            WHEN ascii(token) BETWEEN 48 AND 57 THEN '?'
+            WHEN ascii(token) BETWEEN 48 AND 57 THEN
+                CASE WHEN ltrim(token, '0123456789.') = '' THEN '?' ELSE spoor._masked_value(token, dialect) END
             WHEN ascii(token) IN (36, 46) AND length(token) > 1 THEN '?'
+            WHEN dialect = 'sqlserver' AND token ~ '^[\u00a2-\u00a5\u20a0-\u20cf]' THEN '?'
+            WHEN token = '*/' AND dialect = 'mysql' AND statement LIKE '%/*%!%' THEN NULL
             ELSE lower(token)
         END
-        FROM (
-            SELECT (regexp_matches(statement COLLATE "C" || ' ', spoor._sql_token_pattern(dialect), 'g'))[1]
-        ) AS tokens (token)
-    ), ' ')
+        FROM (SELECT (regexp_matches(statement COLLATE "C" || ' ' || chr(1), pattern, 'g'))[1]) AS tokens (token),
+            LATERAL (SELECT ascii(right(token, 1))) AS ends (last)
+    ), ' ');
+END
 $body$;
