@@ -83,14 +83,21 @@ $$;
 
 CREATE OR REPLACE FUNCTION spoor.basket_histogram(
     source regclass, measure text DEFAULT 'length',
-    basket text DEFAULT 'basket', item text DEFAULT 'item', customer text DEFAULT NULL
+    basket text DEFAULT 'basket', item text DEFAULT 'item', customer text DEFAULT NULL,
+    sessions regclass DEFAULT NULL, id text DEFAULT '', actor text DEFAULT '', ts text DEFAULT '', event text DEFAULT ''
 )
 RETURNS TABLE (value bigint, frequency bigint)
-LANGUAGE plpgsql STABLE PARALLEL UNSAFE
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
+DECLARE
+    work regclass := spoor._session_baskets(source, sessions, item, id, actor, ts, event, customer);
 BEGIN
+    IF work IS NOT NULL THEN
+        SELECT work, 'basket', 'item', CASE WHEN customer IS NOT NULL THEN 'customer' END INTO source, basket, item, customer;
+    END IF;
     RETURN QUERY EXECUTE spoor._basket_histogram(source, measure, basket, item, customer) || ' ORDER BY 1';
+    PERFORM spoor._drop_tables(work);
 END
 $$;
 COMMENT ON FUNCTION spoor.basket_histogram IS
@@ -99,7 +106,8 @@ item), customer_baskets (baskets of a customer) or repeats (baskets in which one
 
 CREATE OR REPLACE FUNCTION spoor.describe_baskets(
     source regclass, basket text DEFAULT 'basket', item text DEFAULT 'item', customer text DEFAULT NULL,
-    families text[] DEFAULT NULL
+    families text[] DEFAULT NULL,
+    sessions regclass DEFAULT NULL, id text DEFAULT '', actor text DEFAULT '', ts text DEFAULT '', event text DEFAULT ''
 )
 RETURNS TABLE (
     measure text,
@@ -110,13 +118,19 @@ RETURNS TABLE (
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
+DECLARE
+    work regclass := spoor._session_baskets(source, sessions, item, id, actor, ts, event, customer);
 BEGIN
+    IF work IS NOT NULL THEN
+        SELECT work, 'basket', 'item', CASE WHEN customer IS NOT NULL THEN 'customer' END INTO source, basket, item, customer;
+    END IF;
     PERFORM spoor._require_python('spoor.describe_baskets');
     RETURN QUERY
     SELECT m, fit.*
     FROM unnest('{length, item_frequency}'::text[]
                 || CASE WHEN customer IS NOT NULL THEN '{customer_baskets, repeats}'::text[] END) AS m,
          spoor._count_fits(spoor._basket_histogram(source, m, basket, item, customer), families) AS fit;
+    PERFORM spoor._drop_tables(work);
 END
 $$;
 COMMENT ON FUNCTION spoor.describe_baskets IS

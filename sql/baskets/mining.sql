@@ -17,18 +17,15 @@ $$;
 
 -- What to read. With found sessions, that is a work table for the caller to drop.
 CREATE OR REPLACE FUNCTION spoor._mining_input(
-    source regclass, basket text, item text, sessions regclass, id text, OUT work regclass, OUT columns jsonb
+    source regclass, basket text, item text, sessions regclass, id text, actor text, ts text, event text,
+    OUT work regclass, OUT columns jsonb
 )
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
-    IF sessions IS NOT NULL THEN
-        PERFORM spoor._column_type(source, id), spoor._column_type(source, item),
-                spoor._column_type(sessions, 'id'), spoor._column_type(sessions, 'session');
-        work := spoor._work_table(format(
-            'SELECT s.session AS basket, e.%I AS item FROM %s AS e JOIN %s AS s ON s.id = e.%I',
-            item, source, spoor._gathered(sessions), id));
+    work := spoor._session_baskets(source, sessions, item, id, actor, ts, event);
+    IF work IS NOT NULL THEN
         SELECT work, 'basket', 'item' INTO source, basket, item;
     END IF;
     columns := jsonb_build_object('where', spoor._is_given(basket), 'columns', jsonb_build_object(
@@ -47,8 +44,11 @@ CREATE OR REPLACE FUNCTION spoor.frequent_itemsets(
     max_size integer DEFAULT NULL,
     method text DEFAULT 'eclat',
     sessions regclass DEFAULT NULL,
-    id text DEFAULT 'id',
-    max_itemsets bigint DEFAULT 1000000
+    id text DEFAULT '',
+    max_itemsets bigint DEFAULT 1000000,
+    actor text DEFAULT '',
+    ts text DEFAULT '',
+    event text DEFAULT ''
 )
 RETURNS TABLE (items text[], support double precision, count bigint)
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
@@ -62,15 +62,15 @@ DECLARE
     columns jsonb;
 BEGIN
     PERFORM spoor._require_python('spoor.frequent_itemsets');
-    SELECT * INTO work, columns FROM spoor._mining_input(source, basket, item, sessions, id);
+    SELECT * INTO work, columns FROM spoor._mining_input(source, basket, item, sessions, id, actor, ts, event);
     RETURN QUERY SELECT * FROM spoor._py_frequent_itemsets(coalesce(work, source)::text, columns, settings);
     PERFORM spoor._drop_tables(work);
 END
 $$;
 COMMENT ON FUNCTION spoor.frequent_itemsets IS
 'The sets of items that are in at least the share min_support of the baskets. method is eclat (depth
-first) or apriori. Given `sessions`, an output of spoor.sessionize joined on the column id, each session
-is a basket. More than max_itemsets frequent itemsets, those below min_size included, is an error.';
+first) or apriori. Given `sessions`, an output of spoor.sessionize, each session is a basket, by default of its
+events. More than max_itemsets frequent itemsets, those below min_size included, is an error.';
 
 CREATE OR REPLACE FUNCTION spoor.association_rules(
     source regclass,
@@ -84,9 +84,12 @@ CREATE OR REPLACE FUNCTION spoor.association_rules(
     max_consequent integer DEFAULT NULL,
     method text DEFAULT 'eclat',
     sessions regclass DEFAULT NULL,
-    id text DEFAULT 'id',
+    id text DEFAULT '',
     max_itemsets bigint DEFAULT 1000000,
-    max_rules bigint DEFAULT 1000000
+    max_rules bigint DEFAULT 1000000,
+    actor text DEFAULT '',
+    ts text DEFAULT '',
+    event text DEFAULT ''
 )
 RETURNS TABLE (
     antecedent text[], consequent text[], support double precision, confidence double precision,
@@ -106,7 +109,7 @@ BEGIN
     PERFORM spoor._require_python('spoor.association_rules');
     PERFORM spoor._check_limits(settings, '{"min_confidence": [0, 1], "min_lift": [0, 1e15],
         "max_consequent": [1, 1e10], "max_rules": [1, 1e10]}');
-    SELECT * INTO work, columns FROM spoor._mining_input(source, basket, item, sessions, id);
+    SELECT * INTO work, columns FROM spoor._mining_input(source, basket, item, sessions, id, actor, ts, event);
     RETURN QUERY SELECT * FROM spoor._py_association_rules(coalesce(work, source)::text, columns, settings);
     PERFORM spoor._drop_tables(work);
 END

@@ -34,7 +34,11 @@ CREATE OR REPLACE FUNCTION spoor.train_baskets(
     customer text DEFAULT NULL,
     ts text DEFAULT NULL,
     max_rows bigint DEFAULT 2000000,
-    seed bigint DEFAULT 0
+    seed bigint DEFAULT 0,
+    sessions regclass DEFAULT NULL,
+    id text DEFAULT '',
+    actor text DEFAULT '',
+    event text DEFAULT ''
 )
 RETURNS TABLE (
     version integer, baskets bigint, items bigint, customers bigint, groups bigint, blocks bigint, unusable bigint
@@ -45,6 +49,7 @@ AS $$
 DECLARE
     settings jsonb := jsonb_build_object(
         'basket', basket, 'item', item, 'customer', customer, 'ts', ts, 'max_rows', max_rows, 'seed', seed);
+    work regclass;
     columns jsonb;
     condition text;
     draft bigint;
@@ -53,6 +58,13 @@ BEGIN
     PERFORM spoor._require_python('spoor.train_baskets');
     PERFORM spoor._check_model_name(model, 'baskets');
     PERFORM spoor._check_limits(settings, '{"max_rows": [1, 1e9]}');
+    draft := spoor._draft_version('baskets', source, settings || CASE WHEN sessions IS NULL THEN '{}'
+        ELSE jsonb_build_object('sessions', sessions, 'id', id, 'actor', actor, 'event', event) END);
+    work := spoor._session_baskets(source, sessions, item, id, actor, coalesce(ts, ''), event, customer, ts);
+    IF work IS NOT NULL THEN
+        SELECT work, 'basket', 'item', CASE WHEN customer IS NOT NULL THEN 'customer' END, CASE WHEN ts IS NOT NULL THEN 'ts' END
+        INTO source, basket, item, customer, ts;
+    END IF;
     columns := jsonb_build_object('basket', spoor._whole_key(source, basket), 'item', spoor._whole_key(source, item));
     IF customer IS NOT NULL THEN
         columns := columns || jsonb_build_object(
@@ -62,12 +74,13 @@ BEGIN
         -- A time that is unknown or out of reach counts as later than any other in its basket.
         columns := columns || jsonb_build_object('seconds', ARRAY[format(
             $sql$CASE WHEN abs(%1$s) < 2e11 THEN %1$s ELSE 'Infinity' END$sql$,
-            spoor._seconds_expression(source, ts)), 'float8']);
+            (spoor._time_expressions(source, ts, CASE WHEN spoor._is_number(spoor._column_type(source, ts))
+                                                      THEN spoor._epoch_unit(source, ts) END)).seconds), 'float8']);
     END IF;
 
     SELECT * INTO condition, unusable FROM spoor._basket_sample(source, basket, item, customer, max_rows, seed);
-    draft := spoor._draft_version('baskets', source, settings);
     summary := spoor._py_train_baskets(draft, source::text, columns, condition, seed);
+    PERFORM spoor._drop_tables(work);
     version := spoor._publish_version(draft, model, summary || jsonb_build_object('unusable', unusable));
     RETURN QUERY
     SELECT version, s.*, unusable
@@ -78,7 +91,8 @@ COMMENT ON FUNCTION spoor.train_baskets IS
 'Learns a synthetic twin of real baskets: their lengths, the popularity of items and which go together.
 Given customer it learns repeat purchases and each item''s Gamma parameters, and given ts the spread of
 times. Beyond max_rows it trains on a sample of whole customers or baskets. Rows without a basket or an
-item are counted as unusable. The model holds no basket or customer id, but is no privacy guarantee.';
+item are counted as unusable. The model holds no basket or customer id, but is no privacy guarantee.
+Given `sessions`, an output of spoor.sessionize, each session is a basket.';
 
 CREATE OR REPLACE FUNCTION spoor._check_twin_arguments(given jsonb)
 RETURNS void

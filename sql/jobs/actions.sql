@@ -22,7 +22,7 @@ AS $$
     SELECT spoor._engine(arguments ->> 'engine', FALSE) WHERE arguments ? 'engine';
     SELECT spoor._require_python(format('this call of spoor.%s', action))
     FROM spoor._model_kinds() AS kind, jsonb_array_elements(kind.needs_python) AS needed
-    WHERE arguments @> needed AND (action = kind.trains OR action = ANY(kind.applies) AND needed <> '{}');
+    WHERE arguments @> needed AND (action IN (kind.trains, kind.updates) OR action = ANY(kind.applies) AND needed <> '{}');
 $$;
 
 -- A query for the action's summary row, which takes the arguments as $1. Names and types come

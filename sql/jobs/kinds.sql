@@ -29,7 +29,7 @@ AS $$
      '{id, ts}', 'spoor._usable_events', 'spoor._quality_of_ngrams'),
     ('bkm', 'train_bkm', 'update_bkm', '{predict}', '[]',
      '{id, ts}', 'spoor._labelled_rows', 'spoor._quality_of_bkm'),
-    ('embeddings', 'train_embeddings', NULL, '{}', '[{}]',
+    ('embeddings', 'train_embeddings', 'update_embeddings', '{}', '[{}]',
      '{id, ts}', NULL, 'spoor._quality_of_embeddings'),
     ('bots', 'train_bots', NULL, '{score_bots}', '[{}]',
      '{id, ts}', NULL, 'spoor._quality_of_bots'),

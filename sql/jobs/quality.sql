@@ -19,9 +19,20 @@ BEGIN
 END
 $$;
 
+-- The events of the rows to measure on, by the columns that `settings` name.
+CREATE OR REPLACE FUNCTION spoor._held_events(held regclass, sessions regclass, settings jsonb)
+RETURNS spoor._event_source
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT spoor._find_events(held, id, actor, ts, event, duration, sessions, '{}', duration_unit, ts_marks)
+    FROM jsonb_to_record('{"id": "", "actor": "", "ts": "", "event": ""}' || settings)
+         AS named (id text, actor text, ts text, event text, duration text, duration_unit text, ts_marks text)
+$$;
+
 -- Without labels: real boundaries show both in the pauses and in the order of events. This is the
 -- smaller of the shares of their variance that each explains, adjusted for its number of groups.
-CREATE OR REPLACE FUNCTION spoor._clarity_query(source regclass, sessions regclass, settings jsonb)
+CREATE OR REPLACE FUNCTION spoor._clarity_query(events spoor._event_source)
 RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -29,7 +40,7 @@ AS $$
     SELECT format($sql$
         WITH steps AS (
             SELECT (session <> lag(session) OVER stream)::integer AS starts, event, lag(event) OVER stream AS earlier,
-                   round(2 * ln(%s + 1e-6)) AS pause
+                   round(2 * ln(greatest(seconds - lag(seconds) OVER stream - %s, 0) + 1e-6)) AS pause
             FROM (%s) AS placed WINDOW stream AS (PARTITION BY actor ORDER BY seconds, own_id)
         ), groups AS (
             SELECT grouping(pause) = 0 AS is_pause, count(*) AS size, var_pop(starts) AS spread
@@ -41,8 +52,8 @@ AS $$
         SELECT CASE WHEN count(starts) > 0 THEN greatest((SELECT min(share) FROM explained), 0) END,
                least(sum(starts), count(starts) - sum(starts))
         FROM steps
-    $sql$, spoor._gap_expression(settings), spoor._placed_events_query(source, sessions, settings),
-    settings ->> 'ts' IS NOT NULL, settings ->> 'event' IS NOT NULL)
+    $sql$, CASE events.ts_marks WHEN 'start' THEN 'lag(duration) OVER stream' ELSE 'duration' END,
+    spoor._events_query(events), events.ts IS NOT NULL, events.event IS NOT NULL)
 $$;
 
 CREATE OR REPLACE FUNCTION spoor._quality_of_sessions(model text, held regclass, settings jsonb, scratch text)
@@ -51,17 +62,18 @@ LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
+    events spoor._event_source;
     quality spoor._quality;
 BEGIN
     PERFORM spoor.sessionize(held, scratch, model);
+    events := spoor._held_events(held, scratch::regclass, settings);
     IF settings ->> 'labels' = ANY(spoor._column_names(held)) THEN
         quality := spoor._share('session F', format(
             'SELECT session_f, true_sessions FROM spoor.evaluate_sessions(%L, %L, %L, %L, %L, %L)',
-            held, scratch, settings ->> 'labels', settings ->> 'id', settings ->> 'actor', settings ->> 'ts'));
+            held, scratch, settings ->> 'labels', events.id, events.actor, events.ts));
     END IF;
     IF quality.value IS NULL THEN
-        quality := spoor._share(
-            'boundary clarity', spoor._clarity_query(held, scratch::regclass, settings || '{"labels": null}'));
+        quality := spoor._share('boundary clarity', spoor._clarity_query(events));
     END IF;
     RETURN quality;
 END
@@ -109,20 +121,22 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT spoor._share('neighbour ranking', format($sql$
         WITH events AS (
-            SELECT %2$s AS event, lead(%2$s) OVER (PARTITION BY %3$I ORDER BY %4$s) AS next,
-                   hashtextextended(%5$I::text, 0) AS draw
-            FROM %1$s WHERE %3$I IS NOT NULL
+            SELECT event, lead(event) OVER (PARTITION BY session ORDER BY seconds, own_id) AS next,
+                   hashtextextended(own_id::text, 0) AS draw
+            FROM (%1$s) AS placed WHERE session IS NOT NULL
         ), triples AS (
             SELECT event, next, lead(event) OVER (ORDER BY draw) AS other FROM events ORDER BY draw LIMIT 3000
         ), margins (margin) AS (
             SELECT (SELECT sum(a::float8 * b) / nullif(|/ sum(b ^ 2), 0) - sum(a::float8 * c) / nullif(|/ sum(c ^ 2), 0)
-                    FROM unnest(spoor.embedding(%6$L, event), spoor.embedding(%6$L, next),
-                                spoor.embedding(%6$L, other)) AS vectors (a, b, c))
+                    FROM unnest(spoor.embedding(%2$L, event), spoor.embedding(%2$L, next),
+                                spoor.embedding(%2$L, other)) AS vectors (a, b, c))
             FROM triples WHERE next <> event AND other NOT IN (event, next)
         )
         SELECT avg(coalesce(sign(margin), 0) + 1) / 2, count(*) FROM margins
-    $sql$, held, spoor._text_expression(held, settings ->> 'event'), settings ->> 'session',
-    concat_ws(', ', quote_ident(settings ->> 'ts'), quote_ident(settings ->> 'id')), settings ->> 'id', model))
+    $sql$, spoor._events_query(events, CASE WHEN events.sessions IS NULL THEN ARRAY[
+        spoor._group_expression(held, coalesce(nullif(settings ->> 'session', ''), 'session')) || ' AS session'] END), model))
+    FROM spoor._held_events(held, (settings ->> 'sessions')::regclass,
+                            CASE WHEN settings ->> 'sessions' IS NULL THEN settings || '{"actor": null}' ELSE settings END) AS events
 $$;
 
 -- The mean of the shares of bots' and of browsers' visits that are told right. Its cases are the
@@ -146,10 +160,19 @@ $$;
 -- How far real and generated baskets agree in their shares of items, and of pairs of the 30 commonest.
 CREATE OR REPLACE FUNCTION spoor._quality_of_baskets(model text, held regclass, settings jsonb, scratch text)
 RETURNS spoor._quality
-LANGUAGE sql VOLATILE PARALLEL UNSAFE
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT spoor._share('overlap', format($sql$
+DECLARE
+    work regclass := spoor._session_baskets(
+        held, (settings ->> 'sessions')::regclass, settings ->> 'item', settings ->> 'id', settings ->> 'actor',
+        coalesce(settings ->> 'ts', ''), settings ->> 'event');
+    quality spoor._quality;
+BEGIN
+    IF work IS NOT NULL THEN
+        SELECT work, '{"basket": "basket", "item": "item"}' INTO held, settings;
+    END IF;
+    quality := spoor._share('overlap', format($sql$
         WITH bought (is_real, basket, item) AS (
             SELECT TRUE, %2$s, %3$s FROM %1$s WHERE %2$s IS NOT NULL AND %3$s IS NOT NULL
             UNION SELECT FALSE, basket::text, item FROM spoor.generate_baskets(%4$L, 5000)
@@ -169,7 +192,10 @@ AS $$
         SELECT sum(share) / count(DISTINCT other IS NULL), (SELECT count(DISTINCT basket) FROM bought WHERE is_real)
         FROM shared
     $sql$, held, spoor._text_expression(held, settings ->> 'basket'),
-    spoor._text_expression(held, settings ->> 'item'), model))
+    spoor._text_expression(held, settings ->> 'item'), model));
+    PERFORM spoor._drop_tables(work);
+    RETURN quality;
+END
 $$;
 
 -- `settings` name the columns, and are the same for the versions that are compared.

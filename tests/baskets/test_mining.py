@@ -43,7 +43,7 @@ def subset_counts(baskets):
 def test_the_compiled_descent_agrees_with_counting_every_subset(max_size):
     baskets = [[int(item[1:]) for item in basket] for basket in random_baskets(7, 300, 9)]
     search = Search.of(Lists.joining([np.array(basket) for basket in baskets]), 0.01, max_size, 511)
-    levels = eclat.mine(search, lambda: None, patience=0).levels
+    levels = eclat.mine(search, lambda: None).levels
     found = {
         frozenset(s): n
         for level in levels
@@ -209,3 +209,32 @@ def test_items_stay_in_order_among_more_names_than_one_sort_takes(db):
     """)
     found = call(db, "frequent_itemsets", source="many", min_support=1, min_size=3)
     assert [row["items"] for row in found] == [["!", "8x", "z"]]
+
+
+def test_every_basket_function_reads_found_sessions_of_a_table_with_or_without_an_id(db):
+    db.execute("""
+        CREATE TABLE keyed AS SELECT n AS number, n % 2 AS user_id, to_timestamp(n + n / 6 * 999) AS created_at,
+                                     'step ' || n % 6 AS event_name FROM generate_series(0, 599) n;
+        ALTER TABLE keyed ADD PRIMARY KEY (number);
+        CREATE TABLE keyed_found AS SELECT number AS id, number / 6 * 2 + user_id AS session FROM keyed;
+        CREATE TABLE bare AS SELECT user_id, created_at, event_name FROM keyed;
+        CREATE TABLE bare_found AS SELECT user_id AS actor, created_at AS ts, event_name AS event, session
+        FROM keyed JOIN keyed_found ON id = number
+    """)
+    for source in ("keyed", "bare"):
+        given = {"source": source, "sessions": f"{source}_found"}
+        found = call(db, "frequent_itemsets", **given, min_support=0.5, min_size=3)
+        assert sorted((row["items"], row["count"]) for row in found) == [
+            (["step 0", "step 2", "step 4"], 100),
+            (["step 1", "step 3", "step 5"], 100),
+        ]
+        assert call(db, "basket_histogram", **given) == [{"value": 3, "frequency": 200}]
+        fits = call(db, "describe_baskets", **given, families=["poisson"])
+        assert [sum(fit["observed"]) for fit in fits] == [200, 6]
+        (twin,) = call(db, "train_baskets", model="m", **given, customer="user_id", ts="created_at")
+        assert (twin["baskets"], twin["items"], twin["customers"]) == (200, 6, 2)
+    job = {"job": "j", "schedule": "@daily", "action": "train_baskets"}
+    call(db, "create_job", **job, arguments={"model": "m", **given})
+    db.execute("CALL spoor.run_job('j')")
+    assert value(db, "SELECT quality FROM spoor.job_runs") > 0.8
+    assert user_tables(db) == {"keyed", "keyed_found", "bare", "bare_found"}

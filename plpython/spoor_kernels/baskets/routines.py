@@ -1,7 +1,6 @@
 """What the PL/Python functions for baskets do: read, compute, write."""
 
 import json
-import time
 from collections.abc import Callable, Iterator
 from queue import SimpleQueue
 from typing import Any
@@ -18,7 +17,6 @@ from spoor_kernels.errors import BadData
 from spoor_kernels.threads import Tick, aside
 
 ROWS_AT_ONCE = 10_000
-APRIORI_PATIENCE = 1.5  # seconds
 
 
 def fit_counts(db: Database, values: bytes, weights: bytes, families: list[str]) -> object:
@@ -121,20 +119,10 @@ def _mine(
     pairs = rows.columns["basket"][filled], rows.columns["item"][filled]
     limits = settings["min_support"], settings["max_size"], settings["max_itemsets"]
     search = aside(lambda _: Search.of(Lists.of_pairs(*pairs, size), *limits), db.tick)
-    deadline = time.monotonic() + APRIORI_PATIENCE
-
-    def guarded_tick() -> None:
-        """Apriori can take very long to reach max_itemsets, which the other method does at once."""
-        nonlocal deadline
-        db.tick()
-        if time.monotonic() > deadline:
-            deadline = np.inf
-            eclat.mine(search, db.tick)
-
     if settings["method"] == "apriori":
         from spoor_kernels.baskets.mining import apriori
 
-        index = apriori.mine(search, guarded_tick)
+        index = apriori.mine(search, db.tick)
     else:
         index = eclat.mine(search, db.tick)
     names = np.empty(len(rows.keys["item"]), object)

@@ -18,6 +18,6 @@ def warm() -> None:
     baskets = planted.itemsets
     search = Search.of(baskets, 0.01, 9, 1000)
     apriori.mine(search, idle)
-    eclat.mine(search, idle, patience=0)
+    eclat.mine(search, idle)
     nobody = np.zeros(len(baskets), np.int64)
     training.train(training.Sales(baskets, 6, nobody, np.zeros(0)), 0, idle, idle)

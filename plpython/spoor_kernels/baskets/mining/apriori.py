@@ -15,6 +15,8 @@ VISITS_PER_STEP = 5_000_000
 
 def mine(search: Search, tick: Callable[[], None]) -> Index:
     index = first_level(search)
+    if search.max_size > 2:
+        _refuse_explosion(search, tick)
     total = index.width
     while total and len(index.levels) < search.max_size:
         frequent = []
@@ -29,6 +31,18 @@ def mine(search: Search, tick: Callable[[], None]) -> Index:
             break
         index.add(Level(rows[:, :-1], rows[:, -1]))
     return index
+
+
+def _refuse_explosion(search: Search, tick: Callable[[], None]) -> None:
+    """Grow one itemset greedily. Level by level, a long one would take hours to show."""
+    owners, items, size = search.baskets.owners, search.baskets.values, 0
+    while len(items) and (counts := np.bincount(items)).max() >= search.min_count:
+        tick()
+        size += 1
+        search.check_subsets(size)
+        is_commonest = items == counts.argmax()
+        kept = np.isin(owners, owners[is_commonest]) & ~is_commonest
+        owners, items = owners[kept], items[kept]
 
 
 def _candidates(index: Index, tick: Callable[[], None]) -> Iterator[tuple[Ints, Ints]]:

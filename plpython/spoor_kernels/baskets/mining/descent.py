@@ -1,4 +1,4 @@
-"""Eclat's descent, compiled, for searches that are long enough to repay importing numba."""
+"""Eclat's descent through one branch, compiled."""
 
 from collections.abc import Iterator
 

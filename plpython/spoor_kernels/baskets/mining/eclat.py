@@ -1,7 +1,6 @@
 """Depth-first mining: Eclat on bit vectors, within the baskets of each item in turn."""
 
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
@@ -19,14 +18,11 @@ from spoor_kernels.baskets.mining.itemsets import (
     first_level,
 )
 
-WORDS_PER_STEP = 5_000_000
-PATIENCE = 0.5  # Processor seconds: about what importing numba takes.
 
-
-def mine(search: Search, tick: Callable[[], None], patience: float = PATIENCE) -> Index:
+def mine(search: Search, tick: Callable[[], None]) -> Index:
     index = first_level(search)
     singles = np.zeros((index.width, 4), np.int64)
-    tree = np.concatenate([singles, *_search(search, tick, patience)])
+    tree = np.concatenate([singles, *_search(search, tick)])
     rows = np.arange(len(tree))  # For each itemset, its row in its level.
     for size in range(2, tree[:, SIZE].max(initial=0) + 1):
         tick()
@@ -40,31 +36,25 @@ def mine(search: Search, tick: Callable[[], None], patience: float = PATIENCE) -
     return index
 
 
-def _search(search: Search, tick: Callable[[], None], patience: float) -> Iterator[Ints]:
+def _search(search: Search, tick: Callable[[], None]) -> Iterator[Ints]:
     """Yield rows of PARENT, ITEM, COUNT and SIZE, numbered on from the single items."""
-    total, deadline = len(search.counts), time.process_time() + patience
-
-    def explore(branch: Branch, descend: Callable[..., Iterator[Ints]], until: float) -> list[Ints]:
-        """Nothing, if the time runs out."""
-        parts, size = [], total
-        for found in descend(search, branch, total):
-            tick()
-            size += len(found)
-            # Every subset of a frequent itemset is frequent, so a long one proves an explosion.
-            search.check(max(size, 2 ** int(found[:, SIZE].max()) - 1))
-            if time.process_time() >= until:
-                return []
-            parts.append(found)
-        return parts
-
+    total = len(search.counts)
     for branch in _branches(search, tick):
-        parts = explore(branch, _descend, deadline) if time.process_time() < deadline else []
-        if not parts:
-            from spoor_kernels.baskets.mining import descent
+        for found in _itemsets(search, branch, total):
+            tick()
+            total += len(found)
+            search.check(total)
+            search.check_subsets(int(found[:, SIZE].max()))
+            yield found
 
-            parts = explore(branch, descent.descend, np.inf)
-        total += sum(map(len, parts))
-        yield from parts
+
+def _itemsets(search: Search, branch: Branch, number: int) -> Iterable[Ints]:
+    """A branch without bit vectors holds only pairs, which spares importing numba."""
+    if not branch.bits.size:
+        return [np.c_[tuple(np.broadcast_arrays(branch.item, branch.partners, branch.counts, 2))]]
+    from spoor_kernels.baskets.mining import descent
+
+    return descent.descend(search, branch, number)
 
 
 def _branches(search: Search, tick: Callable[[], None]) -> Iterator[Branch]:
@@ -91,32 +81,3 @@ def _bits(members: Array, sizes: Ints, partners: Ints) -> Array:
     held = np.zeros((len(partners) + 1, (len(sizes) + 63) // 64 * 64), bool)
     held[rows[members], np.repeat(np.arange(len(sizes)), sizes)] = True
     return np.packbits(held[:-1], axis=1).view(np.uint64)
-
-
-def _descend(search: Search, branch: Branch, number: int) -> Iterator[Ints]:
-    """Take an itemset's last extension, and go on with its frequent unions with the others."""
-    vectors = (int.from_bytes(row.tobytes(), "little") for row in branch.bits)
-    siblings = list(zip(branch.partners.tolist(), branch.counts.tolist(), vectors, strict=True))
-    stack = [(branch.item, 2, siblings)]
-    found: list[int] = []
-    min_count, work, most_work = search.min_count, 0, WORDS_PER_STEP // (branch.bits.shape[1] + 60)
-    while stack:
-        parent, size, siblings = stack[-1]
-        added, count, vector = siblings.pop()
-        found += parent, added, count, size
-        work += 1
-        if not siblings:
-            stack.pop()
-        elif size < search.max_size:
-            work += len(siblings)
-            unions = [
-                (other, shared, both)
-                for other, _, theirs in siblings
-                if (shared := (both := vector & theirs).bit_count()) >= min_count
-            ]
-            if unions:
-                stack.append((number, size + 1, unions))
-        number += 1
-        if work > most_work or not stack or 1 << size > search.max_itemsets:
-            yield np.array(found).reshape(-1, 4)
-            found, work = [], 0

@@ -42,6 +42,10 @@ class Search:
                 "Raise min_support, set max_size, or raise max_itemsets.",
             )
 
+    def check_subsets(self, size: int) -> None:
+        """Every subset of a frequent itemset is frequent, so a long one proves an explosion."""
+        self.check(sum(math.comb(size, each) for each in range(1, min(size, self.max_size) + 1)))
+
 
 @dataclass(frozen=True)
 class Branch:

@@ -1,0 +1,34 @@
+-- Found sessions as baskets.
+
+-- A work table, for the caller to drop, with the columns basket, item, customer and ts; or NULL if there
+-- are no sessions. The last two are NULL unless named. Without a column item, the items are the events.
+CREATE OR REPLACE FUNCTION spoor._session_baskets(
+    source regclass, sessions regclass, item text, id text, actor text, ts text, event text,
+    kept_customer text DEFAULT NULL, kept_ts text DEFAULT NULL
+)
+RETURNS regclass
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    events spoor._event_source;
+BEGIN
+    IF sessions IS NULL THEN
+        RETURN NULL;
+    END IF;
+    IF item = 'item' AND NOT 'item' = ANY(spoor._column_names(source)) THEN
+        item := spoor._find_column(source, 'event', event, is_needed => TRUE);
+    END IF;
+    PERFORM spoor._column_type(source, named) FROM unnest(item || array_remove(ARRAY[kept_customer, kept_ts], NULL)) AS named;
+    -- Ids alone join rows to their sessions, so that a row without an item still makes its session a basket.
+    events := CASE WHEN 'id' = ANY(spoor._column_names(sessions))
+        THEN spoor._find_events(source, id, NULL, NULL, NULL, sessions => sessions)
+        ELSE spoor._find_events(source, id, actor, ts, event, sessions => sessions) END;
+    RETURN spoor._work_table(format(
+        'SELECT session AS basket, item, customer, kept_ts AS ts FROM (%s) AS events',
+        spoor._events_query(events, ARRAY[
+            quote_ident(item) || ' AS item',
+            coalesce(quote_ident(kept_customer), 'NULL::text') || ' AS customer',
+            coalesce(quote_ident(kept_ts), 'NULL::timestamptz') || ' AS kept_ts'])));
+END
+$$;
