@@ -1,0 +1,161 @@
+"""Funnels, paths and retention against hand-written queries, and sequences against prefixspan.
+
+Usage: python benchmarks/journeys.py [EVENTS [PART...]]. Every answer is checked against its peer's.
+"""
+
+import math
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from harness import compare, scratch_database, seconds
+
+from pg_spoor.base.queries import Connection
+from pg_spoor.server.connections import open_connection
+
+# Sessions of 1 to about 100 events, 10 on average, among 40 kinds. A third of the events are
+# the one that usually follows the one before.
+GENERATE = """
+SELECT setseed(0.5);
+CREATE TEMP TABLE generated AS
+WITH visits AS (
+    SELECT visit, 'user-' || floor(random() ^ 1.5 * {events} / 25) AS actor,
+           timestamptz '2025-01-01' + random() * interval '120 days' AS started,
+           1 + floor(-9.5 * ln(1 - random()))::integer AS size, floor(8 * random())::integer AS habit
+    FROM generate_series(1, {events} / 10) AS visit
+), steps AS (
+    SELECT visit, actor, date_trunc('second', started + place * interval '20 s') AS ts,
+           CASE WHEN random() < 0.33 THEN (habit + place) % 12 ELSE floor(40 * random() ^ 2.5) END AS kind
+    FROM visits, generate_series(1, size) AS place
+)
+SELECT row_number() OVER (ORDER BY ts, visit) AS id, visit, actor, ts,
+       coalesce(('{{view,home,search,cart,list,checkout,help,buy}}'::text[])[kind + 1], 'page ' || kind) AS event
+FROM steps;
+CREATE TABLE events AS SELECT id, actor, ts, event FROM generated ORDER BY id;
+CREATE TABLE sessions AS
+SELECT id, min(id) OVER (PARTITION BY visit) AS session, 1::real AS confidence FROM generated ORDER BY 2, 1;
+ALTER TABLE events ADD PRIMARY KEY (id)
+"""
+STEPS = "ARRAY['view', 'cart', 'checkout', 'buy']"
+# These give only the counts, without the median times that spoor.funnel also works out.
+FUNNEL_BY_WINDOWS = """
+WITH one AS (
+    SELECT actor, ts, id, event, max(ts) FILTER (WHERE event = 'view') OVER earlier AS start
+    FROM (SELECT actor COLLATE "C", ts, id, event FROM events WHERE event = ANY({steps})) AS steps
+    WINDOW earlier AS (PARTITION BY actor ORDER BY ts, id ROWS UNBOUNDED PRECEDING)
+), two AS (
+    SELECT *, max(start) FILTER (WHERE event = 'cart') OVER earlier AS carted FROM one
+    WINDOW earlier AS (PARTITION BY actor ORDER BY ts, id ROWS UNBOUNDED PRECEDING)
+), three AS (
+    SELECT *, max(carted) FILTER (WHERE event = 'checkout') OVER earlier AS checked FROM two
+    WINDOW earlier AS (PARTITION BY actor ORDER BY ts, id ROWS UNBOUNDED PRECEDING)
+), levels AS (
+    SELECT max(CASE WHEN event = 'view' THEN 1
+                    WHEN event = 'cart' AND ts - start <= {within} THEN 2
+                    WHEN event = 'checkout' AND ts - carted <= {within} THEN 3
+                    WHEN event = 'buy' AND ts - checked <= {within} THEN 4 END) AS level
+    FROM three GROUP BY actor
+)
+SELECT count(*) FROM levels, generate_series(1, level) AS step GROUP BY step ORDER BY step
+"""
+# Ids rise with time here, which this query relies on and spoor.funnel cannot.
+FUNNEL_BY_JOINS = """
+WITH one AS (SELECT actor, min(id) AS id FROM events WHERE event = 'view' GROUP BY actor),
+two AS (SELECT actor, min(e.id) AS id FROM events AS e JOIN one USING (actor)
+        WHERE event = 'cart' AND e.id > one.id GROUP BY actor),
+three AS (SELECT actor, min(e.id) AS id FROM events AS e JOIN two USING (actor)
+          WHERE event = 'checkout' AND e.id > two.id GROUP BY actor),
+four AS (SELECT actor FROM events AS e JOIN three USING (actor)
+         WHERE event = 'buy' AND e.id > three.id GROUP BY actor)
+SELECT unnest(ARRAY[(SELECT count(*) FROM one), (SELECT count(*) FROM two),
+                    (SELECT count(*) FROM three), (SELECT count(*) FROM four)])
+"""
+JOINED = "events JOIN sessions USING (id)"
+TRAILS = (
+    f"SELECT array_agg(event ORDER BY ts, id) AS trail FROM {JOINED} GROUP BY session",
+    f"SELECT array_agg(event) AS trail FROM (SELECT * FROM {JOINED} ORDER BY session, ts, id) AS e"
+    " GROUP BY session",
+)
+FROM_START = "SELECT trail[:3], count(*) FROM ({}) AS trails GROUP BY 1"
+AFTER_CART = (
+    "SELECT trail[place:place + 2], count(*) FROM ({}) AS trails,"
+    " array_position(trail, 'cart') AS place WHERE place > 0 GROUP BY 1"
+)
+FROM_START_BY_WINDOW = f"""
+SELECT array_remove(ARRAY[event, second, third], NULL), count(*) FROM (
+    SELECT event, row_number() OVER w AS place, lead(event) OVER w AS second, lead(event, 2) OVER w AS third
+    FROM {JOINED} WINDOW w AS (PARTITION BY session ORDER BY ts, id)
+) AS steps WHERE place = 1 GROUP BY 1
+"""
+WEEKS = "SELECT actor, date_trunc('week', ts) AS week FROM events GROUP BY 1, 2"
+RETENTION = (
+    f"""SELECT cohort, (week::date - cohort::date) / 7, count(*) FROM (
+        SELECT week, min(week) OVER (PARTITION BY actor COLLATE "C") AS cohort FROM ({WEEKS}) AS weeks
+    ) AS visits GROUP BY cohort, week""",
+    f"""WITH weeks AS ({WEEKS}), cohorts AS (SELECT actor, min(week) AS cohort FROM weeks GROUP BY 1)
+    SELECT cohort, (week::date - cohort::date) / 7, count(*) FROM weeks JOIN cohorts USING (actor)
+    GROUP BY cohort, week""",
+    """SELECT weeks[1], (week::date - weeks[1]::date) / 7, count(*) FROM (
+        SELECT array_agg(DISTINCT date_trunc('week', ts)) AS weeks FROM events GROUP BY actor COLLATE "C"
+    ) AS actors, unnest(weeks) AS week GROUP BY weeks[1], week""",
+)
+
+
+def race(conn: Connection, what: str, ours: str, *theirs: str) -> None:
+    answer = sorted(conn.execute(ours).fetchall())
+    for query in theirs:
+        assert sorted(conn.execute(query).fetchall()) == answer, query
+    times = [seconds(lambda q=query: conn.execute(q).fetchall()) for query in (ours, *theirs)]
+    compare(what, times[0], f"the best of {len(theirs)} by hand", min(times[1:]), "1")
+
+
+def funnels(conn: Connection) -> None:
+    ours = f"SELECT reached FROM spoor.funnel('events', {STEPS}, within => {{}})"
+    by_windows = FUNNEL_BY_WINDOWS.format(steps=STEPS, within="'1 hour'")
+    race(conn, "funnel within an hour", ours.format("'1 hour'"), by_windows)
+    by_windows = FUNNEL_BY_WINDOWS.format(steps=STEPS, within="'1 year'")
+    race(conn, "funnel at any time", ours.format("NULL"), by_windows, FUNNEL_BY_JOINS)
+
+
+def paths(conn: Connection) -> None:
+    ours = "SELECT path, sessions FROM spoor.paths('events', 'sessions', after => {})"
+    theirs = [*map(FROM_START.format, TRAILS), FROM_START_BY_WINDOW]
+    race(conn, "paths from the start", ours.format("NULL"), *theirs)
+    race(conn, "paths after an event", ours.format("'cart'"), *map(AFTER_CART.format, TRAILS))
+
+
+def retention(conn: Connection) -> None:
+    ours = "SELECT cohort, period, actors FROM spoor.retention('events')"
+    race(conn, "weekly retention", ours, *RETENTION)
+
+
+def sequences(conn: Connection) -> None:
+    from prefixspan import PrefixSpan
+
+    found: dict[str, Any] = {}
+
+    def ours(support: float) -> None:
+        query = "SELECT count, events FROM spoor.frequent_sequences('events', %s, 'sessions')"
+        found["ours"] = conn.execute(query, [support]).fetchall()
+
+    def theirs(support: float) -> None:
+        trails = [trail for (trail,) in conn.execute(TRAILS[0])]
+        found["theirs"] = PrefixSpan(trails).frequent(math.ceil(support * len(trails) - 1e-9))
+
+    for support in (0.1, 0.05, 0.03):
+        times = seconds(lambda s=support: ours(s)), seconds(lambda s=support: theirs(s), repeats=1)
+        assert sorted(found["ours"]) == sorted(found["theirs"])
+        what = f"{len(found['ours']):,} sequences at {support:.1%}"
+        compare(what, times[0], "prefixspan", times[1], "0.05")
+
+
+PARTS: dict[str, Callable[[Connection], None]] = {
+    part.__name__: part for part in (funnels, paths, retention, sequences)
+}
+
+if __name__ == "__main__":
+    with scratch_database() as conninfo, open_connection(conninfo) as conn:
+        conn.execute(GENERATE.format(events=int(sys.argv[1]) if sys.argv[1:] else 2_000_000))
+        conn.execute("VACUUM ANALYZE events, sessions")
+        for name in sys.argv[2:] or PARTS:
+            PARTS[name](conn)

@@ -1,0 +1,1 @@
+"""Sequential patterns in sessions."""
