@@ -9,6 +9,26 @@ CREATE TYPE spoor._candidate AS (
     expected_f double precision  -- its own estimate of its session F; NULL where nothing can be said
 );
 
+-- What training without labels found out about one level of hidden boundaries.
+DROP TYPE IF EXISTS spoor._level_facts CASCADE;
+CREATE TYPE spoor._level_facts AS (
+    sessions bigint,
+    agreement double precision,    -- between order and pauses; 0.5 is chance
+    z double precision,            -- that, in standard errors above chance
+    doubt double precision,        -- expected wrong decisions for each boundary
+    expected_f double precision,
+    inner_pause double precision,  -- the median pause between a session's parts; only in a query log
+    is_supported boolean
+);
+
+DROP TYPE IF EXISTS spoor._hidden_fit CASCADE;
+CREATE TYPE spoor._hidden_fit AS (
+    candidate spoor._candidate,
+    facts spoor._level_facts,      -- of the chosen level
+    scores double precision [],    -- of the chosen level, on the training sample
+    first_agreement double precision
+);
+
 -- The distinct runs of `size` tokens in a stream, newest token last. Row k of `contexts` groups
 -- them by the k - 1 tokens before the newest, and row k of `events` by their last k tokens.
 DROP TYPE IF EXISTS spoor._windows CASCADE;

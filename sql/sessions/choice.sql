@@ -1,4 +1,4 @@
--- Choosing a way to find sessions.
+-- Choosing a way to find sessions. rules.sql has the rules that are named here.
 
 CREATE OR REPLACE FUNCTION spoor._preferred(winner spoor._candidate, loser spoor._candidate, why text)
 RETURNS spoor._candidate
@@ -6,7 +6,7 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT winner.parameters, concat_ws('; ', winner.reason, why), winner.sessions, winner.held_out_f,
-           winner.considered || coalesce(loser.considered, '[]'), coalesce(winner.held_out_f, winner.expected_f)
+           winner.considered || coalesce(loser.considered, '[]'), winner.expected_f
 $$;
 
 CREATE OR REPLACE FUNCTION spoor._better_on_labels(one spoor._candidate, other spoor._candidate)
@@ -18,69 +18,109 @@ AS $$
                 ELSE spoor._preferred(one, other, NULL) END
 $$;
 
-CREATE OR REPLACE FUNCTION spoor._choose_without_labels(
-    version_id bigint, engine text, stream spoor._stream, settings jsonb
+-- Why the timeout can be taken without fitting hidden boundaries, which is slow in SQL; else NULL.
+CREATE OR REPLACE FUNCTION spoor._why_order_is_not_needed(timeout spoor._candidate, stream spoor._stream)
+RETURNS text
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT CASE
+        WHEN spoor._shows_clear_visits(timeout, stream) THEN 'the pauses leave little doubt'
+        WHEN (SELECT spoor._order_cannot_help(explained, predictability)
+              FROM spoor._order_evidence(stream, (timeout.parameters ->> 'timeout')::float8))
+            THEN 'the order of events says nothing about the pauses' END
+$$;
+
+CREATE OR REPLACE FUNCTION spoor._better_without_labels(
+    timeout spoor._candidate, fit spoor._hidden_fit, stream spoor._stream, is_query_log boolean
 )
 RETURNS spoor._candidate
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    method text := settings ->> 'method';
-    timeout spoor._candidate;
-    hidden spoor._candidate;
-    chosen_level jsonb;
+    hidden spoor._candidate := fit.candidate;
+    winner text := spoor._winner_by_level(
+        timeout, fit.facts, (hidden.parameters ->> 'level')::integer,
+        cardinality(array_positions(stream.marks, 2)), is_query_log);
 BEGIN
-    IF method <> 'hidden' AND settings ->> 'ts' IS NOT NULL THEN
-        timeout := spoor._fitted_timeout(stream);
-        IF method = 'timeout' THEN
-            RETURN timeout;
-        ELSIF cardinality(stream.tokens) < 100 THEN
-            RETURN spoor._preferred(timeout, NULL, 'there are too few events to learn their order');
-        END IF;
-    END IF;
-
-    hidden := spoor._train_levels(
-        engine, stream, (settings ->> 'ngram_order')::integer, (settings ->> 'level')::integer);
-    chosen_level := hidden.considered -> (hidden.parameters ->> 'level')::integer - 1;
-    -- A coarse clock serves as it is only if it ticks at nearly every boundary; else EM finds the ticks.
-    IF settings ->> 'level' IS NULL AND spoor._has_coarse_clock(stream.gaps)
-       AND NOT ((chosen_level -> 'supported')::boolean AND (hidden.considered #>> '{0, agreement}')::float8 >= 0.9)
-       AND (timeout.sessions > 0.01 * cardinality(stream.tokens)
-            AND (timeout.parameters ->> 'timeout')::float8 > 2) IS NOT TRUE THEN
-        RETURN spoor._preferred(spoor._train_on_coarse_clock(version_id, engine, stream), timeout, NULL);
-    ELSIF timeout.parameters IS NULL THEN
-        RETURN hidden;
-    ELSIF NOT (chosen_level -> 'supported')::boolean
-          AND ((timeout.parameters ->> 'times_median')::float8 >= 10
-               OR (timeout.parameters ->> 'is_clear')::boolean
-               OR (chosen_level ->> 'agreement')::float8 < 0.6) THEN
-        RETURN spoor._preferred(timeout, hidden, 'the order of events shows no clear boundaries');
-    ELSIF (timeout.parameters ->> 'is_clear')::boolean
-          AND timeout.sessions - cardinality(array_positions(stream.marks, 2)) >= 0.05 * hidden.sessions
-          -- Where both find about the same sessions, a pause of minutes outweighs any order.
-          AND timeout.sessions <= hidden.sessions
-              * (CASE WHEN (timeout.parameters ->> 'timeout')::float8 >= 60 THEN 1.25 ELSE 0.8 END) THEN
-        RETURN spoor._preferred(timeout, hidden, 'the order of events shows nothing clearly coarser');
+    IF winner = 'timeout' THEN
+        RETURN spoor._preferred(timeout, hidden, CASE WHEN (fit.facts).is_supported
+            THEN 'the order of events shows only parts of these sessions'
+            ELSE 'the order of events shows no clear boundaries' END);
+    ELSIF winner IS NULL AND NOT spoor._wins_disputed_gaps(
+        spoor._log_odds(fit.scores, (hidden.parameters ->> 'slope')::float8),
+        spoor._log_odds(spoor._timeout_scores((timeout.parameters ->> 'timeout')::float8, stream),
+                        (timeout.parameters ->> 'slope')::float8)
+    ) THEN
+        RETURN spoor._preferred(timeout, hidden, 'the order of events gives no surer boundaries');
     END IF;
     RETURN spoor._preferred(hidden, timeout, NULL);
 END
 $$;
 
-CREATE OR REPLACE FUNCTION spoor._choose_with_labels(engine text, stream spoor._stream, settings jsonb)
+CREATE OR REPLACE FUNCTION spoor._choose_without_labels(
+    version_id bigint, engine text, stream spoor._stream, method text, has_times boolean,
+    ngram_order integer, level integer, is_query_log boolean
+)
 RETURNS spoor._candidate
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    method text := settings ->> 'method';
-    has_times boolean := settings ->> 'ts' IS NOT NULL;
+    weighs_timeout boolean := method <> 'hidden' AND has_times;
+    timeout spoor._candidate;
+    fit spoor._hidden_fit;
+    hidden spoor._candidate;
+    clock_is_coarse boolean;
+    why text;
+BEGIN
+    IF weighs_timeout THEN
+        timeout := spoor._fitted_timeout(stream);
+        IF cardinality(stream.tokens) < 100 THEN
+            timeout.expected_f := NULL;
+            why := CASE WHEN method <> 'timeout' THEN 'there are too few events to learn their order' END;
+        END IF;
+        IF method = 'timeout' OR why IS NOT NULL THEN
+            RETURN spoor._preferred(timeout, NULL, why);
+        END IF;
+    END IF;
+
+    clock_is_coarse := spoor._has_coarse_clock(stream.gaps) AND NOT spoor._outlasts_ticks(timeout, stream);
+    IF weighs_timeout AND NOT clock_is_coarse AND NOT is_query_log AND ngram_order IS NULL THEN
+        why := spoor._why_order_is_not_needed(timeout, stream);
+        IF why IS NOT NULL THEN
+            RETURN spoor._preferred(timeout, NULL, why);
+        END IF;
+    END IF;
+
+    fit := spoor._train_levels(engine, stream, ngram_order, level, is_query_log);
+    IF clock_is_coarse AND coalesce(level, 1) = 1 AND NOT spoor._ticks_mark_boundaries(fit) THEN
+        RETURN spoor._preferred(
+            spoor._train_on_coarse_clock(version_id, engine, stream, ngram_order, level, is_query_log), timeout, NULL);
+    ELSIF weighs_timeout THEN
+        RETURN spoor._better_without_labels(timeout, fit, stream, is_query_log);
+    END IF;
+    hidden := fit.candidate;
+    hidden.expected_f := CASE WHEN has_times THEN hidden.expected_f END;
+    RETURN hidden;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION spoor._choose_with_labels(
+    engine text, stream spoor._stream, method text, has_times boolean, ngram_order integer
+)
+RETURNS spoor._candidate
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
     unlabelled spoor._stream := stream;
     best spoor._candidate;
     rival spoor._candidate;
 BEGIN
     IF method <> 'timeout' THEN
-        best := spoor._train_labelled(engine, stream, (settings ->> 'ngram_order')::integer);
+        best := spoor._train_labelled(engine, stream, ngram_order);
     END IF;
     IF method <> 'hidden' AND has_times THEN
         rival := spoor._tuned_timeout(stream);
@@ -90,7 +130,7 @@ BEGIN
     -- A few labels may teach less than the whole stream does, and then serve to pick a level.
     IF method <> 'timeout' AND has_times AND cardinality(array_positions(stream.truth, 1)) < 200 THEN
         unlabelled.truth := array_fill(-1, ARRAY[cardinality(stream.truth)]);
-        rival := spoor._train_levels(engine, unlabelled, (settings ->> 'ngram_order')::integer, NULL);
+        rival := (spoor._train_levels(engine, unlabelled, ngram_order, NULL, FALSE)).candidate;
         FOR level IN 1..jsonb_array_length(rival.parameters -> 'levels') LOOP
             rival.parameters := rival.parameters || jsonb_build_object('level', level);
             rival.reason := format('hidden boundaries at level %s, learnt from all the events', level);
@@ -101,16 +141,11 @@ BEGIN
             best := spoor._better_on_labels(best, rival);
         END LOOP;
     END IF;
+    best.expected_f := best.held_out_f;
     RETURN spoor._preferred(best, NULL, format(
         'it had the best session F on the labels, %s', round(best.held_out_f::numeric, 2)));
 END
 $$;
-
-CREATE OR REPLACE FUNCTION spoor._levels_in_use(parameters jsonb)
-RETURNS jsonb
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$ SELECT jsonb_path_query_array(parameters, '$.levels[0 to $.level - 1]') $$;
 
 CREATE OR REPLACE FUNCTION spoor._has_labels(stream spoor._stream)
 RETURNS boolean
@@ -126,13 +161,30 @@ RETURNS spoor._candidate
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-DECLARE
-    settings jsonb := jsonb_build_object(
-        'method', method, 'ts', CASE WHEN has_times THEN 'ts' END, 'ngram_order', ngram_order, 'level', level);
 BEGIN
     IF spoor._has_labels(stream) THEN
-        RETURN spoor._choose_with_labels(engine, stream, settings);
+        RETURN spoor._choose_with_labels(engine, stream, method, has_times, ngram_order);
     END IF;
-    RETURN spoor._choose_without_labels(version_id, engine, stream, settings);
+    RETURN spoor._choose_without_labels(version_id, engine, stream, method, has_times, ngram_order, level, is_query_log);
 END
+$$;
+
+-- For callers that still pass their settings as jsonb.
+CREATE OR REPLACE FUNCTION spoor._choose_with_labels(engine text, stream spoor._stream, settings jsonb)
+RETURNS spoor._candidate
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT spoor._choose_with_labels(
+        engine, stream, settings ->> 'method', settings ->> 'ts' IS NOT NULL, (settings ->> 'ngram_order')::integer)
+$$;
+
+CREATE OR REPLACE FUNCTION spoor._choose_without_labels(version_id bigint, engine text, stream spoor._stream, settings jsonb)
+RETURNS spoor._candidate
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT spoor._choose_without_labels(
+        version_id, engine, stream, settings ->> 'method', settings ->> 'ts' IS NOT NULL,
+        (settings ->> 'ngram_order')::integer, (settings ->> 'level')::integer, FALSE)
 $$;

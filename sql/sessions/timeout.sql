@@ -83,11 +83,12 @@ $$;
 
 -- Where the longest group of gaps takes over from the one before, in a mixture on log gaps
 -- (Halfaker et al., 2015). Groups that stand clearly apart are preferred to ones that overlap.
+-- A few outliers, far from all else, come after those.
 -- A fourth group is used only to find those; otherwise it merely splits the tail.
--- All NULL if the gaps form one group.
+-- The slope is capped, since real pauses have heavier tails than these groups. All NULL if the gaps form one group.
 CREATE OR REPLACE FUNCTION spoor._gap_valley(
     gaps double precision[],
-    OUT seconds double precision, OUT slope double precision, OUT is_clear boolean, OUT times_median double precision
+    OUT seconds double precision, OUT slope double precision, OUT is_clear boolean
 )
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -96,9 +97,7 @@ AS $$
     WITH known AS (
         SELECT gap FROM (SELECT unnest(gaps) AS gap) AS given WHERE gap IS NOT NULL
     ), clock AS MATERIALIZED (
-        SELECT least(greatest(min(gap) FILTER (WHERE gap > 0), 1e-4), 1) AS tick,
-               percentile_disc(0.5) WITHIN GROUP (ORDER BY gap) AS median
-        FROM known
+        SELECT least(greatest(min(gap) FILTER (WHERE gap > 0), 1e-4), 1) AS tick FROM known
     ), histogram AS (
         SELECT array_agg(point ORDER BY point) AS points, array_agg(n::float8 ORDER BY point) AS counts
         FROM (SELECT round(4 * ln(gap + tick)) / 4 AS point, count(*) AS n FROM known, clock GROUP BY 1) AS bins
@@ -116,27 +115,50 @@ AS $$
         WHERE w > 1e-4
         WINDOW by_mean AS (PARTITION BY most ORDER BY m)
     )
-    SELECT round(greatest(exp(x) - tick, 0) * 1e6) / 1e6, (x - m0) / s0 ^ 2 + (m - x) / s ^ 2,
-           m - m0 > greatest(ln(30), 1.5 * (s + s0)) AS is_clear, exp(x) / (median + tick)
+    SELECT round(greatest(exp(x) - tick, 0) * 1e6) / 1e6, least((x - m0) / s0 ^ 2 + (m - x) / s ^ 2, 6),
+           m - m0 > greatest(ln(30), 1.5 * (s + s0)) AS is_clear
     FROM neighbours, clock, LATERAL (SELECT m0 + (m - m0) * generate_series(1, 99) / 100) AS between_means (x)
     WHERE m0 IS NOT NULL
-    ORDER BY is_clear DESC, most, m DESC,
+    ORDER BY is_clear DESC, m - m0 > ln(30) AND w * cardinality(gaps) < 10, most, m DESC,
              abs(ln(w / s) - ((x - m) / s) ^ 2 / 2 - ln(w0 / s0) + ((x - m0) / s0) ^ 2 / 2)
     LIMIT 1
 $$;
 
-CREATE OR REPLACE FUNCTION spoor._fitted_timeout(stream spoor._stream)
-RETURNS spoor._candidate
-LANGUAGE sql STABLE PARALLEL SAFE
+-- A mixture also splits one skewed group of pauses. Where that gives mostly wrong sessions and actors
+-- have only a few events, each actor is more likely a session of its own.
+CREATE OR REPLACE FUNCTION spoor._splits_short_actors(timeout spoor._candidate, stream spoor._stream)
+RETURNS boolean
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT found.parameters || jsonb_build_object('is_clear', is_clear, 'times_median', times_median),
-           found.reason, found.sessions, found.held_out_f, found.considered, found.expected_f
-    FROM spoor._gap_valley(stream.gaps) AS valley,
-         spoor._timeout_candidate(
-             coalesce(seconds, 1800), slope,
-             CASE WHEN seconds IS NULL THEN 'the custom, since the pauses form no separate groups'
-                  ELSE 'where the long pauses part from the shorter ones' END, stream) AS found
+    SELECT timeout.expected_f < 0.5 AND cardinality(stream.marks) <= 20 * cardinality(array_positions(stream.marks, 2))
+$$;
+
+CREATE OR REPLACE FUNCTION spoor._fitted_timeout(stream spoor._stream)
+RETURNS spoor._candidate
+LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    valley record;
+    timeout spoor._candidate;
+    scores float8[];
+BEGIN
+    SELECT * INTO valley FROM spoor._gap_valley(stream.gaps);
+    IF valley.seconds IS NOT NULL THEN
+        timeout := spoor._timeout_candidate(
+            valley.seconds, valley.slope, 'where the long pauses part from the shorter ones', stream);
+        scores := spoor._timeout_scores(valley.seconds, stream);
+        timeout.expected_f := spoor._expected_f(scores, spoor._log_odds(scores, valley.slope));
+        timeout.parameters := timeout.parameters || jsonb_build_object('is_clear', valley.is_clear);
+        timeout.considered := jsonb_set(
+            timeout.considered, '{0, expected_f}', to_jsonb(round(timeout.expected_f::numeric, 3)));
+        IF NOT spoor._splits_short_actors(timeout, stream) THEN
+            RETURN timeout;
+        END IF;
+    END IF;
+    RETURN spoor._timeout_candidate(1800, NULL, 'the default, since the pauses form no separate groups', stream);
+END
 $$;
 
 -- One number tuned on many sessions hardly overfits, so its F stands for the held-out F.
@@ -168,6 +190,7 @@ BEGIN
     found := spoor._timeout_candidate(
         best.seconds, spoor._calibrated_slope(best.scores, stream.truth), 'tuned on the labels', stream);
     found.held_out_f := best.f;
+    found.expected_f := best.f;
     found.considered := jsonb_set(found.considered, '{0, held_out_f}', to_jsonb(round(best.f::numeric, 3)));
     RETURN found;
 END

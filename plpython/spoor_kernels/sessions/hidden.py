@@ -4,7 +4,7 @@ At each gap a session either goes on, with (1 - P(end | h)) P(event | h) P(gap |
 cut, with P(end | h) P(event | start) P(gap | across). The state is the number of events in the
 session so far, capped at the order; h is those events, anchored at the session's start until
 the cap is reached. All counts are kept by window (an event with those before it) and state.
-sql/sessions/hidden_*.sql is the same model for the SQL engine.
+sql/sessions/hidden/ is the same model for the SQL engine.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -15,13 +15,14 @@ import numpy as np
 
 from spoor_kernels.arrays import Array, Floats, Ints
 from spoor_kernels.errors import DamagedModel
-from spoor_kernels.sessions.marks import FIRST, FREE, INSIDE
+from spoor_kernels.sessions.marks import FIRST, FREE, INSIDE, MARKED
 from spoor_kernels.sessions.passes import forward_backward, number_pairs
 
 BINS = 25  # Bin 0 is for unknown gaps.
 PRIOR_COUNT = 3.0  # How strongly an estimate is drawn toward the next shorter context's.
 PAUSE_PRIOR_COUNT = 10.0
-STRAY = 0.01  # The chance that any event may turn up inside a session, whatever came before.
+STRAY = 0.01  # The chance that any event may turn up next, whatever came before.
+RARE = -1  # The token of events that a level saw too seldom to learn, or never.
 PRIME = 2_147_483_647
 
 
@@ -46,6 +47,8 @@ class Level:
     inside: Floats
     across: Floats
     pauses: Ints  # Rows of (window, bin, count), for gaps inside a session.
+    stray_starts: float
+    longest_pause: float
 
     @staticmethod
     def parse(stored: Mapping[str, Any]) -> "Level":
@@ -61,6 +64,8 @@ class Level:
                 np.array(stored["inside"], float).reshape(BINS),
                 np.array(stored["across"], float).reshape(BINS),
                 np.array(stored["pauses"], np.int64).reshape(-1, 3) - np.array([1, 1, 0], np.int64),
+                float(stored.get("stray_starts", 0)),
+                float(stored.get("longest_pause", np.inf)),
             )
         except (KeyError, OverflowError, TypeError, ValueError) as error:
             raise DamagedModel(f"a level of hidden boundaries is malformed ({error})") from None
@@ -68,6 +73,8 @@ class Level:
         if not (
             2 <= order <= 8
             and level.vocabulary > 0
+            and 0 <= level.stray_starts < 1
+            and level.longest_pause > 0
             and all(np.isfinite(each).all() and (each >= 0).all() for each in numbers)
             and (level.pauses[:, :2] < [len(windows), BINS]).all()
         ):
@@ -101,23 +108,28 @@ def fit(
     in_cell = np.bincount(cells, counted)
     ranks = _bin_ranks(bins)
     priors = 0.005 + 0.3 * ranks**6
-    odds = (priors / (1 - priors))[cell_bins]
+    odds = (priors / (1 - priors))[bins]
+    opens = np.zeros(len(tokens), bool)
     factors = np.ones((size + 1, order)), np.ones((size + 1, order))
     for done in range(rounds + 1):
         tick()
-        posterior, go, cut = forward_backward(at, _marked(odds, cells, marks), *factors)
+        posterior, go, cut = forward_backward(at, _marked(odds, marks), *factors)
         cuts = np.bincount(cells, posterior * counted).astype(float)
         gone_on = np.maximum(in_cell - cuts, 0)
         across, inside = _gap_distribution(cell_bins, cuts), _gap_distribution(cell_bins, gone_on)
         if done < rounds:
-            factors = _factors(windows, go[:-1], cut[:-1], vocabulary, leave_out=True)
-            odds = (across / inside)[cell_bins]
+            factors = _factors(windows, go[:-1], cut[:-1], vocabulary, STRAY, leave_out=True)
+            ratios, gates = (across / inside)[cell_bins], np.ones(len(cuts))
             if gated and done < rounds - 1:
                 weights = (cuts + 1e-9 * in_cell) * (cell_bins > 0)
-                odds *= _gates(cell_pairs, weights, odds, ranks[cell_bins], len(tokens))
+                gates = _gates(cell_pairs, weights, ratios, ranks[cell_bins], len(tokens))
             if done >= 0.4 * rounds:
-                odds *= 1.2 * _habit(cell_events, cuts, gone_on) ** 0.3
-                odds *= _habit(cell_pairs, cuts, gone_on) ** 0.2
+                ratios *= 1.2 * _habit(cell_events, cuts, gone_on) ** 0.3
+                ratios *= _habit(cell_pairs, cuts, gone_on) ** 0.2
+            odds = np.where(opens, ratios[cells], (ratios * gates)[cells])
+            if gated and done == 3 * rounds // 4:
+                opens = _usual_openings(pairs, posterior)
+                odds[opens] = np.inf
 
     free = posterior[marks == FREE]
     paused = (marks == INSIDE) & (bins > 0) & (rounds == 0)
@@ -131,20 +143,19 @@ def fit(
         "inside": inside,
         "across": across,
         "pauses": np.column_stack([pauses // BINS + 1, pauses % BINS + 1, counts]).ravel(),
+        "stray_starts": STRAY,
         "doubt": np.minimum(free, 1 - free).sum() / max(free.sum(), 1),
     }
 
 
 def level_scores(level: Level, tokens: Ints, bins: Ints, marks: Array) -> Floats:
+    tokens = np.where(np.isin(tokens, level.windows[:, -1]), tokens, RARE)
     windows = _find_windows(tokens, level.windows)
     go, cut = np.zeros(windows.tokens.shape), np.zeros(windows.tokens.shape)
     go[windows.of_model], cut[windows.of_model] = level.go, level.cut
-    factors = _factors(windows, go, cut, level.vocabulary, leave_out=False)
-    if len(level.pauses):
-        odds = level.across[bins] / _inside_by_pair(level, windows, bins)
-        odds = _marked(odds, np.arange(len(bins)), marks)
-    else:
-        odds = _marked(level.across / level.inside, bins, marks)
+    factors = _factors(windows, go, cut, level.vocabulary, level.stray_starts, leave_out=False)
+    inside = _inside_by_pair(level, windows, bins) if len(level.pauses) else level.inside[bins]
+    odds = _marked(level.across[bins] / inside, marks)
     posterior, _, _ = forward_backward(
         np.where(marks == FIRST, len(go), windows.at_position), odds, *factors
     )
@@ -154,6 +165,9 @@ def level_scores(level: Level, tokens: Ints, bins: Ints, marks: Array) -> Floats
 def scores(levels: Sequence[Level], tokens: Ints, gaps: Floats, marks: Array) -> Floats:
     """Each level above the first runs on the segments of the one below."""
     found = level_scores(levels[0], tokens, levels[0].bins(gaps), marks)
+    late = (gaps > levels[0].longest_pause) & (marks == FREE)  # As in spoor._with_lateness.
+    lateness = 2 * np.log(gaps[late] / levels[0].longest_pause) ** 2
+    found[late] = np.minimum(found[late] + lateness, MARKED)
     if len(levels) > 1:
         cuts = found > 0
         above = scores(levels[1:], _segment_names(tokens, cuts), gaps[cuts], marks[cuts])
@@ -186,7 +200,7 @@ def _find_windows(tokens: Ints, known: Ints) -> Windows:
 
 
 def _factors(
-    windows: Windows, go: Floats, cut: Floats, vocabulary: int, leave_out: bool
+    windows: Windows, go: Floats, cut: Floats, vocabulary: int, stray_starts: float, leave_out: bool
 ) -> tuple[Floats, Floats]:
     """The chances of going on and of cutting, with a last row of ones for uncounted gaps.
 
@@ -211,6 +225,7 @@ def _factors(
     anywhere = (others(by_event, seen) + 1 / vocabulary) / (others(everything, seen) + 1)
     start = others(by_event, cuts) + PRIOR_COUNT * anywhere
     start /= others(everything, cuts) + PRIOR_COUNT
+    start = (1 - stray_starts) * start + stray_starts / vocabulary
     pooled: tuple[Floats, ...] = np.full(len(go), 0.5), np.full(len(go), 1 / vocabulary)
     by_state = []
     for k in range(go.shape[1]):
@@ -255,9 +270,20 @@ def _habit(groups: Ints, cuts: Floats, gone_on: Floats) -> Floats:
     return odds[groups]
 
 
-def _marked(odds: Floats, groups: Ints, marks: Array) -> Floats:
-    """Each gap's odds from its group's, unless a mark settles it."""
-    marked = np.clip(odds, 1e-12, 1e12)[groups]
+def _usual_openings(pairs: Ints, posterior: Floats) -> Array:
+    """The gaps before two events that open a session three times in four.
+
+    A session that always follows another at once, as after a redirect, is learnt as that one's
+    tail, and EM never leaves that state by itself. One round with these gaps cut lets it.
+    """
+    openings = np.roll(pairs, -1)
+    usual: Array = np.bincount(openings, posterior) > 0.75 * (np.bincount(openings) + 3)
+    return usual[openings]
+
+
+def _marked(odds: Floats, marks: Array) -> Floats:
+    """Each gap's odds, unless a mark settles it."""
+    marked = np.clip(odds, 1e-12, 1e12)
     marked[marks == INSIDE] = 0
     marked[marks > INSIDE] = np.inf
     return marked

@@ -20,7 +20,8 @@ def scorer(db: Database, version_id: int, parameters: Mapping[str, Any]) -> Scor
         if parameters["method"] == "timeout":
             return _timeout_scorer(float(parameters["timeout"]))
         if parameters["method"] == "hidden":
-            return _hidden_scorer(parameters["levels"][: parameters["level"]])
+            in_use = parameters["levels"][: parameters["level"]]
+            return _hidden_scorer(parameters.get("lower_levels", []) + in_use)
         return _entropy_scorer(backoff_model(db, version_id, parameters["order"]), parameters)
     except (KeyError, TypeError, ValueError) as error:
         raise DamagedModel(f"its parameters are malformed ({error!r})") from None

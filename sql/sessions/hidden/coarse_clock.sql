@@ -75,33 +75,42 @@ $$;
 
 -- Finds boundaries with pooled gaps, then learns those boundaries with the gaps as they are.
 -- Clients that never pause show almost none, and then each transaction is a session.
-CREATE OR REPLACE FUNCTION spoor._train_on_coarse_clock(version_id bigint, engine text, stream spoor._stream)
+CREATE OR REPLACE FUNCTION spoor._train_on_coarse_clock(
+    version_id bigint, engine text, stream spoor._stream, size integer, wanted integer, is_query_log boolean
+)
 RETURNS spoor._candidate
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
+    slope CONSTANT float8 := 0.3;
     pooled spoor._stream := stream;
+    fit spoor._hidden_fit;
     found spoor._candidate;
+    level jsonb;
+    shows_no_pauses boolean;
 BEGIN
     pooled.gaps := spoor._pooled_gaps(stream);
     pooled.taught := spoor._whole_transactions(version_id, stream);
     pooled.marks := pooled.taught;
     -- Pooled gaps follow from the events, noise and all, so they agree with any level somewhat.
-    found := spoor._train_levels(engine, pooled, 4, NULL, 0.9);
-    stream.truth := ARRAY(
-        SELECT (unnest(spoor._hidden_scores(engine, spoor._levels_in_use(found.parameters), pooled)) > 0)::integer);
-    found.reason := 'hidden boundaries from the mean pause between the same events';
-    IF 0 = ANY(pooled.taught) AND found.sessions < 2 * cardinality(array_positions(stream.marks, 2))
-                                                   + 0.002 * cardinality(stream.tokens) THEN
-        stream.truth := ARRAY(SELECT (unnest(pooled.taught) <> 0)::integer);
-        found.reason := 'hidden boundaries around transactions';
-    END IF;
+    fit := spoor._train_levels(engine, pooled, coalesce(size, 4), wanted, is_query_log, 0.9);
+    found := fit.candidate;
+    shows_no_pauses := 0 = ANY(pooled.taught)
+        AND found.sessions < 2 * cardinality(array_positions(stream.marks, 2)) + 0.002 * cardinality(stream.tokens);
+    stream.truth := CASE WHEN shows_no_pauses THEN ARRAY(SELECT (unnest(pooled.taught) <> 0)::integer)
+                         ELSE ARRAY(SELECT (unnest(fit.scores) > 0)::integer) END;
+    level := spoor._fit_level(engine, stream, spoor._gap_edges(stream.gaps), coalesce(size, 5), 0, FALSE)
+             || '{"pauses": []}';
 
-    found.parameters := jsonb_build_object('method', 'hidden', 'level', 1, 'slope', 0.3, 'levels', jsonb_build_array(
-        spoor._fit_level(engine, stream, spoor._gap_edges(stream.gaps), 5, 0, FALSE) || '{"pauses": []}'));
-    found.reason := found.reason || ', since the clock is too coarse to time single pauses; '
-                    'times with milliseconds would give better sessions';
+    found.parameters := jsonb_build_object(
+        'method', 'hidden', 'level', 1, 'slope', slope, 'levels', jsonb_build_array(level));
+    found.expected_f := CASE WHEN NOT shows_no_pauses THEN spoor._expected_f(
+        spoor._level_scores(engine, level, stream), spoor._log_odds(fit.scores, slope)) END;
+    found.reason := format(
+        'hidden boundaries %s, since the clock is too coarse to time single pauses; '
+        'times with milliseconds would give better sessions',
+        CASE WHEN shows_no_pauses THEN 'around transactions' ELSE 'from the mean pause between the same events' END);
     RETURN found;
 END
 $$;

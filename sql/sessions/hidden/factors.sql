@@ -101,7 +101,8 @@ $$;
 -- The probability of going on, and of cutting, in each state of each window.
 CREATE OR REPLACE FUNCTION spoor._hidden_factors(
     windows spoor._windows, go double precision[], cut double precision[], vocabulary integer,
-    leave_out boolean, OUT go_factors double precision[], OUT cut_factors double precision[]
+    stray_starts double precision, leave_out boolean,
+    OUT go_factors double precision[], OUT cut_factors double precision[]
 )
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -114,7 +115,8 @@ DECLARE
     seen float8[] := ARRAY(SELECT unnest(spoor._pooled_states(go, m, 1)) + unnest(cuts));
     own float8[] := ARRAY(SELECT leave_out::integer / greatest(unnest(seen), 1));
     p_start float8[] := ARRAY(
-        SELECT (started + 3 * (occurred + 1.0 / vocabulary) / (total + 1)) / (starts + 3)
+        SELECT (1 - stray_starts) * (started + 3 * (occurred + 1.0 / vocabulary) / (total + 1)) / (starts + 3)
+               + stray_starts / vocabulary
         FROM unnest(spoor._others(events, cuts, own), spoor._others(contexts, cuts, own),
                     spoor._others(events, seen, own), spoor._others(contexts, seen, own))
              AS counts (started, starts, occurred, total));

@@ -106,6 +106,46 @@ AS $$
                          / (unnest(spoor._group_sums(groups, gone_on, size)) + 0.5)) ^ power)
 $$;
 
+-- The gaps before two events that open a session three times in four.
+CREATE OR REPLACE FUNCTION spoor._usual_openings(pairs integer[], size integer, posterior double precision[])
+RETURNS boolean[]
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    openings integer[] := pairs[2:] || pairs[1];
+    cuts float8[] := spoor._group_sums(openings, posterior, size);
+    seen float8[] := spoor._group_sums(openings, array_fill(1::float8, ARRAY[cardinality(pairs)]), size);
+BEGIN
+    RETURN ARRAY(SELECT cuts[opening] > 0.75 * (seen[opening] + 3) FROM unnest(openings) AS opening);
+END
+$$;
+
+-- The upper edge of the bin in which a distribution of gaps reaches a share of its mass. The first
+-- bin is left out, since a coarse clock puts nearly all gaps there.
+CREATE OR REPLACE FUNCTION spoor._binned_quantile(distribution jsonb, edges double precision[], share double precision)
+RETURNS double precision
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT edges[least(min(bin) + 1, 23)]
+    FROM (SELECT bin, sum(mass) OVER (ORDER BY bin) / sum(mass) OVER () AS reached
+          FROM unnest((spoor._floats(distribution))[3:]) WITH ORDINALITY AS bins (mass, bin)) AS running
+    WHERE reached >= share
+$$;
+
+-- Bins cannot tell a long pause from a far longer one. Past a level's longest ordinary pause, the
+-- evidence for a cut grows as in the tail of a log-normal, so that it outweighs any order in the end.
+CREATE OR REPLACE FUNCTION spoor._with_lateness(scores double precision[], stream spoor._stream, longest double precision)
+RETURNS double precision[]
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT ARRAY(
+        SELECT CASE WHEN gap > longest AND mark < 0 THEN least(score + 2 * ln(gap / longest) ^ 2, 30) ELSE score END
+        FROM (SELECT unnest(scores) AS score, unnest(stream.gaps) AS gap, unnest(stream.marks) AS mark) AS given)
+$$;
+
 -- P(gap | inside) at each position, by its pair of events where the level has counts for that.
 CREATE OR REPLACE FUNCTION spoor._inside_gaps(level jsonb, windows spoor._windows, bins integer[])
 RETURNS double precision[]

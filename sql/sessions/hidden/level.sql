@@ -1,5 +1,27 @@
 -- Levels of the hidden-boundary model: fitting one and scoring with several, in either engine.
 
+-- The tokens, with -1 for all that are not among `kept`.
+CREATE OR REPLACE FUNCTION spoor._pool_others(tokens bigint[], kept bigint[])
+RETURNS bigint[]
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT ARRAY(
+        SELECT CASE WHEN token IN (SELECT unnest(kept)) THEN token ELSE -1 END
+        FROM (SELECT unnest(tokens) AS token) AS given)
+$$;
+
+-- EM can learn nothing of an event that it sees a few times, but it can of all such events together.
+CREATE OR REPLACE FUNCTION spoor._pool_rare(tokens bigint[])
+RETURNS bigint[]
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT spoor._pool_others(tokens, ARRAY(
+        SELECT token FROM (SELECT unnest(tokens) AS token) AS given
+        GROUP BY token HAVING count(*) >= least(2 + cardinality(tokens) / 1000, 6)))
+$$;
+
 -- With no rounds, this counts the marked gaps and ignores the rest. With rounds, it runs EM,
 -- and the start of an actor's events is a free example of a boundary.
 CREATE OR REPLACE FUNCTION spoor._fit_level(
@@ -11,19 +33,23 @@ SET search_path = pg_catalog, pg_temp
 SET extra_float_digits = 1
 AS $$
 DECLARE
+    tokens bigint[] := CASE WHEN rounds > 0 THEN spoor._pool_rare(stream.tokens) ELSE stream.tokens END;
     bins integer[] := spoor._gap_bins(stream.gaps, edges);
     marks integer[] := ARRAY(
         SELECT CASE WHEN known >= 0 THEN known WHEN mark = 2 AND rounds > 0 THEN 1 ELSE mark END
         FROM (SELECT unnest(stream.truth) AS known, unnest(stream.taught) AS mark) AS given);
+    level jsonb;
 BEGIN
     marks[1] := 2;
     IF engine = 'python' THEN
-        RETURN spoor._py_fit_level(
-            array_send(stream.tokens), array_send(bins), array_send(marks), size, rounds, gated)
-            || jsonb_build_object('edges', edges);
+        level := spoor._py_fit_level(array_send(tokens), array_send(bins), array_send(marks), size, rounds, gated);
+    ELSE
+        level := spoor._sql_fit_level(tokens, bins, marks, size, rounds, gated);
     END IF;
-    RETURN spoor._sql_fit_level(stream.tokens, bins, marks, size, rounds, gated)
-           || jsonb_build_object('edges', edges);
+    RETURN level || jsonb_build_object('edges', edges) || jsonb_strip_nulls(jsonb_build_object(
+        'longest_pause', CASE WHEN edges[23] > edges[1] THEN greatest(
+            spoor._binned_quantile(level -> 'inside', edges, 0.99),
+            spoor._binned_quantile(level -> 'across', edges, 0.5)) END));
 END
 $$;
 
@@ -34,12 +60,14 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     bins integer[] := spoor._gap_bins(stream.gaps, spoor._floats(level -> 'edges'));
+    scores float8[];
 BEGIN
     IF engine = 'python' THEN
-        RETURN spoor._py_level_scores(
-            level, array_send(stream.tokens), array_send(bins), array_send(stream.marks));
+        scores := spoor._py_level_scores(level, array_send(stream.tokens), array_send(bins), array_send(stream.marks));
+    ELSE
+        scores := spoor._sql_level_scores(level, stream.tokens, bins, stream.marks);
     END IF;
-    RETURN spoor._sql_level_scores(level, stream.tokens, bins, stream.marks);
+    RETURN spoor._with_lateness(scores, stream, (level ->> 'longest_pause')::float8);
 END
 $$;
 
@@ -80,6 +108,16 @@ BEGIN
     END LOOP;
     RETURN scores;
 END
+$$;
+
+-- In a query log, level 1 is the request, and the levels that requests are made of are kept apart.
+CREATE OR REPLACE FUNCTION spoor._levels_in_use(parameters jsonb)
+RETURNS jsonb
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT coalesce(parameters -> 'lower_levels', '[]')
+           || jsonb_path_query_array(parameters, '$.levels[0 to $.level - 1]')
 $$;
 
 CREATE OR REPLACE FUNCTION spoor._hidden_scores(engine text, levels jsonb, stream spoor._stream)

@@ -9,6 +9,7 @@ SET search_path = pg_catalog, pg_temp
 SET extra_float_digits = 1
 AS $$
 DECLARE
+    stray_starts CONSTANT float8 := 0.01;
     windows spoor._windows := spoor._find_windows(tokens, size, '{}');
     m integer := array_length(windows.contexts, 2);
     vocabulary integer := (SELECT max(n) + 1 FROM unnest(windows.events[1:1]) AS n);
@@ -25,6 +26,7 @@ DECLARE
     go_factors float8[] := array_fill(1, ARRAY[m * size]);
     cut_factors float8[] := go_factors;
     gates float8[];
+    opens boolean[];
     of_events float8[];
     of_pairs float8[];
     cuts float8[];
@@ -45,7 +47,8 @@ BEGIN
         inside := spoor._gap_distribution(bins, gone_on);
         EXIT WHEN round = rounds;
 
-        SELECT * INTO go_factors, cut_factors FROM spoor._hidden_factors(windows, go, cut, vocabulary, TRUE);
+        SELECT * INTO go_factors, cut_factors
+        FROM spoor._hidden_factors(windows, go, cut, vocabulary, stray_starts, TRUE);
         ratios := ARRAY(SELECT unnest(across) / unnest(inside));
         gates := CASE WHEN gated AND round < rounds - 1
             THEN spoor._pair_gates(pairs, m, bins, posterior, ratios, ranks) END;
@@ -53,9 +56,15 @@ BEGIN
             of_events := spoor._habits(events, vocabulary, cuts, gone_on, 0.3);
             of_pairs := spoor._habits(pairs, m, cuts, gone_on, 0.2);
         END IF;
+        IF gated AND round = 3 * rounds / 4 THEN
+            opens := spoor._usual_openings(pairs, m, posterior);
+        END IF;
         odds := ARRAY(
-            SELECT ratios[bin] * coalesce(gates[pair], 1) * coalesce(1.2 * of_events[event] * of_pairs[pair], 1)
-            FROM (SELECT unnest(bins) AS bin, unnest(events) AS event, unnest(pairs) AS pair) AS given);
+            SELECT CASE WHEN is_opening AND round = 3 * rounds / 4 THEN 'Infinity'
+                        ELSE ratios[bin] * coalesce(1.2 * of_events[event] * of_pairs[pair], 1)
+                             * CASE WHEN is_opening THEN 1 ELSE coalesce(gates[pair], 1) END END
+            FROM (SELECT unnest(bins) AS bin, unnest(events) AS event, unnest(pairs) AS pair,
+                         unnest(opens) AS is_opening) AS given);
         IF round % 20 = 19 THEN
             PERFORM spoor._progress(format('fitting hidden boundaries: round %s of %s', round + 1, rounds));
         END IF;
@@ -63,6 +72,7 @@ BEGIN
 
     RETURN jsonb_build_object(
         'order', size, 'vocabulary', vocabulary, 'inside', inside, 'across', across,
+        'stray_starts', stray_starts,
         'windows', ARRAY(SELECT unnest(windows.tokens)),
         'go', ARRAY(SELECT round(unnest(go) * 1e4) / 1e4),
         'cut', ARRAY(SELECT round(unnest(cut) * 1e4) / 1e4),
@@ -82,11 +92,14 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     size integer := level ->> 'order';
-    windows spoor._windows := spoor._find_windows(tokens, size, spoor._bigints(level -> 'windows'));
+    known bigint[] := spoor._bigints(level -> 'windows');
+    windows spoor._windows := spoor._find_windows(
+        spoor._pool_others(tokens, ARRAY(SELECT DISTINCT known[generate_series(size, cardinality(known), size)])),
+        size, known);
     m integer := array_length(windows.contexts, 2);
     places integer[] := ARRAY(
         SELECT state * m + w
-        FROM generate_series(0, size - 1) AS state, unnest(windows.of_model) WITH ORDINALITY AS known (w, n)
+        FROM generate_series(0, size - 1) AS state, unnest(windows.of_model) WITH ORDINALITY AS stored (w, n)
         ORDER BY state, n);
     across float8[] := spoor._floats(level -> 'across');
     factors record;
@@ -94,7 +107,7 @@ BEGIN
     SELECT * INTO factors FROM spoor._hidden_factors(
         windows, spoor._group_sums(places, spoor._floats(level -> 'go'), m * size),
         spoor._group_sums(places, spoor._floats(level -> 'cut'), m * size),
-        (level ->> 'vocabulary')::integer, FALSE);
+        (level ->> 'vocabulary')::integer, coalesce((level ->> 'stray_starts')::float8, 0), FALSE);
     RETURN ARRAY(
         SELECT ln((p + 1e-12) / (1 - p + 1e-12))
         FROM (SELECT unnest(posterior) AS p FROM spoor._forward_backward(
