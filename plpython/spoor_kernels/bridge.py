@@ -1,9 +1,11 @@
 """The one module that talks to plpy: it runs queries and moves whole columns in and out."""
 
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
+from importlib import import_module
 from itertools import chain, islice
 from typing import Any, TypeVar
 
@@ -13,6 +15,7 @@ from spoor_kernels.arrays import Array, Columns
 from spoor_kernels.errors import BadData, KernelError
 
 R = TypeVar("R")
+Routine = TypeVar("Routine", bound=Callable[..., Any])
 
 # SQL type: its binary send function, and the same bytes as numpy sees them.
 WIRE_FORMATS = {
@@ -146,6 +149,22 @@ def call(routine: Callable[..., R], *arguments: Any) -> R:
 def call_json(routine: Callable[..., Any], *arguments: Any) -> str:
     """The same, for a function that returns json or jsonb."""
     return json.dumps(call(routine, *arguments), allow_nan=False, default=lambda x: x.tolist())
+
+
+def entry(routine: Routine) -> Routine:
+    """Let any SQL caller run `routine(db, **arguments)` through spoor._kernel."""
+    vars(routine)["is_entry"] = True
+    return routine
+
+
+def call_entry(db: Database, name: str, arguments: str) -> Any:
+    routine = None
+    if re.fullmatch(r"[a-z]\w*(\.[a-z]\w*)+", name):
+        module, _, function = name.rpartition(".")
+        routine = getattr(import_module(f"spoor_kernels.{module}"), function, None)
+    if routine is None or not hasattr(routine, "is_entry"):
+        raise KernelError(f"there is no kernel {name!r}")
+    return routine(db, **json.loads(arguments))
 
 
 def stream(routine: Callable[..., Iterator[R]], *arguments: Any) -> Iterator[R]:

@@ -44,3 +44,15 @@ BEGIN
     RETURN given;
 END
 $$;
+
+-- Checks those of a record's fields that are not NULL against limits such as '{"level": [1, 6]}'.
+CREATE OR REPLACE FUNCTION spoor._check_ranges(given jsonb, limits jsonb)
+RETURNS void
+LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    PERFORM spoor._in_range(key, (given ->> key)::float8, (value -> 0)::float8, (value -> 1)::float8)
+    FROM jsonb_each(limits) WHERE given ->> key IS NOT NULL;
+END
+$$;

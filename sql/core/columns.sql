@@ -89,15 +89,19 @@ AS $$
 $$;
 
 -- Any column as a bigint: an integer as it is, anything else as a 64-bit hash of its text.
+-- A time is hashed by value, since its text depends on the caller's settings.
 CREATE OR REPLACE FUNCTION spoor._key_expression(source regclass, wanted text)
 RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT CASE
-        WHEN spoor._is_integer(spoor._column_type(source, wanted)) THEN format('%I::bigint', wanted)
+        WHEN spoor._is_integer(kind) THEN format('%I::bigint', wanted)
+        WHEN kind = ANY('{timestamp, timestamptz, date}'::regtype[])
+            THEN format($sql$hashfloat8extended(date_part('epoch', %I), 0)$sql$, wanted)
         ELSE format('hashtextextended(%s, 0)', spoor._text_expression(source, wanted))
     END
+    FROM spoor._column_type(source, wanted) AS kind
 $$;
 
 -- A time column as seconds since 1970 in a float8; infinite times stay infinite.
@@ -182,4 +186,21 @@ AS $$
     HAVING bool_and(is_heap IS TRUE) AND sum(pages) > 0 AND has_table_privilege(source, 'SELECT')
        -- The pages of a distributed table hold only what it had before it was distributed.
        AND (spoor._distribution(source)).colocation IS NULL
+$$;
+
+-- Any column as a bigint that is equal where the column's type and collation call the values equal.
+CREATE OR REPLACE FUNCTION spoor._group_expression(source regclass, wanted text)
+RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT CASE
+        WHEN EXISTS (SELECT FROM pg_attribute JOIN pg_collation c ON c.oid = attcollation
+                     WHERE attrelid = source AND attname = wanted AND NOT collisdeterministic)
+             OR NOT spoor._is_integer(kind) AND kind <> ALL('{text, uuid}'::regtype[]) AND EXISTS (
+                SELECT FROM pg_amproc JOIN pg_opfamily f ON f.oid = amprocfamily JOIN pg_am am ON am.oid = opfmethod
+                WHERE amname = 'hash' AND amproclefttype = kind AND amprocnum = 2)
+        THEN format('CASE WHEN %1$I IS NOT NULL THEN hash_array_extended(ARRAY[%1$I], 0) END', wanted)
+        ELSE spoor._key_expression(source, wanted) END
+    FROM spoor._column_type(source, wanted) AS kind
 $$;

@@ -34,6 +34,17 @@ if str(folder) not in sys.path:
     os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", MKL_NUM_THREADS="1")
 $$;
 
+-- Calls a function of spoor_kernels that is marked @bridge.entry, such as 'sessions.routines.apply'.
+CREATE OR REPLACE FUNCTION spoor._kernel(routine text, arguments jsonb)
+RETURNS jsonb
+LANGUAGE plpython3u VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+plpy.execute("SELECT spoor._load_kernels()")
+from spoor_kernels import bridge
+return bridge.call_json(bridge.call_entry, routine, arguments)
+$$;
+
 CREATE OR REPLACE FUNCTION spoor.compile_kernels()
 RETURNS void
 LANGUAGE plpython3u VOLATILE PARALLEL UNSAFE

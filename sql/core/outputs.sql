@@ -2,9 +2,9 @@
 -- with _publish_table; _write_output does the last two for a single query.
 
 -- Checks `output` and returns it quoted, with its schema. The caller passes current_schema()
--- from a function whose search_path is not pinned.
+-- from a function whose search_path is not pinned, and every table that the call reads.
 CREATE OR REPLACE FUNCTION spoor._output_table(
-    output text, default_schema name, replace boolean, source regclass
+    output text, default_schema name, replace boolean, source regclass, VARIADIC also_read regclass[] DEFAULT '{}'
 )
 RETURNS text
 LANGUAGE plpgsql STABLE PARALLEL UNSAFE
@@ -31,9 +31,11 @@ BEGIN
 
     target := format('%I.%I', parts[1], parts[2]);
     existing := to_regclass(target);
+    PERFORM set_config('spoor.output_scans', format('%s %s', existing::oid, spoor._scans_so_far(existing)), TRUE);
+    source := (SELECT read FROM unnest(source || also_read) AS read WHERE spoor._reads_from(read, existing) LIMIT 1);
     IF existing IS NULL THEN
         RETURN target;
-    ELSIF spoor._reads_from(source, existing) THEN
+    ELSIF source IS NOT NULL THEN
         RAISE invalid_parameter_value USING
             MESSAGE = format('output %s would overwrite the source %s', target, source);
     ELSIF replace IS NOT TRUE THEN
@@ -74,6 +76,42 @@ AS $$
         SELECT target FROM links JOIN reached ON reader = reached.oid
     )
     SELECT EXISTS (SELECT FROM reached WHERE oid = other)
+$$;
+
+-- How often this transaction has scanned a table. A rise during a call shows a read that the catalog
+-- does not, such as one by a function in a view.
+CREATE OR REPLACE FUNCTION spoor._scans_so_far(target regclass)
+RETURNS numeric
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT sum(pg_stat_get_xact_numscans(scanned))
+    FROM (SELECT target::oid UNION ALL SELECT indexrelid FROM pg_index WHERE indrelid = target) AS parts (scanned)
+$$;
+
+-- Empties a table before it is refilled from `draft`. Deleted rows take room until a vacuum, so a table
+-- that still holds those of the last refill is truncated instead, if no other session could notice.
+CREATE OR REPLACE FUNCTION spoor._empty_table(existing regclass, draft regclass)
+RETURNS void
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    PERFORM pg_stat_clear_snapshot();
+    IF pg_relation_size(existing) > 1.1 * pg_relation_size(draft) + 65536
+       AND pg_stat_get_dead_tuples(existing) + pg_stat_get_xact_tuples_deleted(existing) > 0
+       AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = existing AND NOT starts_with(tgname, 'spoor_'))
+       AND NOT EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()
+                       AND backend_xmin IS NOT NULL AND usesysid IS NOT NULL) THEN
+        BEGIN
+            EXECUTE format('LOCK %1$s NOWAIT; TRUNCATE %1$s', existing);
+            RETURN;
+        EXCEPTION WHEN lock_not_available OR insufficient_privilege OR object_in_use THEN
+            NULL;
+        END;
+    END IF;
+    EXECUTE format('DELETE FROM %s', existing);
+END
 $$;
 
 -- An unused table name in the schema of `target`, or else where work tables go.
@@ -141,6 +179,7 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     existing regclass;
+    checked text[] := string_to_array(current_setting('spoor.output_scans', TRUE), ' ');
 BEGIN
     -- Two refills at once would each miss the other's rows, and leave both sets.
     PERFORM pg_advisory_xact_lock(hashtext('spoor output'), hashtext(target));
@@ -154,9 +193,14 @@ BEGIN
         END;
     END IF;
 
+    IF checked[1] = existing::oid::text AND checked[2] <> spoor._scans_so_far(existing)::text THEN
+        RAISE invalid_parameter_value USING MESSAGE = format('output %s would overwrite a table that this call reads', target);
+    END IF;
+    PERFORM set_config('spoor.output_scans', '', TRUE);
+
     IF spoor._column_signature(existing) = spoor._column_signature(draft)
        AND spoor._distribution(existing) IS NOT DISTINCT FROM spoor._distribution(draft) THEN
-        EXECUTE format('DELETE FROM %s', existing);
+        PERFORM spoor._empty_table(existing, draft);
         EXECUTE format('INSERT INTO %s TABLE %s', existing, draft);
         PERFORM spoor._drop_tables(draft);
     ELSE

@@ -63,7 +63,7 @@ BEGIN
         SELECT event COLLATE "default", (%s) / nullif(norm * $2, 0) AS similarity
         FROM spoor._embeddings e WHERE version_id = $3 AND event <> $4
         ORDER BY similarity DESC NULLS LAST, e.event LIMIT $5
-    $sql$, spoor._bkm_each('vector[%1$s] * $1[%1$s]', spoor._dimensions(version), ' + '))
+    $sql$, spoor._for_each('vector[%1$s] * $1[%1$s]', spoor._dimensions(version), ' + '))
     USING direction, (SELECT sqrt(sum(x * x)) FROM unnest(direction) AS x), version.id, wanted, n;
 END
 $$;
@@ -77,7 +77,7 @@ COMMENT ON FUNCTION spoor.nearest IS
 'The n other events closest to an event, by exact cosine similarity; n => NULL lists all.';
 
 CREATE OR REPLACE FUNCTION spoor._embed_sessions(
-    model text, source regclass, target text, replace boolean, session text, event text,
+    model text, source regclass, target text, replace boolean, session text, event text, placed regclass,
     OUT sessions bigint, OUT without_vector bigint, OUT unusable bigint
 )
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
@@ -87,17 +87,25 @@ SET enable_nestloop = off
 AS $$
 DECLARE
     version spoor._model_versions := spoor._current_version(model, 'embeddings');
+    events text;
 BEGIN
-    session := coalesce(session, version.settings ->> 'session');
-    PERFORM spoor._column_type(source, session);
+    event := coalesce(event, version.settings ->> 'event');
+    IF placed IS NULL THEN
+        session := coalesce(session, version.settings ->> 'session', 'session');
+        PERFORM spoor._column_type(source, session);
+        events := format('SELECT %I AS session, %s AS event FROM %s', session, spoor._text_expression(source, event), source);
+    ELSE
+        PERFORM spoor._require(session IS NULL, 'give session or sessions, not both');
+        events := spoor._events_query(
+            spoor._find_events(source, actor => NULL, event => event, sessions => placed, needs => '{event}'), all_rows => TRUE);
+    END IF;
     PERFORM spoor._write_output(target, format($sql$
         SELECT session, count(*) AS events, count(vector) AS embedded,
                CASE WHEN count(vector) > 0 AND session IS NOT NULL THEN ARRAY[%s]::real[] END AS vector
-        FROM (SELECT %I AS session, %s AS event FROM %s) AS events
+        FROM (%s) AS events
         LEFT JOIN (SELECT event, vector FROM spoor._embeddings WHERE version_id = %s) AS known USING (event)
         GROUP BY session
-    $sql$, spoor._bkm_each('avg(vector[%1$s])', spoor._dimensions(version), ', '), session,
-    spoor._text_expression(source, coalesce(event, version.settings ->> 'event')), source, version.id), replace);
+    $sql$, spoor._for_each('avg(vector[%1$s])', spoor._dimensions(version), ', '), events, version.id), replace);
     EXECUTE format(
         'SELECT count(session), count(session) - count(vector),'
         ' coalesce(sum(events) FILTER (WHERE session IS NULL), 0) FROM %s', target)
@@ -107,18 +115,19 @@ $$;
 
 CREATE OR REPLACE FUNCTION spoor.embed_sessions(
     model text, source regclass, output text, replace boolean DEFAULT FALSE,
-    session text DEFAULT NULL, event text DEFAULT NULL
+    session text DEFAULT NULL, event text DEFAULT NULL, sessions regclass DEFAULT NULL
 )
 RETURNS TABLE (sessions bigint, without_vector bigint, unusable bigint)
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 AS $$
     SELECT * FROM spoor._embed_sessions(
-        model, source, spoor._output_table(output, pg_catalog.current_schema(), replace, source), replace,
-        session, event)
+        model, source, spoor._output_table(output, pg_catalog.current_schema(), replace, source, embed_sessions.sessions),
+        replace, session, event, embed_sessions.sessions)
 $$;
 COMMENT ON FUNCTION spoor.embed_sessions IS
 'Writes (session, events, embedded, vector): the mean vector of each session''s events that have
-one, or NULL if none has. It reads the columns that the model was trained on, unless others are named.';
+one, or NULL if none has. It reads the columns that the model was trained on, unless others are named.
+sessions, an output of sessionize, takes the place of the column session.';
 
 CREATE OR REPLACE FUNCTION spoor.export_word2vec(model text)
 RETURNS SETOF text

@@ -18,14 +18,12 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
     PERFORM spoor._require_python('skip-gram training');
-    PERFORM spoor._in_range(name, (settings ->> name)::float8, low, high)
-    FROM (VALUES
-        ('dimensions', 1, 1000, TRUE), ('window_size', 1, 1000, FALSE), ('min_count', 1, 2147483647, TRUE),
-        ('negatives', 1, 100, FALSE), ('subsample', 0, 1, TRUE), ('epochs', 1, 1000, TRUE), ('threads', 1, 64, FALSE)
-    ) AS limits (name, low, high, optional)
-    WHERE NOT optional OR settings ->> name IS NOT NULL;
+    PERFORM spoor._check_ranges(settings, '{
+        "dimensions": [1, 1000], "window_size": [1, 1000], "min_count": [1, 2147483647], "negatives": [1, 100],
+        "subsample": [0, 1], "epochs": [1, 1000], "threads": [1, 64]
+    }');
     PERFORM spoor._require(settings ->> name IS NOT NULL, format('%s must not be NULL', name))
-    FROM unnest('{session, event, id, seed}'::text[]) AS name;
+    FROM unnest('{event, window_size, negatives, threads, seed}'::text[]) AS name;
     PERFORM spoor._require(jsonb_typeof(value) IN ('number', 'null') AND (key = 'subsample' OR value::text !~ '\.'),
                            format('%s cannot be %s', key, value))
     FROM jsonb_each(settings) WHERE key NOT IN ('session', 'event', 'id', 'ts', 'role');
@@ -92,9 +90,33 @@ BEGIN
 END
 $$;
 
+-- Events whose sessions are in `sessions`, or else in the column `session`, which then stands as the actor.
+-- `settings` names the columns. Times are looked for only where ids cannot be relied on for the order.
+CREATE OR REPLACE FUNCTION spoor._session_events(source regclass, sessions regclass, settings jsonb)
+RETURNS spoor._event_source
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    given spoor._event_source := spoor._events_in(source, settings);
+    session text := coalesce(nullif(settings ->> 'session', ''), 'session');
+BEGIN
+    IF sessions IS NOT NULL THEN
+        RETURN spoor._find_events(source, given.id, NULL, given.ts, given.event, sessions => sessions, needs => '{event}');
+    ELSIF session = 'session' AND session <> ALL(spoor._column_names(source)) THEN
+        RAISE undefined_column USING
+            MESSAGE = format('%s has no column session', source),
+            HINT = 'Pass sessions, an output of sessionize, or name the column with session => ....';
+    ELSIF given.ts = '' AND spoor._find_column(source, 'id', given.id, FALSE) IS NOT NULL THEN
+        given.ts := NULL;
+    END IF;
+    RETURN spoor._find_events(source, given.id, session, given.ts, given.event);
+END
+$$;
+
 -- Fills a draft version with vectors, starting from those of the version `earlier`, and returns its summary.
 CREATE OR REPLACE FUNCTION spoor._fill_embeddings(
-    version_id bigint, source regclass, settings jsonb, earlier bigint DEFAULT NULL
+    version_id bigint, source regclass, settings jsonb, earlier bigint DEFAULT NULL, sessions regclass DEFAULT NULL
 )
 RETURNS jsonb
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
@@ -103,14 +125,14 @@ SET jit = off
 AS $$
 #variable_conflict use_variable
 DECLARE
-    columns jsonb := spoor._stream_columns(source, settings || jsonb_build_object('actor', settings -> 'session'));
+    events spoor._event_source := spoor._session_events(source, sessions, settings);
+    input record := spoor._engine_input(events, NULL);
     counts regclass := spoor._work_table(format(
         'SELECT CASE WHEN %s THEN %s END AS event, count(*) FROM %s GROUP BY 1',
-        columns ->> 'usable', columns ->> 'event', source));
+        input.columns ->> 'usable', input.columns ->> 'event', input.source));
     unusable bigint;
     usable bigint;
     vocabulary regclass;
-    ranked regclass;
     summary jsonb;
 BEGIN
     EXECUTE format('DELETE FROM %s WHERE event IS NULL RETURNING count', counts) INTO unusable;
@@ -118,30 +140,27 @@ BEGIN
     IF usable = 0 AND earlier IS NULL THEN
         RAISE no_data_found USING
             MESSAGE = format('%s has no usable event to train on', source),
-            HINT = 'A row needs an id, a session and an event.';
+            HINT = 'A row needs a session and an event.';
     END IF;
     settings := spoor._embedding_defaults(settings, counts);
     vocabulary := spoor._embedding_vocabulary(counts, settings, earlier);
 
-    -- Equal ids share a rank, so that it does not depend on the order of the rows.
-    IF NOT spoor._is_integer(spoor._column_type(source, settings ->> 'id')) THEN
-        ranked := spoor._work_table(format(
-            'SELECT dense_rank() OVER (ORDER BY %I) AS id, %s AS actor, %s AS event, %s AS seconds FROM %s WHERE %s',
-            settings ->> 'id', columns ->> 'actor', columns ->> 'event', coalesce(columns ->> 'seconds', '0'),
-            source, columns ->> 'usable'));
-        columns := '{"id": "id", "actor": "actor", "event": "event", "seconds": "seconds", "usable": "TRUE"}';
-    END IF;
-    summary := spoor._py_train_embeddings(
-        version_id, earlier, settings, coalesce(ranked, source)::text, columns, vocabulary::text);
-    PERFORM spoor._drop_tables(VARIADIC array_remove(ARRAY[counts, vocabulary, ranked], NULL));
-    UPDATE spoor._model_versions v SET parameters = settings - '{session, event, id, ts}'::text[]
+    summary := spoor._kernel('embeddings.routines.train', jsonb_build_object(
+        'version_id', version_id, 'earlier', earlier, 'given', settings, 'source', input.source, 'columns', input.columns,
+        'vocabulary', vocabulary));
+    PERFORM spoor._drop_tables(counts, vocabulary, input.work_table);
+    UPDATE spoor._model_versions v
+    SET parameters = settings - '{session, event, id, ts}'::text[],
+        settings = v.settings || jsonb_build_object('session', events.actor, 'event', events.event, 'id', events.id, 'ts', events.ts)
     WHERE v.id = version_id;
     RETURN summary || (settings - '{session, event, id, ts, threads, seed}'::text[])
         || jsonb_build_object('events', usable + coalesce(unusable, 0), 'unusable', coalesce(unusable, 0));
 END
 $$;
 
-CREATE OR REPLACE FUNCTION spoor._publish_embeddings(model text, source regclass, settings jsonb, earlier bigint)
+CREATE OR REPLACE FUNCTION spoor._publish_embeddings(
+    model text, source regclass, sessions regclass, settings jsonb, earlier bigint
+)
 RETURNS SETOF spoor.embedding_summary
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -153,7 +172,7 @@ BEGIN
     PERFORM spoor._check_source(source);
     PERFORM spoor._check_embedding_settings(settings);
     draft := spoor._draft_version('embeddings', source, settings);
-    summary := spoor._fill_embeddings(draft, source, settings, earlier);
+    summary := spoor._fill_embeddings(draft, source, settings, earlier, sessions);
     summary := summary || jsonb_build_object('version', spoor._publish_version(draft, model, summary));
     RETURN NEXT jsonb_populate_record(NULL::spoor.embedding_summary, summary);
 END
@@ -162,9 +181,9 @@ $$;
 CREATE OR REPLACE FUNCTION spoor.train_embeddings(
     model text,
     source regclass,
-    session text DEFAULT 'session',
-    event text DEFAULT 'event',
-    id text DEFAULT 'id',
+    session text DEFAULT '',
+    event text DEFAULT '',
+    id text DEFAULT '',
     dimensions integer DEFAULT NULL,
     window_size integer DEFAULT 5,
     min_count integer DEFAULT NULL,
@@ -173,14 +192,17 @@ CREATE OR REPLACE FUNCTION spoor.train_embeddings(
     negatives integer DEFAULT 5,
     subsample double precision DEFAULT NULL,
     seed bigint DEFAULT 0,
-    ts text DEFAULT NULL
+    ts text DEFAULT '',
+    sessions regclass DEFAULT NULL
 )
 RETURNS SETOF spoor.embedding_summary
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT spoor._check_model_name(model, 'embeddings');
-    SELECT * FROM spoor._publish_embeddings(model, source, (
+    SELECT spoor._check_model_name(model, 'embeddings'),
+           spoor._require(sessions IS NOT NULL OR session IS NOT NULL, 'session must not be NULL'),
+           spoor._require(sessions IS NULL OR coalesce(session, '') = '', 'give session or sessions, not both');
+    SELECT * FROM spoor._publish_embeddings(model, source, sessions, (
         SELECT to_jsonb(arguments) FROM (
             SELECT session, event, id, ts, dimensions, window_size, min_count, epochs, threads, negatives,
                    subsample, seed
@@ -188,7 +210,9 @@ AS $$
     ), NULL)
 $$;
 COMMENT ON FUNCTION spoor.train_embeddings IS
-'Trains skip-gram vectors for the events in sessions, ordered by ts if given and then by id.
+'Trains skip-gram vectors for the events in sessions, which are those of sessions, an output of
+sessionize, or else of the column session. Events are ordered by ts, then by id; with the column
+session and an id, ts is used only if named.
 Settings left NULL are chosen from the size of the data. An event gets a vector if it occurs
 min_count times and shares a session with another such event; used counts those rows.
 One thread gives the same vectors every time. Needs PL/Python.';
@@ -208,7 +232,7 @@ END
 $$;
 
 CREATE OR REPLACE FUNCTION spoor.update_embeddings(
-    model text, source regclass, epochs integer DEFAULT 5, threads integer DEFAULT NULL
+    model text, source regclass, epochs integer DEFAULT 5, threads integer DEFAULT NULL, sessions regclass DEFAULT NULL
 )
 RETURNS SETOF spoor.embedding_summary
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
@@ -219,7 +243,7 @@ AS $$
     SELECT updated.*
     FROM spoor._current_version(model, 'embeddings') AS v,
          spoor._publish_embeddings(
-             v.model, update_embeddings.source,
+             v.model, update_embeddings.source, sessions,
              spoor._stored_embedding_settings(v)
                  || jsonb_strip_nulls(jsonb_build_object('epochs', epochs, 'threads', threads)),
              v.id) AS updated

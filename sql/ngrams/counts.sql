@@ -1,4 +1,4 @@
--- Counting n-grams. A sequence is an actor's events, split wherever the labels, the boundary
+-- Counting n-grams. A sequence is a session or an actor's events, split wherever the labels, the boundary
 -- words or the key show a boundary.
 
 -- The start of a sequence, its end, and any event that the model has not seen, as tokens.
@@ -10,7 +10,7 @@ AS $$ VALUES (-1, '<s>'), (-2, '</s>'), (0, '<unk>') $$;
 -- A work table of (run, ends, count): each run of `size` events, as twice the token plus 1 if
 -- the event starts a sequence, and whether its newest event ends one.
 CREATE OR REPLACE FUNCTION spoor._count_runs(
-    version_id bigint, source regclass, settings jsonb, size integer, engine text
+    version_id bigint, events spoor._event_source, cuts spoor._known_cuts, size integer, engine text
 )
 RETURNS regclass
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
@@ -18,20 +18,9 @@ SET search_path = pg_catalog, pg_temp
 SET jit = off
 AS $$
 DECLARE
-    numbered record := spoor._with_integer_ids(source, settings);
-    runs regclass;
-BEGIN
-    IF numbered.work_table IS NOT NULL THEN
-        runs := spoor._count_runs(version_id, numbered.source, numbered.settings, size, engine);
-        PERFORM spoor._drop_tables(numbered.work_table);
-        RETURN runs;
-    ELSIF engine = 'python' THEN
-        runs := spoor._work_table('SELECT NULL::integer[] AS run, TRUE AS ends, 0::bigint AS count LIMIT 0');
-        PERFORM spoor._py_count_ngrams(
-            version_id, settings, source::text, spoor._stream_columns(source, settings), size, runs::text);
-        RETURN runs;
-    END IF;
-    RETURN spoor._work_table(format($sql$
+    input record := spoor._engine_input(events, cuts);
+    runs regclass := spoor._work_table(CASE engine
+        WHEN 'python' THEN 'SELECT NULL::integer[] AS run, TRUE AS ends, 0::bigint AS count LIMIT 0' ELSE format($sql$
         WITH coded AS (
             SELECT actor, seconds, id,
                    2 * token + (%s > 0 OR label <> lag(label) OVER stream IS TRUE)::integer AS code
@@ -44,17 +33,24 @@ BEGIN
         )
         SELECT run, ends, count(*) FROM runs GROUP BY run, ends
     $sql$,
-    spoor._mark_expression(settings, 'training'),
-    spoor._gaps_query(spoor._tokens_query(spoor._events_query(source, settings), version_id), settings),
+    spoor._mark_expression(cuts, 'training'), spoor._gaps_query(spoor._tokens_query(input.query, version_id), events, cuts),
     (SELECT string_agg(format('lag(code, %s, 0) OVER stream', back), ', ' ORDER BY back DESC)
-     FROM generate_series(0, size - 1) AS back)));
+     FROM generate_series(0, size - 1) AS back)) END);
+BEGIN
+    IF engine = 'python' THEN
+        PERFORM spoor._kernel('sessions.routines.count_ngrams', jsonb_build_object(
+            'version_id', version_id, 'source', input.source, 'columns', input.columns, 'order', size, 'target', runs));
+    END IF;
+    PERFORM spoor._drop_tables(input.work_table);
+    RETURN runs;
 END
 $$;
 
 -- A work table of (gram, count) for every order up to `size`: the source's counts plus those
 -- that the version `earlier` holds.
 CREATE OR REPLACE FUNCTION spoor._count_ngrams(
-    version_id bigint, source regclass, settings jsonb, size integer, engine text, earlier bigint DEFAULT NULL
+    version_id bigint, events spoor._event_source, cuts spoor._known_cuts, size integer, engine text,
+    earlier bigint DEFAULT NULL
 )
 RETURNS regclass
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
@@ -65,10 +61,10 @@ DECLARE
     runs regclass;
     counts regclass;
 BEGIN
-    runs := CASE WHEN spoor._is_sharded_by_actor(source, settings)
-                      OR settings ->> 'actor' IS NOT NULL AND spoor._can_regroup(source)
-                 THEN spoor._count_runs_on_shards(version_id, source, settings, size, engine)
-                 ELSE spoor._count_runs(version_id, source, settings, size, engine) END;
+    runs := CASE WHEN spoor._is_sharded_by_actor(events)
+                      OR events.actor IS NOT NULL AND events.sessions IS NULL AND spoor._can_regroup(events.source)
+                 THEN spoor._count_runs_on_shards(version_id, events, cuts, size, engine)
+                 ELSE spoor._count_runs(version_id, events, cuts, size, engine) END;
     counts := spoor._work_table(format($sql$
         WITH trimmed AS MATERIALIZED (
             SELECT CASE %3$s ELSE ARRAY[%4$s] END AS gram, ends, count FROM %1$s

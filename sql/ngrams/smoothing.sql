@@ -162,23 +162,25 @@ BEGIN
 END
 $$;
 
--- Appends (id, surprisal, entropy). `running` is the count and the sum since the last mark.
+-- The writer of (id, surprisal, entropy) for spoor._apply_to_stream. `running` is the count and the sum since the last mark.
 CREATE OR REPLACE FUNCTION spoor._write_surprisals(
-    target regclass, ids bigint[], surprisals double precision[], marks integer[], running double precision[]
+    version spoor._model_versions, target regclass, ids bigint[], block spoor._stream,
+    low integer, high integer, INOUT running double precision[], INOUT session bigint
 )
-RETURNS double precision[]
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
+    surprisals float8[] := (spoor._surprisals(version.id, (version.parameters ->> 'order')::integer, block))[low:high];
+    marks integer[] := block.marks[low:high];
     entropies float8[] := surprisals;
 BEGIN
-    FOR i IN 1..cardinality(ids) LOOP
+    FOR i IN 1..cardinality(marks) LOOP
         running := CASE WHEN marks[i] > 0 THEN ARRAY[1, surprisals[i]]
                         ELSE ARRAY[running[1] + 1, running[2] + surprisals[i]] END;
         entropies[i] := running[2] / running[1];
     END LOOP;
-    EXECUTE format('INSERT INTO %s SELECT unnest($1), unnest($2), unnest($3)', target) USING ids, surprisals, entropies;
-    RETURN running;
+    EXECUTE format('INSERT INTO %s SELECT unnest($1), unnest($2), unnest($3)', target)
+    USING ids[low:high], surprisals, entropies;
 END
 $$;

@@ -1,86 +1,85 @@
 -- Training an n-gram model, and adding to one.
 
--- Fills a draft version with the n-grams of a source, on top of those of the version `earlier`.
-CREATE OR REPLACE FUNCTION spoor._fill_ngrams(
-    version_id bigint, source regclass, settings jsonb, parameters jsonb, engine text, earlier bigint DEFAULT NULL
-)
-RETURNS void
-LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-#variable_conflict use_variable
-DECLARE
-    size integer := parameters ->> 'order';
-    counts regclass;
-BEGIN
-    INSERT INTO spoor._vocabulary (version_id, token, event)
-    SELECT version_id, v.token, v.event FROM spoor._vocabulary v WHERE v.version_id = earlier;
-    PERFORM spoor._extend_vocabulary(version_id, spoor._events_query(source, settings));
-    IF NOT EXISTS (SELECT FROM spoor._vocabulary v WHERE v.version_id = version_id) THEN
-        PERFORM spoor._no_events(source);
-    END IF;
-    counts := spoor._count_ngrams(version_id, source, settings, size, engine, earlier);
-    PERFORM spoor._estimate_ngrams(
-        version_id, counts, size, parameters ->> 'smoothing', coalesce((parameters ->> 'weight')::float8, 0.8));
-    PERFORM spoor._drop_tables(counts);
-END
-$$;
-
+-- Makes a version with the n-grams of a source, on top of those of the version `earlier`.
+-- `draft` gives its name, kind, parameters, and the settings and summary to start from.
 CREATE OR REPLACE FUNCTION spoor._publish_ngrams(
-    model text, kind text, source regclass, settings jsonb, parameters jsonb, summary jsonb, earlier bigint,
-    INOUT engine text, OUT version integer, OUT events bigint, OUT vocabulary bigint, OUT ngrams bigint
+    draft spoor._model_versions, stream spoor._event_source, earlier bigint, INOUT engine text,
+    OUT version integer, OUT events bigint, OUT vocabulary bigint, OUT ngrams bigint, OUT unusable bigint
 )
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    draft bigint;
+    cuts spoor._known_cuts := jsonb_populate_record(NULL::spoor._known_cuts, draft.settings);
+    size integer := draft.parameters ->> 'order';
+    counts regclass;
+    counted record := spoor._count_events(stream);
 BEGIN
-    PERFORM spoor._stream_columns(source, settings);
-    engine := spoor._session_engine(engine, source, 'entropy');
-    draft := spoor._draft_version(kind, source, settings, parameters);
-    PERFORM spoor._fill_ngrams(draft, source, settings, parameters, engine, earlier);
+    PERFORM spoor._require(stream.event IS NOT NULL, 'event must name a column');
+    engine := spoor._session_engine(engine, stream.source, 'entropy');
+    draft.id := spoor._draft_version(draft.kind, stream.source, draft.settings, draft.parameters);
+    INSERT INTO spoor._vocabulary (version_id, token, event)
+    SELECT draft.id, v.token, v.event FROM spoor._vocabulary v WHERE v.version_id = earlier;
+    PERFORM spoor._extend_vocabulary(draft.id, spoor._events_query(stream));
+    IF NOT EXISTS (SELECT FROM spoor._vocabulary WHERE version_id = draft.id) THEN
+        PERFORM spoor._no_events(stream.source);
+    END IF;
+    counts := spoor._count_ngrams(draft.id, stream, cuts, size, engine, earlier);
+    PERFORM spoor._estimate_ngrams(
+        draft.id, counts, size, draft.parameters ->> 'smoothing', coalesce((draft.parameters ->> 'weight')::float8, 0.8));
+    PERFORM spoor._drop_tables(counts);
+
     SELECT sum(count) FILTER (WHERE cardinality(gram) = 1 AND gram[1] > 0),
            count(*) FILTER (WHERE cardinality(gram) = 1 AND gram[1] > 0), count(*) FILTER (WHERE count > 0)
     INTO events, vocabulary, ngrams
-    FROM spoor._ngrams WHERE version_id = draft;
-    version := spoor._publish_version(draft, model, summary || jsonb_build_object(
-        'engine', engine, 'events', events, 'vocabulary', vocabulary, 'ngrams', ngrams));
+    FROM spoor._ngrams WHERE version_id = draft.id;
+    unusable := counted.unusable;
+    PERFORM spoor._note_learnt_rows(
+        draft.id, stream.source, (spoor._event_expressions(stream)).usable,
+        CASE WHEN stream.sessions IS NULL THEN events - coalesce(sum(count), 0)::bigint END, earlier)
+    FROM spoor._ngrams WHERE version_id = earlier AND cardinality(gram) = 1 AND gram[1] > 0;
+    version := spoor._publish_version(draft.id, draft.model, draft.summary || jsonb_build_object(
+        'engine', engine, 'events', events, 'vocabulary', vocabulary, 'ngrams', ngrams, 'unusable', unusable));
 END
 $$;
 
 CREATE OR REPLACE FUNCTION spoor.train_ngrams(
     model text,
     source regclass,
-    id text DEFAULT 'id',
-    actor text DEFAULT 'actor',
-    ts text DEFAULT 'ts',
-    event text DEFAULT 'event',
+    id text DEFAULT '',
+    actor text DEFAULT '',
+    ts text DEFAULT '',
+    event text DEFAULT '',
     labels text DEFAULT NULL,
     ngram_order integer DEFAULT 3,
     smoothing text DEFAULT 'witten_bell',
     weight double precision DEFAULT 0.8,
     start_words text[] DEFAULT NULL,
     end_words text[] DEFAULT NULL,
-    engine text DEFAULT 'auto'
+    engine text DEFAULT 'auto',
+    sessions regclass DEFAULT NULL
 )
-RETURNS TABLE (engine text, version integer, events bigint, vocabulary bigint, ngrams bigint)
+RETURNS TABLE (engine text, version integer, events bigint, vocabulary bigint, ngrams bigint, unusable bigint)
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT spoor._check_model_name(model, 'ngrams'), spoor._require(event IS NOT NULL, 'event must name a column');
-    SELECT * FROM spoor._publish_ngrams(
-        model, 'ngrams', source,
-        jsonb_build_object('id', id, 'actor', actor, 'ts', ts, 'event', event, 'labels', labels,
-                           'start_words', start_words, 'end_words', end_words),
-        jsonb_build_object('order', spoor._in_range('ngram_order', ngram_order, 1, 8),
-                           'smoothing', spoor._check_smoothing(smoothing),
-                           'weight', spoor._in_range('weight', weight, 0.001, 0.999)),
-        '{}', NULL, engine)
+    SELECT spoor._check_model_name(model, 'ngrams'), spoor._check_smoothing(smoothing),
+           spoor._require(weight = 0.8 OR smoothing = 'interpolation',
+                          format('weight is an option of interpolation, not of %s smoothing', smoothing));
+    SELECT trained.*
+    FROM spoor._find_events(source, id, actor, ts, event, sessions => sessions) AS stream,
+         spoor._publish_ngrams(jsonb_populate_record(NULL::spoor._model_versions, jsonb_build_object(
+             'model', model, 'kind', 'ngrams', 'summary', '{}'::jsonb,
+             'settings', spoor._stored_columns(stream) || jsonb_build_object(
+                 'labels', labels, 'start_words', start_words, 'end_words', end_words, 'by_session', sessions IS NOT NULL),
+             'parameters', jsonb_build_object('order', spoor._in_range('ngram_order', ngram_order, 1, 8), 'smoothing', smoothing,
+                                              'weight', spoor._in_range('weight', weight, 0.001, 0.999))
+         )), stream, NULL, engine) AS trained
 $$;
 COMMENT ON FUNCTION spoor.train_ngrams IS
-'Trains an n-gram model of order 1 to 8 on each actor''s events. smoothing is witten_bell,
-absolute, linear, good_turing or interpolation, where weight goes to the longer context.
+'Trains an n-gram model of order 1 to 8 on each actor''s events, or on each session if given
+sessions, an output of sessionize. smoothing is witten_bell, absolute,
+linear, good_turing or interpolation, where weight goes to the longer context.
 No n-gram spans a change in labels, or a boundary word.';
 
 -- A model that holds n-grams: one from train_ngrams, or a session model of the entropy method.
@@ -102,8 +101,21 @@ BEGIN
 END
 $$;
 
-CREATE OR REPLACE FUNCTION spoor.update_ngrams(model text, source regclass, engine text DEFAULT 'auto')
-RETURNS TABLE (engine text, version integer, events bigint, vocabulary bigint, ngrams bigint)
+-- A source, read as a model's own was.
+CREATE OR REPLACE FUNCTION spoor._ngram_events(version spoor._model_versions, source regclass, sessions regclass)
+RETURNS spoor._event_source
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT spoor._require(sessions IS NOT NULL OR NOT version.settings @> '{"by_session": true}',
+                          format('model %L was trained on sessions', version.model), 'Pass sessions, an output of sessionize.');
+    SELECT spoor._find_events(source, duration => NULL, sessions => sessions, model => version)
+$$;
+
+CREATE OR REPLACE FUNCTION spoor.update_ngrams(
+    model text, source regclass, engine text DEFAULT 'auto', sessions regclass DEFAULT NULL
+)
+RETURNS TABLE (engine text, version integer, events bigint, vocabulary bigint, ngrams bigint, unusable bigint)
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
@@ -111,8 +123,7 @@ AS $$
     SELECT spoor._lock_model(model);
     SELECT updated.*
     FROM spoor._ngram_version(model) AS v,
-         spoor._publish_ngrams(v.model, v.kind, update_ngrams.source, v.settings, v.parameters, v.summary, v.id,
-                               engine) AS updated
+         spoor._publish_ngrams(v, spoor._ngram_events(v, update_ngrams.source, sessions), v.id, engine) AS updated
 $$;
 COMMENT ON FUNCTION spoor.update_ngrams IS
 'Adds the counts of new events to a model, as a new version, without reading the old events.

@@ -123,21 +123,26 @@ AS $$
     ORDER BY size, f DESC, threshold
 $$;
 
-CREATE OR REPLACE FUNCTION spoor._development_stream(version_id bigint, settings jsonb)
+CREATE OR REPLACE FUNCTION spoor._development_stream(version_id bigint, task spoor._session_task)
 RETURNS spoor._stream
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    development regclass := (settings ->> 'development')::oid;
-    labelled jsonb := settings || jsonb_build_object('labels', settings -> 'development_labels');
-    taken record := spoor._sample_events(development, labelled, 40000);
+    development regclass := task.development;
+    own spoor._event_source := task.events;
+    events spoor._event_source := spoor._find_events(
+        development, own.id, own.actor, own.ts, own.event, own.duration, duration_unit => own.duration_unit, ts_marks => own.ts_marks);
+    cuts spoor._known_cuts := task.cuts;
+    taken record;
     stream spoor._stream;
 BEGIN
+    cuts.labels := task.development_labels;
+    taken := spoor._sample_events(events, cuts, 40000, task.seed);
     IF taken.sampled = 0 THEN
         PERFORM spoor._no_events(development);
     END IF;
-    stream := spoor._sample_stream(taken.sample, labelled, version_id);
+    stream := spoor._sample_stream(taken.sample, events, cuts, version_id);
     PERFORM spoor._require(cardinality(array_positions(stream.truth, 1)) >= 2,
                            format('%s has too few labelled sessions to tune on', development));
     PERFORM spoor._drop_tables(taken.sample);
@@ -147,7 +152,7 @@ $$;
 
 -- Tunes whichever of the smoothing, the order and the threshold the user left open.
 CREATE OR REPLACE FUNCTION spoor._tune_entropy(
-    version_id bigint, counts regclass, size integer, parameters jsonb, settings jsonb, stream spoor._stream
+    version_id bigint, counts regclass, size integer, parameters jsonb, task spoor._session_task, stream spoor._stream
 )
 RETURNS spoor._candidate
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
@@ -158,13 +163,13 @@ DECLARE
     tried jsonb[] := '{}';
     best jsonb;
 BEGIN
-    FOREACH smoothing IN ARRAY CASE WHEN settings ->> 'smoothing' IS NULL
-        THEN '{witten_bell, interpolation, linear, absolute, good_turing}' ELSE ARRAY[settings ->> 'smoothing'] END
+    FOREACH smoothing IN ARRAY CASE WHEN task.smoothing IS NULL
+        THEN '{witten_bell, interpolation, linear, absolute, good_turing}' ELSE ARRAY[task.smoothing] END
     LOOP
         PERFORM spoor._estimate_ngrams(version_id, counts, size, smoothing);
         tried := tried || ARRAY(SELECT spoor._try_thresholds(
-            version_id, parameters || jsonb_build_object('smoothing', smoothing, 'threshold', settings -> 'threshold'),
-            CASE WHEN settings ->> 'ngram_order' IS NULL THEN '{2, 3, 4}' ELSE ARRAY[size] END, stream));
+            version_id, parameters || jsonb_build_object('smoothing', smoothing, 'threshold', task.threshold),
+            CASE WHEN task.ngram_order IS NULL THEN '{2, 3, 4}' ELSE ARRAY[size] END, stream));
         PERFORM spoor._progress(format('tried the entropy jump with %s smoothing', smoothing));
     END LOOP;
     SELECT one INTO best FROM unnest(tried) WITH ORDINALITY AS tries (one, n) ORDER BY one -> 'held_out_f' DESC, n;
@@ -174,29 +179,29 @@ END
 $$;
 
 CREATE OR REPLACE FUNCTION spoor._train_entropy(
-    version_id bigint, source regclass, stream spoor._stream, usable bigint, settings jsonb, engine text
+    version_id bigint, task spoor._session_task, stream spoor._stream, usable bigint, engine text
 )
 RETURNS spoor._candidate
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    rule text := coalesce(settings ->> 'rule', 'relative');
-    labelled spoor._stream := CASE WHEN settings ->> 'development' IS NULL THEN stream
-                                   ELSE spoor._development_stream(version_id, settings) END;
-    tunes boolean := cardinality(array_positions(labelled.truth, 1)) >= 2 AND settings ->> 'expected_sessions' IS NULL;
-    size integer := coalesce((settings ->> 'ngram_order')::integer, CASE WHEN tunes THEN 4 ELSE 3 END);
-    counts regclass := spoor._count_ngrams(version_id, source, settings, size, engine);
+    rule text := coalesce(task.rule, 'relative');
+    labelled spoor._stream := CASE WHEN task.development IS NULL THEN stream
+                                   ELSE spoor._development_stream(version_id, task) END;
+    tunes boolean := cardinality(array_positions(labelled.truth, 1)) >= 2 AND task.expected_sessions IS NULL;
+    size integer := coalesce(task.ngram_order, CASE WHEN tunes THEN 4 ELSE 3 END);
+    counts regclass := spoor._count_ngrams(version_id, task.events, task.cuts, size, engine);
     chosen spoor._candidate;
 BEGIN
     chosen.parameters := jsonb_build_object(
-        'method', 'entropy', 'order', size, 'smoothing', coalesce(settings ->> 'smoothing', 'witten_bell'),
-        'rule', rule, 'threshold', coalesce((settings ->> 'threshold')::float8, 0.16), 'slope', 1,
+        'method', 'entropy', 'order', size, 'smoothing', coalesce(task.smoothing, 'witten_bell'),
+        'rule', rule, 'threshold', coalesce(task.threshold, 0.16), 'slope', 1,
         'lookahead', CASE rule WHEN 'forward_1' THEN 1
-                               WHEN 'forward_n' THEN coalesce((settings ->> 'lookahead')::integer, 3) ELSE 0 END);
-    chosen.reason := CASE WHEN settings ->> 'threshold' IS NULL THEN 'the published one' ELSE 'as given' END;
+                               WHEN 'forward_n' THEN coalesce(task.lookahead, 3) ELSE 0 END);
+    chosen.reason := CASE WHEN task.threshold IS NULL THEN 'the published one' ELSE 'as given' END;
     IF tunes THEN
-        chosen := spoor._tune_entropy(version_id, counts, size, chosen.parameters, settings, labelled);
+        chosen := spoor._tune_entropy(version_id, counts, size, chosen.parameters, task, labelled);
         size := chosen.parameters ->> 'order';
     END IF;
     PERFORM spoor._estimate_ngrams(version_id, counts, size, chosen.parameters ->> 'smoothing');
@@ -207,11 +212,11 @@ BEGIN
             spoor._scores_at_threshold(
                 chosen.parameters, (chosen.parameters ->> 'threshold')::float8, spoor._surprisals(version_id, size, labelled),
                 spoor._surprisals(version_id, 2, labelled), labelled.marks), labelled.truth));
-    ELSIF settings ->> 'expected_sessions' IS NOT NULL THEN
+    ELSIF task.expected_sessions IS NOT NULL THEN
         chosen.parameters := chosen.parameters || jsonb_build_object('threshold', spoor._threshold_for_count(
             version_id, chosen.parameters, stream,
-            (settings ->> 'expected_sessions')::float8 * cardinality(stream.tokens) / usable));
-        chosen.reason := format('found for %s sessions', settings ->> 'expected_sessions');
+            task.expected_sessions::float8 * cardinality(stream.tokens) / usable));
+        chosen.reason := format('found for %s sessions', task.expected_sessions);
     END IF;
     chosen.reason := format('the %s entropy jump under %s-grams with %s smoothing, at a threshold of %s, %s',
         rule, size, chosen.parameters ->> 'smoothing',

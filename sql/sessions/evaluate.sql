@@ -1,22 +1,10 @@
--- A query for the columns of an _events_query, with the `session` that `sessions` gives each row.
-CREATE OR REPLACE FUNCTION spoor._placed_events_query(source regclass, sessions regclass, settings jsonb)
-RETURNS text
-LANGUAGE sql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT format(
-        'SELECT * FROM (%s) AS events JOIN (SELECT %s AS id, %s AS session FROM %s WHERE session IS NOT NULL) AS placed USING (id)',
-        spoor._events_query(source, settings),
-        spoor._key_expression(sessions, 'id'), spoor._key_expression(sessions, 'session'), sessions)
-$$;
-
 CREATE OR REPLACE FUNCTION spoor.evaluate_sessions(
     source regclass,
     sessions regclass,
     truth text DEFAULT 'session',
-    id text DEFAULT 'id',
-    actor text DEFAULT 'actor',
-    ts text DEFAULT 'ts'
+    id text DEFAULT '',
+    actor text DEFAULT '',
+    ts text DEFAULT ''
 )
 RETURNS TABLE (
     session_precision double precision, session_recall double precision, session_f double precision,
@@ -61,8 +49,8 @@ BEGIN
                2 * of_true * of_found / (of_true + of_found) / events,
                coalesce(events, 0)::bigint, coalesce(trues, 0), coalesce(founds, 0)
         FROM totals
-    $sql$, spoor._placed_events_query(
-        source, sessions, jsonb_build_object('id', id, 'actor', actor, 'ts', ts, 'labels', truth)));
+    $sql$, spoor._events_query(spoor._find_events(source, id, actor, ts, NULL, sessions => sessions, needs => '{actor, ts}'),
+                               ARRAY[spoor._group_expression(source, truth) || ' AS label']));
 END
 $$;
 COMMENT ON FUNCTION spoor.evaluate_sessions IS

@@ -1,18 +1,4 @@
--- The arguments of train_sessions and sessionize, checked and completed.
-
--- The arguments that differ from their defaults.
-CREATE OR REPLACE FUNCTION spoor._given_settings(settings jsonb)
-RETURNS jsonb
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT coalesce(jsonb_object_agg(key, value), '{}')
-    FROM jsonb_each(settings)
-    WHERE value <> coalesce('{
-        "id": "id", "actor": "actor", "ts": "ts", "event": "event", "method": "auto",
-        "words_in": "both", "ts_marks": "auto", "seed": 0
-    }'::jsonb -> key, 'null')
-$$;
+-- The arguments of train_sessions and sessionize, checked and completed. They arrive as one JSON object.
 
 CREATE OR REPLACE FUNCTION spoor._is_access_log(source regclass)
 RETURNS boolean
@@ -20,14 +6,20 @@ LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$ SELECT spoor._column_names(source) @> '{ip, method, path, status, user_agent}' $$;
 
+CREATE OR REPLACE FUNCTION spoor._is_query_log(source regclass)
+RETURNS boolean
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$ SELECT spoor._column_names(source) @> '{actor, ts, event, raw, duration_ms}' AND NOT spoor._is_access_log(source) $$;
+
 -- An option that belongs to one method selects it.
-CREATE OR REPLACE FUNCTION spoor._implied_method(settings jsonb)
+CREATE OR REPLACE FUNCTION spoor._implied_method(task spoor._session_task)
 RETURNS text
 LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    method text := spoor._choice('method', settings ->> 'method', '{auto, hidden, entropy, timeout}');
+    method text := spoor._choice('method', task.method, '{auto, hidden, entropy, timeout}');
     option text;
     owner text;
 BEGIN
@@ -35,7 +27,7 @@ BEGIN
         "level": "hidden", "timeout": "timeout", "smoothing": "entropy", "rule": "entropy",
         "threshold": "entropy", "expected_sessions": "entropy", "lookahead": "entropy", "development": "entropy"
     }') LOOP
-        CONTINUE WHEN settings ->> option IS NULL;
+        CONTINUE WHEN to_jsonb(task) ->> option IS NULL;
         PERFORM spoor._require(method IN ('auto', owner),
             format('%s is an option of the %s method, not of %s', option, owner, method));
         method := owner;
@@ -44,91 +36,144 @@ BEGIN
 END
 $$;
 
-CREATE OR REPLACE FUNCTION spoor._checked_settings(source regclass, settings jsonb)
-RETURNS jsonb
+-- An option that would have no effect is an error too.
+CREATE OR REPLACE FUNCTION spoor._check_options(task spoor._session_task)
+RETURNS void
 LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    method text := spoor._implied_method(settings);
+    cuts spoor._known_cuts := task.cuts;
 BEGIN
-    PERFORM spoor._in_range(option, (settings ->> option)::float8, low, high)
-    FROM (VALUES ('level', 1, 6), ('timeout', 0, 1e12), ('threshold', 0, 1e6), ('lookahead', 1, 100),
-                 ('expected_sessions', 1, 1e15), ('key_literal', 1, 1e6),
-                 ('ngram_order', CASE method WHEN 'entropy' THEN 1 ELSE 2 END, 8)) AS limits (option, low, high)
-    WHERE settings ->> option IS NOT NULL;
-    PERFORM spoor._choice('words_in', settings ->> 'words_in', '{splitting, training, both}'),
-            spoor._choice('ts_marks', settings ->> 'ts_marks', '{auto, start, end}'),
-            spoor._duration_unit(settings),
-            spoor._require(settings ->> 'key_literal' IS NULL OR settings ->> 'key' IS NOT NULL,
-                           'key_literal needs key, the column that holds the statements'),
-            spoor._require(settings ->> 'level' IS NULL OR settings ->> 'labels' IS NULL,
-                           'level cannot be combined with labels, which set the level themselves'),
-            spoor._require(settings ->> 'threshold' IS NULL OR settings ->> 'expected_sessions' IS NULL,
-                           'give threshold or expected_sessions, not both');
-
-    PERFORM spoor._choice('rule', coalesce(settings ->> 'rule', 'relative'),
-                          '{absolute, relative, forward_1, forward_n, mix_1, mix_2}'),
-            spoor._check_smoothing(coalesce(settings ->> 'smoothing', 'witten_bell')),
-            spoor._require((settings ->> 'rule' LIKE 'mix%' AND settings ->> 'ngram_order' = '1') IS NOT TRUE,
-                           'the mix rules need an ngram_order of at least 2');
-    IF settings ->> 'development' IS NOT NULL THEN
-        PERFORM spoor._require(settings ->> 'labels' IS NOT NULL,
-                               'development needs labels, the column with its true sessions');
-        PERFORM spoor._stream_columns((settings ->> 'development')::oid, settings);
-        settings := settings || jsonb_build_object('development_labels', settings -> 'labels');
-        IF NOT settings ->> 'labels' = ANY(spoor._column_names(source)) THEN
-            settings := settings || '{"labels": null}';
-        END IF;
-    END IF;
-
-    IF method = 'timeout' THEN
-        PERFORM spoor._require(settings ->> 'ts' IS NOT NULL, 'a timeout needs a ts column');
-        IF settings ->> 'event' = 'event' AND NOT 'event' = ANY(spoor._column_names(source)) THEN
-            settings := settings || '{"event": null}';
-        END IF;
-    ELSE
-        PERFORM spoor._require(settings ->> 'event' IS NOT NULL,
-            format('method %s needs an event column', method), 'Only a timeout can do without one.');
-    END IF;
-    IF coalesce(settings ->> 'ts', settings ->> 'labels', settings ->> 'start_words',
-                settings ->> 'end_words', settings ->> 'key') IS NULL THEN
-        PERFORM spoor._require(method <> 'hidden',
-            'hidden boundaries cannot be learnt without times, labels, boundary words or a key',
-            'Give one of those, or use method => ''entropy''.');
-        method := 'entropy';
-    END IF;
-    PERFORM spoor._stream_columns(source, settings);
-    RETURN settings || jsonb_build_object('method', method);
+    PERFORM spoor._check_ranges(to_jsonb(task) || to_jsonb(cuts), '{
+                "level": [1, 6], "timeout": [0, 1e12], "threshold": [0, 1e6], "lookahead": [1, 100],
+                "expected_sessions": [1, 1e15], "key_literal": [1, 1e6]
+            }' || jsonb_build_object('ngram_order', ARRAY[CASE task.method WHEN 'entropy' THEN 1 ELSE 2 END, 8])),
+            spoor._choice('words_in', cuts.words_in, '{splitting, training, both}'),
+            spoor._choice('rule', coalesce(task.rule, 'relative'), '{absolute, relative, forward_1, forward_n, mix_1, mix_2}'),
+            spoor._check_smoothing(coalesce(task.smoothing, 'witten_bell'));
+    PERFORM spoor._require(is_wrong IS NOT TRUE, message) FROM (VALUES
+        (cuts.key_literal IS NOT NULL AND cuts.key IS NULL, 'key_literal needs key, the column that holds the statements'),
+        (cuts.words_in <> 'both' AND coalesce(cuts.start_words, cuts.end_words) IS NULL, 'words_in needs start_words or end_words'),
+        (cuts.words_in = 'training' AND task.timeout IS NOT NULL, 'a timeout that is given has no training to use words in'),
+        (task.level IS NOT NULL AND cuts.labels IS NOT NULL, 'level cannot be combined with labels, which set the level themselves'),
+        (task.threshold IS NOT NULL AND task.expected_sessions IS NOT NULL, 'give threshold or expected_sessions, not both'),
+        (task.development IS NOT NULL AND task.expected_sessions IS NOT NULL, 'give development or expected_sessions, not both'),
+        (task.development IS NOT NULL AND cuts.labels IS NULL, 'development needs labels, the column with its true sessions'),
+        (task.rule LIKE 'mix%' AND task.ngram_order = 1, 'the mix rules need an ngram_order of at least 2'),
+        (task.lookahead IS NOT NULL AND task.rule IS DISTINCT FROM 'forward_n', 'lookahead is an option of the rule forward_n'),
+        (task.ngram_order IS NOT NULL AND task.method = 'timeout', 'a timeout has no ngram_order')
+    ) AS rules (is_wrong, message);
 END
 $$;
 
--- A model's settings, with the columns and the level that a caller asks for instead.
-CREATE OR REPLACE FUNCTION spoor._with_overrides(version spoor._model_versions, settings jsonb)
+-- What to train on, and how.
+CREATE OR REPLACE FUNCTION spoor._resolve_task(source regclass, arguments jsonb)
+RETURNS spoor._session_task
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    task spoor._session_task := jsonb_populate_record(NULL::spoor._session_task, arguments || jsonb_build_object('cuts', arguments));
+    given spoor._event_source := spoor._events_in(source, arguments);
+    cuts spoor._known_cuts := task.cuts;
+    events spoor._event_source;
+BEGIN
+    task.method := spoor._implied_method(task);
+    PERFORM spoor._check_source(source), spoor._check_options(task);
+    IF given.duration = '' AND NOT spoor._is_query_log(source) THEN
+        given.duration := NULL;
+    END IF;
+    events := spoor._find_events(
+        source, given.id, given.actor, given.ts, given.event, given.duration, duration_unit => given.duration_unit,
+        ts_marks => given.ts_marks, needs => '{actor, ts}'::text[] || CASE WHEN task.method <> 'timeout' THEN '{event}'::text[] END);
+    PERFORM spoor._require(events.duration IS NOT NULL OR given.ts_marks = 'auto', 'ts_marks needs a duration column');
+    IF given.duration_unit <> 'auto' THEN
+        PERFORM spoor._require(CASE WHEN events.duration IS NOT NULL THEN spoor._is_number(spoor._column_type(source, events.duration)) END,
+                               'duration_unit needs a duration column of numbers');
+    END IF;
+
+    IF task.method = 'timeout' THEN
+        PERFORM spoor._require(events.ts IS NOT NULL, 'a timeout needs a ts column');
+        -- A timeout reads no events, so a NULL in a column that only looks like theirs must not cost a row its session.
+        IF given.event = '' AND events.event <> 'event' AND events.id IS NOT NULL
+           AND coalesce(cuts.start_words, cuts.end_words) IS NULL THEN
+            events.event := NULL;
+        END IF;
+    ELSE
+        PERFORM spoor._require(events.event IS NOT NULL,
+            format('method %s needs an event column', task.method), 'Only a timeout can do without one.');
+    END IF;
+    IF task.development IS NOT NULL THEN
+        task.development_labels := cuts.labels;
+        PERFORM spoor._sequences_query(spoor._events_in(task.development, spoor._stored_columns(events)), cuts);
+        cuts.labels := CASE WHEN cuts.labels = ANY(spoor._column_names(source)) THEN cuts.labels END;
+    END IF;
+    IF num_nonnulls(events.ts, cuts.labels, cuts.start_words, cuts.end_words, cuts.key) = 0 THEN
+        PERFORM spoor._require(task.method <> 'hidden',
+            'hidden boundaries cannot be learnt without times, labels, boundary words or a key',
+            'Give one of those, or use method => ''entropy''.');
+        task.method := 'entropy';
+    END IF;
+    PERFORM spoor._cut_expressions(events, cuts);
+    task.events := events;
+    task.cuts := cuts;
+    RETURN task;
+END
+$$;
+
+-- A task as a model's settings: one flat object.
+CREATE OR REPLACE FUNCTION spoor._task_settings(task spoor._session_task)
+RETURNS jsonb
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$ SELECT to_jsonb(task) - '{events, cuts}'::text[] || to_jsonb(task.cuts) || spoor._stored_columns(task.events) $$;
+
+-- A model's current version, at the level that `arguments` ask for. They must hold no option of training.
+CREATE OR REPLACE FUNCTION spoor._session_version(model text, arguments jsonb DEFAULT '{}')
 RETURNS spoor._model_versions
 LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    given jsonb := spoor._given_settings(settings);
-    misplaced text := (SELECT min(key) FROM jsonb_object_keys(
-        given - '{id, actor, ts, event, duration, key, level}'::text[]) AS key);
+    version spoor._model_versions := spoor._whole_stream_model(spoor._current_version(model, 'sessions'));
+    level integer := arguments ->> 'level';
+    misplaced text := (
+        SELECT min(key) FROM jsonb_each(arguments - '{id, actor, ts, event, duration, key, level}'::text[])
+        WHERE value <> coalesce('{"method": "auto", "words_in": "both", "ts_marks": "auto", "seed": 0}'::jsonb -> key, 'null'));
 BEGIN
-    version := spoor._whole_stream_model(version);
     PERFORM spoor._require(misplaced IS NULL,
-        format('%s is an option for training, and model %L is already trained', misplaced, version.model),
+        format('%s is an option for training, and model %L is already trained', misplaced, model),
         'Leave out the model, or pass the option to spoor.train_sessions.');
-    IF given ? 'level' THEN
-        PERFORM spoor._require(
-            (given ->> 'level')::integer BETWEEN 1 AND jsonb_array_length(version.parameters -> 'levels'),
-            format('model %L has no level %s', version.model, given ->> 'level'),
-            'Train it with that level.');
-        version.parameters := version.parameters || jsonb_build_object('level', given -> 'level');
+    IF level IS NOT NULL THEN
+        PERFORM spoor._require(level BETWEEN 1 AND jsonb_array_length(version.parameters -> 'levels'),
+                               format('model %L has no level %s', model, level), 'Train it with that level.');
+        version.parameters := version.parameters || jsonb_build_object('level', level);
     END IF;
-    version.settings := version.settings || given || '{"labels": null}';
-    PERFORM spoor._require(
-        version.settings ->> CASE version.parameters ->> 'method' WHEN 'timeout' THEN 'ts' ELSE 'event' END IS NOT NULL,
-        format('model %L cannot do without the column that it was trained on', version.model));
     RETURN version;
+END
+$$;
+
+-- What a model is applied to: its own columns in `source`, unless `arguments` name others.
+CREATE OR REPLACE FUNCTION spoor._model_task(
+    version spoor._model_versions, source regclass, arguments jsonb DEFAULT '{}', ts_unit text DEFAULT NULL
+)
+RETURNS spoor._session_task
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    given spoor._event_source := spoor._events_in(source, '{"id": "", "actor": "", "ts": "", "event": ""}' || arguments);
+    task spoor._session_task;
+BEGIN
+    task.method := version.parameters ->> 'method';
+    task.events := spoor._find_events(source, given.id, given.actor, given.ts, given.event, coalesce(given.duration, ''),
+                                      ts_marks => 'auto', model => version, ts_unit => ts_unit);
+    task.cuts := jsonb_populate_record(NULL::spoor._known_cuts, version.settings - 'labels' || jsonb_strip_nulls(
+        jsonb_build_object('key', arguments -> 'key')));
+    PERFORM spoor._cut_expressions(task.events, task.cuts), spoor._require(
+        CASE task.method WHEN 'timeout' THEN (task.events).ts ELSE (task.events).event END IS NOT NULL,
+        format('model %L cannot do without the column that it was trained on', version.model));
+    RETURN task;
 END
 $$;

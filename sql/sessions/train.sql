@@ -1,47 +1,36 @@
 -- Training a session model.
 
-CREATE OR REPLACE FUNCTION spoor._no_events(source regclass)
-RETURNS void
-LANGUAGE plpgsql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    RAISE no_data_found USING
-        MESSAGE = format('%s has no usable event to train on', source),
-        HINT = 'A row needs an id, an actor, an event and a finite time. Pass actor => NULL or '
-               'ts => NULL for a column that is empty.';
-END
-$$;
-
-CREATE OR REPLACE FUNCTION spoor._wants_visits(source regclass, settings jsonb)
+CREATE OR REPLACE FUNCTION spoor._wants_visits(task spoor._session_task)
 RETURNS boolean
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
-AS $$ SELECT settings ->> 'method' = 'auto' AND settings ->> 'ts' IS NOT NULL AND spoor._is_access_log(source) $$;
+AS $$
+    SELECT task.method = 'auto' AND task.ngram_order IS NULL AND (task.events).ts IS NOT NULL
+       AND spoor._is_access_log((task.events).source)
+$$;
 
 CREATE OR REPLACE FUNCTION spoor._choose_method(
-    version_id bigint, source regclass, stream spoor._stream, usable bigint, settings jsonb, engine text
+    version_id bigint, task spoor._session_task, stream spoor._stream, usable bigint, engine text
 )
 RETURNS spoor._candidate
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
-    IF settings ->> 'timeout' IS NOT NULL THEN
-        RETURN spoor._timeout_candidate((settings ->> 'timeout')::float8, NULL, 'as given', stream);
-    ELSIF settings ->> 'method' = 'entropy' THEN
-        RETURN spoor._train_entropy(version_id, source, stream, usable, settings, engine);
-    ELSIF cardinality(array_positions(stream.truth, 1)) >= 4 THEN
-        RETURN spoor._choose_with_labels(engine, stream, settings);
-    ELSIF spoor._wants_visits(source, settings) THEN
-        RETURN spoor._timeout_candidate(1800, NULL, 'the custom for visits in an access log', stream);
+    IF task.timeout IS NOT NULL THEN
+        RETURN spoor._timeout_candidate(task.timeout, NULL, 'as given', stream);
+    ELSIF task.method = 'entropy' THEN
+        RETURN spoor._train_entropy(version_id, task, stream, usable, engine);
+    ELSIF spoor._wants_visits(task) AND NOT spoor._has_labels(stream) THEN
+        RETURN spoor._timeout_candidate(1800, NULL, 'the usual one for visits in an access log', stream);
     END IF;
-    RETURN spoor._choose_without_labels(version_id, engine, stream, settings);
+    RETURN spoor._choose_sessions(version_id, engine, stream, task.method, (task.events).ts IS NOT NULL,
+                                  task.ngram_order, task.level, spoor._is_query_log((task.events).source));
 END
 $$;
 
 -- Trains a draft version, which the caller publishes or discards. The ids are checked already.
-CREATE OR REPLACE FUNCTION spoor._draft_sessions(source regclass, settings jsonb, engine text)
+CREATE OR REPLACE FUNCTION spoor._draft_sessions(task spoor._session_task, engine text)
 RETURNS spoor._model_versions
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -49,79 +38,60 @@ SET jit = off
 AS $$
 #variable_conflict use_variable
 DECLARE
-    version_id bigint := spoor._draft_version('sessions', source, settings);
+    events spoor._event_source := task.events;
+    version_id bigint := spoor._draft_version('sessions', events.source, spoor._task_settings(task));
     -- A timeout that is known beforehand needs no vocabulary and no large sample.
-    is_settled boolean := settings ->> 'timeout' IS NOT NULL
-                          OR settings ->> 'labels' IS NULL AND spoor._wants_visits(source, settings);
+    is_settled boolean := task.timeout IS NOT NULL OR (task.cuts).labels IS NULL AND spoor._wants_visits(task);
     taken record := spoor._sample_events(
-        source, settings, CASE WHEN engine = 'python' AND NOT is_settled THEN 100000 ELSE 40000 END);
+        events, task.cuts, CASE WHEN engine = 'python' AND NOT is_settled THEN 100000 ELSE 40000 END, task.seed);
     chosen spoor._candidate;
     version spoor._model_versions;
 BEGIN
     IF taken.sampled = 0 THEN
-        PERFORM spoor._no_events(source);
+        PERFORM spoor._no_events(events.source);
     END IF;
-    settings := spoor._settle_durations(source, taken.sample, settings);
-    PERFORM spoor._extend_vocabulary(version_id, CASE settings ->> 'method'
-        WHEN 'entropy' THEN spoor._events_query(source, settings) ELSE format('TABLE %s', taken.sample) END)
+    PERFORM spoor._extend_vocabulary(version_id, CASE task.method
+        WHEN 'entropy' THEN spoor._events_query(events) ELSE format('TABLE %s', taken.sample) END)
     WHERE NOT is_settled;
     chosen := spoor._choose_method(
-        version_id, source, spoor._sample_stream(taken.sample, settings, version_id),
-        taken.usable, settings, engine);
+        version_id, task, spoor._sample_stream(taken.sample, events, task.cuts, version_id), taken.usable, engine);
     PERFORM spoor._drop_tables(taken.sample);
     IF chosen.parameters ->> 'method' = 'timeout' THEN
         DELETE FROM spoor._vocabulary v WHERE v.version_id = version_id;
     END IF;
 
     UPDATE spoor._model_versions v
-    SET settings = settings, parameters = chosen.parameters,
+    SET parameters = chosen.parameters,
         summary = jsonb_strip_nulls(jsonb_build_object(
             'method', chosen.parameters -> 'method', 'level', chosen.parameters -> 'level',
             'timeout', chosen.parameters -> 'timeout', 'threshold', chosen.parameters -> 'threshold',
             'reason', chosen.reason, 'engine', engine, 'sampled', taken.sampled,
-            'held_out_f', chosen.held_out_f, 'considered', chosen.considered))
+            'held_out_f', chosen.held_out_f, 'expected_f', chosen.expected_f, 'considered', chosen.considered))
     WHERE v.id = version_id
     RETURNING v.* INTO version;
     RETURN version;
 END
 $$;
 
-CREATE OR REPLACE FUNCTION spoor._count_events(source regclass, settings jsonb, OUT events bigint, OUT unusable bigint)
-LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    EXECUTE format('SELECT count(*), count(*) FILTER (WHERE %s IS NOT TRUE) FROM %s',
-                   spoor._stream_columns(source, settings) ->> 'usable', source) INTO events, unusable;
-END
-$$;
-
--- EM in SQL is slow enough that Python's start-up pays from a few thousand events.
-CREATE OR REPLACE FUNCTION spoor._session_engine(engine text, source regclass, method text)
-RETURNS text
-LANGUAGE sql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT spoor._engine(engine, spoor._estimated_rows(source)
-        > CASE WHEN method IN ('timeout', 'entropy') THEN 50000 ELSE 900 END)
-$$;
-
 CREATE OR REPLACE FUNCTION spoor._train_sessions(
-    model text, source regclass, settings jsonb, INOUT engine text,
+    model text, source regclass, arguments jsonb, INOUT engine text,
     OUT version integer, OUT method text, OUT reason text, OUT events bigint, OUT unusable bigint
 )
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
+    task spoor._session_task;
     draft spoor._model_versions;
 BEGIN
     PERFORM spoor._check_model_name(model, 'sessions');
-    settings := spoor._checked_settings(source, settings);
-    engine := spoor._session_engine(engine, source, settings ->> 'method');
-    PERFORM spoor._check_unique_ids(source, settings ->> 'id', engine);
-    draft := spoor._draft_sessions(source, settings, engine);
-    SELECT * INTO events, unusable FROM spoor._count_events(source, settings);
+    task := spoor._resolve_task(source, arguments);
+    engine := spoor._session_engine(engine, source, task.method);
+    PERFORM spoor._check_unique_ids(source, (task.events).id, engine);
+    draft := spoor._draft_sessions(task, engine);
+    SELECT * INTO events, unusable FROM spoor._count_events(task.events);
+    PERFORM spoor._note_learnt_rows(draft.id, source, (spoor._event_expressions(task.events)).usable, NULL, NULL)
+    WHERE task.method = 'entropy';
     method := draft.summary ->> 'method';
     reason := draft.summary ->> 'reason';
     version := spoor._publish_version(
@@ -132,12 +102,12 @@ $$;
 CREATE OR REPLACE FUNCTION spoor.train_sessions(
     model text,
     source regclass,
-    id text DEFAULT 'id',
-    actor text DEFAULT 'actor',
-    ts text DEFAULT 'ts',
-    event text DEFAULT 'event',
+    id text DEFAULT '',
+    actor text DEFAULT '',
+    ts text DEFAULT '',
+    event text DEFAULT '',
     labels text DEFAULT NULL,
-    duration text DEFAULT NULL,
+    duration text DEFAULT '',
     method text DEFAULT 'auto',
     engine text DEFAULT 'auto',
     level integer DEFAULT NULL,
@@ -178,6 +148,7 @@ COMMENT ON FUNCTION spoor.train_sessions IS
 'Learns how a source''s events divide into sessions, and says which method it chose and why.
 Columns: id, actor (NULL: one stream), ts (NULL: ordered by id), event, labels (the true session
 where known) and duration (a number, an interval, or the time of the event''s other end).
+Those not named are found by their usual names.
 method: auto, hidden, entropy or timeout. For hidden: level (1 is the finest) and ngram_order.
 For timeout: timeout (NULL: fitted). For entropy: ngram_order, smoothing, rule, lookahead, and
 one of threshold, expected_sessions and development (a labelled table to tune on).

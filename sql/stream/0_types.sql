@@ -29,3 +29,14 @@ CREATE TYPE spoor._event_source AS (
     tags text,
     raw text
 );
+
+-- Evidence of boundaries that the caller gives. A field that is not given is NULL.
+DROP TYPE IF EXISTS spoor._known_cuts CASCADE;
+CREATE TYPE spoor._known_cuts AS (
+    labels text,          -- the column of true sessions
+    start_words text [],
+    end_words text [],
+    words_in text,        -- splitting, training or both
+    key text,             -- a column whose change is a boundary
+    key_literal integer   -- or the number of the literal in that column's statement
+);

@@ -1,35 +1,5 @@
 -- The query that reads events, with or without their sessions.
 
--- Fills a template's named holes: spoor._fill('TABLE {name}', 'name', source::text). Values go in as
--- they are, so quote them first. NULL leaves a hole empty, and braces around anything else stay.
-CREATE OR REPLACE FUNCTION spoor._fill(template text, VARIADIC names_and_values text[])
-RETURNS text
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT string_agg(CASE WHEN holes ? piece[1] THEN holes ->> piece[1] ELSE coalesce(piece[2], '{' || piece[1] || '}') END,
-                      '' ORDER BY place)
-    FROM jsonb_object(names_and_values) AS holes,
-         regexp_matches(template, '[{]([a-z_]+)[}]|([^{]+|[{])', 'g') WITH ORDINALITY AS pieces (piece, place)
-$$;
-
--- Any column as a bigint that is equal where the column's type and collation call the values equal.
-CREATE OR REPLACE FUNCTION spoor._group_expression(source regclass, wanted text)
-RETURNS text
-LANGUAGE sql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT CASE
-        WHEN EXISTS (SELECT FROM pg_attribute JOIN pg_collation c ON c.oid = attcollation
-                     WHERE attrelid = source AND attname = wanted AND NOT collisdeterministic)
-             OR NOT spoor._is_integer(kind) AND kind <> ALL('{text, uuid}'::regtype[]) AND EXISTS (
-                SELECT FROM pg_amproc JOIN pg_opfamily f ON f.oid = amprocfamily JOIN pg_am am ON am.oid = opfmethod
-                WHERE amname = 'hash' AND amproclefttype = kind AND amprocnum = 2)
-        THEN format('CASE WHEN %1$I IS NOT NULL THEN hash_array_extended(ARRAY[%1$I], 0) END', wanted)
-        ELSE spoor._key_expression(source, wanted) END
-    FROM spoor._column_type(source, wanted) AS kind
-$$;
-
 CREATE OR REPLACE FUNCTION spoor._units_per_second(unit text)
 RETURNS double precision
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
@@ -126,6 +96,7 @@ AS $$
 DECLARE
     columns text[] := spoor._column_names(events.sessions);
     output spoor._event_source;
+    made spoor._event_source;
     condition text := 'placed.id = events.id';
     id text;
     sharding record := spoor._distribution(events.source);
@@ -137,9 +108,16 @@ BEGIN
         output.event := CASE WHEN 'event' = ANY(columns) THEN 'event' END;
         output.ts := 'ts';
         output.ts_unit := events.ts_unit;
-        PERFORM spoor._require((output.actor IS NULL, output.event IS NULL) = (events.actor IS NULL, events.event IS NULL),
-            format('%s has no ids, so the source must be read by the columns that it was made from', events.sessions));
         id := (spoor._event_expressions(output)).id;
+        -- The caller may read other columns than those that the output was made from, or fewer.
+        made := spoor._events_in(events.source, coalesce(
+            nullif((spoor._session_output(events.sessions)).columns, '{}'), spoor._stored_columns(events)));
+        made.ts_unit := events.ts_unit;
+        PERFORM spoor._require(
+            (output.actor IS NULL, output.event IS NULL, FALSE) = (made.actor IS NULL, made.event IS NULL, made.ts IS NULL),
+            format('%s has no ids, so the source must be read by the columns that it was made from', events.sessions));
+        key := (spoor._event_expressions(made)).id || ' AS spoor_key';
+        condition := 'placed.id = events.spoor_key';
     ELSIF spoor._is_integer(spoor._column_type(events.source, events.id))
           AND spoor._is_integer(spoor._column_type(events.sessions, 'id')) THEN
         -- The planner has statistics for the bare columns.
@@ -151,12 +129,12 @@ BEGIN
     -- Citus joins on the workers when the condition has both distribution columns.
     SELECT d.key INTO output_key FROM spoor._distribution(events.sessions) AS d
     WHERE d.colocation = sharding.colocation AND events.id IS NOT NULL AND d.key IN (sharding.key, 'source_' || sharding.key);
-    key := CASE WHEN output_key IS NOT NULL THEN format('%I AS spoor_key', sharding.key) END;
+    key := CASE WHEN output_key IS NOT NULL THEN format('%I AS spoor_key', sharding.key) ELSE key END;
     item := format('(SELECT %s AS id, %s AS session, %s::real AS confidence%s FROM %s WHERE session IS NOT NULL) AS placed ON %s%s',
         id, spoor._group_expression(events.sessions, 'session'),
         CASE WHEN 'confidence' = ANY(columns) THEN 'confidence' ELSE 'NULL' END,
         ', ' || quote_ident(output_key) || ' AS spoor_key', events.sessions, condition,
-        CASE WHEN key IS NOT NULL THEN ' AND placed.spoor_key = events.spoor_key' END);
+        CASE WHEN output_key IS NOT NULL THEN ' AND placed.spoor_key = events.spoor_key' END);
 END
 $$;
 
@@ -169,8 +147,11 @@ $$;
 --   plan_ms, parameters, tags, raw   NULL outside a loaded query log
 -- `extras` are further select-list items over the source's columns, each with its alias.
 -- With events.sessions, it has only the events that have a session, and also session and confidence.
+-- With `all_rows`, the other rows come too, and the column `usable` tells them apart.
 -- A session may span actors. The planner drops the columns that the caller does not use.
-CREATE OR REPLACE FUNCTION spoor._events_query(events spoor._event_source, extras text[] DEFAULT '{}')
+CREATE OR REPLACE FUNCTION spoor._events_query(
+    events spoor._event_source, extras text[] DEFAULT '{}', all_rows boolean DEFAULT FALSE
+)
 RETURNS text
 LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -198,9 +179,11 @@ BEGIN
         coalesce(events.parameters, 'NULL::text[]') || ' AS parameters',
         coalesce(events.tags, 'NULL::jsonb') || ' AS tags',
         coalesce(events.raw, 'NULL::text') || ' AS raw',
-        key] || extras, ', '), events.source, part.usable);
+        CASE WHEN all_rows THEN part.usable || ' IS TRUE AS usable' END,
+        key] || extras, ', '), events.source, CASE WHEN all_rows THEN 'TRUE' ELSE part.usable END);
     RETURN CASE WHEN joined IS NULL THEN query ELSE format(
-        'SELECT events.*, placed.session, placed.confidence FROM (%s) AS events JOIN %s', query, joined) END;
+        'SELECT events.*, placed.session, placed.confidence FROM (%s) AS events %s JOIN %s',
+        query, CASE WHEN all_rows THEN 'LEFT' END, joined) END;
 END
 $$;
 
@@ -218,5 +201,18 @@ BEGIN
         events := spoor._count_rows(stream.source);
         EXECUTE format('SELECT %s - count(*) FROM (%s) AS events', events, spoor._events_query(stream)) INTO unusable;
     END IF;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION spoor._no_events(source regclass)
+RETURNS void
+LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RAISE no_data_found USING
+        MESSAGE = format('%s has no usable event to train on', source),
+        HINT = 'A row needs an actor, an event and a finite time. Pass actor => NULL or '
+               'ts => NULL for a column that is empty.';
 END
 $$;

@@ -137,30 +137,43 @@ $$;
 --   needs     the parts for which finding no column, or several, is an error. By default these are
 --             ts and event, and actor unless there are sessions.
 --   ts_marks  'auto' has it worked out, at the cost of a scan.
---   model     gives the columns that are not named, with their units.
+--   model     gives the columns that are not named. Without one, so does the record of how `sessions` was made.
+--   ts_unit   saves the scan for the unit of epoch numbers.
 CREATE OR REPLACE FUNCTION spoor._find_events(
     source regclass, id text DEFAULT '', actor text DEFAULT '', ts text DEFAULT '', event text DEFAULT '',
     duration text DEFAULT NULL, sessions regclass DEFAULT NULL, needs text[] DEFAULT NULL,
     duration_unit text DEFAULT NULL, ts_marks text DEFAULT NULL, model spoor._model_versions DEFAULT NULL,
-    OUT events spoor._event_source
+    ts_unit text DEFAULT NULL, OUT events spoor._event_source
 )
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    known spoor._event_source := jsonb_populate_record(NULL::spoor._event_source, model.settings - '{source, sessions}'::text[]);
+    known spoor._event_source := spoor._events_in(source, model.settings - 'sessions');
     taken text[] := ARRAY[actor, ts, event, duration];
+    made spoor._session_outputs;
+    present text[] := spoor._column_names(source);
     unit_is_open boolean;
 BEGIN
     PERFORM spoor._check_source(source), spoor._choice('ts_marks', coalesce(ts_marks, 'auto'), '{auto, start, end}'),
             spoor._choice('duration_unit', coalesce(duration_unit, 'auto'), '{auto, s, ms, us}');
     needs := coalesce(needs, '{ts, event}'::text[] || CASE WHEN sessions IS NULL THEN '{actor}'::text[] END);
     IF model.settings IS NOT NULL THEN
-        id := CASE WHEN id = '' AND known.id = ANY(spoor._column_names(source)) THEN known.id ELSE id END;
+        id := CASE WHEN id = '' AND known.id = ANY(present) THEN known.id ELSE id END;
         actor := CASE actor WHEN '' THEN known.actor ELSE actor END;
         ts := CASE ts WHEN '' THEN known.ts ELSE ts END;
         event := CASE event WHEN '' THEN known.event ELSE event END;
         duration := CASE duration WHEN '' THEN known.duration ELSE duration END;
+    ELSIF sessions IS NOT NULL THEN
+        made := spoor._session_output(sessions);
+        known := spoor._events_in(source, made.columns);
+        id := CASE WHEN id = '' AND known.id = ANY(present) THEN known.id ELSE id END;
+        actor := CASE WHEN actor = '' AND known.actor = ANY(present) THEN known.actor ELSE actor END;
+        ts := CASE WHEN ts = '' AND known.ts = ANY(present) THEN known.ts ELSE ts END;
+        event := CASE WHEN event = '' AND known.event = ANY(present) AND 'event' <> ALL(present) THEN known.event ELSE event END;
+        duration := CASE WHEN duration = '' AND known.duration = ANY(present) THEN known.duration ELSE duration END;
+        -- Sessions that were found without times need none to be read.
+        needs := CASE WHEN made.columns @> '{"ts": null}' THEN array_remove(needs, 'ts') ELSE needs END;
     END IF;
     IF sessions IS NOT NULL THEN
         PERFORM spoor._column_type(sessions, 'session');
@@ -189,8 +202,7 @@ BEGIN
         format('%s has neither an id nor a time to order its rows by', source), 'Name one with id => ... or ts => ....');
 
     IF events.ts IS NOT NULL AND spoor._is_number(spoor._column_type(source, events.ts)) THEN
-        events.ts_unit := coalesce(CASE WHEN model.source = source::text AND events.ts = known.ts THEN known.ts_unit END,
-                                   spoor._epoch_unit(source, events.ts));
+        events.ts_unit := coalesce(ts_unit, spoor._epoch_unit(source, events.ts));
     END IF;
     IF events.duration IS NOT NULL THEN
         events.duration_unit := coalesce(
@@ -213,3 +225,10 @@ RETURNS jsonb
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$ SELECT to_jsonb(events) - '{source, sessions, plan_ms, parameters, tags, raw}'::text[] $$;
+
+-- The same events in another table that has their columns, such as a shard.
+CREATE OR REPLACE FUNCTION spoor._events_in(source regclass, stored_columns jsonb)
+RETURNS spoor._event_source
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$ SELECT jsonb_populate_record(NULL::spoor._event_source, stored_columns || jsonb_build_object('source', source)) $$;

@@ -214,7 +214,7 @@ def test_markers_that_stay_on_the_shards_give_the_same_slices(cluster):
     query = """
         SELECT slice FROM spoor._slice_expression(format(
             'SELECT *, id AS tie FROM (%%s) AS e',
-            spoor._events_query(%s, '{"id": "id", "actor": "actor", "ts": "ts"}')
+            spoor._sequences_query(spoor._find_events(%s, event => NULL), NULL)
         ), 4096, 0, FALSE, %s, most => 20)
     """
     found = value(cluster, query, ["spread", True])

@@ -45,7 +45,12 @@ def test_sessions_of_the_parts_are_those_of_the_whole(db, engine, id_type):
     call(db, "train_sessions", model="m", source="events", method="entropy")
     call(db, "sessionize", source="events", output="whole", model="m")
     db.execute("CREATE TABLE found (LIKE whole, actor text)")
-    job = value(db, PACKED) | {"engine": engine, "key": ", actor"}
+    job = value(db, PACKED) | {
+        "engine": engine,
+        "key": ", actor",
+        "writer": "_write_session_block",
+        "results": "NULL::bigint AS session, NULL::real AS confidence",
+    }
 
     on_partitions(db, "events", "_apply_on_shard", job)
 

@@ -38,12 +38,13 @@ def test_small_blocks_give_what_one_block_gives(db, engine, options):
     create_table(db, "events", EVENT_COLUMNS, trace(3, sessions=200, actors=2))
     call(db, "train_sessions", model="m", source="events", **options)
     expected = sessionize(db, model="m", engine=engine)
-    in_blocks = {
-        "sql": "spoor._sql_apply(v, 'events', 'found', 130, 100)",
-        "python": "spoor._py_apply(v.id, v.parameters, v.settings, 'public.events',"
-        " spoor._stream_columns('events', v.settings), 'public.found', 130, 100)",
-    }[engine]
-    db.execute(f"TRUNCATE found; SELECT {in_blocks} FROM spoor._current_version('m', 'sessions') v")
+    db.execute(f"""
+        DROP TABLE found;
+        SELECT spoor._apply_to_stream(
+            v, t.events, t.cuts, 'public.found', '{engine}', '_write_session_block',
+            'NULL::bigint AS session, NULL::real AS confidence', 130, 100)
+        FROM spoor._session_version('m') AS v, spoor._model_task(v, 'events') AS t
+    """)
     assert column(db, "SELECT session FROM found ORDER BY id") == expected
 
 

@@ -5,11 +5,12 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import fields
+from typing import Any
 
 import numpy as np
 
 from spoor_kernels.arrays import Array, Bools, Columns, concatenate, take
-from spoor_kernels.bridge import Database, array_literal, unpack_array
+from spoor_kernels.bridge import Database, array_literal, entry, unpack_array
 from spoor_kernels.embeddings import corpus, literals, skipgram
 from spoor_kernels.errors import BadData, DamagedModel
 from spoor_kernels.sorting import sorted_chunks
@@ -32,22 +33,22 @@ WHERE version_id = $1 AND token > $2 ORDER BY token LIMIT $3
 """
 
 
+@entry
 def train(
     db: Database,
     version_id: int,
     earlier: int | None,
-    settings_json: str,
+    given: dict[str, Any],
     source: str,
-    columns_json: str,
+    columns: dict[str, str],
     vocabulary: str,
 ) -> dict[str, int]:
     """Tokens are the ranks of the rows of `vocabulary`, in which those of `earlier` come first."""
-    db.rows("SELECT spoor._check_embedding_settings($1::jsonb)", settings_json)
-    given = json.loads(settings_json)
+    db.rows("SELECT spoor._check_embedding_settings($1::jsonb)", json.dumps(given))
     settings = skipgram.Settings(*(given[field.name] for field in fields(skipgram.Settings)))
     known = _vocabulary(db, vocabulary)
     size = len(known["count"])
-    rows = _tokens(db, source, json.loads(columns_json), known["hash"], settings.seed)
+    rows = _tokens(db, source, columns, known["hash"], settings.seed)
     packed, trained, sessions = corpus.pack(rows, size)
     if not sessions and earlier is None:
         raise BadData(

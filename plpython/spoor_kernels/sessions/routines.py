@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from spoor_kernels.arrays import Array, Ints
-from spoor_kernels.bridge import Database, array_literal, unpack_array
+from spoor_kernels.bridge import Database, array_literal, entry, unpack_array
 from spoor_kernels.errors import KernelError
 from spoor_kernels.sessions import ngrams, scoring, streams, traces
 
@@ -30,23 +31,20 @@ def level_scores(db: Database, level: str, tokens: bytes, bins: bytes, marks: by
     return hidden.level_scores(hidden.Level.parse(json.loads(level)), *stream).tolist()
 
 
+@entry
 def apply(
     db: Database,
     version_id: int,
-    stored: str,
-    settings: str,
+    parameters: dict[str, Any],
     source: str,
-    columns: str,
+    columns: dict[str, str],
     target: str,
     block_size: int,
     margin: int,
 ) -> None:
     if not 0 <= margin <= block_size or block_size < 1:
         raise KernelError(f"a block of {block_size} events cannot have a margin of {margin}")
-    parameters = json.loads(stored)
-    stream = streams.read_stream(
-        db, version_id, source, json.loads(columns), json.loads(settings), "splitting"
-    )
+    stream = streams.read_stream(db, version_id, source, columns, "splitting")
     blocks = _reporting(db, streams.blocks(stream, block_size, margin))
     if parameters.get("method") == "surprisal":
         model = scoring.backoff_model(db, version_id, parameters["order"])
@@ -60,12 +58,11 @@ def apply(
         session = rows["session"][-1]
 
 
+@entry
 def count_ngrams(
-    db: Database, version_id: int, settings: str, source: str, columns: str, order: int, target: str
+    db: Database, version_id: int, source: str, columns: dict[str, str], order: int, target: str
 ) -> None:
-    stream = streams.read_stream(
-        db, version_id, source, json.loads(columns), json.loads(settings), "training"
-    )
+    stream = streams.read_stream(db, version_id, source, columns, "training")
     runs, counts = np.empty((0, order + 1), np.int64), np.empty(0, np.int64)
     run = ", ".join(f"c{k}" for k in range(order))
 

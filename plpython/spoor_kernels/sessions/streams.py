@@ -2,16 +2,15 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from spoor_kernels.arrays import Array, Columns, concatenate, take
-from spoor_kernels.bridge import Database
+from spoor_kernels.bridge import Database, entry
 from spoor_kernels.sessions.marks import CUT, FIRST, FREE
 from spoor_kernels.sorting import sorted_chunks
 
-# The parts of spoor._stream_columns that are read as they are.
+# The parts of spoor._engine_input's columns that are read as they are.
 COLUMN_TYPES = {
     "id": "bigint",
     "actor": "bigint",
@@ -32,6 +31,7 @@ class Block:
     core: slice
 
 
+@entry
 def repeated_id(db: Database, source: str, column: str) -> int | None:
     chunks = db.read(source, {"id": (column, "bigint")}, f"{column} IS NOT NULL")
     last = np.empty(0, np.int64)
@@ -44,12 +44,7 @@ def repeated_id(db: Database, source: str, column: str) -> int | None:
 
 
 def read_stream(
-    db: Database,
-    version_id: int,
-    source: str,
-    columns: Mapping[str, str],
-    settings: Mapping[str, Any],
-    purpose: str,
+    db: Database, version_id: int, source: str, columns: Mapping[str, str], purpose: str
 ) -> Iterator[Columns]:
     """Yield the columns id, token, gap and mark, for "splitting" or for "training"."""
     wanted = {name: (columns[name], kind) for name, kind in COLUMN_TYPES.items() if name in columns}
@@ -58,7 +53,7 @@ def read_stream(
     if "label" in columns and purpose == "training":
         wanted["label"] = (f"coalesce({columns['label']}, 0)", "bigint")
         wanted["labelled"] = (f"{columns['label']} IS NOT NULL", "boolean")
-    if settings.get("words_in", "both") not in ("both", purpose):
+    if columns.get("words_in", "both") not in ("both", purpose):
         wanted.pop("words", None)
     known = _vocabulary(db, version_id)
     if known:
@@ -67,7 +62,7 @@ def read_stream(
     chunks = (_tokenised(_in_seconds(chunk) if kind else chunk, known) for chunk in read)
     keys = [key for key in ("actor", "seconds", "id") if key in wanted]
     ordered = sorted_chunks(chunks, keys, db.tick, db.scratch_folder)
-    return with_gaps(ordered, starts=settings.get("ts_marks") == "start")
+    return with_gaps(ordered, starts=columns.get("ts_marks") == "start")
 
 
 def with_gaps(chunks: Iterable[Columns], starts: bool) -> Iterator[Columns]:

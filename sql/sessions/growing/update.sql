@@ -5,7 +5,9 @@
 
 -- A work table of the events around `changes`, with spoor_window, which stands for the actor, and
 -- spoor_offset: 0 among the changes, and counting down before them and up after them.
-CREATE OR REPLACE FUNCTION spoor._windows_around(source regclass, settings jsonb, changes regclass, margin integer)
+CREATE OR REPLACE FUNCTION spoor._windows_around(
+    events spoor._event_source, cuts spoor._known_cuts, changes regclass, margin integer
+)
 RETURNS regclass
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -13,25 +15,15 @@ SET enable_seqscan = off
 SET enable_bitmapscan = off
 SET jit = off
 AS $$
-    WITH names AS (
-        SELECT spoor._place_columns(settings, '{ts, id}') AS place,
-               spoor._place_columns(settings, '{ts, id}', 'one.') AS one,
-               spoor._place_columns(settings, '{ts, id}', 'other.') AS other,
-               spoor._place_columns(settings, '{id, actor, ts, event, duration, key}') AS used,
-               coalesce(quote_ident(settings ->> 'actor'), 'NULL::integer') AS actor,
-               format('FROM %s AS events WHERE %s AND %s', source, spoor._stream_columns(source, settings) ->> 'usable',
-                      CASE WHEN settings ->> 'actor' IS NULL THEN 'TRUE'
-                           ELSE format('%1$I = one.%1$I', settings ->> 'actor') END) AS of_actor
-    )
-    SELECT spoor._work_table(format($sql$
+    SELECT spoor._work_table(spoor._fill($sql$
         WITH numbered AS MATERIALIZED (
-            SELECT *, row_number() OVER stream AS spoor_n, dense_rank() OVER (ORDER BY %5$s) AS spoor_actor
-            FROM %7$s WINDOW stream AS (ORDER BY %5$s, %1$s)
+            SELECT *, row_number() OVER stream AS spoor_n, dense_rank() OVER (ORDER BY {actor}) AS spoor_actor
+            FROM {changes} WINDOW stream AS (ORDER BY {actor}, {place})
         ), islands AS (
             SELECT min(spoor_n) AS low, max(spoor_n) AS high
             FROM (
                 SELECT one.spoor_n, count(*) FILTER (WHERE other.spoor_n IS NULL OR EXISTS (
-                           SELECT %6$s AND (%1$s) > (%3$s) AND (%1$s) < (%2$s) ORDER BY %1$s OFFSET 2 * %8$s
+                           SELECT {of_actor} AND ({place}) > ({other}) AND ({place}) < ({one}) ORDER BY {place} OFFSET 2 * {margin}
                        )) OVER (ORDER BY one.spoor_n) AS island
                 FROM numbered AS one
                 LEFT JOIN numbered AS other ON other.spoor_n = one.spoor_n - 1 AND other.spoor_actor = one.spoor_actor
@@ -42,21 +34,25 @@ AS $$
         FROM islands JOIN numbered AS one ON one.spoor_n = low JOIN numbered AS other ON other.spoor_n = high,
         LATERAL (
             SELECT -row_number() OVER () AS spoor_offset, *
-            FROM (SELECT %4$s %6$s AND (%1$s) < (%2$s) ORDER BY %9$s LIMIT %8$s) AS earlier
+            FROM (SELECT {used} {of_actor} AND ({place}) < ({one}) ORDER BY {backwards} LIMIT {margin}) AS earlier
             UNION ALL
-            SELECT 0, %4$s %6$s AND (%1$s) >= (%2$s) AND (%1$s) <= (%3$s)
+            SELECT 0, {used} {of_actor} AND ({place}) >= ({one}) AND ({place}) <= ({other})
             UNION ALL
             SELECT row_number() OVER (), *
-            FROM (SELECT %4$s %6$s AND (%1$s) > (%3$s) ORDER BY %1$s LIMIT %8$s) AS later
+            FROM (SELECT {used} {of_actor} AND ({place}) > ({other}) ORDER BY {place} LIMIT {margin}) AS later
         ) AS around
-    $sql$, place, one, other, used, actor, of_actor, changes, margin,
-    concat(quote_ident(settings ->> 'ts') || ' DESC, ', quote_ident(settings ->> 'id'), ' DESC')))
-    FROM names
+    $sql$, 'place', spoor._column_list(place), 'one', spoor._column_list(place, 'one.'), 'other', spoor._column_list(place, 'other.'),
+    'used', spoor._column_list(ARRAY[events.id, events.actor, events.ts, events.event, events.duration, cuts.key]),
+    'actor', coalesce(spoor._index_key(events.source, events.actor), 'NULL::integer'), 'changes', changes::text, 'margin', margin::text,
+    'of_actor', format('FROM %s AS events WHERE %s%s', events.source, (spoor._event_expressions(events)).usable,
+        ' AND ' || spoor._index_key(events.source, events.actor) || ' = ' || spoor._index_key(events.source, events.actor, 'one.')),
+    'backwards', concat(quote_ident(events.ts) || ' DESC, ', quote_ident(events.id), ' DESC')))
+    FROM (SELECT ARRAY[events.ts, events.id]) AS names (place)
 $$;
 
 -- A work table of (actor, id, session, confidence, is_settled) for the rows worth rewriting.
 CREATE OR REPLACE FUNCTION spoor._redo_windows(
-    version spoor._model_versions, windows regclass, output regclass, margin integer, engine text
+    version spoor._model_versions, task spoor._session_task, windows regclass, output regclass, margin integer, engine text
 )
 RETURNS regclass
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
@@ -64,42 +60,40 @@ SET search_path = pg_catalog, pg_temp
 SET jit = off
 AS $$
 DECLARE
-    settings jsonb := version.settings;
+    events spoor._event_source := spoor._events_in(windows, spoor._stored_columns(task.events) || '{"actor": "spoor_window"}');
     found text := spoor._draft_table();
     redone regclass;
 BEGIN
-    version.settings := settings || '{"actor": "spoor_window"}';
     EXECUTE format('ANALYZE %s (spoor_window)', windows);
-    PERFORM spoor._apply_to_stream(
-        version, windows, found, spoor._session_engine(engine, windows, 'entropy'));
-    redone := spoor._work_table(format($sql$
+    PERFORM spoor._apply_sessions(version, events, task.cuts, found, spoor._session_engine(engine, windows, 'entropy'));
+    redone := spoor._work_table(spoor._fill($sql$
         WITH compared AS (
             SELECT events.*, fresh.session, fresh.confidence, old.session AS old_session,
                    (fresh.session = number, fresh.confidence) = (old.session = number, old.confidence) AS agrees,
-                   min(spoor_offset) OVER whole = -%5$s AS open_before, max(spoor_offset) OVER whole = %5$s AS open_after
-            FROM (SELECT spoor_window, spoor_offset, %1$I AS id, %6$s AS number, %7$s AS actor, %8$s <> 0 AS has_key
-                  FROM %2$s) AS events
-            JOIN %3$s AS fresh USING (id)
-            LEFT JOIN LATERAL (SELECT session, confidence FROM %4$s WHERE id = events.id LIMIT 1) AS old ON TRUE
+                   min(spoor_offset) OVER whole = -{margin} AS open_before, max(spoor_offset) OVER whole = {margin} AS open_after
+            FROM (SELECT spoor_window, spoor_offset, {id} AS id, {number} AS number, {actor} AS actor, {key} <> 0 AS has_key
+                  FROM {windows}) AS events
+            JOIN {found} AS fresh USING (id)
+            LEFT JOIN LATERAL (SELECT session, confidence FROM {output} WHERE id = events.id LIMIT 1) AS old ON TRUE
             WINDOW whole AS (PARTITION BY spoor_window)
         ), kept AS (
             -- The session that is open where the rewrite begins started out of sight.
-            SELECT *, 3 * abs(spoor_offset) > %5$s AND CASE WHEN spoor_offset < 0 THEN open_before ELSE open_after END AS checks,
+            SELECT *, 3 * abs(spoor_offset) > {margin} AND CASE WHEN spoor_offset < 0 THEN open_before ELSE open_after END AS checks,
                    CASE WHEN open_before AND session = first_value(session) OVER rewrite
                         THEN first_value(old_session) OVER rewrite ELSE session END AS new_session
             FROM compared
-            WHERE 3 * abs(spoor_offset) <= 2 * %5$s OR NOT CASE WHEN spoor_offset < 0 THEN open_before ELSE open_after END
+            WHERE 3 * abs(spoor_offset) <= 2 * {margin} OR NOT CASE WHEN spoor_offset < 0 THEN open_before ELSE open_after END
             WINDOW rewrite AS (PARTITION BY spoor_window ORDER BY spoor_offset)
         ), unsettled AS (
             SELECT DISTINCT actor FROM kept WHERE checks
             GROUP BY actor, spoor_window, spoor_offset < 0
             HAVING NOT bool_and((agrees AND new_session = old_session) IS TRUE) OR NOT bool_or(has_key)
-                   OR count(*) FILTER (WHERE session = number) < %9$s
+                   OR count(*) FILTER (WHERE session = number) < {least}
         )
         SELECT actor, id, new_session AS session, confidence, actor NOT IN (TABLE unsettled) AS is_settled FROM kept
-    $sql$, settings ->> 'id', windows, found, output, margin, spoor._key_expression(windows, settings ->> 'id'),
-    coalesce(quote_ident(settings ->> 'actor'), '0'), coalesce(spoor._stream_columns(windows, settings) ->> 'key', '1'),
-    CASE version.parameters ->> 'method' WHEN 'timeout' THEN 0 ELSE 2 END));
+    $sql$, 'id', quote_ident(events.id), 'windows', windows::text, 'found', found, 'output', output::text, 'margin', margin::text,
+    'number', spoor._key_expression(windows, events.id), 'actor', coalesce(spoor._index_key(windows, (task.events).actor), '0'),
+    'key', coalesce((spoor._cut_expressions(events, task.cuts)).key, '1'), 'least', CASE task.method WHEN 'timeout' THEN '0' ELSE '2' END));
     PERFORM spoor._drop_tables(found::regclass);
     RETURN redone;
 END
@@ -115,7 +109,8 @@ SET jit = off
 AS $$
 DECLARE
     present regclass := spoor._work_table(format(
-        'SELECT %1$I AS id FROM %2$s WHERE %1$I = ANY(ARRAY(SELECT %1$I FROM %3$s)) OR %1$I IS NULL', id, source, changes));
+        'SELECT %1$I AS id FROM %2$s WHERE %4$s = ANY(ARRAY(SELECT %4$s FROM %3$s UNION SELECT %4$s FROM %3$s RIGHT JOIN (SELECT) AS nulls ON FALSE))'
+        ' OR %4$s IS NULL', id, source, changes, spoor._index_key(source, id)));
 BEGIN
     PERFORM spoor._check_unique_ids(present, 'id', 'sql', source);
     EXECUTE format($sql$
@@ -128,7 +123,7 @@ $$;
 
 -- Returns the number of events that were read again.
 CREATE OR REPLACE FUNCTION spoor._apply_changes(
-    version spoor._model_versions, source regclass, output regclass, changes regclass, engine text
+    version spoor._model_versions, task spoor._session_task, output regclass, changes regclass, engine text
 )
 RETURNS bigint
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
@@ -136,9 +131,9 @@ SET search_path = pg_catalog, pg_temp
 SET jit = off
 AS $$
 DECLARE
-    settings jsonb := version.settings;
+    events spoor._event_source := task.events;
     -- A third of the margin must hold an n-gram's context and a rule's lookahead.
-    margin integer := CASE version.parameters ->> 'method' WHEN 'timeout' THEN 6
+    margin integer := CASE task.method WHEN 'timeout' THEN 6
                       ELSE 96 + 3 * coalesce((version.parameters ->> 'lookahead')::integer, 0) END;
     windows regclass;
     redone regclass;
@@ -146,11 +141,11 @@ DECLARE
     read bigint;
     reread bigint := 0;
 BEGIN
-    PERFORM spoor._reset_changed_rows(source, output, settings ->> 'id', changes);
-    EXECUTE format('DELETE FROM %s WHERE NOT (ROW(%s) IS NOT NULL)', changes, spoor._place_columns(settings, '{actor, ts, id}'));
+    PERFORM spoor._reset_changed_rows(events.source, output, events.id, changes);
+    EXECUTE format('DELETE FROM %s WHERE NOT (ROW(%s) IS NOT NULL)', changes, spoor._column_list(ARRAY[events.actor, events.ts, events.id]));
     WHILE pending LOOP
-        windows := spoor._windows_around(source, settings, changes, margin);
-        redone := spoor._redo_windows(version, windows, output, margin, engine);
+        windows := spoor._windows_around(events, task.cuts, changes, margin);
+        redone := spoor._redo_windows(version, task, windows, output, margin, engine);
         EXECUTE format($sql$
             WITH missing AS (   -- Rows committed since the queue was read.
                 INSERT INTO %1$s SELECT id, session, confidence FROM %2$s AS redone
@@ -161,7 +156,7 @@ BEGIN
             WHERE is_settled AND old.id = redone.id AND old.id = ANY(ARRAY(SELECT id FROM %2$s WHERE is_settled))
               AND (old.session, old.confidence) IS DISTINCT FROM (redone.session, redone.confidence);
             DELETE FROM %3$s WHERE %4$s NOT IN (SELECT DISTINCT actor FROM %2$s WHERE NOT is_settled);
-        $sql$, output, redone, changes, coalesce(quote_ident(settings ->> 'actor'), '0'));
+        $sql$, output, redone, changes, coalesce(spoor._index_key(changes, events.actor), '0'));
         EXECUTE format('SELECT EXISTS (TABLE %s), (SELECT count(*) FROM %s)', changes, windows) INTO pending, read;
         PERFORM spoor._drop_tables(windows, redone);
         reread := reread + read;
@@ -178,44 +173,58 @@ LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    version spoor._model_versions := spoor._with_overrides(spoor._current_version(model, 'sessions'), '{}');
-    queue regclass := to_regclass(spoor._queue_name(target));
-    made_by text;
+    version spoor._model_versions := spoor._session_version(model);
+    queue regclass := spoor._queue_of(target);
+    made spoor._session_outputs;
+    task spoor._session_task;
+    fingerprint text;
     taken regclass;
-    truncated boolean;
+    is_reset boolean;
+    changed_unit text;
 BEGIN
-    PERFORM spoor._stream_columns(source, version.settings), spoor._engine(engine, FALSE);
+    PERFORM spoor._check_source(source), spoor._engine(engine, FALSE);
     PERFORM pg_advisory_xact_lock(hashtext('spoor output'), hashtext(target));
-    made_by := obj_description(to_regclass(target), 'pg_class');
-    IF to_regclass(target) IS NOT NULL AND made_by LIKE 'Sessions of %' IS NOT TRUE THEN
-        RAISE duplicate_table USING
-            MESSAGE = format('%s exists, and is not an output of sessionize', target),
-            HINT = 'Name another output, or overwrite this one with sessionize and replace => true.';
-    END IF;
-
-    IF obj_description(queue, 'pg_class') = spoor._queue_purpose(source, version.settings) AND EXISTS (
-        SELECT FROM pg_trigger WHERE tgrelid = source AND tgfoid = to_regproc(queue::text) AND tgenabled <> 'D'
-        HAVING count(*) = 2
-    ) THEN
+    -- The update that this one waited for may have made the output.
+    PERFORM spoor._check_own_output(source, target);
+    made := spoor._session_output(to_regclass(target));
+    task := spoor._model_task(version, source, ts_unit => made.columns ->> 'ts_unit');
+    IF queue IS NOT NULL THEN
+        EXECUTE format('SELECT FROM %s LIMIT 0', source);   -- Its lock holds off a rewrite from here on.
+        fingerprint := spoor._source_fingerprint(task, queue);
         -- Taking rows out of the queue, rather than reading up to an id, is what catches late commits.
         taken := spoor._work_table(format(
             'WITH taken AS (DELETE FROM %s RETURNING *) SELECT DISTINCT * FROM taken', queue));
         EXECUTE format('SELECT count(*) FILTER (WHERE NOT spoor_truncated), bool_or(spoor_truncated) FROM %s', taken)
-        INTO changes, truncated;
+        INTO changes, is_reset;
+    END IF;
+    IF fingerprint IS NOT NULL AND changes > 0 AND (task.events).ts_unit IS NOT NULL THEN
+        changed_unit := spoor._epoch_unit(taken, (task.events).ts);
     END IF;
     full_run := CASE
-        WHEN taken IS NULL THEN 'changes are not tracked; see spoor.track_sessions'
-        WHEN made_by IS NULL OR truncated THEN 'the output or the tracking is new, or the source was truncated'
-        WHEN made_by <> spoor._provenance(source, version) THEN 'the output was made by another model or version'
+        WHEN queue IS NULL THEN 'changes are not tracked; see spoor.track_sessions'
+        WHEN fingerprint IS NULL THEN 'not every change is tracked; call spoor.track_sessions again'
+        WHEN made.fingerprint IS NULL THEN 'the output or the tracking is new'
+        WHEN made.made_by IS DISTINCT FROM spoor._version_label(version) THEN 'the output was made by another model or version'
+        WHEN is_reset THEN 'the source was truncated, or something else wrote to the output'
+        WHEN made.fingerprint IS DISTINCT FROM fingerprint || spoor._output_fingerprint(to_regclass(target), queue)
+            THEN 'a table, a partition, a column or a trigger was altered'
+        WHEN changed_unit <> (task.events).ts_unit THEN 'the changed times are in another unit'
+        WHEN task.method NOT IN ('timeout', 'hidden', 'entropy') THEN 'this method''s sessions may span actors'
         WHEN changes > greatest(spoor._estimated_rows(source) / 10, 10000) THEN 'so much changed that this is faster' END;
 
+    PERFORM set_config('spoor.updating', 'on', TRUE);
     IF full_run IS NULL THEN
-        events := spoor._apply_changes(version, source, target::regclass, taken, engine);
+        events := spoor._apply_changes(version, task, target::regclass, taken, engine);
     ELSE
         SELECT whole.events INTO events FROM spoor._sessionize(source, target, model, TRUE, '{}', engine) AS whole;
-        PERFORM spoor._ensure_index(target::regclass, 'id') WHERE taken IS NOT NULL;
+        IF fingerprint IS NOT NULL THEN
+            PERFORM spoor._watch_output(target::regclass, queue);
+            made := spoor._session_output(target::regclass);
+            PERFORM spoor._record_session_output(target::regclass, spoor._events_in(source, made.columns), made.made_by,
+                                                 fingerprint || spoor._output_fingerprint(target::regclass, queue));
+        END IF;
     END IF;
-    PERFORM spoor._drop_tables(taken);
+    PERFORM set_config('spoor.updating', '', TRUE), spoor._drop_tables(taken);
 END
 $$;
 
