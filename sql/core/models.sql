@@ -115,6 +115,16 @@ BEGIN
 END
 $$;
 
+CREATE OR REPLACE FUNCTION spoor._damaged_model(fault text)
+RETURNS void
+LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RAISE data_corrupted USING MESSAGE = 'the stored model is damaged: ' || fault, HINT = 'Train it again.';
+END
+$$;
+
 CREATE OR REPLACE FUNCTION spoor._current_version(model text, kind text)
 RETURNS spoor._model_versions
 LANGUAGE plpgsql STABLE PARALLEL SAFE

@@ -20,8 +20,7 @@ DECLARE
 BEGIN
     IF jsonb_path_exists(version.parameters, ('strict $ ? (' || shape || ')')::jsonpath) IS NOT TRUE
        OR jsonb_typeof(version.parameters -> 'slope') NOT IN ('number', 'null') THEN
-        RAISE data_corrupted USING
-            MESSAGE = 'the stored model is damaged: its parameters are malformed', HINT = 'Train it again.';
+        PERFORM spoor._damaged_model('its parameters are malformed');
     END IF;
     RETURN version;
 END

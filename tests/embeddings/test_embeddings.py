@@ -153,7 +153,7 @@ class TestTraining:
             ({"min_count": 999}, "min_count 999 removes every event"),
             ({"session": "id"}, "no session has two events"),
             ({"dimensions": 0}, "dimensions must be between 1 and 1000, not 0"),
-            ({"window_size": None}, "window_size must be between"),
+            ({"window_size": None}, "window_size must not be NULL"),
             ({"event": "page"}, "has no column page"),
         ],
     )
