@@ -61,6 +61,26 @@ COMMENT ON FUNCTION spoor.next_events IS
 'The n likeliest events to follow a context, given oldest first; n => NULL lists all. at_start
 says that the context opens a sequence. </s> is the end, and <unk> any event not seen in training.';
 
+CREATE OR REPLACE FUNCTION spoor._surprisal_table(
+    version spoor._model_versions, source regclass, target text, engine text, sessions regclass DEFAULT NULL
+)
+RETURNS regclass
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    events spoor._event_source := spoor._ngram_events(version, source, sessions);
+BEGIN
+    version.parameters := version.parameters || '{"method": "surprisal"}';
+    engine := spoor._session_engine(engine, source, 'entropy');
+    PERFORM spoor._check_unique_ids(source, events.id, engine);
+    PERFORM spoor._apply_to_stream(
+        version, events, jsonb_populate_record(NULL::spoor._known_cuts, version.settings - 'labels'), target, engine,
+        '_write_surprisals', 'NULL::float8 AS surprisal, NULL::float8 AS entropy');
+    RETURN target::regclass;
+END
+$$;
+
 -- With a target, the table of surprisals is kept there.
 CREATE OR REPLACE FUNCTION spoor._measure_surprisal(
     model text, source regclass, sessions regclass, target text, replace boolean, engine text,
@@ -70,23 +90,17 @@ LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    version spoor._model_versions := spoor._ngram_version(model);
-    stream spoor._event_source := spoor._ngram_events(version, source, sessions);
-    draft text := CASE WHEN target IS NULL THEN spoor._draft_beside(source) ELSE spoor._draft_table(target) END;
+    draft regclass := spoor._surprisal_table(
+        spoor._ngram_version(model), source,
+        CASE WHEN target IS NULL THEN spoor._draft_beside(source) ELSE spoor._draft_table(target) END, engine, sessions);
 BEGIN
-    version.parameters := version.parameters || '{"method": "surprisal"}';
-    engine := spoor._session_engine(engine, source, 'entropy');
-    PERFORM spoor._check_unique_ids(source, stream.id, engine);
-    PERFORM spoor._apply_to_stream(
-        version, stream, jsonb_populate_record(NULL::spoor._known_cuts, version.settings - 'labels'), draft, engine,
-        '_write_surprisals', 'NULL::float8 AS surprisal, NULL::float8 AS entropy');
     EXECUTE format('SELECT count(*), count(*) - count(surprisal), avg(surprisal) FROM %s', draft)
     INTO events, unusable, cross_entropy;
     perplexity := 2 ^ cross_entropy;
     IF target IS NULL THEN
-        PERFORM spoor._drop_tables(draft::regclass);
+        PERFORM spoor._drop_tables(draft);
     ELSE
-        PERFORM spoor._publish_table(draft::regclass, target, replace);
+        PERFORM spoor._publish_table(draft, target, replace);
     END IF;
 END
 $$;

@@ -1,6 +1,36 @@
 -- Training an n-gram model, and adding to one.
 
--- Makes a version with the n-grams of a source, on top of those of the version `earlier`.
+-- Fills a draft version with the n-grams of a source, on top of those of the version `earlier`.
+-- `settings` are the version's, with every column resolved.
+CREATE OR REPLACE FUNCTION spoor._fill_ngrams(
+    version_id bigint, source regclass, settings jsonb, parameters jsonb, engine text,
+    earlier bigint DEFAULT NULL, sessions regclass DEFAULT NULL
+)
+RETURNS void
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+#variable_conflict use_variable
+DECLARE
+    events spoor._event_source := spoor._events_in(source, settings || jsonb_build_object('sessions', sessions));
+    size integer := parameters ->> 'order';
+    counts regclass;
+BEGIN
+    INSERT INTO spoor._vocabulary (version_id, token, event)
+    SELECT version_id, v.token, v.event FROM spoor._vocabulary v WHERE v.version_id = earlier;
+    PERFORM spoor._extend_vocabulary(version_id, spoor._events_query(events));
+    IF NOT EXISTS (SELECT FROM spoor._vocabulary v WHERE v.version_id = version_id) THEN
+        PERFORM spoor._no_events(source);
+    END IF;
+    counts := spoor._count_ngrams(
+        version_id, events, jsonb_populate_record(NULL::spoor._known_cuts, settings), size, engine, earlier);
+    PERFORM spoor._estimate_ngrams(
+        version_id, counts, size, parameters ->> 'smoothing', coalesce((parameters ->> 'weight')::float8, 0.8));
+    PERFORM spoor._drop_tables(counts);
+END
+$$;
+
+-- Publishes a version with the n-grams of a source, on top of those of the version `earlier`.
 -- `draft` gives its name, kind, parameters, and the settings and summary to start from.
 CREATE OR REPLACE FUNCTION spoor._publish_ngrams(
     draft spoor._model_versions, stream spoor._event_source, earlier bigint, INOUT engine text,
@@ -10,24 +40,13 @@ LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    cuts spoor._known_cuts := jsonb_populate_record(NULL::spoor._known_cuts, draft.settings);
-    size integer := draft.parameters ->> 'order';
-    counts regclass;
     counted record := spoor._count_events(stream);
 BEGIN
     PERFORM spoor._require(stream.event IS NOT NULL, 'event must name a column');
     engine := spoor._session_engine(engine, stream.source, 'entropy');
     draft.id := spoor._draft_version(draft.kind, stream.source, draft.settings, draft.parameters);
-    INSERT INTO spoor._vocabulary (version_id, token, event)
-    SELECT draft.id, v.token, v.event FROM spoor._vocabulary v WHERE v.version_id = earlier;
-    PERFORM spoor._extend_vocabulary(draft.id, spoor._events_query(stream));
-    IF NOT EXISTS (SELECT FROM spoor._vocabulary WHERE version_id = draft.id) THEN
-        PERFORM spoor._no_events(stream.source);
-    END IF;
-    counts := spoor._count_ngrams(draft.id, stream, cuts, size, engine, earlier);
-    PERFORM spoor._estimate_ngrams(
-        draft.id, counts, size, draft.parameters ->> 'smoothing', coalesce((draft.parameters ->> 'weight')::float8, 0.8));
-    PERFORM spoor._drop_tables(counts);
+    PERFORM spoor._fill_ngrams(
+        draft.id, stream.source, draft.settings || spoor._stored_columns(stream), draft.parameters, engine, earlier, stream.sessions);
 
     SELECT sum(count) FILTER (WHERE cardinality(gram) = 1 AND gram[1] > 0),
            count(*) FILTER (WHERE cardinality(gram) = 1 AND gram[1] > 0), count(*) FILTER (WHERE count > 0)

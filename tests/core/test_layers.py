@@ -2,7 +2,9 @@
 
 import re
 
-from pg_spoor.installation.sources import SQL, function_files, layer
+from support import column
+
+from pg_spoor.installation.sources import SQL, function_files, layer, script
 
 DEFINITION = r"CREATE (?:OR REPLACE )?(?:FUNCTION|PROCEDURE|AGGREGATE|TYPE|VIEW) spoor\.(\w+)"
 # Comments and hints may name a later function; they do not call it.
@@ -30,6 +32,13 @@ def test_no_folder_calls_one_after_it():
         for path in function_files(python=True)
     }
     assert upward_calls(scripts) == []
+
+
+def test_every_private_function_that_is_called_exists(db):
+    installed = "SELECT proname::text FROM pg_proc WHERE pronamespace = 'spoor'::regnamespace"
+    text = re.sub(PROSE, "", "".join(map(script, function_files(python=True))))
+    called = set(re.findall(r"spoor\.(_\w+)\(", text))
+    assert called - {*column(db, installed), *re.findall(DEFINITION, text)} == set()
 
 
 def test_an_upward_call_is_found():
