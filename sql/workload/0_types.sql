@@ -7,6 +7,6 @@ CREATE TYPE spoor._workload AS (
     steps regclass,        -- (session, template, repeats, ms, route)
     templates regclass,    -- (template, event, role, main_table)
     sessions text,         -- a subquery: (session, shape, events, ms, kind); a shape is a set of templates
-    kinds regclass,        -- (kind, name)
+    kinds regclass,        -- (kind, name), and route unless the kinds were saved
     work_tables regclass []
 );

@@ -39,12 +39,13 @@ BEGIN
             FROM (SELECT kind, shape, count(*), avg(events) AS events FROM sessions GROUP BY kind, shape) AS shapes
             JOIN totals USING (kind) GROUP BY kind
         ), usual_sizes AS (
-            SELECT kind, shape, percentile_disc(0.5) WITHIN GROUP (ORDER BY events) AS events
+            SELECT kind, shape, percentile_disc(0.5) WITHIN GROUP (ORDER BY events) AS events,
+                   percentile_disc(0.5) WITHIN GROUP (ORDER BY ms) AS usual_ms
             FROM sessions JOIN usual_shapes USING (kind, shape) GROUP BY kind, shape
         ), examples AS (
             -- Of equally long sessions, the one with the most usual time.
-            SELECT kind, (min(ARRAY[coalesce(round(1e3 * abs(ms - total_ms / count))::bigint, 0), session]))[2] AS session
-            FROM sessions JOIN usual_sizes USING (kind, shape, events) JOIN totals USING (kind) GROUP BY kind
+            SELECT kind, (min(ARRAY[coalesce(round(1e3 * abs(ms - usual_ms))::bigint, 0), session]))[2] AS session
+            FROM sessions JOIN usual_sizes USING (kind, shape, events) GROUP BY kind
         ), ordered AS (
             SELECT session, event, row_number() OVER (ORDER BY session, seconds, own_id) AS place
             FROM {events} AS events WHERE session IN (SELECT session FROM examples)

@@ -43,10 +43,10 @@ BEGIN
                    row_number() OVER (ORDER BY round(sum(ms)::numeric, 6) DESC NULLS LAST, sum(sessions) DESC, min(example)) AS kind
             FROM {shapes} LEFT JOIN {placed} USING (shape) GROUP BY 1
         ), named AS (
-            SELECT group_id, kind, coalesce(route, name, 'other') COLLATE "default" AS name
+            SELECT group_id, kind, route, coalesce(route, name, 'other') COLLATE "default" AS name
             FROM groups LEFT JOIN ({names}) AS names USING (group_id)
         )
-        SELECT group_id, kind,
+        SELECT group_id, kind, route,
                name || coalesce(' (' || nullif(row_number() OVER (PARTITION BY name ORDER BY kind), 1) || ')', '') AS name
         FROM named
     $sql$, 'shapes', shapes::text, 'placed', placed::text,

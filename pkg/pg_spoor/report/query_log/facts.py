@@ -1,39 +1,137 @@
 """The figures that the report shows about a query log."""
 
-from pg_spoor.base.queries import rows
+import functools
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+
+from psycopg import sql
+
+from pg_spoor.base.progress import say
+from pg_spoor.base.queries import Row, call, rows
+from pg_spoor.base.wording import milliseconds
 from pg_spoor.report.parts import Part, Study
+from pg_spoor.report.query_log.load_plot import KINDS_APART, load_over_time
+from pg_spoor.report.query_log.statements import printable, shorten, with_values
+from pg_spoor.report.query_log.waterfall import Waterfall, waterfall
 
-KINDS_SHOWN = 25
-LOOPS_SHOWN = 15
-
-# Kinds often begin alike, so each is named by its template that the fewest other sessions have.
-TOP_KINDS = """
-WITH spread AS (
-    SELECT kind, template, place, sum(count) OVER (PARTITION BY template) AS sessions
-    FROM report_kinds, unnest(templates) WITH ORDINALITY AS parts (template, place)
-), names AS (
-    SELECT DISTINCT ON (kind) kind, template AS telling FROM spread
-    ORDER BY kind, strpos(template, ' ') = 0, sessions, place
+KINDS_SHOWN = 60
+FINDINGS_SHOWN = 60
+STATEMENTS_SHOWN = 200
+FIXES = 5
+KIND_FIGURES = (
+    "kind",
+    "name",
+    "count",
+    "mean_events",
+    "total_ms",
+    "share",
+    "p95_ms",
+    "example_session",
 )
-SELECT *, count(*) OVER () AS of_kinds, total_ms / nullif(sum(total_ms) OVER (), 0) AS share
-FROM report_kinds JOIN names USING (kind) ORDER BY kind LIMIT %s
+
+SUMMARY = "pg_temp.query_sessions"
+SAVE_SUMMARY = f"""
+CREATE TABLE {SUMMARY} AS
+SELECT * FROM spoor.session_summary({{}}, {{}}, ts => {{}}, duration => {{}})
 """
-LOOPS = """
-SELECT template, max(most_repeats) AS most_repeats, sum(l.total_ms) AS total_ms,
-       sum(count) AS sessions, min(kind) AS kind
-FROM report_kinds,
-     jsonb_to_recordset(loops) AS l (template text, most_repeats bigint, total_ms float8)
-GROUP BY template ORDER BY 3 DESC NULLS LAST, 4 DESC, 1 LIMIT %s
+SESSION_ROWS = f"""
+SELECT session, actor, started, ended, events, first_id, last_id,
+       round(duration_ms::numeric, 3) AS duration_ms, round(confidence::numeric, 6) AS confidence,
+       kind, kind_name
+FROM {SUMMARY} ORDER BY first_id
+"""
+CALLS = """
+SELECT session, event, ts, {duration} AS duration_ms FROM {events} JOIN {sessions} USING (id)
+WHERE session = ANY(%s) AND event IS NOT NULL ORDER BY session, ts, id
+"""
+# A table of statements need not have the other two columns.
+EXAMPLES = """
+SELECT id, to_jsonb(e) ->> 'raw' AS raw, to_jsonb(e) -> 'parameters' AS parameters
+FROM {events} AS e WHERE id = ANY(%s)
 """
 
 
 def gather(study: Study) -> Part:
-    conn = study.conn
-    ts, duration = ("ts", "duration_ms") if study.has_times else (None, None)
-    conn.execute(
-        "CREATE TEMP TABLE report_kinds AS"
-        " SELECT * FROM spoor.session_kinds(%s, %s, ts => %s, duration => %s)",
-        [study.events, study.sessions, ts, duration],
+    say("Sorting the sessions into kinds, and looking for what to fix")
+    arguments = {
+        "source": study.events,
+        "sessions": study.sessions,
+        "ts": "ts" if study.has_times else None,
+        "duration": "duration_ms" if study.has_durations else None,
+    }
+    study.conn.execute(sql.SQL(SAVE_SUMMARY).format(*arguments.values()))
+    kinds, statements, findings = (
+        call(study.conn, function, **arguments, summary=SUMMARY)
+        for function in ("session_kinds", "statements", "findings")
     )
-    kinds = {"top": rows(conn, TOP_KINDS, [KINDS_SHOWN]), "loops": rows(conn, LOOPS, [LOOPS_SHOWN])}
-    return Part({"kinds": kinds, "of_statements": True})
+    by_template = {row["template"]: row for row in statements}
+    failing = sorted((row for row in statements if row["errors"]), key=lambda row: -row["errors"])
+
+    @functools.cache
+    def short(template: str, width: int = 170) -> str:
+        return shorten(template, by_template[template]["main_table"], width)
+
+    wanted = [row["example_id"] for row in findings + statements[:STATEMENTS_SHOWN]]
+    wanted += [row["error_id"] for row in failing[:STATEMENTS_SHOWN]]
+    examples = _examples(study, wanted) if study.choices.get("with_values") else {}
+    fixes = _first_fixes(findings)
+    facts = {
+        "timed": study.has_durations,
+        "kinds": kinds,
+        "names": {row["kind"]: row["name"] for row in kinds},
+        "waterfalls": _waterfalls(study, kinds[:KINDS_SHOWN], by_template),
+        "findings": findings,
+        "fixes": fixes,
+        "statements": statements,
+        "by_template": by_template,
+        "failing": failing,
+        "examples": examples,
+        "load": load_over_time(study),
+        "short": short,
+        "shown": {
+            "kinds": KINDS_SHOWN,
+            "findings": FINDINGS_SHOWN,
+            "statements": STATEMENTS_SHOWN,
+            "kinds_apart": KINDS_APART,
+        },
+    }
+    summary = {
+        "kinds": [{key: row[key] for key in KIND_FIGURES} for row in kinds],
+        "findings": [
+            row | ({"example": examples.get(row["example_id"])} if examples else {})
+            for row in findings
+        ],
+    }
+    lines = [_fix_line(row, short(row["template"], 70)) for row in fixes]
+    return Part(facts, summary, ["To fix first:", *lines] if lines else [], SESSION_ROWS)
+
+
+def _first_fixes(findings: Sequence[Row]) -> list[Row]:
+    """A loop is often a duplicate too, and one fix mends both."""
+    firsts: dict[object, Row] = {}
+    for row in findings:
+        finding = "loop" if row["finding"] == "duplicate" else row["finding"]
+        firsts.setdefault((finding, row["template"]), row)
+    return list(firsts.values())[:FIXES]
+
+
+def _fix_line(row: Row, statement: str) -> str:
+    cost = f"{row['calls']:,} calls" if row["total_ms"] is None else milliseconds(row["total_ms"])
+    return f"  {row['finding']}, {cost}: {printable(statement)}"
+
+
+def _waterfalls(
+    study: Study, kinds: Sequence[Row], statements: dict[str, Row]
+) -> dict[int, Waterfall]:
+    duration = "duration_ms" if study.has_durations else "NULL"
+    query = CALLS.format(events=study.events, sessions=study.sessions, duration=duration)
+    calls = rows(study.conn, query, [[kind["example_session"] for kind in kinds]])
+    return {
+        session: waterfall(list(its_calls), statements)
+        for session, its_calls in groupby(calls, lambda row: row["session"])
+    }
+
+
+def _examples(study: Study, ids: Iterable[int]) -> dict[int, str]:
+    found = rows(study.conn, EXAMPLES.format(events=study.events), [list(ids)])
+    return {row["id"]: with_values(row["raw"], row["parameters"]) for row in found if row["raw"]}

@@ -2,4 +2,10 @@
 
 import click
 
-OPTIONS: list[click.Option] = []
+OPTIONS = [
+    click.Option(
+        ["--with-values"],
+        is_flag=True,
+        help="Show example statements with their values, ready for EXPLAIN.",
+    )
+]

@@ -1,0 +1,54 @@
+"""spoor compare"""
+
+from pathlib import Path
+
+import click
+
+from pg_spoor.commands import db_option
+from pg_spoor.commands.load import input_options
+from pg_spoor.readers.records import Options
+from pg_spoor.report.query_log.comparison import compare
+from pg_spoor.server.connections import connect
+
+
+@click.command("compare")
+@input_options
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The folder for report.html and summary.json.",
+)
+@click.option(
+    "--fail-over",
+    type=click.FloatRange(min=0),
+    metavar="PERCENT",
+    help="Exit with status 1 if a kind's time or statements grew by more than this.",
+)
+@click.option(
+    "--timeout", metavar="INTERVAL", help="End a session at longer pauses, as in '50 ms'."
+)
+@db_option
+def command(
+    files: tuple[Path, ...],
+    options: Options,
+    out: Path | None,
+    fail_over: float | None,
+    timeout: str | None,
+    db: str | None,
+) -> None:
+    """Show which kinds of session got slower, gained statements or grew a loop.
+
+    BEFORE and AFTER are query logs. The database is left as it was.
+    """
+    if len(files) != 2:
+        raise click.UsageError(f"give two logs, BEFORE and AFTER, not {len(files)}")
+    with connect(db) as conn:
+        comparison = compare(conn, files[0], files[1], options, out, timeout)
+    click.echo(comparison)
+    if fail_over is not None and comparison.growth > fail_over / 100:
+        raise click.ClickException(
+            f"a kind grew by {comparison.growth:.0%}, which is over {fail_over:g}%"
+        )
+
+
+command.params[0].metavar = "BEFORE AFTER"

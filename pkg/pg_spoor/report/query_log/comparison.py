@@ -1,0 +1,168 @@
+"""Runs `spoor compare`: from two query logs to what changed, in temporary tables."""
+
+from contextlib import nullcontext
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+
+from psycopg import sql
+
+from pg_spoor.base.errors import InputError
+from pg_spoor.base.progress import say
+from pg_spoor.base.queries import Connection, Row, call, rows
+from pg_spoor.base.wording import counted, milliseconds, number
+from pg_spoor.loader import load
+from pg_spoor.readers.records import DIALECTS, Options
+from pg_spoor.report import folder, page
+from pg_spoor.report.analysis import DOUBTFUL_F, REMEDIES
+from pg_spoor.report.query_log.statements import printable, shorten
+
+EVENTS, LATER_EVENTS = "pg_temp.compared_events", "pg_temp.later_events"
+FOUND, SESSIONS = "pg_temp.found_sessions", "pg_temp.compared_sessions"
+PAUSE_BETWEEN_LOGS = timedelta(seconds=10)
+ENOUGH_SESSIONS = 10
+
+EXTENT = "SELECT min(ts) AS started, max(ts) AS ended, max(id) AS last_id FROM {}"
+SHARED_COLUMNS = f"""
+SELECT attname FROM pg_attribute
+WHERE attrelid IN ('{EVENTS}'::regclass, '{LATER_EVENTS}'::regclass)
+AND attnum > 0 AND NOT attisdropped AND attname NOT IN ('id', 'actor', 'ts')
+GROUP BY attname, atttypid HAVING count(*) = 2
+"""
+APPEND = f"""
+INSERT INTO {EVENTS} (id, actor, ts, {{0}}) OVERRIDING SYSTEM VALUE
+SELECT id + %s, 'after ' || actor, ts + %s, {{0}} FROM {LATER_EVENTS}
+"""
+# Both logs may use the same request ids.
+SPLIT_SESSIONS = f"""
+CREATE TABLE {SESSIONS} AS SELECT id, min(id) OVER (PARTITION BY session, id > {{}}) AS session
+FROM {FOUND} WHERE session IS NOT NULL
+"""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`growth` is the largest of any kind, as a share; 0 if nothing got worse."""
+
+    growth: float
+    lines: list[str]
+
+    def __str__(self) -> str:
+        return "\n".join(self.lines)
+
+
+def compare(
+    conn: Connection,
+    before: Path,
+    after: Path,
+    options: Options,
+    out: Path | None = None,
+    timeout: str | None = None,
+) -> Comparison:
+    with folder.replacing(out) if out else nullcontext() as draft:
+        with conn.transaction(force_rollback=True):
+            conn.execute("SET LOCAL jit = off; SET LOCAL timezone = 'UTC'")
+            logs = {
+                "before": _load(conn, before, EVENTS, options),
+                "after": _load(conn, after, LATER_EVENTS, options),
+            }
+            found, kinds = _compare_kinds(conn, logs["before"], logs["after"], timeout)
+            tables = {
+                row["template"]: row["main_table"]
+                for row in call(conn, "statements", source=EVENTS)
+            }
+        for side, log in logs.items():
+            log["sessions"] = sum(kind[f"sessions_{side}"] for kind in kinds)
+            if not log["sessions"]:
+                raise InputError(f"{log['name']} has no statement with a connection; see --actor")
+        changes = [kind for kind in kinds if kind["changes"]]
+        loops = {
+            kind["kind"]: shorten(template, tables[template])
+            for kind in changes
+            if (template := kind["loop_template"])
+        }
+        warnings = _warnings(logs, found, kinds)
+        if draft:
+            summary = {
+                **logs,
+                **{name: found.get(name) for name in ("method", "reason", "expected_f")},
+                **{"warnings": warnings, "changes": changes, "kinds": kinds},
+            }
+            words = {"number": number, "mean": _mean, "milliseconds": milliseconds}
+            facts = {"summary": summary, "loops": loops, "words": words}
+            page.write(draft / "report.html", str(__package__), "compare.html", **facts)
+            folder.write_summary(draft, summary)
+    lines = [f"Warning: {warning}" for warning in warnings]
+    lines += [line for kind in changes for line in _change_lines(kind, loops.get(kind["kind"]))]
+    changed = f"{len(changes):,} changed" if changes else "nothing changed"
+    lines.append(f"Compared {counted(len(kinds), 'kind')} of session: {changed} beyond noise.")
+    lines += [f"The report is {out / 'report.html'}"] if out else []
+    growth = max(kind["growth"] or 0 for kind in kinds)
+    return Comparison(growth, [printable(line) for line in lines])
+
+
+def _load(conn: Connection, path: Path, table: str, options: Options) -> Row:
+    loaded = load(conn, [path], table, options)
+    if loaded.layout.template not in DIALECTS:
+        raise InputError(
+            f"{path} is not a query log but an {loaded.layout.name};"
+            " if it is a table of statements, name their dialect with --template"
+        )
+    (extent,) = rows(conn, EXTENT.format(table))
+    if extent["started"] is None:
+        raise InputError(f"{path} has no times, which a comparison needs")
+    warnings = [warning for file in loaded.files for warning in file.warnings]
+    counts = {"events": loaded.events, "rejected": loaded.rejected}
+    return {"name": path.name, **counts, **extent, "warnings": warnings}
+
+
+def _compare_kinds(
+    conn: Connection, before: Row, after: Row, timeout: str | None
+) -> tuple[Row, list[Row]]:
+    """The logs become one, so that the same model cuts both and they share their kinds."""
+    since = before["ended"].replace(microsecond=0) + PAUSE_BETWEEN_LOGS
+    shift = since - after["started"].replace(microsecond=0)
+    columns = [name for (name,) in conn.execute(SHARED_COLUMNS)]
+    append = sql.SQL(APPEND).format(sql.SQL(", ").join(map(sql.Identifier, columns)))
+    conn.execute(append, [before["last_id"], shift])
+    conn.execute(f"ANALYZE {EVENTS} (id, actor, ts)")
+    duration = "duration_ms" if "duration_ms" in columns else None
+    say(f"Finding the sessions among {counted(before['events'] + after['events'], 'event')}")
+    (found,) = call(
+        conn, "sessionize", source=EVENTS, output=FOUND, duration=duration, timeout=timeout
+    )
+    conn.execute(sql.SQL(SPLIT_SESSIONS).format(before["last_id"]))
+    return found, call(
+        conn, "compare_kinds", source=EVENTS, sessions=SESSIONS, since=since, duration=duration
+    )
+
+
+def _warnings(logs: dict[str, Row], found: Row, kinds: list[Row]) -> list[str]:
+    warnings = [f"{log['name']}: {each}." for log in logs.values() for each in log["warnings"]]
+    warnings += [
+        f"{log['name']}: rejected {counted(log['rejected'], 'line')}."
+        for log in logs.values()
+        if log["rejected"]
+    ]
+    if (expected_f := found.get("expected_f")) is not None and expected_f < DOUBTFUL_F:
+        warnings.append(
+            f"The sessions are uncertain, which may hide a change. {REMEDIES['query_log']}"
+        )
+    if all(min(k["sessions_before"], k["sessions_after"]) < ENOUGH_SESSIONS for k in kinds):
+        warnings.append(
+            f"No kind has {ENOUGH_SESSIONS} sessions in each log, which it takes to tell a change"
+            " from noise. Record the same requests for longer."
+        )
+    return warnings
+
+
+def _mean(amount: float | None) -> str:
+    return "" if amount is None else f"{amount:,.1f}"
+
+
+def _change_lines(kind: Row, loop: str | None) -> list[str]:
+    figures = f"{_mean(kind['events_before'])} to {_mean(kind['events_after'])} statements"
+    if kind["ms_before"] is not None and kind["ms_after"] is not None:
+        figures += f", {milliseconds(kind['ms_before'])} to {milliseconds(kind['ms_after'])}"
+    line = f"{kind['name']}: {', '.join(kind['changes'])} ({figures})"
+    return [line, f"  {loop}"] if loop else [line]

@@ -1,0 +1,151 @@
+-- What changed in each kind of session at some moment. {sides} is (session, kind, events, ms, is_after).
+
+-- (kind, family). A change can give an endpoint other templates, and so another kind. So a kind that is nearly
+-- all on one side joins the kind that uses the most similar tables, by preference one that is on the other side.
+CREATE OR REPLACE FUNCTION spoor._families_query()
+RETURNS text
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $body$
+    SELECT $sql$
+        WITH rates AS (
+            SELECT kind, count(*) AS sessions,
+                   count(*) FILTER (WHERE is_after) / greatest(sum(count(*) FILTER (WHERE is_after)) OVER (), 1) AS after,
+                   count(*) FILTER (WHERE NOT is_after) / greatest(sum(count(*) FILTER (WHERE NOT is_after)) OVER (), 1) AS before
+            FROM {sides} GROUP BY kind
+        ), leanings AS (
+            SELECT kind, sessions, CASE WHEN before <= after / 10 THEN 1 WHEN after <= before / 10 THEN -1 ELSE 0 END AS side
+            FROM rates JOIN {kinds} USING (kind) WHERE route IS NULL AND sessions >= 3
+        ), tables AS MATERIALIZED (
+            SELECT DISTINCT template, translate(name[1], '"`[]', '') AS name
+            FROM {templates}, regexp_matches(event, '\m(?:from|join|into|update) ' || spoor._table_pattern(), 'g') AS name
+        ), uses AS (
+            SELECT kind, side, name, count(DISTINCT session)::float8 / sessions
+                   * sqrt(ln(1 + (SELECT count(*) FROM leanings)::float8 / count(*) OVER (PARTITION BY name))) AS weight
+            FROM {steps} JOIN {sides} USING (session) JOIN leanings USING (kind) JOIN tables USING (template)
+            GROUP BY kind, side, sessions, name
+        ), vectors AS (
+            SELECT kind, side, name, weight / sqrt(sum(weight ^ 2) OVER (PARTITION BY kind)) AS weight FROM uses
+        ), partners AS (
+            SELECT DISTINCT ON (a.kind) a.kind, a.side, b.kind AS partner
+            FROM vectors AS a JOIN vectors AS b ON a.name = b.name AND a.side NOT IN (0, b.side)
+            GROUP BY a.kind, a.side, b.kind, b.side HAVING sum(a.weight * b.weight) >= CASE b.side WHEN 0 THEN 0.7 ELSE 0.5 END
+            ORDER BY a.kind, sum(a.weight * b.weight) + 0.2 * abs(b.side) DESC, b.kind
+        ), arrivals AS (
+            SELECT kind, partner FROM partners WHERE side = 1
+        )
+        SELECT kind, partner AS family FROM arrivals
+        UNION ALL
+        SELECT gone.kind, coalesce(arrivals.partner, gone.partner)
+        FROM partners AS gone LEFT JOIN arrivals ON arrivals.kind = gone.partner
+        WHERE side = -1 AND gone.kind NOT IN (SELECT partner FROM arrivals)
+    $sql$
+$body$;
+
+-- A measure has changed if the Mann-Whitney test, corrected for ties, rules out chance, and the change is too
+-- large to be the drift that any two stretches of one log show. One more statement is enough where nearly
+-- every session has it, which Cliff's delta tells.
+CREATE OR REPLACE FUNCTION spoor._comparison_query()
+RETURNS text
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $body$
+    SELECT $sql$
+        WITH limits (measure, up, down, least_ratio, least_step) AS (
+            VALUES ('ms', 'slower', 'faster', 1.5, 0.25), ('events', 'more statements', 'fewer statements', 1.25, 0.9),
+                   ('looped', 'grew a loop', 'lost a loop', 1.5, 1)
+        ), loops AS (
+            SELECT session, template, event, repeats FROM {steps} JOIN {templates} USING (template)
+            WHERE repeats >= {loop_size} AND role IN ('read', 'write')
+        ), sessions AS MATERIALIZED (
+            SELECT session, coalesce(family, kind) AS kind, is_after, events, ms, coalesce(looped, 0) AS looped,
+                   count(*) OVER (PARTITION BY coalesce(family, kind), is_after) AS side_size
+            FROM {sides} LEFT JOIN {families} USING (kind)
+            LEFT JOIN (SELECT session, sum(repeats)::float8 AS looped FROM loops GROUP BY session) AS looping USING (session)
+        ), ranks AS (
+            SELECT kind, measure, is_after, amount,
+                   (rank() OVER rising + count(*) OVER rising - 1) / 2::float8 - count(*) OVER (PARTITION BY kind, measure) / 2::float8 AS rank
+            FROM sessions, unnest('{ms, events, looped}'::text[], ARRAY[ms, events, looped]) AS measures (measure, amount)
+            WHERE amount IS NOT NULL WINDOW rising AS (PARTITION BY kind, measure ORDER BY amount)
+        ), tests AS (
+            SELECT kind, measure, avg(amount) FILTER (WHERE NOT is_after) AS before, avg(amount) FILTER (WHERE is_after) AS after,
+                   sum(rank) FILTER (WHERE is_after) / nullif(sqrt(
+                       var_samp(rank) * count(*) FILTER (WHERE is_after) * count(*) FILTER (WHERE NOT is_after) / count(*)), 0) AS z,
+                   2 * sum(rank) FILTER (WHERE is_after) / nullif(count(*) FILTER (WHERE is_after) * count(*) FILTER (WHERE NOT is_after), 0) AS delta
+            FROM ranks GROUP BY kind, measure
+        ), verdicts AS (
+            SELECT *, CASE WHEN abs(z) >= {least_z} AND sign(z) * (after - before) >= least_step
+                                AND (greatest(before, after) >= least(before, after) * least_ratio OR measure = 'events' AND abs(delta) >= 0.9)
+                           THEN CASE WHEN z > 0 THEN up ELSE down END END AS change,
+                   (after - before) / nullif(CASE measure WHEN 'looped' THEN max(before) FILTER (WHERE measure = 'events')
+                                                                             OVER (PARTITION BY kind) ELSE before END, 0) AS growth
+            FROM tests JOIN limits USING (measure)
+        ), changed AS (
+            SELECT kind, array_remove(array_agg(change ORDER BY measure DESC), NULL) AS changes,
+                   max(growth) FILTER (WHERE change = up) AS growth,
+                   max(sign(z)) FILTER (WHERE measure = 'looped' AND change IS NOT NULL) AS loop_direction
+            FROM verdicts GROUP BY kind
+        ), changed_loops AS (
+            SELECT DISTINCT ON (kind) kind, event
+            FROM loops JOIN sessions USING (session) JOIN changed USING (kind) WHERE loop_direction IS NOT NULL
+            GROUP BY kind, event
+            ORDER BY kind, sum(loop_direction * CASE WHEN is_after THEN repeats ELSE -repeats END / side_size) DESC, event
+        ), totals AS (
+            SELECT kind, count(*) FILTER (WHERE NOT is_after) AS sessions_before, count(*) FILTER (WHERE is_after) AS sessions_after,
+                   avg(events) FILTER (WHERE NOT is_after) AS events_before, avg(events) FILTER (WHERE is_after) AS events_after,
+                   avg(ms) FILTER (WHERE NOT is_after) AS ms_before, avg(ms) FILTER (WHERE is_after) AS ms_after
+            FROM sessions GROUP BY kind
+        )
+        SELECT kind, name, changes, growth, sessions_before, sessions_after, events_before, events_after, ms_before, ms_after,
+               event COLLATE "default"
+        FROM totals JOIN changed USING (kind) JOIN {kinds} USING (kind) LEFT JOIN changed_loops USING (kind)
+        ORDER BY growth DESC NULLS LAST, changes = '{}', kind
+    $sql$
+$body$;
+
+CREATE OR REPLACE FUNCTION spoor.compare_kinds(
+    source regclass,
+    sessions regclass,
+    since timestamptz,
+    id text DEFAULT '',
+    actor text DEFAULT '',
+    ts text DEFAULT '',
+    event text DEFAULT '',
+    duration text DEFAULT '',
+    loop_size integer DEFAULT 5
+)
+RETURNS TABLE (
+    kind bigint, name text, changes text[], growth double precision, sessions_before bigint, sessions_after bigint,
+    events_before double precision, events_after double precision, ms_before double precision,
+    ms_after double precision, loop_template text
+)
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET jit = off
+SET enable_nestloop = off
+SET enable_mergejoin = off
+AS $$
+DECLARE
+    holes text[] := ARRAY['loop_size', spoor._in_range('loop_size', loop_size, 2, 1e9)::text, 'least_z', '3.5'];
+    workload spoor._workload;
+    sides regclass;
+    families regclass;
+BEGIN
+    PERFORM spoor._require(since IS NOT NULL, 'since must not be NULL'), spoor._require(ts IS NOT NULL, 'ts must not be NULL');
+    workload := spoor._read_workload(spoor._find_events(source, id, actor, ts, event, duration, sessions), NULL);
+    sides := spoor._work_table(spoor._workload_query(workload, $sql$
+        SELECT session, kind, events, ms, is_after FROM {sessions} AS sessions
+        JOIN (SELECT session, min(ts) >= to_timestamp({since}) AS is_after FROM {events} AS events GROUP BY session) AS starts USING (session)
+    $sql$, ARRAY['since', quote_literal(extract(epoch FROM since))]));
+    holes := holes || ARRAY['sides', sides::text];
+    families := spoor._work_table(spoor._workload_query(workload, spoor._families_query(), holes));
+    RETURN QUERY EXECUTE spoor._workload_query(workload, spoor._comparison_query(), holes || ARRAY['families', families::text]);
+    PERFORM spoor._drop_tables(VARIADIC workload.work_tables || ARRAY[sides, families]);
+END
+$$;
+COMMENT ON FUNCTION spoor.compare_kinds IS
+'Compares each kind''s sessions that start before since with those that start at it or later; worst first.
+changes lists what differs beyond noise: slower, more statements and grew a loop, or faster, fewer statements
+and lost a loop. growth is the largest of the first three as a share of the figure before (0.5 is 50% more; a
+loop counts against all the statements), or NULL if there is none. events and ms are means for a session.
+loop_template is the loop that changed most.';
