@@ -11,42 +11,38 @@ AS $$
          WHERE n.nspname = load.target_schema AND c.relname = load.target_name))::regclass
 $$;
 
--- A row is known by its time if it has one, since people rewrite or blank the other columns.
-CREATE OR REPLACE FUNCTION spoor._witnesses(target regclass, ids bigint[])
+CREATE OR REPLACE FUNCTION spoor._storage(target regclass)
 RETURNS jsonb
-LANGUAGE plpgsql STABLE PARALLEL RESTRICTED
+LANGUAGE sql STABLE PARALLEL RESTRICTED
 SET search_path = pg_catalog, pg_temp
 AS $$
-DECLARE
-    witnesses jsonb;
-BEGIN
-    EXECUTE format($sql$
-        SELECT coalesce(jsonb_object_agg(id, left(encode(sha256(convert_to(
-            coalesce(extract(epoch FROM ts)::text, raw, ''), 'UTF8')), 'hex'), 8)), '{}')
-        FROM %s WHERE id = ANY($1)
-    $sql$, target) INTO witnesses USING ids;
-    RETURN witnesses;
-END
+    SELECT jsonb_object_agg(relid::oid, pg_relation_filenode(relid))
+    FROM (SELECT relid FROM pg_partition_tree(target) UNION SELECT target) AS parts
 $$;
 
--- Whether any of a load's rows are left. After TRUNCATE, other rows may have taken their ids.
-CREATE OR REPLACE FUNCTION spoor._holds_load(target regclass, load spoor._loads)
+-- Rows that were deleted stay in the history, so that they are not loaded again. After TRUNCATE or
+-- DROP, the table has new files and none of its loaded rows.
+CREATE OR REPLACE FUNCTION spoor._was_emptied(target regclass)
 RETURNS boolean
 LANGUAGE plpgsql STABLE PARALLEL RESTRICTED
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    holds boolean;
+    loads spoor._loads[] := ARRAY(SELECT l FROM spoor._loads AS l WHERE spoor._loaded_table(l) = target ORDER BY l.id DESC);
+    earlier jsonb := loads[1].storage;
+    has_rows boolean;
 BEGIN
-    SELECT bool_or(load.witnesses -> w.key = w.value) INTO holds
-    FROM jsonb_each(spoor._witnesses(target, ARRAY(SELECT jsonb_object_keys(load.witnesses)::bigint))) AS w;
-    IF holds IS NULL THEN
-        EXECUTE format(
-            'SELECT EXISTS (SELECT 1 FROM unnest($1) AS r, %s AS t'
-            ' WHERE t.id >= lower(r.r) AND t.id < upper(r.r) LIMIT 1)',
-            target) INTO holds USING load.ids;
+    IF loads = '{}' OR (
+        SELECT bool_and(earlier -> part.key = part.value) FROM jsonb_each(spoor._storage(target)) AS part
+    ) THEN
+        RETURN FALSE;
     END IF;
-    RETURN holds;
+    EXECUTE format($sql$
+        SELECT EXISTS (
+            SELECT FROM unnest($1) AS l, unnest(l.ids) AS r (ids), %s AS t
+            WHERE t.id >= lower(r.ids) AND t.id < upper(r.ids))
+    $sql$, target) INTO has_rows USING loads;
+    RETURN NOT has_rows;
 END
 $$;
 
@@ -55,56 +51,83 @@ RETURNS SETOF spoor._loads
 LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
+DECLARE
+    was_emptied boolean := spoor._was_emptied(target);
+    files jsonb := spoor._storage(target);
 BEGIN
     DELETE FROM spoor._loads WHERE id IN (
         SELECT l.id FROM spoor._loads AS l
-        WHERE CASE spoor._loaded_table(l)
-            WHEN target THEN NOT spoor._holds_load(target, l)
-            ELSE spoor._loaded_table(l) IS NULL
-        END
+        WHERE coalesce(spoor._loaded_table(l) = target AND was_emptied, FALSE) OR spoor._loaded_table(l) IS NULL
         FOR UPDATE SKIP LOCKED);
     UPDATE spoor._loads AS l
-    SET origin = l.tableoid, target_oid = c.oid, target_schema = n.nspname, target_name = c.relname
+    SET origin = l.tableoid, target_oid = c.oid, target_schema = n.nspname, target_name = c.relname, storage = files
     FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace
     WHERE c.oid = target AND spoor._loaded_table(l) = target
-      AND (l.origin, l.target_oid, l.target_schema, l.target_name) <> (l.tableoid, c.oid, n.nspname, c.relname);
-    RETURN QUERY
-        SELECT l.* FROM spoor._loads AS l
-        WHERE spoor._loaded_table(l) = target AND spoor._holds_load(target, l)
-        ORDER BY l.id;
+      AND (l.origin, l.target_oid, l.target_schema, l.target_name, l.storage)
+          IS DISTINCT FROM (l.tableoid, c.oid, n.nspname, c.relname, files);
+    RETURN QUERY SELECT l.* FROM spoor._loads AS l WHERE spoor._loaded_table(l) = target ORDER BY l.id;
 END
 $$;
 COMMENT ON FUNCTION spoor.earlier_loads(regclass) IS
-'For `spoor load`: the caller''s loads of which a table still holds rows. Forgets its other loads,
-and those of dropped tables.';
+'For `spoor load`: the caller''s loads into a table. Forgets the loads of tables that were truncated
+or dropped.';
 
 CREATE OR REPLACE FUNCTION spoor.record_load(
-    target regclass, file text, format text, kind text, lines bigint, events bigint, outline jsonb,
+    target regclass, source text, file text, format text, kind text, lines bigint, events bigint, outline jsonb,
     ids int8range[], beginning bytea, replaces bigint[] DEFAULT '{}'
 )
-RETURNS SETOF spoor._loads
+RETURNS bigint
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
+DECLARE
+    new_id bigint;
 BEGIN
-    DELETE FROM spoor._loads WHERE id = ANY(replaces);
     ids := ARRAY(SELECT unnest(range_agg(r)) FROM unnest(ids) AS r);
-    RETURN QUERY
-        INSERT INTO spoor._loads AS l (
-            target_schema, target_name, target_oid, file, format, kind, lines, events, outline, ids, beginning,
-            origin, witnesses)
-        SELECT n.nspname, c.relname, c.oid, file, format, kind, lines, events, outline, ids, beginning,
-            'spoor._loads'::regclass, spoor._witnesses(target, ARRAY(
-                SELECT lower(r) + (upper(r) - 1 - lower(r)) * step / 7
-                FROM unnest(ids) AS r, generate_series(0, 7) AS step
-                ORDER BY 1 DESC LIMIT 32))
-        FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace
-        WHERE c.oid = target
-        RETURNING l.*;
+    INSERT INTO spoor._loads AS l (
+        target_schema, target_name, target_oid, source, file, format, kind, lines, events, outline, ids, beginning,
+        origin, storage)
+    SELECT n.nspname, c.relname, c.oid, source, file, format, kind, lines, events, outline, ids, beginning,
+        'spoor._loads'::regclass, spoor._storage(target)
+    FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace
+    WHERE c.oid = target
+    RETURNING l.id INTO new_id;
+    UPDATE spoor._load_digests SET load_id = new_id WHERE load_id = ANY(replaces);
+    DELETE FROM spoor._loads WHERE id = ANY(replaces);
+    RETURN new_id;
 END
 $$;
-COMMENT ON FUNCTION spoor.record_load(regclass, text, text, text, bigint, bigint, jsonb, int8range[], bytea, bigint[])
-IS 'For `spoor load`: adds a file to a table''s history, in place of the loads that it holds whole.';
+COMMENT ON FUNCTION spoor.record_load IS
+'For `spoor load`: adds a file to a table''s history, in place of the loads that it holds whole.';
+
+CREATE OR REPLACE FUNCTION spoor.record_reading(target regclass, source text, reading jsonb, templates jsonb)
+RETURNS void
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    UPDATE spoor._loads AS l SET reading = $3
+    WHERE l.source IS NOT DISTINCT FROM $2 AND l.reading IS DISTINCT FROM $3 AND spoor._loaded_table(l) = target;
+    UPDATE spoor._loads AS l SET templates = $4
+    WHERE l.templates IS DISTINCT FROM $4 AND spoor._loaded_table(l) = target;
+$$;
+COMMENT ON FUNCTION spoor.record_reading(regclass, text, jsonb, jsonb) IS
+'For `spoor load`: stores how a source''s files are read, and how the table''s templates are made.';
+
+CREATE OR REPLACE FUNCTION spoor.record_load_digests(load_id bigint, digests bytea)
+RETURNS void
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$ INSERT INTO spoor._load_digests VALUES (load_id, digests) $$;
+COMMENT ON FUNCTION spoor.record_load_digests(bigint, bytea) IS
+'For `spoor load`: stores the digests of some of the rows that an event table has taken.';
+
+CREATE OR REPLACE FUNCTION spoor.load_digests(load_ids bigint[])
+RETURNS SETOF bytea
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$ SELECT d.digests FROM spoor._load_digests AS d WHERE d.load_id = ANY(load_ids) $$;
+COMMENT ON FUNCTION spoor.load_digests(bigint[]) IS
+'For `spoor load`: the digests of the rows that some loads have added to an event table.';
 
 CREATE OR REPLACE FUNCTION spoor.record_load_marks(load_id bigint, part integer, marks bytea)
 RETURNS void
@@ -129,7 +152,7 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT l.file, l.format, l.lines, l.events, l.ids, l.loaded_at
     FROM spoor._loads AS l
-    WHERE CASE WHEN spoor._loaded_table(l) = target THEN spoor._holds_load(target, l) END
+    WHERE spoor._loaded_table(l) = target AND NOT (SELECT spoor._was_emptied(target))
     ORDER BY l.id
 $$;
 COMMENT ON FUNCTION spoor.loads(regclass) IS
@@ -139,4 +162,8 @@ SELECT spoor._protect_table('spoor._loads', 'spoor._acts_as(ARRAY[owner])', 'spo
 
 SELECT spoor._protect_table(
     'spoor._load_marks', 'load_id IN (SELECT l.id FROM spoor._loads l)', 'load_id IN (SELECT l.id FROM spoor._loads l)'
+);
+
+SELECT spoor._protect_table(
+    'spoor._load_digests', 'load_id IN (SELECT l.id FROM spoor._loads l)', 'load_id IN (SELECT l.id FROM spoor._loads l)'
 );

@@ -48,7 +48,7 @@ def test_rotated_files_are_numbered_by_time_in_any_order(db, put):
 def test_files_that_only_begin_alike_are_both_loaded(put):
     assert put(hits(0, 3), hits(0, 2) + hits(2, 4, "/b")) == 7
     assert put("actor,event\nann,a\n", "actor,event\nann,ab\n", table="u") == 2
-    assert put(hits(10, 200), hits(10, 150) + hits(150, 160, "/b")) == 200
+    assert put(hits(10, 200), hits(10, 150) + hits(150, 160, "/b")) == 340
 
 
 def test_a_long_file_grows_past_the_first_part_of_its_marks(put):
@@ -92,7 +92,7 @@ def test_a_connection_keeps_its_actor_across_files_and_loads(db, put):
     assert column(db, "SELECT actor FROM t ORDER BY id") == actors
 
 
-@pytest.mark.parametrize("clear", ["DROP TABLE t", "TRUNCATE t", "DELETE FROM t"])
+@pytest.mark.parametrize("clear", ["DROP TABLE t", "TRUNCATE t"])
 def test_history_goes_with_the_rows(db, put, clear):
     put(hits(0, 3))
     db.execute(clear)

@@ -116,18 +116,17 @@ def test_a_quote_that_would_swallow_rows_is_an_error(read):
         read('actor,event\nann,"view\nbob,buy\n')
 
 
-def test_statements_and_urls_are_templated_unasked_and_labels_are_not(read):
-    assert (
-        read("actor,event\nann,SELECT a FROM t WHERE b = 'secret'\n").layout.template
-        == "postgresql"
-    )
-    assert read("actor,event\nann,/\nann,/reset?token=secret\n").layout.template == "path"
+def test_a_table_of_statements_is_told_from_one_of_labels(read):
+    for event in ("SELECT a FROM t WHERE b = 1", "CALL login('x')", "WITH a AS (SELECT 1) TABLE a"):
+        assert read(f"actor,event\nann,{event}\n").layout.template == "postgresql"
     assert read("actor,event\nann,Select size from list\n").layout.template == "none"
 
 
 def test_a_year_of_two_digits_that_may_come_first_is_not_taken_for_a_day(read):
     with pytest.raises(InputError, match="year first or last"):
         read(times("26/03/14", "26/03/15"))
+    with pytest.raises(InputError, match="year first or last"):
+        read(times("26/03/14 10:00", "26/03/14 11:00"))
 
 
 @pytest.mark.parametrize(
@@ -149,19 +148,34 @@ def test_a_databases_null_is_no_actor(read):
     assert read("actor,event\nNULL,a\n\\N,a\nNull,a\n").column("actor") == [None, None, "Null"]
 
 
-@pytest.mark.parametrize(
-    ("events", "template"),
-    [
-        (["CALL login('secret')"], "postgresql"),
-        (["WITH a AS (SELECT 'secret') TABLE a"], "postgresql"),
-        (["shop.example/a?user[key]=secret"], "path"),
-        (["/users/ann@example.org"], "path"),
-        ([*["/"] * 1000, "/reset/5d41402abc4b2a76b9719d911017c592"], "path"),
-        (["Call support", "Execute order", "/step/1", "/logo@2x.png"], "none"),
-    ],
-)
-def test_values_in_any_row_get_a_table_its_templates(read, events, template):
-    assert read("\n".join(["event", *events])).layout.template == template
+def test_times_as_bare_digits_are_of_this_century(read):
+    for text in ("2026030310", "202603031000", "20260303100000000", "1.772532E+12", "1.772532E9"):
+        assert read(times(text)).column("ts") == [TEN], text
+    log = read(times("0", "20260303100000"))
+    assert (log.column("ts"), len(log.rejected)) == ([TEN], 1)
+
+
+def test_nested_keys_can_be_named(read):
+    text = lines_of_json({"who": {"Id": 7}, "context": {"page": {"name": "home"}}})
+    log = read(text, columns={"actor": "who.id", "event": "context.page.name"})
+    assert log.rows("actor", "raw") == [("7", "home")]
+
+
+def test_errors_repeat_no_values(read):
+    for text, options in [
+        (times("11/12/2019"), {}),
+        (times("19/11/12"), {}),
+        ("ann,secret,2019-11-12\nbob,b,2019-11-12\n", {"columns": {"event": "what"}}),
+        ("ann,secret\nbob,b\n", {}),
+    ]:
+        with pytest.raises(InputError, match="--") as error:
+            read(text, **options)
+        assert "secret" not in str(error.value) and "19" not in str(error.value)
+
+
+def test_an_unknown_log_with_commas_is_not_taken_for_a_table(read):
+    with pytest.raises(InputError, match="formats"):
+        read("2026-03-03 10:00:00,123 INFO worker started, pid 7\n" * 3)
 
 
 def test_a_workbook_is_named_as_such(read):

@@ -4,10 +4,8 @@ import dataclasses
 import functools
 import re
 from collections.abc import Callable
-from datetime import datetime, tzinfo
 from pathlib import Path
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import click
 import webencodings
@@ -18,14 +16,8 @@ from pg_spoor.readers.formats import FORMATS
 from pg_spoor.readers.records import TEMPLATES, Options
 from pg_spoor.readers.source import RECORD_LIMIT_MB
 from pg_spoor.readers.tables.dates import TIME_FORMATS
+from pg_spoor.readers.times import zone_named
 from pg_spoor.server.connections import connect
-
-
-def _zone(name: str) -> tzinfo | None:
-    try:
-        return datetime.strptime(name, "%z").tzinfo if name[:1] in "+-" else ZoneInfo(name)
-    except (KeyError, OSError, ValueError):
-        raise ValueError(f"{name!r} is no zone such as Europe/Berlin or +02:00") from None
 
 
 def _encoding(name: str) -> str:
@@ -74,7 +66,9 @@ INPUT_PARAMETERS = [
         metavar="FORMAT",
         help=f"A table's times: {', '.join(TIME_FORMATS)} or a strptime pattern.",
     ),
-    click.option("--timezone", type=_zone, metavar="ZONE", help="Of times without one; else UTC."),
+    click.option(
+        "--timezone", type=zone_named, metavar="ZONE", help="Of times without one; else UTC."
+    ),
     click.option("--year", type=click.IntRange(1970, 9998), help="Of a syslog file's first line."),
     click.option(
         "--encoding", type=_encoding, default="utf-8", metavar="NAME", help="If not UTF-8."
@@ -96,7 +90,7 @@ def input_options(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def with_options(**arguments: Any) -> None:
         columns = {part: name for part in ("ts", "actor", "event") if (name := arguments.pop(part))}
-        names = {each.name for each in dataclasses.fields(Options)} - {"columns"}
+        names = {each.name for each in dataclasses.fields(Options)} & arguments.keys()
         options = Options(columns=columns, **{name: arguments.pop(name) for name in names})
         command(options=options, **arguments)
 
@@ -108,9 +102,11 @@ def input_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.command("load")
 @input_options
 @click.option("--table", required=True, metavar="NAME", help="Created, or else added to.")
+@click.option("--source", metavar="NAME", help="The files' server, if the table has several.")
+@click.option("--again", is_flag=True, help="Also add events whose rows were deleted.")
 @db_option
 def command(files: tuple[Path, ...], options: Options, table: str, db: str | None) -> None:
-    """Load logs into a table, leaving out the lines that it already has.
+    """Load logs into a table, leaving out what was loaded before.
 
     Files may be compressed and in any order; - is standard input.
     """

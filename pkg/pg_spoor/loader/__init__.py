@@ -1,16 +1,22 @@
-"""Streams logs into a table by COPY, leaving out what the table already has."""
+"""Streams logs into a table by COPY, leaving out what was loaded before."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 from pg_spoor.base.errors import InputError
 from pg_spoor.base.queries import Connection
+from pg_spoor.loader import spelling
+from pg_spoor.loader.contents import Contents
 from pg_spoor.loader.history import History
-from pg_spoor.loader.inputs import Input, blamed_on, open_inputs
-from pg_spoor.loader.overlap import known_lines
+from pg_spoor.loader.inputs import Input, blamed_on, open_inputs, open_sources
+from pg_spoor.loader.overlap import known_runs
+from pg_spoor.loader.reading import as_remembered, to_remember
 from pg_spoor.loader.results import Loaded, LoadedFile
+from pg_spoor.loader.servers import server_of
 from pg_spoor.loader.target import Target
+from pg_spoor.loader.templates import Templates
 from pg_spoor.loader.transfer import Transfer
 from pg_spoor.readers.connections import Connections
 from pg_spoor.readers.records import QUERY_LOG, Options
@@ -21,46 +27,65 @@ __all__ = ["Loaded", "LoadedFile", "load"]
 def load(conn: Connection, paths: Sequence[Path], table: str, options: Options) -> Loaded:
     """Append the files' events to `table`, which is created if need be. It is all or nothing."""
     with ExitStack() as cleanup:
-        inputs = open_inputs(paths, options, cleanup)
+        sources = open_sources(paths, options, cleanup)
+        cleanup.enter_context(conn.transaction())
+        target = Target(conn, table)
+        history = History(conn, target.name, options.source)
+        # The ids of deleted rows are not given out again.
+        target.last_id = max([target.last_id, *((ids.upper or 1) - 1 for ids in history.all_ids)])
+        inputs = open_inputs(sources, remembered := as_remembered(options, history), options)
         layout = inputs[0].reader.layout
-        with conn.transaction():
-            target = Target(conn, table, options.path_rules)
-            history = History(conn, target.name)
-            for kind in {each.kind for each in history.loads} - {layout.name}:
-                raise InputError(
-                    f"the table {target.name} is for another kind of input ({kind}) than "
-                    f"{inputs[0].path} ({layout.name}); name another with --table"
-                )
-            files = _transfer(inputs, target, history)
-            _require_events(inputs, files)
-            target.finish()
+        if history.kind not in (None, layout.name):
+            raise InputError(
+                f"the table {target.name} is for another kind of input ({history.kind}) than "
+                f"{inputs[0].path} ({layout.name}); name another with --table"
+            )
+        for file in inputs:
+            target.fit(file.reader.layout)
+        rules: Sequence[str] = list(filter(None, remembered.path_rules))
+        if history.kind and not (history.templates or remembered.path_rules):
+            rules = spelling.rules_in_use(conn, target, layout)
+        templates = spelling.templates_used(layout, replace(remembered, path_rules=rules))
+        is_outdated = history.kind and templates != history.templates
+        respelled = spelling.respell(conn, target, history, layout, rules) if is_outdated else 0
+        contents = Contents(inputs[0], target, history)
+        with target.writing(Templates(conn, rules)):
+            files = _transfer(inputs, target, history, contents)
+        _require_events(inputs, files)
+        target.finish()
+        reading = {**to_remember(inputs), "compared": contents.compared}
+        history.save(layout.name, bytes(contents.digests), reading, templates)
     opened = {each.path for each in inputs}
     empty = [
         LoadedFile(path, "empty", warnings=["it is empty"]) for path in paths if path not in opened
     ]
-    return Loaded(layout, files + empty)
+    return Loaded(layout, files + empty, respelled)
 
 
-def _transfer(inputs: list[Input], target: Target, history: History) -> list[LoadedFile]:
+def _transfer(
+    inputs: list[Input], target: Target, history: History, contents: Contents
+) -> list[LoadedFile]:
     files = []
-    connections = None
+    connections: dict[str, Connections] = {}
     for file in inputs:
-        target.fit(file.reader.layout)
         with blamed_on(file.path):
-            known = known_lines(file, history)
-            if known and known[0].is_same_file:
-                earlier = known[0].load.outline.events
-                files.append(LoadedFile(file.path, file.format.name, earlier=earlier))
-                connections = None
-                continue
-            if file.reader.layout.name != QUERY_LOG.name:
-                connections = Connections()
-            elif known or not connections:
-                # Known lines name their connections again, as they did when they were new.
-                connections = Connections(target.actors(file.beginning.earliest if known else None))
-            transfer = Transfer(file, known, target)
-            transfer.run(connections, history)
+            if any(load.marks is None for load in history.loads):
+                target.wait()
+            runs = known_runs(file, history)
+            transfer = Transfer(file, runs, target, contents.judge(file))
             files.append(transfer.result)
+            if transfer.is_unchanged:
+                connections.clear()
+                continue
+            server = ""
+            if file.reader.layout.name == QUERY_LOG.name:
+                server = server_of(file, runs, history)
+                if runs or server not in connections:
+                    # Known lines name their connections again, as they did when they were new.
+                    actors = target.actors(file.start if runs else None)
+                    connections[server] = Connections(actors, server)
+            transfer.run(connections.get(server) or Connections(), history, server)
+            contents.check(transfer.result.events)
     return files
 
 

@@ -2,36 +2,67 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from pg_spoor.base.errors import InputError
-from pg_spoor.loader.outline import Outline
+from pg_spoor.loader.marks import Marks
+from pg_spoor.loader.outline import Outline, seconds
 from pg_spoor.readers.connections import Connections
 from pg_spoor.readers.formats import choose
 from pg_spoor.readers.records import EVENT_TABLE, Event, Format, Options, Reader
 from pg_spoor.readers.source import Source, rereadable
 
+BATCH_EVENTS = 1000
+
 
 @dataclass(frozen=True)
 class Input:
     path: Path
+    options: Options
     format: Format
     source: Source
     reader: Reader
-    # Of its first few events.
-    beginning: Outline
 
     @property
-    def is_in_any_order(self) -> bool:
-        """A server's own file runs forward in time, unlike joined logs or a table."""
-        return self.beginning.piped or self.reader.layout.name == EVENT_TABLE.name
+    def is_piped(self) -> bool:
+        return self.source.path != self.path
 
-    def events(self) -> Iterator[Event]:
-        records = self.reader.read(self.source.lines(), Connections())
-        return (each for each in records if isinstance(each, Event))
+    @property
+    def is_export(self) -> bool:
+        """Its rows are known by their content. Rows without times recur, so those are not."""
+        return self.reader.layout.name == EVENT_TABLE.name and bool(self.reader.settled.get("ts"))
+
+    @cached_property
+    def first_events(self) -> list[Event]:
+        lines = self.source.head[:300] if self.reader.resumable else self.source.lines()
+        return sorted(itertools.islice(self._events(lines), 100))
+
+    @cached_property
+    def start(self) -> float | None:
+        times = (seconds(event.ts) for event in self.first_events)
+        return next((time for time in times if time is not None), None)
+
+    @cached_property
+    def marks(self) -> Marks:
+        marks = Marks()
+        for lines in self.source.blocks():
+            marks.add(lines)
+        return marks
+
+    @cached_property
+    def outline(self) -> Outline:
+        """This takes a reading of the whole file, which most loads do without."""
+        outline, events = Outline(self.is_piped), self._events(self.source.lines())
+        while batch := sorted(itertools.islice(events, BATCH_EVENTS)):
+            outline.see(batch)
+        return outline
+
+    def _events(self, lines: Iterable[str]) -> Iterator[Event]:
+        return (each for each in self.reader.read(lines, Connections()) if isinstance(each, Event))
 
 
 @contextmanager
@@ -42,23 +73,46 @@ def blamed_on(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: {error}") from None
 
 
-def open_inputs(paths: Sequence[Path], options: Options, cleanup: ExitStack) -> list[Input]:
-    """The files that are not empty, oldest first, so that ids follow time across rotated logs."""
-    inputs = []
+def open_sources(
+    paths: Sequence[Path], options: Options, cleanup: ExitStack
+) -> list[tuple[Path, Source]]:
+    """The files that are not empty."""
+    sources = []
     for path in paths:
         with blamed_on(path):
             copy = rereadable(path, options.record_limit, cleanup)
             source = Source(copy, options.encoding, options.record_limit)
-            if any(map(str.strip, source.lines())):
-                found, source, reader = choose(source, options)
-                inputs.append(file := Input(path, found, source, reader, Outline(copy != path)))
-                file.beginning.see(sorted(itertools.islice(file.events(), 10)))
-    if not inputs:
+            if any("".join(lines).strip() for lines in source.blocks()):
+                sources.append((path, source))
+    if not sources:
         raise InputError(f"{paths[0]} is empty" if paths else "no file was given")
-    for each in inputs:
-        if each.reader.layout.name != (kind := inputs[0].reader.layout.name):
+    return sources
+
+
+def open_inputs(
+    sources: list[tuple[Path, Source]], options: Options, given: Options
+) -> list[Input]:
+    """Oldest first, so that ids follow time across rotated logs."""
+    inputs: list[Input] = []
+    for path, source in sources:
+        with blamed_on(path):
+            inputs.append(file := _open(path, source, options, given))
+            options = replace(options, settled={**options.settled, **file.reader.settled})
+        if file.reader.layout.name != (kind := inputs[0].reader.layout.name):
             raise InputError(
-                f"{each.path} ({each.reader.layout.name}) and {inputs[0].path} ({kind}) "
+                f"{path} ({file.reader.layout.name}) and {inputs[0].path} ({kind}) "
                 "are of different kinds; load each into a table of its own"
             )
-    return sorted(inputs, key=lambda each: each.beginning.earliest or math.inf)
+    return sorted(inputs, key=lambda each: each.start or math.inf)
+
+
+def _open(path: Path, source: Source, options: Options, given: Options) -> Input:
+    """A server's format string is taken from an earlier load only where it still fits."""
+    own = replace(options, log_format=given.log_format, log_line_prefix=given.log_line_prefix)
+    if own != options:
+        with suppress(InputError):
+            if (file := Input(path, options, *choose(source, options))).first_events:
+                return file
+    file = Input(path, own, *choose(source, own))
+    file.first_events  # noqa: B018  # Reading them settles how the times are spelled.
+    return file

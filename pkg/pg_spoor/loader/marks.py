@@ -1,44 +1,28 @@
-"""The checksums by which lines are known again, whatever their file's name or compression."""
+"""The checksums by which a log's lines are known again, whatever its name or compression."""
 
-import io
 import struct
-import tempfile
 import zlib
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from typing import IO
+from collections.abc import Iterator
 
 MARK_BYTES = 4
-PART_BYTES = MARK_BYTES << 16
-# So many lines in common are no chance, even if both files then go on differently.
-LINES_THAT_PROVE = 100
 
 
-def marks_of(lines: list[str]) -> bytes:
-    return struct.pack(f"<{len(lines)}I", *map(zlib.crc32, map(str.encode, lines)))
+class Marks(bytearray):
+    """The CRC-32 of each line. Lines count from 1."""
 
+    @property
+    def lines(self) -> int:
+        return len(self) // MARK_BYTES
 
-class Marks:
-    """The marks of a file's lines, kept on disk so that memory does not grow with the file."""
+    def add(self, lines: list[str]) -> "Marks":
+        self.extend(struct.pack(f"<{len(lines)}I", *map(zlib.crc32, map(str.encode, lines))))
+        return self
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self.file = file
-        self.lines = 0
+    def of(self, line: int, count: int = 1) -> bytes:
+        return bytes(self[(line - 1) * MARK_BYTES : (line - 1 + count) * MARK_BYTES])
 
-    def add(self, marks: bytes) -> None:
-        self.file.seek(0, io.SEEK_END)
-        self.file.write(marks)
-        self.lines += len(marks) // MARK_BYTES
-
-    def parts(self) -> Iterator[bytes]:
-        self.file.seek(0)
-        return iter(lambda: self.file.read(PART_BYTES), b"")
-
-
-@contextmanager
-def new_marks(parts: Iterable[bytes] = ()) -> Iterator[Marks]:
-    with tempfile.TemporaryFile() as file:
-        marks = Marks(file)
-        for part in parts:
-            marks.add(part)
-        yield marks
+    def places(self, mark: bytes) -> Iterator[int]:
+        place = -1
+        while mark and (place := self.find(mark, place + 1)) >= 0:
+            if place % MARK_BYTES == 0:
+                yield place // MARK_BYTES + 1

@@ -1,13 +1,13 @@
 """Where the events of a file lie, by line and by time."""
 
 import heapq
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from pg_spoor.readers.records import Event
 
-MOST_SEAMS = 1000
+# Standard input is often many logs joined. A named file seldom is, but may be a little out of order.
+MOST_SEAMS = {True: 1000, False: 50}
 
 
 @dataclass
@@ -27,33 +27,39 @@ class Outline:
     seams: list[tuple[float, int, int]] = field(default_factory=list)
     # The length of a last line that had no line end.
     open_length: int | None = None
-    # The lines and ids of the events that more lines may yet complete.
-    open_events: list[tuple[int, int]] = field(default_factory=list)
+    # The line, id and checksum of each event that more lines may yet complete.
+    open_events: list[tuple[int, ...]] = field(default_factory=list)
+    # The lines that were rejected, and a checksum of the options under which they were.
+    rejected: list[int] = field(default_factory=list)
+    options: int | None = None
+    # Of a query log: what keeps its connections apart from other servers'.
+    server: str = ""
 
-    @property
-    def starts(self) -> list[int]:
-        return [self.first_line, *(after for *_, after in self.seams)]
-
-    @property
-    def ends(self) -> list[int]:
-        return [self.last_line, *(before for _, before, _ in self.seams)]
-
-    def see(self, events: Iterable[Event]) -> None:
-        previous = None
+    def see(self, events: list[Event]) -> None:
+        """They are in order, though some may have come before the last one seen."""
+        self.events += len(events)
+        seams = [tuple(seam) for seam in self.seams]
+        ts, time, times = None, self.last_time, [self.earliest, self.latest]
+        before = self.last_line
         for event in events:
-            if event.number > self.events:
-                if event.ts and event.ts != previous:
-                    self._move(previous := event.ts, event.line)
-                self.events, self.last_line = event.number, event.line
-                self.first_line = self.first_line or event.line
+            if event.line < before:
+                times.append(seconds(event.ts))
+                continue
+            if event.ts and event.ts != ts:
+                previous, time = time, seconds(ts := event.ts)
+                times.append(time)
+                if previous is not None and time is not None and time < previous:
+                    seams.append((previous - time, before, event.line))
+            before = event.line
+        if events:
+            self.first_line = min(self.first_line or events[0].line, events[0].line)
+        self.last_line, self.last_time = before, time
+        self.seams = heapq.nlargest(MOST_SEAMS[self.piped], seams)  # type: ignore[arg-type]
+        if known := [each for each in times if each is not None]:
+            self.earliest, self.latest = min(known), max(known)
 
-    def _move(self, ts: datetime | str, line: int) -> None:
-        time = (datetime.fromisoformat(ts) if isinstance(ts, str) else ts).timestamp()
-        if self.last_time is not None and time < self.last_time:
-            keep = heapq.heappush if len(self.seams) < MOST_SEAMS else heapq.heappushpop
-            keep(self.seams, (self.last_time - time, self.last_line, line))
-        if self.earliest is None or time < self.earliest:
-            self.earliest = time
-        if self.latest is None or time > self.latest:
-            self.latest = time
-        self.last_time = time
+
+def seconds(ts: datetime | str | None) -> float | None:
+    if ts is None:
+        return None
+    return (datetime.fromisoformat(ts) if isinstance(ts, str) else ts).timestamp()

@@ -1,91 +1,207 @@
-"""Works out which lines of a file a table already has."""
+"""Works out which lines of a log were loaded before.
+
+Different logs can have lines in common, such as a monitor's requests to two servers. One log that
+is seen twice agrees from where either copy starts to where either copy ends.
+"""
 
 import itertools
-from dataclasses import dataclass, replace
-from functools import cached_property
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
+from pg_spoor.base.errors import InputError
 from pg_spoor.loader.history import History, Load
 from pg_spoor.loader.inputs import Input
-from pg_spoor.loader.marks import LINES_THAT_PROVE, MARK_BYTES, marks_of, new_marks
+from pg_spoor.loader.marks import Marks
 from pg_spoor.loader.outline import Outline
+
+MOST_PLACES = 100
+# So many lines that differ in more than their numbers are no monitor's.
+VARIED_LINES = 20
+SAMPLED_LINES = 200
 
 
 @dataclass(frozen=True)
-class Known:
-    """These `lines` were in the earlier `load`, `shift` further on.
-
-    With `parted`, both files went on differently after them.
-    """
+class Run:
+    """These `lines` were in the earlier `load`, `shift` further on."""
 
     load: Load
     lines: range
-    shift: int = 0
-    parted: bool = False
-    is_same_file: bool = False
+    shift: int
 
-    @cached_property
-    def event_lines(self) -> range:
-        """A record that was not whole at the end of the earlier file gave no event then."""
-        stop = self.load.outline.last_line + 1 - self.shift
-        return range(self.lines.start, min(self.lines.stop, stop))
-
-    def without(self, other: "Known") -> "Known":
-        """Neither file's line counts twice. `other` is no shorter, so it can only cover an end."""
-        start, stop, taken = self.lines.start, self.lines.stop, other.event_lines
-        for shift in {0, other.shift - self.shift if other.load is self.load else 0}:
-            start = taken.stop + shift if start - shift in taken else start
-            stop = taken.start + shift if stop - 1 - shift in taken else stop
-        return replace(self, lines=range(start, stop))
+    @property
+    def earlier_lines(self) -> range:
+        return range(self.lines.start + self.shift, self.lines.stop + self.shift)
 
 
-def known_lines(file: Input, history: History) -> list[Known]:
-    """In order. Most files are new or unchanged, and those are not parsed for this."""
+class Copy:
+    """A file's marks, and the lines at which it, or a log that was joined into it, starts or ends."""
+
+    def __init__(self, marks: Marks, outline: Outline, with_seams: bool) -> None:
+        seams = outline.seams if with_seams else []
+        self.marks = marks
+        self.starts = {1, outline.first_line, *(after for *_, after in seams)}
+        self.ends = {outline.last_line, *(before for _, before, _ in seams)}
+        if outline.latest is None and outline.first_line > 1:  # Only a header shows a join.
+            self.starts = set(itertools.islice(marks.places(marks.of(1)), MOST_PLACES))
+            self.ends |= {start - 1 for start in self.starts}
+        self.anchors = (self.starts | self.ends) - ({1} if outline.first_line > 1 else set())
+
+    def places_in(self, other: "Copy") -> Iterator[tuple[int, int]]:
+        for line in self.anchors:
+            places = other.marks.places(self.marks.of(line))
+            yield from ((line, place) for place in itertools.islice(places, MOST_PLACES))
+
+
+def known_runs(file: Input, history: History) -> list[Run]:
+    """The file is parsed for its seams only if its first and last lines leave a doubt."""
+    loads = _candidates(file, history)
+    if not loads:
+        return []
+    first = file.first_events[0].line if file.first_events else 1
+    last = file.marks.lines - bool(file.source.open_length)
+    rough = Outline(file.is_piped, first_line=first, last_line=last, latest=file.start)
+    runs, doubtful = _matched(file, Copy(file.marks, rough, False), loads, history, False)
+    is_whole = any(len(run.lines) == file.marks.lines for run in runs)
+    settled = {run.load for run in runs if len(run.lines) == run.load.lines}
+    piped = {load for load in loads if file.is_piped or load.outline.piped}
+    if not (is_whole or file.is_export) and (doubtful | piped) - settled:
+        runs, _ = _matched(file, Copy(file.marks, file.outline, True), loads, history, True)
+    if not (is_whole or file.is_export or file.options.again):
+        _refuse_altered_copies(file, runs, loads, history)
+    return sorted(runs, key=lambda run: (run.lines.start, -len(run.lines)))
+
+
+def _candidates(file: Input, history: History) -> list[Load]:
+    """Those that may overlap it in time or begin in it, and the latest, which a join may hold."""
+    if file.is_export:  # Its lines matter only for a row that was half written, and for 0.1.0.
+        return [load for load in history.loads if load.beginning]
     if not history.loads:
         return []
-    beginning = marks_of(list(itertools.islice(file.source.lines(), LINES_THAT_PROVE)))
-    alike = [load for load in history.loads if _begin_alike(load.beginning, beginning)]
-    overlaps = any(_may_overlap(file.beginning, load) for load in history.loads)
-    if not (alike or overlaps or file.is_in_any_order):
-        return []
-    with new_marks(map(marks_of, file.source.blocks())) as marks:
-        for load in alike:
-            if load.lines == marks.lines and all(
-                map(bytes.__eq__, marks.parts(), history.marks(load))
-            ):
-                return [Known(load, range(1, load.lines + 1), is_same_file=True)]
-        if file.is_in_any_order:
-            (outline := Outline(file.beginning.piped)).see(file.events())
+    start = file.outline.earliest if file.is_piped else file.start
+    firsts = {load: load.beginning.of(load.outline.first_line) for load in history.loads}
+    wanted = {memoryview(mark).cast("I")[0]: mark for mark in firsts.values() if mark}
+    present = {wanted[mark] for mark in wanted.keys() & memoryview(file.marks).cast("I")}
+    return [
+        load
+        for load in history.loads
+        if firsts[load] in present
+        or load is history.loads[-1]
+        or start is None
+        or start <= (load.outline.latest or start)
+    ]
+
+
+def _matched(
+    file: Input, ours: Copy, loads: list[Load], history: History, with_seams: bool
+) -> tuple[list[Run], set[Load]]:
+    """The runs that count, and the loads that share others. Beside a run that counts, logs meet."""
+    copies = {load: Copy(history.marks(load), load.outline, with_seams) for load in loads}
+    pending = [run for load in loads for run in _shared(file, ours, copies[load], load)]
+    accepted: list[Run] = []
+    while found := [run for run in pending if _counts(run, ours, copies[run.load])]:
+        run = max(found, key=lambda each: (len(each.lines), -abs(each.shift)))
+        accepted.append(run)
+        pending = [each for each in pending if not _competes(each, run)]
+        for copy, lines in (ours, run.lines), (copies[run.load], run.earlier_lines):
+            copy.starts.add(lines.stop)
+            copy.ends.add(lines.start - 1)
+    return accepted, {run.load for run in pending}
+
+
+def _counts(run: Run, ours: Copy, theirs: Copy) -> bool:
+    lines, earlier = run.lines, run.earlier_lines
+    starts = [line for line in ours.starts if line in lines]
+    earlier_starts = [line - run.shift for line in theirs.starts if line in earlier]
+    ends = [line for line in ours.ends if line in lines]
+    ends += [line - run.shift for line in theirs.ends if line in earlier]
+    if not (starts or earlier_starts) or max(ends, default=0) < min(starts + earlier_starts):
+        return False
+    # A log may end with the line that the next begins with, and rows without times recur.
+    is_one_line = ours.marks.of(lines.start, len(lines)) == ours.marks.of(lines.start) * len(lines)
+    if not is_one_line and run.load.outline.latest is not None:
+        return True
+    return not set(starts).isdisjoint(earlier_starts)
+
+
+def _competes(run: Run, accepted: Run) -> bool:
+    """An earlier line answers for one line only, even in a log that repeats itself."""
+    pairs = (run.lines, accepted.lines), (run.earlier_lines, accepted.earlier_lines)
+    in_both = max(min(one.stop, other.stop) - max(one.start, other.start) for one, other in pairs)
+    return run.load is accepted.load and 2 * in_both >= len(run.lines)
+
+
+def _shared(file: Input, ours: Copy, theirs: Copy, load: Load) -> Iterator[Run]:
+    """The longest runs of equal lines around each place where either copy starts or ends."""
+    found: dict[int, list[range]] = {}
+    pairs = [(1, 1), *ours.places_in(theirs), *(pair[::-1] for pair in theirs.places_in(ours))]
+    for line, place in pairs:
+        known = found.setdefault(shift := place - line, [])
+        if any(line in lines for lines in known):
+            continue
+        start = line - _equal_lines(ours.marks, theirs.marks, line, place, forward=False)
+        stop = line + _equal_lines(ours.marks, theirs.marks, line, place, forward=True)
+        if stop + shift == load.lines and (length := load.outline.open_length):
+            text = next(itertools.islice(file.source.lines(), stop - 1, None), "")
+            stop += Marks().add([text[:length]]) == theirs.marks.of(load.lines)
+        elif start < stop == ours.marks.lines < load.lines - shift and file.source.open_length:
+            stop += 1  # An older copy, whose last line was half written.
+        known.append(range(start, stop))
+        if start < stop:
+            yield Run(load, known[-1], shift)
+
+
+def _equal_lines(ours: Marks, theirs: Marks, line: int, place: int, *, forward: bool) -> int:
+    """How many lines agree from these two on, or before them."""
+    most = min(ours.lines - line, theirs.lines - place) + 1 if forward else min(line, place) - 1
+    count, step = 0, 1
+    while (step := min(step, most - count)) > 0:
+        offset = count if forward else -count - step
+        if ours.of(line + offset, step) == theirs.of(place + offset, step):
+            count, step = count + step, step * 2
         else:
-            outline = replace(file.beginning, last_line=marks.lines - bool(file.source.open_length))
-        from pg_spoor.loader.runs import Side, shared_runs  # numpy is slow to import.
-
-        found = []
-        for load in history.loads:
-            if load in alike or _may_overlap(outline, load):
-                with new_marks(history.marks(load)) as theirs:
-                    sides = Side(marks, outline), Side(theirs, load.outline)
-                    found += [Known(load, *run) for run in shared_runs(file.source, *sides)]
-    return _apart(found)
+            step //= 2
+    return count
 
 
-def _begin_alike(first: bytes, second: bytes) -> bool:
-    """All but the last line of the shorter one, which may be cut off."""
-    length = min(len(first), len(second)) - MARK_BYTES
-    return first[:length] == second[:length]
+def _refuse_altered_copies(
+    file: Input, runs: list[Run], loads: list[Load], history: History
+) -> None:
+    """A log that was filtered or edited cannot be told from another server's, so the user must say."""
+    new, line = Marks(), 1
+    for lines in sorted((run.lines for run in runs), key=lambda each: each.start):
+        new += file.marks.of(line, max(lines.start - line, 0))
+        line = max(line, lines.stop)
+    new += file.marks.of(line, file.marks.lines)
+    shapes = {
+        re.sub(r"\d+", "", event.raw): file.marks.of(event.line)
+        for event in file.first_events
+        if not any(event.line in run.lines for run in runs)
+    }
+    samples = [list(_sample(new)), list(shapes.values())[:VARIED_LINES]]
+    for load in loads:
+        if load.outline.latest is None:
+            continue
+        theirs = history.marks(load)
+        is_unmatched = all(run.load is not load for run in runs)
+        if any(_holds(theirs, sample) for sample in samples) or (
+            is_unmatched and _holds(new, _sample(theirs))
+        ):
+            raise InputError(
+                f"it looks like a filtered or edited copy of {load.file}, or the reverse; add only "
+                "the lines that the table lacks with --again or, if it is another server's log, "
+                "name that with --source"
+            )
 
 
-def _may_overlap(outline: Outline, load: Load) -> bool:
-    if outline.earliest is None or load.outline.latest is None:
-        return outline.piped or load.outline.piped
-    return outline.earliest <= load.outline.latest
+def _sample(marks: Marks) -> Iterator[bytes]:
+    return map(marks.of, range(marks.lines, 0, -max(marks.lines // SAMPLED_LINES, 1)))
 
 
-def _apart(found: list[Known]) -> list[Known]:
-    """Of runs that compete for a line, the longest wins, then the least moved, then the latest."""
-    kept: list[Known] = []
-    for known in sorted(found, key=lambda k: (-len(k.lines), abs(k.shift), -k.load.id)):
-        for other in kept:
-            known = known.without(other)
-        if known.event_lines:
-            kept.append(known)
-    return sorted(kept, key=lambda each: each.lines.start)
+def _holds(marks: Marks, sample: Iterable[bytes]) -> bool:
+    found = set()
+    for mark in sample:
+        if not any(marks.places(mark)):
+            return False
+        found.add(mark)
+    return len(found) >= VARIED_LINES

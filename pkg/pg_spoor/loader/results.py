@@ -43,6 +43,8 @@ class LoadedFile:
 class Loaded:
     layout: Layout
     files: list[LoadedFile]
+    # The earlier rows whose event is now spelled differently.
+    respelled: int = 0
 
     @property
     def events(self) -> int:
@@ -55,4 +57,10 @@ class Loaded:
     def __str__(self) -> str:
         event = "new event" if any(file.earlier for file in self.files) else "event"
         total = f"Read {counted(self.events, event)}; rejected {counted(self.rejected, 'line')}."
-        return "\n".join([*(note for file in self.files for note in file.notes()), total])
+        notes = [note for file in self.files for note in file.notes()]
+        if self.respelled:
+            notes.append(
+                f"The templates have changed, and with them the event of "
+                f"{counted(self.respelled, 'earlier row')}; train this table's models again."
+            )
+        return "\n".join([*notes, total])

@@ -1,12 +1,16 @@
 """The table that a load fills."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 
+import psycopg
 from psycopg import sql
+from psycopg.types.range import Int8Range
 
 from pg_spoor.base.errors import InputError
 from pg_spoor.base.queries import Connection, table_name, value
-from pg_spoor.loader.templates import Tags, Templates
+from pg_spoor.loader.templates import Templates
 from pg_spoor.readers.records import ACCESS_LOG, QUERY_LOG, Event, Layout
 
 COMMON_COLUMNS = {
@@ -16,18 +20,17 @@ COMMON_COLUMNS = {
     "event": "text",
     "raw": "text",
 }
+# A table without these is for something else. It gains any other column that it lacks.
+TELLING_COLUMNS = {QUERY_LOG.name: ["duration_ms"], ACCESS_LOG.name: ["ip", "path"]}
 
 
 class Target:
     """Created if need be, and locked against other writers until the transaction ends."""
 
-    def __init__(self, conn: Connection, table: str, path_rules: Sequence[str]) -> None:
+    def __init__(self, conn: Connection, table: str) -> None:
         self._conn = conn
-        self._table = table_name(conn, table)
-        self._path_rules = path_rules
-        self._templates: dict[str, Templates] = {}
-        self._tags = Tags(conn)
-        self.name = self._table.as_string(conn)
+        self.table = table_name(conn, table)
+        self.name = self.table.as_string(conn)
         if self._is_missing():
             # Of two loads that would both create it, the second waits here and then finds it.
             conn.execute(
@@ -39,54 +42,96 @@ class Target:
             columns = ", ".join(f"{name} {kind}" for name, kind in COMMON_COLUMNS.items())
             self._run("CREATE TABLE {table} ({columns})", columns=sql.SQL(columns))
         self._run("LOCK {table} IN SHARE ROW EXCLUSIVE MODE")
+        described = conn.execute(self._query("TABLE {table} LIMIT 0")).description or ()
+        self.columns = {each.name for each in described}
         self._require(list(COMMON_COLUMNS), "log")
         self.last_id: int = value(conn, self._query("SELECT coalesce(max(id), 0) FROM {table}"))
+        self._writing: Future[None] | None = None
 
     def fit(self, layout: Layout) -> None:
-        """Adds the columns that the table lacks, unless it is plainly for something else."""
-        present, wanted = self._columns(), _extra_columns(layout)
-        if not self._is_new and layout.name == QUERY_LOG.name:
-            self._require(["duration_ms"], layout.name)
-        elif not self._is_new and layout.name == ACCESS_LOG.name:
-            self._require(["ip", "path"], layout.name)
+        if not self._is_new:
+            self._require(TELLING_COLUMNS.get(layout.name, []), layout.name)
+        wanted = {n: kind for n, kind in _extra_columns(layout).items() if n not in self.columns}
         if additions := [
             sql.SQL("ADD {} {}").format(sql.Identifier(name), sql.SQL(kind))
             for name, kind in wanted.items()
-            if name not in present
         ]:
             self._run("ALTER TABLE {table} {additions}", additions=sql.SQL(", ").join(additions))
+            self.columns |= wanted.keys()
 
-    def append(self, layout: Layout, events: list[Event], offset: int) -> None:
-        """Each event's id is its number plus `offset`."""
-        rows = self._rows(layout, events)
+    @contextmanager
+    def writing(self, templates: Templates) -> Iterator[None]:
+        """A thread writes each batch, so that the server works while the next one is read."""
+        self._templates = templates
+        with ThreadPoolExecutor(1) as self._writer:
+            try:
+                yield
+                self.wait()
+            except BaseException:
+                if self._writing and not self._writing.done():
+                    with suppress(psycopg.Error):
+                        self._conn.cancel_safe()
+                raise
+
+    def wait(self) -> None:
+        """Nothing else may use the connection until the last batch is written."""
+        if self._writing:
+            self._writing.result()
+
+    def append(self, layout: Layout, ids: list[int], events: list[Event]) -> None:
         columns = sql.SQL(", ").join(_filled_columns(layout))
         query = self._query("COPY {table} (id, {columns}) FROM STDIN", columns=columns)
-        with self._conn.cursor().copy(query) as copy:
-            for event, row in zip(events, rows, strict=True):
-                copy.write_row((event.number + offset, *row))
+
+        def write() -> None:
+            rows = self._rows(layout, events)
+            with self._conn.cursor().copy(query) as copy:
+                for event_id, row in zip(ids, rows, strict=True):
+                    copy.write_row((event_id, *row))
+
+        self._write(write)
 
     def amend(self, layout: Layout, event: Event, event_id: int) -> None:
         """Completes an event that was still being written. An older copy takes nothing away."""
-        (values,) = self._rows(layout, [event])
-        changes = (
-            sql.SQL("{0} = coalesce({1}, {0})").format(name, new)
-            for name, new in zip(_filled_columns(layout), values, strict=True)
-        )
-        self._run(
-            "UPDATE {table} SET {changes} WHERE id = {id} AND length(raw) <= length({raw})",
-            changes=sql.SQL(", ").join(changes),
-            id=sql.Literal(event_id),
-            raw=sql.Literal(event.raw),
-        )
+
+        def write() -> None:
+            (values,) = self._rows(layout, [event])
+            changes = (
+                sql.SQL("{0} = coalesce({1}, {0})").format(name, new)
+                for name, new in zip(_filled_columns(layout), values, strict=True)
+            )
+            self._run(
+                "UPDATE {table} SET {changes} WHERE id = {id} AND length(raw) <= length({raw})",
+                changes=sql.SQL(", ").join(changes),
+                id=sql.Literal(event_id),
+                raw=sql.Literal(event.raw),
+            )
+
+        self._write(write)
 
     def actors(self, before: float | None) -> Iterator[str]:
         """Those of the rows that were loaded before any of that time, or else of all rows."""
+        self.wait()
         query = self._query(
             "SELECT DISTINCT actor FROM {table} WHERE actor IS NOT NULL AND id < coalesce("
             "(SELECT min(id) FROM {table} WHERE ts >= pg_catalog.to_timestamp({time})), id + 1)",
             time=sql.Literal(before),
         )
         return (actor for (actor,) in self._conn.execute(query))
+
+    def rows(self, ids: list[Int8Range], columns: Sequence[str]) -> Iterator[tuple[object, ...]]:
+        """The time in seconds and these columns, of the rows with these ids."""
+        self.wait()
+        query = self._query(
+            "SELECT extract(epoch FROM ts)::float8, {columns} FROM {table}"
+            " WHERE id <@ (SELECT pg_catalog.range_agg(r) FROM unnest({ids}::int8range[]) AS r)",
+            columns=sql.SQL(", ").join(
+                sql.Identifier(name) if name in self.columns else sql.NULL for name in columns
+            ),
+            ids=sql.Literal(ids),
+        )
+        with self._conn.cursor("loaded_rows", binary=True) as cursor:
+            cursor.itersize = 10_000
+            yield from cursor.execute(query)
 
     def finish(self) -> None:
         """An index is built faster than it is filled. Autovacuum refines the statistics."""
@@ -96,49 +141,33 @@ class Target:
                 " SET LOCAL default_statistics_target = 10; ANALYZE {table} (id, ts, actor, event)"
             )
 
+    def _write(self, work: Callable[[], None]) -> None:
+        self.wait()
+        self._writing = self._writer.submit(work)
+
     def _rows(self, layout: Layout, events: list[Event]) -> list[tuple[object, ...]]:
+        labels = self._templates.of(layout, events)
         rows = [
             (label, event.ts, event.actor, event.raw, *event.extras)
-            for label, event in zip(self._labels(layout, events), events, strict=True)
+            for label, event in zip(labels, events, strict=True)
         ]
         if layout.name != QUERY_LOG.name:
             return rows
-        tags = self._tags.of([event.raw for event in events], layout.template)
+        tags = self._templates.tags(layout, events)
         return [(*row, each) for row, each in zip(rows, tags, strict=True)]
-
-    def _labels(self, layout: Layout, events: list[Event]) -> list[str]:
-        if layout.template_of == "raw":
-            texts = [event.raw for event in events]
-        else:
-            place = list(layout.extra_columns).index(layout.template_of)
-            texts = [event.extras[place] for event in events]
-        if layout.template == "none":
-            return texts
-        if layout.template not in self._templates:
-            self._templates[layout.template] = Templates(
-                self._conn, layout.template, self._path_rules
-            )
-        return self._templates[layout.template].of(texts)
 
     def _is_missing(self) -> bool:
         return bool(value(self._conn, "SELECT pg_catalog.to_regclass(%s) IS NULL", [self.name]))
 
-    def _columns(self) -> set[str]:
-        return {
-            each.name
-            for each in self._conn.execute(self._query("TABLE {table} LIMIT 0")).description or ()
-        }
-
     def _require(self, names: list[str], kind: str) -> None:
-        present = self._columns()
-        if missing := [name for name in names if name not in present]:
+        if missing := [name for name in names if name not in self.columns]:
             raise InputError(
                 f"the table {self.name} cannot take this {kind}, since it lacks the columns "
                 f"{', '.join(missing)}; name another with --table"
             )
 
     def _query(self, text: str, **parts: sql.Composable) -> sql.Composed:
-        return sql.SQL(text).format(table=self._table, **parts)
+        return sql.SQL(text).format(table=self.table, **parts)
 
     def _run(self, text: str, **parts: sql.Composable) -> None:
         self._conn.execute(self._query(text, **parts))

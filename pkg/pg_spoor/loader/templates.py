@@ -1,76 +1,110 @@
-"""Gets templates from the database, asking as seldom as it can."""
+"""Gets templates and tags from the database, asking as seldom as it can."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from psycopg import sql
 
 from pg_spoor.base.queries import Connection
-from pg_spoor.readers.records import DIALECTS
+from pg_spoor.readers.records import DIALECTS, QUERY_LOG, Event, Layout
 
 CACHED_CHARACTERS = 16_000_000
 CACHE_ENTRY_CHARACTERS = 100  # What an entry costs besides its text.
 LONE_NUMBER = re.compile(r"[0-9](?<!\w[0-9])[0-9]*+(?!\w)")
 
 
-class Templates:
-    def __init__(self, conn: Connection, kind: str, path_rules: Sequence[str]) -> None:
-        self._conn = conn
-        self._is_sql = kind in DIALECTS
-        self._known: dict[str, str] = {}
-        self._size = 0
-        self._argument = kind if self._is_sql else list(path_rules)
-        call = "sql_template(t, %s::text)" if self._is_sql else "path_template(t, %s::text[])"
-        self._query = sql.SQL(
-            "SELECT ARRAY(SELECT spoor.{} FROM pg_catalog.unnest(%b::text[]) AS t)"
-        ).format(sql.SQL(call))
+def template_call(layout: Layout, rules: Sequence[str], malformed: str = "false") -> sql.Composed:
+    """The SQL that gives the template of the text t."""
+    if layout.by_value:
+        call = "spoor.event_template(t, {rules}::text[])"
+    elif layout.template in DIALECTS:
+        call = "spoor.sql_template(t, {dialect}, {malformed})"
+    else:
+        call = "t" if layout.template == "none" else "spoor.path_template(t, {rules}::text[])"
+    return sql.SQL(call).format(
+        rules=list(rules), dialect=layout.template, malformed=sql.SQL(malformed)
+    )
 
-    def of(self, texts: list[str]) -> list[str]:
+
+class Answers(dict[str, str]):
+    """What an SQL expression of t gives for each text that it was asked about."""
+
+    def __init__(self, conn: Connection, expression: sql.Composable) -> None:
+        self._conn, self._size = conn, 0
+        call = expression.as_bytes(conn).replace(b"%", b"%%")
+        self._query = b"SELECT ARRAY(SELECT " + call + b" FROM pg_catalog.unnest(%b::text[]) AS t)"
+
+    def unknown(self, texts: Iterable[str]) -> set[str]:
+        """Call this first for each batch."""
         if self._size > CACHED_CHARACTERS:
-            self._known, self._size = {}, 0
-        new = set(texts).difference(self._known)
-        if self._is_sql:
-            self._learn_from_shapes(new)
+            self.clear()
+            self._size = 0
+        return set(texts).difference(self)
+
+    def ask(self, texts: Iterable[str]) -> None:
+        if asked := list(set(texts).difference(self)):
+            ((answers,),) = self._conn.execute(self._query, [asked], binary=True)
+            self.remember(dict(zip(asked, answers, strict=True)))
+
+    def remember(self, answers: dict[str, str]) -> None:
+        self.update(answers)
+        self._size += sum(map(len, answers)) + CACHE_ENTRY_CHARACTERS * len(answers)
+
+
+class Templates:
+    def __init__(self, conn: Connection, path_rules: Sequence[str]) -> None:
+        self._conn, self._rules = conn, path_rules
+        self._answers: dict[str, Answers] = {}
+
+    def of(self, layout: Layout, events: list[Event]) -> list[str]:
+        columns = list(layout.extra_columns)
+        if layout.template_of == "raw":
+            texts = [event.raw for event in events]
         else:
-            self._learn_without_queries(new)
-        self._ask(new.difference(self._known))
-        return list(map(self._known.__getitem__, texts))
+            place = columns.index(layout.template_of)
+            texts = [event.extras[place] for event in events]
+        known = self._known(template_call(layout, self._rules))
+        new = known.unknown(texts)
+        if layout.template in DIALECTS and not self._rules:
+            _learn_from_shapes(known, new)
+        elif layout.template == "path" and not any("?" in rule for rule in self._rules):
+            _learn_without_queries(known, new)
+        known.ask(new)
+        labels = list(map(known.__getitem__, texts))
+        if layout.name == QUERY_LOG.name:
+            place = columns.index("malformed")
+            doubted = {row: texts[row] for row, event in enumerate(events) if event.extras[place]}
+            known = self._known(template_call(layout, self._rules, malformed="true"))
+            known.ask(known.unknown(doubted.values()))
+            for row, text in doubted.items():
+                labels[row] = known[text]
+        return labels
 
-    def _learn_from_shapes(self, statements: set[str]) -> None:
-        """Most statements differ only in their numbers, so one with each number set to 1 is asked.
+    def tags(self, layout: Layout, events: list[Event]) -> list[str | None]:
+        """As JSON."""
+        known = self._known(sql.SQL("spoor.sql_tags(t, {})::text").format(layout.template))
+        texts = [event.raw for event in events]
+        known.ask(each for each in known.unknown(texts) if "/*" in each or "--" in each)
+        return list(map(known.get, texts))
 
-        A number that is left in that one's template was part of a name, and then it does not count.
-        """
-        shapes = {statement: LONE_NUMBER.sub("1", statement) for statement in statements}
-        distinct = set(shapes.values())
-        self._ask(distinct.difference(self._known))
-        sure = {shape for shape in distinct if not LONE_NUMBER.search(self._known[shape])}
-        self._remember(
-            {text: self._known[shape] for text, shape in shapes.items() if shape in sure}
+    def _known(self, expression: sql.Composed) -> Answers:
+        return self._answers.setdefault(
+            expression.as_string(self._conn), Answers(self._conn, expression)
         )
 
-    def _learn_without_queries(self, urls: set[str]) -> None:
-        paths = {url: url.partition("?")[0] for url in urls}
-        self._ask(set(paths.values()).difference(self._known))
-        self._remember({url: self._known[path] for url, path in paths.items() if url != path})
 
-    def _ask(self, texts: set[str]) -> None:
-        if asked := list(texts):
-            cursor = self._conn.execute(self._query, [self._argument, asked], binary=True)
-            self._remember(dict(zip(asked, cursor.fetchall()[0][0], strict=True)))
+def _learn_from_shapes(known: Answers, statements: set[str]) -> None:
+    """Most statements differ only in their numbers, so one with each number set to 1 is asked.
 
-    def _remember(self, templates: dict[str, str]) -> None:
-        self._known |= templates
-        self._size += sum(map(len, templates)) + CACHE_ENTRY_CHARACTERS * len(templates)
+    A number that is left in that one's template was part of a name, and then it does not count.
+    """
+    shapes = {statement: LONE_NUMBER.sub("1", statement) for statement in statements}
+    known.ask(distinct := set(shapes.values()))
+    sure = {shape for shape in distinct if not LONE_NUMBER.search(known[shape])}
+    known.remember({text: known[shape] for text, shape in shapes.items() if shape in sure})
 
 
-class Tags:
-    def __init__(self, conn: Connection) -> None:
-        self._conn = conn
-
-    def of(self, statements: list[str], dialect: str) -> list[str | None]:
-        """As JSON."""
-        asked = [each for each in set(statements) if "/*" in each or "--" in each]
-        query = "SELECT ARRAY(SELECT spoor.sql_tags(t, %s)::text FROM unnest(%b::text[]) AS t)"
-        found = self._conn.execute(query, [dialect, asked], binary=True).fetchall()[0][0]
-        return list(map(dict(zip(asked, found, strict=True)).get, statements))
+def _learn_without_queries(known: Answers, urls: set[str]) -> None:
+    paths = {url: url.partition("?")[0] for url in urls}
+    known.ask(paths.values())
+    known.remember({url: known[path] for url, path in paths.items() if url != path})

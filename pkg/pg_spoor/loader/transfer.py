@@ -1,136 +1,243 @@
 """Moves the new events of one file into the table, a batch at a time."""
 
 import bisect
-from collections import Counter
-from collections.abc import Iterator
-from itertools import accumulate, chain, groupby
+import copy
+import zlib
+from array import array
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from itertools import chain
 
 from psycopg.types.range import Int8Range
-from tqdm import tqdm
 
 from pg_spoor.base.errors import InputError
-from pg_spoor.loader.history import History, Load
+from pg_spoor.loader.history import BEGINNING_LINES, History, Load
 from pg_spoor.loader.inputs import Input
-from pg_spoor.loader.marks import Marks, marks_of, new_marks
+from pg_spoor.loader.marks import Marks
 from pg_spoor.loader.outline import Outline
-from pg_spoor.loader.overlap import Known
+from pg_spoor.loader.overlap import Run
 from pg_spoor.loader.results import LoadedFile
+from pg_spoor.loader.spool import Spool
 from pg_spoor.loader.target import Target
 from pg_spoor.readers.connections import Connections
-from pg_spoor.readers.records import Caution, Event, Rejected
+from pg_spoor.readers.records import QUERY_LOG, Caution, Event, Rejected
+from pg_spoor.readers.source import HEAD_LINES, LINE_CHARACTERS
+from pg_spoor.readers.times import RepeatedHour
 
-BATCH_CHARACTERS = 4_000_000
-LINE_CHARACTERS = 100  # What an event costs besides its text.
+BATCH_CHARACTERS = 2_000_000
+MOST_OPEN_EVENTS = 500
+MOST_REJECTED_LINES = 100_000
+LINES_READ_AGAIN = 100
+# What is known of a line. One that was seen but gave no event may give one now.
+NEW, SEEN, LOADED = range(3)
+
+# Is given a batch, and which of its events are in lines that were loaded. Says which are known.
+Judge = Callable[[list[Event], list[bool]], list[bool]]
 
 
 class Transfer:
-    """Known lines are read too, since a line's meaning rests on earlier ones."""
-
-    def __init__(self, file: Input, known: list[Known], target: Target) -> None:
-        self._file = file
-        self._layout = file.reader.layout
-        self._target = target
-        self._known = known
-        self._starts = [each.lines.start for each in known]
-        self._whole_loads = _whole_loads(known)
-        counts = Counter(self._place(event.line) for event in (file.events() if known else ()))
-        self._old_before = list(accumulate(counts[n, True] for n in range(len(known) + 1)))
-        self._open_ids = {
-            line - each.shift: event_id
-            for each in known
-            for line, event_id in each.load.outline.open_events
-            if line - each.shift in each.lines
+    def __init__(self, file: Input, runs: list[Run], target: Target, judge: Judge | None) -> None:
+        self._file, self._runs, self._target, self._judge = file, runs, target, judge
+        self._states = _line_states(runs)
+        self._earlier_open = {
+            line - run.shift: rest
+            for run in runs
+            for line, *rest in run.load.outline.open_events
+            if line in run.earlier_lines
         }
-        self._first_lines = marks_of(file.source.head[:-1])
-        self._outline = Outline(file.beginning.piped)
+        options = zlib.crc32(repr({**vars(file.options), "settled": None}).encode())
+        self._base = self._whole_beginning(options)
+        self.is_unchanged = bool(self._base and file.marks == self._base.marks)
+        if not (self.is_unchanged or _is_resumable(file)):
+            self._base = None
+        self._outline = copy.deepcopy(self._base.outline) if self._base else Outline(file.is_piped)
+        self._outline.options, self._outline.open_events = options, []
+        self._resumed_after = self._outline.last_line
+        self._left_out = self._lines_to_leave_out()
+        self._clock = file.options.timezone and RepeatedHour(file.options.timezone)
+        self._marks = Marks()
         self._batch: list[Event] = []
         self._last: list[Event] = []
-        self.result = LoadedFile(file.path, file.format.name, earlier=self._old_before[-1])
-        for each in known:
-            if each.parted:
-                self.result.warn(
-                    f"its lines {each.lines[0]:,} to {each.lines[-1]:,} were loaded before, from "
-                    "a file that went on differently; what follows is taken to be new"
-                )
+        # Events may come out of order, so those among known ones are numbered at the end.
+        self._spool = Spool[list[Event]]() if runs or judge else None
+        self._numbers = array("q")
+        self.result = LoadedFile(file.path, file.format.name, earlier=self._outline.events)
 
-    def run(self, connections: Connections, history: History) -> None:
-        batch = self._batch
-        with new_marks() as marks:
-            lines = chain.from_iterable(self._blocks(marks))
-            for record in self._file.reader.read(lines, connections):
-                if isinstance(record, Event):
-                    batch.append(record)
-                elif isinstance(record, Caution):
-                    self.result.warn(record.text)
-                elif isinstance(record, Rejected) and not self._place(record.line, False)[1]:
-                    self.result.reject(record)
-            self._finish()
-            known_end = self._known[-1].lines[-1] if self._known else 0
-            if marks.lines < known_end or not next(marks.parts(), b"").startswith(
-                self._first_lines
+    def run(self, connections: Connections, history: History, server: str) -> None:
+        batch, lines = self._batch, chain.from_iterable(self._blocks())
+        for record in self._file.reader.read(lines, connections):
+            if isinstance(record, Event):
+                batch.append(record)
+            elif isinstance(record, Caution):
+                self.result.warn(record.text)
+            else:
+                self._reject(record._replace(line=self._line(record.line)))
+        # What a reader yields after the last line, or from half of it, may not be complete.
+        last = self._last if self._file.source.open_length else []
+        still_open = (last + self._flush())[-MOST_OPEN_EVENTS:]
+        first = self._file.marks if self._runs else Marks().add(self._file.source.head)
+        if not self._marks.startswith(first.of(1, first.lines - 1)):
+            raise InputError("it was rotated or cut while it was being read; load it again")
+        self._finish(still_open)
+        self._outline.server, self._outline.open_length = server, self._file.source.open_length
+        self._record(history)
+
+    def _whole_beginning(self, options: int) -> Load | None:
+        """A load that the file begins with, and whose lines need not be read again."""
+        for run in () if self._judge else self._runs:
+            outline = run.load.outline
+            if run.lines == run.earlier_lines == range(1, run.load.lines + 1) and (
+                outline.options == options or not outline.rejected
             ):
-                raise InputError("it was rotated or cut while it was being read; load it again")
-            ids = Int8Range(self._target.last_id + 1, self._target.last_id + 1 + self.result.events)
-            self._target.last_id += self.result.events
-            if self.result.events or (self.result.earlier and len(self._whole_loads) == 1):
-                history.record(self._file, marks, self._outline, ids, self._whole_loads)
+                return run.load
+        return None
 
-    def _blocks(self, marks: Marks) -> Iterator[list[str]]:
-        size = 0
-        with tqdm(desc=self._file.path.name, unit=" lines", disable=None, leave=False) as progress:
-            for lines in self._file.source.blocks():
-                marks.add(marks_of(lines))
-                yield lines
-                progress.update(len(lines))
-                size += sum(map(len, lines)) + LINE_CHARACTERS * len(lines)
-                if size > BATCH_CHARACTERS:
-                    self._flush()
-                    size = 0
-        self._outline.open_length = self._file.source.open_length
+    def _lines_to_leave_out(self) -> range:
+        """The first lines may hold a header, and the last an event that is still open."""
+        stop = min([self._resumed_after, *self._earlier_open]) - LINES_READ_AGAIN
+        return range(HEAD_LINES, stop)
+
+    def _line(self, as_read: int) -> int:
+        return as_read + len(self._left_out) * (as_read >= self._left_out.start)
+
+    def _state(self, line: int) -> int:
+        return self._states[line] if line < len(self._states) else NEW
+
+    def _blocks(self) -> Iterator[list[str]]:
+        size, left_out = 0, self._left_out
+        for lines in self._file.source.blocks():
+            first = self._marks.lines + 1
+            self._marks.add(lines)
+            if left_out:
+                del lines[max(left_out.start - first, 0) : max(left_out.stop - first, 0)]
+            yield lines
+            size += sum(map(len, lines)) + LINE_CHARACTERS * len(lines)
+            if size > BATCH_CHARACTERS:
+                self._flush()
+                size = 0
         self._flush()
 
-    def _finish(self) -> None:
-        """What a reader yields after the last line, or from half of it, may not be complete."""
-        outline = self._outline
-        for number, line, *_ in self._batch + (self._last if outline.open_length else []):
-            place, is_old = self._place(line)
-            new_id = self._target.last_id + number - self._old_before[place]
-            if event_id := self._open_ids.get(line) if is_old else new_id:
-                outline.open_events.append((line, event_id))
-        self._flush()
-        # Half a line can be an event, and a little more of it none.
-        for line, event_id in self._open_ids.items():
-            if line > outline.last_line:
-                outline.last_line = line
-                outline.open_events.append((line, event_id))
+    def _reject(self, rejected: Rejected) -> None:
+        state, lines = self._state(rejected.line), self._outline.rejected
+        if state == NEW:
+            self.result.reject(rejected)
+        is_listed = self._base and rejected.line <= self._resumed_after
+        if state != LOADED and not is_listed and len(lines) < MOST_REJECTED_LINES:
+            lines.append(rejected.line)
+        if self.result.rejected > max(
+            MOST_REJECTED_LINES, 100 * (self._outline.events + len(self._batch))
+        ):
+            raise InputError(
+                f"nearly all of its first {rejected.line:,} lines are no {self._file.format.name}"
+            )
 
-    def _flush(self) -> None:
-        if not (events := sorted(self._batch)):
-            return
+    def _flush(self) -> list[Event]:
+        events = sorted(self._batch)
         self._batch.clear()
-        self._last = events[-1:]
-        self._outline.see(events if self._file.is_in_any_order else [events[0], events[-1]])
-        parts = groupby(events, lambda event: self._place(event.line))
-        for (place, is_old), part in parts if self._known else [((0, False), iter(events))]:
-            if not is_old:
-                offset = self._target.last_id - self._old_before[place]
-                self._target.append(self._layout, new := list(part), offset)
-                self.result.events += len(new)
-                continue
-            for event in part:
-                if event_id := self._open_ids.get(event.line):
-                    self._target.amend(self._layout, event, event_id)
+        if self._left_out:
+            events = [event._replace(line=self._line(event.line)) for event in events]
+        if self._clock:
+            events = [_placed(event, self._clock) for event in events]
+        self._last = events[-1:] or self._last
+        unseen = (
+            [each for each in events if each.line > self._resumed_after] if self._base else events
+        )
+        self._outline.see(unseen)
+        new = self._new(unseen) if self._spool else events
+        self.result.events += len(new)
+        self.result.earlier += len(unseen) - len(new)
+        if self._spool:
+            self._spool.add(new)
+            self._numbers.extend(event.number for event in new)
+            self._amend(events)
+        elif new:
+            first = self._target.last_id
+            self._target.append(
+                self._file.reader.layout, [first + each.number for each in new], new
+            )
+        return events
 
-    def _place(self, line: int, of_event: bool = True) -> tuple[int, bool]:
-        """How many known runs begin by this line, and whether the last of them has it."""
-        if not (place := bisect.bisect(self._starts, line)):
-            return 0, False
-        known = self._known[place - 1]
-        return place, line in (known.event_lines if of_event else known.lines)
+    def _new(self, events: list[Event]) -> list[Event]:
+        known = [self._state(event.line) == LOADED for event in events]
+        known = self._judge(events, known) if self._judge else known
+        return [event for event, is_known in zip(events, known, strict=True) if not is_known]
+
+    def _amend(self, events: list[Event]) -> None:
+        for event in events if self._earlier_open and not self._file.options.again else ():
+            if (found := self._earlier_open.get(event.line)) and found[1:] != [_checksum(event)]:
+                self._target.amend(self._file.reader.layout, event, found[0])
+
+    def _finish(self, still_open: list[Event]) -> None:
+        numbers, first = sorted(self._numbers), self._target.last_id
+
+        def new_id(event: Event) -> int:
+            return first + (bisect.bisect(numbers, event.number) if self._spool else event.number)
+
+        for events in filter(None, self._spool or ()):
+            self._target.append(self._file.reader.layout, list(map(new_id, events)), events)
+        outline = self._outline
+        for event in still_open:
+            place = bisect.bisect(numbers, event.number)
+            if not self._spool or numbers[place - 1 : place] == [event.number]:
+                outline.open_events.append((event.line, new_id(event), _checksum(event)))
+            elif found := self._earlier_open.get(event.line):
+                outline.open_events.append((event.line, found[0], _checksum(event)))
+        # Half a line can be an event, and a little more of it none.
+        for line, found in self._earlier_open.items():
+            if line == self._marks.lines and all(line != each[0] for each in outline.open_events):
+                outline.last_line = line
+                outline.open_events.append((line, *found))
+        outline.rejected = sorted(set(outline.rejected))
+
+    def _record(self, history: History) -> None:
+        target, marks = self._target, self._marks
+        ids = Int8Range(target.last_id + 1, target.last_id + 1 + self.result.events)
+        target.last_id += self.result.events
+        whole = {run.load for run in self._runs if _is_covered(run.load, self._runs)}
+        if not self.result.events and (len(whole) != 1 or not self._outline.events):
+            return
+        lines = marks.lines
+        if self._file.is_export and not self._outline.open_length:
+            marks = Marks()
+        load = Load(
+            *(str(self._file.path), self._file.format.name, lines, self._outline),
+            ids=[ids],
+            beginning=Marks(marks.of(1, BEGINNING_LINES)),
+            marks=marks,
+        )
+        history.add(load, whole)
 
 
-def _whole_loads(known: list[Known]) -> set[Load]:
-    lines: Counter[Load] = Counter()
-    for each in known:
-        lines[each.load] += len(each.lines)
-    return {load for load, count in lines.items() if count == load.lines}
+def _is_resumable(file: Input) -> bool:
+    """What a line of a query log means rests on all the earlier lines of its connection."""
+    return file.reader.resumable and file.reader.layout.name != QUERY_LOG.name
+
+
+def _placed(event: Event, clock: RepeatedHour) -> Event:
+    return event._replace(ts=clock.place(event.ts)) if isinstance(event.ts, datetime) else event
+
+
+def _line_states(runs: list[Run]) -> bytearray:
+    states = bytearray(max((run.lines.stop for run in runs), default=0))
+    for run in runs:
+        own = bytearray([LOADED]) * len(run.lines)
+        outline, earlier = run.load.outline, run.earlier_lines
+        for line in chain(outline.rejected, range(outline.last_line + 1, earlier.stop)):
+            if line in earlier:
+                own[line - earlier.start] = SEEN
+        place = slice(run.lines.start, run.lines.stop)
+        states[place] = map(max, states[place], own) if any(states[place]) else own
+    return states
+
+
+def _is_covered(load: Load, runs: list[Run]) -> bool:
+    line = 1
+    for lines in sorted(
+        (run.earlier_lines for run in runs if run.load is load), key=lambda each: each.start
+    ):
+        line = max(line, lines.stop) if lines.start <= line else line
+    return line > load.lines
+
+
+def _checksum(event: Event) -> int:
+    return zlib.crc32(ascii((event.raw, event.extras)).encode())

@@ -7,15 +7,19 @@ class Connections:
     """The first connection with the id 41 is the actor 41, the next is 41.2, and so on.
 
     `earlier` are the actors of a table so far. The last of each id counts as still open, since a
-    connection lasts across the rotation of its log.
+    connection lasts across the rotation of its log. A `server` keeps its actors apart, as in db2/41.
     """
 
-    def __init__(self, earlier: Iterable[str] = ()) -> None:
+    def __init__(self, earlier: Iterable[str] = (), server: str = "") -> None:
+        self._prefix = server and f"{server}/"
         self._uses: dict[str, int] = {}
         self._inherited: dict[str, str] = {}
         self._open: dict[tuple[str, str], tuple[str, str | None]] = {}
         for actor in earlier:
-            pid, _, use = actor.partition(".")
+            of_server, _, name = actor.rpartition("/")
+            if of_server != server:
+                continue
+            pid, _, use = name.partition(".")
             count = int(use) if use.isdecimal() else 1
             if count > self._uses.get(pid, 0):
                 self._uses[pid], self._inherited[pid] = count, actor
@@ -27,7 +31,7 @@ class Connections:
             return known[0]
         if not (actor := self._inherited.pop(pid, None)):
             use = self._uses[pid] = self._uses.get(pid, 0) + 1
-            actor = pid if use == 1 else f"{pid}.{use}"
+            actor = self._prefix + (pid if use == 1 else f"{pid}.{use}")
         self._open[server, pid] = actor, session
         return actor
 

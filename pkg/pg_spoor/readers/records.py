@@ -9,17 +9,21 @@ from pg_spoor.readers.connections import Connections
 from pg_spoor.readers.source import RECORD_LIMIT_MB, Source
 
 DIALECTS = ("postgresql", "mysql", "sqlserver")
-TEMPLATES = (*DIALECTS, "path", "none")
+TEMPLATES = ("auto", *DIALECTS, "path", "none")
 
 
 @dataclass(frozen=True)
 class Layout:
-    """The table for one kind of log. `event` is the `template` of the column `template_of`."""
+    """The table for one kind of log. `event` is the `template` of the column `template_of`.
+
+    With `by_value`, each event is judged on its own, and `template` says only what most of them are.
+    """
 
     name: str
     extra_columns: Mapping[str, str]
     template: str
     template_of: str = "raw"
+    by_value: bool = False
 
 
 class Execution(NamedTuple):
@@ -112,17 +116,23 @@ class Options:
     year: int | None = None
     encoding: str = "utf-8"
     record_limit: int = RECORD_LIMIT_MB
+    source: str | None = None
+    again: bool = False
+    # Not an option: what the readers of the table's earlier files have `settled`.
+    settled: Mapping[str, str] = field(default_factory=dict)
 
 
 class Reader(NamedTuple):
     """Reads the lines of one file, as often as it is asked to.
 
     If `resumable`, it can read the file's first lines and then its last, without those between.
+    `settled` holds its choices, such as the order of day and month, which later loads must follow.
     """
 
     layout: Layout
     read: Callable[[Iterable[str], Connections], Records]
     resumable: bool = True
+    settled: Mapping[str, str] = {}
 
 
 @dataclass(frozen=True)

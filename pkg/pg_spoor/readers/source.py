@@ -1,25 +1,35 @@
 """A file as lines of text, which can be read more than once."""
 
 import itertools
+import re
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import BinaryIO
 
 import webencodings
 from xopen import xopen
 
 from pg_spoor.base.errors import InputError
+from pg_spoor.base.progress import say
 
 RECORD_LIMIT_MB = 16
 BLOCK_BYTES = 1 << 19
 HEAD_LINES = 1000
 HEAD_CHARACTERS = 1 << 20
 STANDARD_INPUT = Path("-")
+# Logs unpack to 10 or 100 times their size, and junk to 1,000 times or more. In this reckoning a
+# line counts for the work that it takes besides its text.
+MOST_EXPANSION = 250
+ANY_FILE_CHARACTERS = 128 << 20
+LINE_CHARACTERS = 100
+PROGRESS_SECONDS = 5
+# After copytruncate, a server goes on writing at its old place, and NUL bytes fill the gap.
+GAP = re.compile("\n\0+")
 
 
 class RecordTooLong(InputError):
@@ -63,12 +73,19 @@ class Source:
 
     def blocks(self) -> Iterator[list[str]]:
         count, rest, line_end = 0, "", ""
+        allowed = ANY_FILE_CHARACTERS + MOST_EXPANSION * self.path.stat().st_size
         for text in self._texts():
-            # PostgreSQL's text cannot hold a NUL.
-            text = text.replace("\0", "\\x00")
+            if (allowed := allowed - len(text)) < LINE_CHARACTERS * count:
+                raise InputError(
+                    f"it unpacks to over {MOST_EXPANSION} times its size, as junk does; "
+                    "if it is a log, unpack it first"
+                )
+            if "\0" in text:  # PostgreSQL's text cannot hold one.
+                text = GAP.sub("\n", text) if rest else GAP.sub("\n", "\n" + text)[1:]
+                text = text.replace("\0", "\\x00")
             # Spreadsheets on a Mac can end lines with CR. Elsewhere a lone CR is part of its line.
             line_end = line_end or ("\n" if "\n" in text else "\r" if "\r" in text[:-1] else "")
-            lines = text.replace("\r\n", "\n").split(line_end or "\n")
+            lines = (text.replace("\r\n", "\n") if "\r" in text else text).split(line_end or "\n")
             lines[0] = (rest.removesuffix("\r") if text[:1] == "\n" else rest) + lines[0]
             if len(lines[0]) > self.limit:
                 raise RecordTooLong(count + 1, self.limit_mb)
@@ -118,10 +135,10 @@ def rereadable(path: Path, limit_mb: int, cleanup: ExitStack) -> Path:
     """The path itself or, for standard input or a pipe, a private copy of what it delivers."""
     if path != STANDARD_INPUT and path.is_file():
         return path
-    copy = cleanup.enter_context(tempfile.NamedTemporaryFile(prefix="spoor-"))  # noqa: SIM115
+    copy = cleanup.enter_context(tempfile.NamedTemporaryFile(prefix="spoor-input-"))  # noqa: SIM115
     stream = sys.stdin.buffer if path == STANDARD_INPUT else cleanup.enter_context(path.open("rb"))
     unbroken = 0
-    for block in _uncompressed(stream):
+    for block in iter(lambda: stream.read(BLOCK_BYTES), b""):
         unbroken = 0 if b"\n" in block or b"\r" in block else unbroken + len(block)
         if unbroken > 4 * (limit_mb << 20):  # A character has four bytes at most.
             raise RecordTooLong(None, limit_mb)
@@ -130,12 +147,17 @@ def rereadable(path: Path, limit_mb: int, cleanup: ExitStack) -> Path:
     return Path(copy.name)
 
 
-def _uncompressed(file: Path | BinaryIO) -> Iterator[bytes]:
-    with ExitStack() as cleanup:
-        stream = cleanup.enter_context(file.open("rb")) if isinstance(file, Path) else file
+def _uncompressed(path: Path) -> Iterator[bytes]:
+    reported, size = time.monotonic(), path.stat().st_size
+    with path.open("rb") as file:
         try:
-            with xopen(stream, "rb", threads=0) as uncompressed:
-                yield from iter(lambda: uncompressed.read(BLOCK_BYTES), b"")
+            with xopen(file, "rb", threads=0) as uncompressed:
+                for block in iter(lambda: uncompressed.read(BLOCK_BYTES), b""):
+                    yield block
+                    if time.monotonic() > reported + PROGRESS_SECONDS:
+                        done = file.tell()
+                        say(f"Reading {path.name}: {done / max(size, done):.0%}")
+                        reported = time.monotonic()
         # Each library that xopen may choose has a class of error of its own.
-        except Exception as error:
-            raise InputError(f"it is damaged or cut short: {error}") from None
+        except Exception:
+            raise InputError("it is damaged or cut short") from None

@@ -11,8 +11,19 @@ MONTH_NAMES = "Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec"
 MONTHS = {name: number for number, name in enumerate(MONTH_NAMES.split("|"), start=1)}
 BAD_TIME = "the time is not valid"
 OFFSET = re.compile(r"([-+])(\d\d?)(?::?([0-5]\d))?")
+# How far out of order a server may write its lines.
+JITTER = timedelta(minutes=2)
 # Manila and Havana also use these two, on a small share of servers.
 USUAL_ZONES = {"PST": "America/Los_Angeles", "CDT": "America/Chicago"}
+
+
+def zone_named(name: str) -> tzinfo | None:
+    """Also reads the name that str() gives a fixed offset, UTC+02:00."""
+    offset = re.sub("^UTC(?=[-+])", "", name)
+    try:
+        return datetime.strptime(offset, "%z").tzinfo if offset[:1] in "+-" else ZoneInfo(name)
+    except (KeyError, OSError, ValueError):
+        raise ValueError(f"{name!r} is no zone such as Europe/Berlin or +02:00") from None
 
 
 def server_time(text: str, zone: tzinfo | None) -> datetime:
@@ -35,11 +46,39 @@ def epoch_time(number: float) -> datetime:
 
 
 def in_zone(moment: datetime, zone: tzinfo | None) -> datetime:
-    """In UTC. A time without a zone is taken to be in `zone`, or else in UTC."""
+    """In UTC. A time without a zone is taken to be in `zone`, or else in UTC.
+
+    One in the hour that repeats when clocks go back stays in `zone`, for `RepeatedHour` to place.
+    """
     try:
-        return (moment if moment.tzinfo else moment.replace(tzinfo=zone or UTC)).astimezone(UTC)
+        if not moment.tzinfo:
+            moment = moment.replace(tzinfo=zone or UTC)
+            if zone and moment.replace(fold=1).timestamp() > moment.timestamp():
+                return moment
+        return moment.astimezone(UTC)
     except OverflowError:
         raise ValueError(BAD_TIME) from None
+
+
+class RepeatedHour:
+    """Sees a file's times in order, and places those with two meanings so that the order holds."""
+
+    def __init__(self, zone: tzinfo) -> None:
+        self._zone = zone
+        self._last: datetime | None = None
+        self._direction = 1
+
+    def place(self, moment: datetime) -> datetime:
+        last = self._last
+        if moment.tzinfo is self._zone and moment.tzinfo is not UTC:
+            meanings = [moment.replace(fold=fold).astimezone(UTC) for fold in (0, 1)]
+            steps = [(each - (last or each)) * self._direction for each in meanings]
+            ranks = [(step < -JITTER, abs(step)) for step in steps]
+            moment = meanings[ranks[1] < ranks[0]]
+        elif last and abs(moment - last) > JITTER:
+            self._direction = 1 if moment > last else -1
+        self._last = moment
+        return moment
 
 
 def in_named_zone(moment: datetime, name: str, zone: tzinfo | None) -> datetime:

@@ -1,20 +1,29 @@
 """Reads a column of times in any usual spelling, and refuses to guess between two meanings."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import cached_property
-
-from dateutil import parser
+from itertools import islice
 
 from pg_spoor.base.errors import InputError
 from pg_spoor.readers.records import Options
 from pg_spoor.readers.times import BAD_TIME, epoch_time, in_named_zone, in_zone
 
 TIME_FORMATS = ("dmy", "mdy", "ymd", "epoch", "excel")
-NUMBER = re.compile(r"-?\d+(?:[.,]\d+)?|\d{1,3}(?:([,. '\xa0\u202f])\d{3})(?:\1\d{3})+")
-COMPACT = re.compile(r"(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d(?:\d{6})?")
+ORDERS = ("dmy", "mdy", "ymd")
+# A spreadsheet's 1.76723E+12 has lost hours, so a number with an exponent needs more digits.
+NUMBER = re.compile(
+    r"-?\d+(?:[.,]\d+)?|\d{1,3}(?:([,. '\xa0\u202f])\d{3})(?:\1\d{3})+"
+    r"|\d[.,](?:\d{6,}[eE]\+?|\d+[eE])\d\d?"
+)
+COMPACT = re.compile(
+    r"((?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d)"
+    r"(?:((?:[01]\d|2[0-3])(?:[0-5]\d){0,2})|((?:[01]\d|2[0-3])(?:[0-5]\d){2})[.,]?(\d{1,9}))?"
+)
+SAMPLED_NUMBERS = 10_000
 NUMERIC_DATE = re.compile(r"(\d{1,4})([-/.]) ?(\d\d?)\2 ?(\d{1,4})\.?(?!\d)[,T]?(.*)")
 ZONE = re.compile(r"(.*\d(?: ?[AP]M)?) ?(?:(?:UTC|GMT)(?=[-+]))?((?<=[CT])[-+][\d:]+|[A-Z]{3,5})")
 # As JavaScript and Java write a zone's name after its offset, and as `date` places it.
@@ -28,12 +37,16 @@ MISSING = ("", "NULL", "null", "NA", "N/A", "\\N", "NaT")
 
 
 class Dates:
-    """`column` yields every time in the file; it is read only if one value leaves a doubt."""
+    """`column` yields every time in the file; it is read only if one value leaves a doubt.
+
+    `settled` gains the choices that the times needed, which hold for the table's later files too.
+    """
 
     def __init__(self, column: Callable[[], Iterable[str]], options: Options) -> None:
         self._column = column
         self._format = options.time_format
         self._zone = options.timezone
+        self.settled = dict(options.settled)
 
     def read(self, text: str) -> datetime | None:
         """Raises ValueError for what is no time."""
@@ -49,50 +62,82 @@ class Dates:
 
     def _read(self, text: str) -> datetime:
         if self._format and "%" in self._format:
-            return in_zone(datetime.strptime(text, self._format), self._zone)
+            with suppress(ValueError):
+                return self._by_pattern(text, self._format)
         if NUMBER.fullmatch(text):
             return self._from_number(text)
         text = ZONE_IN_WORDS.sub("", text)
         with suppress(ValueError):
-            return in_zone(datetime.fromisoformat(text), self._zone)
+            return self._in_zone(datetime.fromisoformat(text))
         zone = None
         text = ZONE_BEFORE_YEAR.sub(r" \2 \1", text)
         if match := ZONE.fullmatch(text):
             text, zone = match.groups()
         match = NUMERIC_DATE.fullmatch(text)
         moment = self._from_numeric_date(match) if match else _from_words(text)
-        return in_named_zone(moment, zone, self._zone) if zone else in_zone(moment, self._zone)
+        return in_named_zone(moment, zone, self._zone) if zone else self._in_zone(moment)
+
+    def _in_zone(self, moment: datetime) -> datetime:
+        if not moment.tzinfo:
+            self._settle("zone", str(self._zone or "UTC"), "--timezone")
+        return in_zone(moment, self._zone)
+
+    def _settle(self, what: str, choice: str, option: str) -> str:
+        if (earlier := self.settled.setdefault(what, choice)) != choice:
+            raise InputError(
+                f"its times would be read as with {option} {choice}, which conflicts with the "
+                f"table's earlier ones, read as with {option} {earlier}; if those were misread, "
+                "empty the table with TRUNCATE, and otherwise keep this file apart with --source"
+            )
+        return choice
+
+    def _by_pattern(self, text: str, pattern: str) -> datetime:
+        moment = datetime.strptime(text, pattern)
+        if (date := NUMERIC_DATE.match(text)) and len(date[1]) <= 2:
+            order = "".join(re.findall("%([dmyY])", pattern)).lower()
+            self._settle("order", order, "--time-format")
+        return self._in_zone(moment)
 
     def _from_number(self, text: str) -> datetime:
-        if self._numbers == "compact":
-            return in_zone(datetime.fromisoformat(f"{text[:8]}T{text[8:] or '00'}"), self._zone)
         if self._numbers == "excel":
             since = timedelta(milliseconds=round(_number(text) * 86_400_000))
-            return in_zone(EXCEL_EPOCH + since, self._zone)
-        return epoch_time(_number(text))
+            return self._in_zone(EXCEL_EPOCH + since)
+        if self._numbers == "epoch":
+            return epoch_time(_number(text))
+        if not (match := COMPACT.fullmatch(text)):
+            raise ValueError(BAD_TIME)
+        clock = f"{match[3]}.{match[4]}" if match[3] else match[2] or "00"
+        return self._in_zone(datetime.fromisoformat(f"{match[1]}T{clock}"))
 
     def _from_numeric_date(self, match: re.Match[str]) -> datetime:
         first, mark, second, third, rest = match.groups()
-        order = "ymd" if len(first) > 2 else self._order(mark, match)
+        clock = _clock(rest)
+        order = "ymd" if len(first) > 2 else self._order(mark, int(first) == int(second))
         part = dict(zip(order, (first, second, third), strict=True))
         year = part["y"] if len(part["y"]) > 2 else datetime.strptime(part["y"], "%y").year
-        return datetime.fromisoformat(f"{year}-{part['m']:0>2}-{part['d']:0>2}T{_clock(rest)}")
+        return datetime.fromisoformat(f"{year}-{part['m']:0>2}-{part['d']:0>2}T{clock}")
 
-    def _order(self, mark: str, date: re.Match[str]) -> str:
-        if self._format in ("dmy", "mdy", "ymd"):
-            return self._format
-        orders, shown = self._orders_shown, date[0][: date.end(4)]
+    def _order(self, mark: str, reads_either_way: bool) -> str:
+        if self._format in ORDERS:
+            return self._settle("order", self._format, "--time-format")
+        orders = self._orders_shown
+        if (earlier := self.settled.get("order")) and (
+            earlier == "ymd" or orders <= {earlier, "ymd"}
+        ):
+            return earlier
+        if earlier:
+            return self._settle("order", min(orders - {earlier}), "--time-format")
         if "ymd" in orders:
             raise InputError(
-                f"the date {shown} may have its year first or last; "
+                "its dates may have their year first or last; "
                 "say which with --time-format ymd, dmy or mdy"
             )
-        if len(orders) == 1:
-            return next(iter(orders))
-        if (mark == "." and not orders) or int(date[1]) == int(date[3]):
+        if len(orders) == 1 or (mark == "." and not orders):
+            return self._settle("order", min(orders, default="dmy"), "--time-format")
+        if reads_either_way:
             return "dmy"
         raise InputError(
-            f"the date {shown} may have its day or its month first; "
+            "its dates may have their day or their month first; "
             "say which with --time-format dmy or --time-format mdy"
         )
 
@@ -108,34 +153,43 @@ class Dates:
             if min(first, second) <= 12 < max(first, second) <= 31
         }
         if max(seconds) <= 12 and all(len("".join(date)) == 7 for date in dates):
-            has_dashes = any(date[1] == "-" for date in dates)
-            if max(firsts) - min(firsts) < max(thirds) - min(thirds) + has_dashes:
+            without_dots = any(date[1] != "." for date in dates)
+            if max(firsts) - min(firsts) < max(thirds) - min(thirds) + without_dots:
                 orders.add("ymd")
         return orders
 
     @cached_property
     def _numbers(self) -> str:
+        """What most of the numbers are, so that a stray 0 changes nothing."""
         if self._format in ("epoch", "excel"):
-            return self._format
-        meanings = {"compact", "excel"}
-        for text in filter(NUMBER.fullmatch, map(str.strip, self._column())):
-            if not COMPACT.fullmatch(text):
-                meanings.discard("compact")
-            if not EXCEL_DAYS[0] <= _number(text) <= EXCEL_DAYS[1]:
-                meanings.discard("excel")
-            if not meanings:
-                return "epoch"
-        if "excel" in meanings:
+            return self._settle("numbers", self._format, "--time-format")
+        numbers = filter(NUMBER.fullmatch, map(str.strip, self._column()))
+        meanings = Counter(map(_meaning, islice(numbers, SAMPLED_NUMBERS)))
+        if len(meanings) > 1:
+            del meanings["zero"]
+        meaning = max(meanings, key=meanings.__getitem__, default="zero")
+        if meaning in ("excel", "zero") and "numbers" in self.settled:
+            return self.settled["numbers"]
+        if meaning == "excel":
             raise InputError(
                 "its times may be a spreadsheet's day numbers or seconds; "
                 "say which with --time-format excel or --time-format epoch"
             )
+        return "epoch" if meaning == "zero" else meaning
+
+
+def _meaning(text: str) -> str:
+    if COMPACT.fullmatch(text):
         return "compact"
+    if not (number := _number(text)):
+        return "zero"
+    return "excel" if EXCEL_DAYS[0] <= number <= EXCEL_DAYS[1] else "epoch"
 
 
 def _number(text: str) -> float:
     digits = re.sub(r"[^-\d]", "", text)
-    return float(digits if len(text) - len(digits) > 1 else text.replace(",", "."))
+    is_grouped = len(text) - len(digits) > 1 and "e" not in text.lower()
+    return float(digits if is_grouped else text.replace(",", "."))
 
 
 def _clock(text: str) -> str:
@@ -150,6 +204,8 @@ def _clock(text: str) -> str:
 
 def _from_words(text: str) -> datetime:
     """dateutil fills in what a text leaves out, so two different fillings must agree."""
+    from dateutil import parser  # It is slow to import, and seldom needed.
+
     text = re.sub(r"(?<=/\d{4}):", " ", text)
     if not re.search("[A-Za-z]{3}", text):
         raise ValueError(BAD_TIME)

@@ -40,13 +40,14 @@ OWN_COLUMNS = {"id", "ts", "actor", "event", "raw"}
 SYSTEM_COLUMNS = {"tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"}
 SAMPLED_ROWS = 1000
 NO_ACTOR = ("NULL", "\\N")
-URL = re.compile(r"(?:https?:/|[\w.-]+\.[a-z]{2,})?/")
-VALUE_IN_URL = re.compile(r"[?#;][^=]{1,100}=|(?:@|%40)[a-z][\w-]*\.[a-z]|\d[0-9A-Za-z]{20}")
+# This only chooses the kind of report. spoor.event_template judges each value.
 STATEMENT = re.compile(
     r"(?is)\s*(?:/\*.*?\*/\s*)?"
     r"(?:select\s(?:\s*['\d]|.*[=*(,'\"`])|insert\s+into\s.*\(|(?:update|delete)\s.*="
     r"|with\s.*?\sas\s*\(|call\s+[\w.]+\(|exec(?:ute)?\s+[\w.\[\]]+\s*(?:\(|N?'|@))"
 )
+# A name in a header, unlike a time, an address or a sentence.
+COLUMN_NAME = re.compile(r"[^\W\d]\w{0,62}")
 
 
 def _places(names: list[str], chosen: Mapping[str, str]) -> dict[str, int]:
@@ -55,50 +56,85 @@ def _places(names: list[str], chosen: Mapping[str, str]) -> dict[str, int]:
     for part, usual in USUAL_NAMES.items():
         taken = {plain_name(name) for other, name in chosen.items() if other != part}
         wanted = [plain_name(chosen[part])] if part in chosen else usual.split()
-        for name in wanted:
+        for name in filter(None, wanted):
             # userId is user_id too, where no column has just that name.
             alike = [each for each in names if each.replace("_", "") == name.replace("_", "")]
             if free := [each for each in alike if each not in taken]:
                 places[part] = names.index(name if name in free else free[0])
                 break
-    if "ts" not in chosen and "date" in names and names[places.get("ts", 0)] == "time":
+    if "date" in names and "ts" in places and names[places["ts"]] == "time":
         places["day"] = names.index("date")
     return places
 
 
-def _reader(source: Source, table: Table, options: Options) -> Reader:
-    places = _places(table.names, options.columns)
+def _chosen(names: list[str], options: Options) -> dict[str, str]:
+    """The columns that were named, or else that the table's earlier files had. "" is for none."""
+    earlier = _earlier_columns(options).items()
+    return {part: name for part, name in earlier if name in ("", *names)} | {**options.columns}
+
+
+def _earlier_columns(options: Options) -> dict[str, str]:
+    return {part: options.settled[part] for part in USUAL_NAMES if part in options.settled}
+
+
+def _checked_places(names: list[str], options: Options) -> dict[str, int]:
+    places = _places(names, _chosen(names, options))
     for part in sorted({"event", *options.columns} - places.keys()):
+        # A first line that is no header holds values, which must not be repeated.
+        is_header = _places(names, {}) and all(map(COLUMN_NAME.fullmatch, filter(None, names)))
+        among = f"among {', '.join(filter(None, names))[:500]}" if is_header else "in its header"
         raise InputError(
-            f"there is no column {options.columns.get(part, part)!r} among "
-            f"{', '.join(filter(None, table.names))[:500]}; name the right one with --{part}"
+            f"there is no column {options.columns.get(part, part)!r} {among}; "
+            f"name the right one with --{part}"
         )
+    for part in options.columns.keys() & options.settled.keys():
+        earlier = options.settled[part]
+        if earlier != names[places[part]] and (not earlier or earlier in names):
+            raise InputError(
+                f"the table's earlier rows took their {part} from {earlier or 'no column'}; "
+                f"to change --{part}, empty the table with TRUNCATE or name another"
+            )
+    return places
+
+
+def _reader(source: Source, table: Table, options: Options) -> Reader:
+    places = _checked_places(table.names, options)
 
     def column(cell: Callable[[list[str]], str]) -> Iterator[str]:
         found = table.rows(source.lines())
         return (cell(row[1]) for row in found if not isinstance(row, Rejected))
 
-    template = options.template or _template(column(itemgetter(places["event"])), options)
+    by_value = options.template in (None, "auto")
+    template = _most_events(column(itemgetter(places["event"]))) if by_value else options.template
     extras = _extra_columns(table.names, places)
     types = {name: "double precision" if name == "duration_ms" else "text" for name in extras}
     dates = Dates(lambda: column(lambda row: _time(row, places)), options)
+    used = {part: table.names[places[part]] if part in places else "" for part in USUAL_NAMES}
+    dates.settled |= used | _earlier_columns(options)
+    cautions = [caution for part, caution in WITHOUT.items() if part not in places] + [
+        Caution(f"it has no column {name}, which earlier files had, so {used[part]} is used")
+        for part, name in _earlier_columns(options).items()
+        if used[part] not in (name, "")
+    ]
     durations = column(itemgetter(extras["duration_ms"])) if "duration_ms" in extras else ()
     number = number_reader(map(str.strip, islice(durations, SAMPLED_ROWS)))
     verbatim = template in DIALECTS
     return Reader(
-        replace(EVENT_TABLE, extra_columns=types, template=template),
-        lambda lines, _: _read(table.rows(lines), places, extras, dates, number, verbatim),
+        replace(EVENT_TABLE, extra_columns=types, template=str(template), by_value=by_value),
+        lambda lines, _: chain(
+            _read(table.rows(lines), places, extras, dates, number, verbatim), cautions
+        ),
+        resumable=False,
+        settled=dates.settled,
     )
 
 
-def _template(events: Iterator[str], options: Options) -> str:
-    """Statements and URLs get templates unasked, since their values must not reach a report."""
+def _most_events(events: Iterator[str]) -> str:
     first = list(islice(events, SAMPLED_ROWS))
     statements = [event for event in first if STATEMENT.match(event, 0, 2000)]
-    if 10 * len(statements) > len(first):
-        return "mysql" if any(re.search(r"`\w+`", each) for each in statements) else "postgresql"
-    urls = filter(URL.match, chain(first, events)) if any(map(URL.match, first)) else ()
-    return "path" if options.path_rules or any(map(VALUE_IN_URL.search, urls)) else "none"
+    if 10 * len(statements) <= len(first):
+        return "none"
+    return "mysql" if any(re.search(r"`\w+`", each) for each in statements) else "postgresql"
 
 
 def _extra_columns(names: list[str], places: Mapping[str, int]) -> dict[str, int]:
@@ -149,7 +185,6 @@ def _read(
         yield Event(
             count, line, ts, None if actor in NO_ACTOR else actor, event, (*others.values(),)
         )
-    yield from (caution for part, caution in WITHOUT.items() if part not in places)
 
 
 def _cell(text: str) -> str | None:
@@ -157,7 +192,7 @@ def _cell(text: str) -> str | None:
 
 
 def _delimited_reader(source: Source, options: Options) -> Reader:
-    table = rows.delimited(source, lambda names: len(_places(names, options.columns)))
+    table = rows.delimited(source, lambda names: len(_places(names, _chosen(names, options))))
     return _reader(source, table, options)
 
 
@@ -168,7 +203,13 @@ def _has_header(head: list[str]) -> bool:
 
 def looks_delimited(head: list[str]) -> bool:
     """Whether a file in no known format is most likely a table with other names."""
-    return any(len(each.names) > 1 or _places(each.names, {}) for each in rows.headers(head[:1]))
+    for header in rows.headers(head[:1]):
+        names = list(filter(None, header.names))
+        if all(map(COLUMN_NAME.fullmatch, names)) and (len(names) > 1 or _places(names, {})):
+            widths = rows.widths(head[1:], header.delimiter)
+            if 2 * widths.count(len(header.names)) >= len(widths):
+                return True
+    return False
 
 
 def _is_json(head: list[str]) -> bool:
@@ -184,7 +225,11 @@ CSV = Format("csv", _has_header, _delimited_reader, NO_ROW, strict_encoding=True
 JSONL = Format(
     "jsonl",
     _is_json,
-    lambda source, options: _reader(source, rows.json_lines(source), options),
+    lambda source, options: _reader(
+        source,
+        rows.json_lines(source, [*options.columns.values(), *_earlier_columns(options).values()]),
+        options,
+    ),
     NO_ROW,
     strict_encoding=True,
 )

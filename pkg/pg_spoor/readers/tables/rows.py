@@ -3,10 +3,11 @@
 import csv
 import re
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from pg_spoor.base.errors import InputError
-from pg_spoor.readers.encoded import csv_rows, json_objects, json_text
+from pg_spoor.readers.encoded import JsonObject, csv_rows, json_objects, json_text
 from pg_spoor.readers.records import Rejected
 from pg_spoor.readers.source import Source
 
@@ -29,6 +30,7 @@ class Header(NamedTuple):
     names: list[str]
 
 
+@lru_cache(maxsize=4096)
 def plain_name(name: str) -> str:
     """User ID and user-id are both user_id."""
     return re.sub(r"\W+", "_", name.lower()).strip("_")
@@ -41,6 +43,12 @@ def headers(head: list[str]) -> Iterator[Header]:
         for delimiter in DELIMITERS:
             rows = csv.reader([line], delimiter=delimiter, skipinitialspace=True)
             yield Header(number, delimiter, [plain_name(name) for name in next(rows, [])])
+
+
+def widths(lines: list[str], delimiter: str) -> list[int]:
+    """How many fields each of these lines has, if it is a row."""
+    cut = (line[:LONGEST_HEADER].replace("\r", " ") for line in lines if line.strip())
+    return [len(next(csv.reader([line], delimiter=delimiter))) for line in cut]
 
 
 def delimited(source: Source, score: Callable[[list[str]], int]) -> Table:
@@ -77,27 +85,51 @@ def _delimited_rows(
 def _repeats(header: Header, row: list[str]) -> bool:
     """Files that were joined end to end have their header more than once."""
     return len(row) > 1 and all(
-        plain_name(cell) == name for cell, name in zip(row, header.names, strict=False)
+        len(cell) < 1000 and plain_name(cell) == name
+        for cell, name in zip(row, header.names, strict=False)
     )
 
 
-def json_lines(source: Source) -> Table:
-    """A key may first appear in any line, so the whole file is read for the names."""
+def json_lines(source: Source, wanted: Iterable[str] = ()) -> Table:
+    """A key may first appear in any line, so the whole file is read for the names.
+
+    A nested key that is `wanted`, such as user.id, becomes a column too.
+    """
+    nested = {plain_name(name) for name in wanted} - {""}
+
+    def objects(lines: Iterable[str]) -> Iterator[tuple[int, JsonObject] | Rejected]:
+        for found in json_objects(lines):
+            if nested and not isinstance(found, Rejected):
+                found[1].update(dict(_inner_values(found[1], nested)))
+            yield found
+
     keys: dict[str, str] = {}
-    for found in json_objects(source.lines()):
+    for found in objects(source.lines()):
         if not isinstance(found, Rejected) and not found[1].keys() <= keys.keys():
             keys |= {key: plain_name(key) for key in found[1]}
             _check_width(list(keys))
     names = list(dict.fromkeys(keys.values()))
 
     def rows(lines: Iterable[str]) -> Iterator[tuple[int, list[str]] | Rejected]:
-        for found in json_objects(lines):
+        for found in objects(lines):
             if isinstance(found, Rejected):
                 yield found
             elif cells := {keys.get(key): value for key, value in found[1].items()}:
                 yield found[0], [json_text(cells.get(name)) for name in names]
 
     return Table(names, rows)
+
+
+def _inner_values(
+    outer: JsonObject, wanted: set[str], path: str = ""
+) -> Iterator[tuple[str, object]]:
+    for key, value in outer.items():
+        if path or isinstance(value, dict):
+            name = path + plain_name(key)
+            if path and name in wanted:
+                yield name, value
+            if isinstance(value, dict) and any(each.startswith(f"{name}_") for each in wanted):
+                yield from _inner_values(value, wanted, f"{name}_")
 
 
 def _check_width(names: list[str]) -> None:
