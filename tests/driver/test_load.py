@@ -73,7 +73,7 @@ def test_statements_that_differ_in_numbers_get_the_templates_that_sql_gives(db, 
     shapes = ['"col {0}"', "t{0}.a", "a${0}", "€{0}", "{0}, '{0}'", "1e+{0}"]
     rows = [{"event": "SELECT " + shape.format(n)} for shape in shapes for n in (1, 22, 333)]
     (tmp_path / "q").write_text(lines_of_json(*rows))
-    load(db, [tmp_path / "q"], "q", Options())
+    load(db, [tmp_path / "q"], "q", Options(template="postgresql"))
     assert column(db, "SELECT event = spoor.sql_template(raw) FROM q") == [True] * len(rows)
 
 

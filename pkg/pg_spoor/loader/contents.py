@@ -15,7 +15,7 @@ FEWEST_ALTERED_ROWS = 20
 
 
 class Contents:
-    """Rows are compared in the columns of the first file, so a column that is added changes nothing.
+    """Rows are compared in the first file's columns, so one that is added changes nothing.
 
     With --again, logs are compared in this way too, and with the rows that the table has now.
     """
@@ -25,7 +25,7 @@ class Contents:
         self._is_table = first.reader.layout.name == EVENT_TABLE.name
         own = list(first.reader.layout.extra_columns) if self._is_table else []
         self.compared: list[str] = history.reading.get("compared", own)
-        self._earlier = history.digests() if self._is_table else b""
+        self._earlier = history.digests()
         # These are to be saved. Release 0.1.0 kept no digests, so its rows give them.
         self.digests = bytearray(
             self._present() if first.is_export and not history.reading else b""
@@ -63,9 +63,9 @@ class Contents:
         altered = self._loaded.altered if self._loaded else 0
         if altered >= FEWEST_ALTERED_ROWS and 2 * altered > new_rows:
             raise InputError(
-                f"{altered:,} of its rows have the time, actor and event of earlier ones, but differ "
-                "in other columns; if they are other events, keep them apart with --source, and "
-                "otherwise empty the table with TRUNCATE"
+                f"{altered:,} of its rows have the time, actor and event of earlier ones, but "
+                "differ in other columns; if they are other events, keep them apart with --source, "
+                "and otherwise empty the table with TRUNCATE"
             )
 
     def _present(self) -> bytes:
@@ -75,7 +75,7 @@ class Contents:
         )
 
     def _digests(self, rows: Iterable[Sequence[object]]) -> bytes:
-        """A connection's name depends on what was loaded before it, so a log's actors are left out."""
+        """A log's actors are left out, since a connection's name depends on earlier loads."""
         if self._is_table:
             return digests_of(((*row[:3],), (*row[3:],)) for row in rows)
         return digests_of(((row[0], row[2]), ()) for row in rows)

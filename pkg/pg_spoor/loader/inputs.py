@@ -34,7 +34,14 @@ class Input:
     @property
     def is_export(self) -> bool:
         """Its rows are known by their content. Rows without times recur, so those are not."""
-        return self.reader.layout.name == EVENT_TABLE.name and bool(self.reader.settled.get("ts"))
+        if self.reader.layout.name == EVENT_TABLE.name:
+            return bool(self.reader.settled.get("ts"))
+        return self.shares_lines
+
+    @cached_property
+    def shares_lines(self) -> bool:
+        """Whether a line holds several events, as a JSON array may."""
+        return 2 * len({event.line for event in self.first_events}) <= len(self.first_events) > 0
 
     @cached_property
     def first_events(self) -> list[Event]:

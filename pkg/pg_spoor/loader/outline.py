@@ -6,7 +6,7 @@ from datetime import datetime
 
 from pg_spoor.readers.records import Event
 
-# Standard input is often many logs joined. A named file seldom is, but may be a little out of order.
+# Standard input is often many logs joined. A named file seldom is.
 MOST_SEAMS = {True: 1000, False: 50}
 
 

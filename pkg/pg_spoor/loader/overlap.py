@@ -35,7 +35,7 @@ class Run:
 
 
 class Copy:
-    """A file's marks, and the lines at which it, or a log that was joined into it, starts or ends."""
+    """A file's marks, and the lines at which it or a log within it starts or ends."""
 
     def __init__(self, marks: Marks, outline: Outline, with_seams: bool) -> None:
         seams = outline.seams if with_seams else []
@@ -167,7 +167,7 @@ def _equal_lines(ours: Marks, theirs: Marks, line: int, place: int, *, forward: 
 def _refuse_altered_copies(
     file: Input, runs: list[Run], loads: list[Load], history: History
 ) -> None:
-    """A log that was filtered or edited cannot be told from another server's, so the user must say."""
+    """A filtered or edited log cannot be told from another server's, so the user must say."""
     new, line = Marks(), 1
     for lines in sorted((run.lines for run in runs), key=lambda each: each.start):
         new += file.marks.of(line, max(lines.start - line, 0))

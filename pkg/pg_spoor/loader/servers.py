@@ -12,7 +12,7 @@ ROTATION_SECONDS = 2
 
 
 def server_of(file: Input, runs: list[Run], history: History) -> str:
-    """A server writes one log at a time, so a log from the same time as another is a second server's."""
+    """A server writes one log at a time, so two from the same time are of two servers."""
     if runs:
         return runs[0].load.outline.server
     busy = {load.outline.server for load in history.loads if _is_at_the_same_time(file, load)}

@@ -1,4 +1,4 @@
-"""Keeps one spelling of each event in a table, when its rules or the templates themselves change."""
+"""Keeps one spelling of each event in a table, when its rules or the templates change."""
 
 import zlib
 from collections.abc import Sequence

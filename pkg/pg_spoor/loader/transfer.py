@@ -61,6 +61,7 @@ class Transfer:
         # Events may come out of order, so those among known ones are numbered at the end.
         self._spool = Spool[list[Event]]() if runs or judge else None
         self._numbers = array("q")
+        self._ids_used = 0
         self.result = LoadedFile(file.path, file.format.name, earlier=self._outline.events)
 
     def run(self, connections: Connections, history: History, server: str) -> None:
@@ -78,7 +79,7 @@ class Transfer:
         first = self._file.marks if self._runs else Marks().add(self._file.source.head)
         if not self._marks.startswith(first.of(1, first.lines - 1)):
             raise InputError("it was rotated or cut while it was being read; load it again")
-        self._finish(still_open)
+        self._finish([] if self._file.shares_lines else still_open)
         self._outline.server, self._outline.open_length = server, self._file.source.open_length
         self._record(history)
 
@@ -152,6 +153,7 @@ class Transfer:
             self._amend(events)
         elif new:
             first = self._target.last_id
+            self._ids_used = max(self._ids_used, new[-1].number)
             self._target.append(
                 self._file.reader.layout, [first + each.number for each in new], new
             )
@@ -191,8 +193,9 @@ class Transfer:
 
     def _record(self, history: History) -> None:
         target, marks = self._target, self._marks
-        ids = Int8Range(target.last_id + 1, target.last_id + 1 + self.result.events)
-        target.last_id += self.result.events
+        used = max(self._ids_used, self.result.events)  # A reader may skip a number.
+        ids = Int8Range(target.last_id + 1, target.last_id + 1 + used)
+        target.last_id += used
         whole = {run.load for run in self._runs if _is_covered(run.load, self._runs)}
         if not self.result.events and (len(whole) != 1 or not self._outline.events):
             return

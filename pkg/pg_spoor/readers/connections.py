@@ -7,7 +7,7 @@ class Connections:
     """The first connection with the id 41 is the actor 41, the next is 41.2, and so on.
 
     `earlier` are the actors of a table so far. The last of each id counts as still open, since a
-    connection lasts across the rotation of its log. A `server` keeps its actors apart, as in db2/41.
+    connection lasts across the rotation of its log. A `server` names its actors, as in db2/41.
     """
 
     def __init__(self, earlier: Iterable[str] = (), server: str = "") -> None:

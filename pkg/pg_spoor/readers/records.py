@@ -16,7 +16,7 @@ TEMPLATES = ("auto", *DIALECTS, "path", "none")
 class Layout:
     """The table for one kind of log. `event` is the `template` of the column `template_of`.
 
-    With `by_value`, each event is judged on its own, and `template` says only what most of them are.
+    With `by_value`, each event is judged on its own, and `template` says only what most are.
     """
 
     name: str
@@ -137,10 +137,13 @@ class Reader(NamedTuple):
 
 @dataclass(frozen=True)
 class Format:
-    """`recognises` sees a file's first lines. `if_empty` says why a file may hold no event."""
+    """`recognises` says how many of a file's first lines it accounts for.
+
+    `if_empty` says why a file may hold no event.
+    """
 
     name: str
-    recognises: Callable[[list[str]], bool]
+    recognises: Callable[[list[str]], int]
     reader: Callable[[Source, Options], Reader]
     if_empty: str
     strict_encoding: bool = False
