@@ -37,7 +37,7 @@ SELECT id, min(id) OVER (PARTITION BY visit) AS session, 1::real AS confidence F
 ALTER TABLE events ADD PRIMARY KEY (id)
 """
 STEPS = "ARRAY['view', 'cart', 'checkout', 'buy']"
-# These give only the counts, without the median times that spoor.funnel also works out.
+# This gives only the counts, without the median times that spoor.funnel also works out.
 FUNNEL_BY_WINDOWS = """
 WITH one AS (
     SELECT actor, ts, id, event, max(ts) FILTER (WHERE event = 'view') OVER earlier AS start
@@ -59,16 +59,17 @@ WITH one AS (
 SELECT count(*) FROM levels, generate_series(1, level) AS step GROUP BY step ORDER BY step
 """
 # Ids rise with time here, which this query relies on and spoor.funnel cannot.
-FUNNEL_BY_JOINS = """
-WITH one AS (SELECT actor, min(id) AS id FROM events WHERE event = 'view' GROUP BY actor),
-two AS (SELECT actor, min(e.id) AS id FROM events AS e JOIN one USING (actor)
-        WHERE event = 'cart' AND e.id > one.id GROUP BY actor),
-three AS (SELECT actor, min(e.id) AS id FROM events AS e JOIN two USING (actor)
-          WHERE event = 'checkout' AND e.id > two.id GROUP BY actor),
-four AS (SELECT actor FROM events AS e JOIN three USING (actor)
-         WHERE event = 'buy' AND e.id > three.id GROUP BY actor)
-SELECT unnest(ARRAY[(SELECT count(*) FROM one), (SELECT count(*) FROM two),
-                    (SELECT count(*) FROM three), (SELECT count(*) FROM four)])
+NEXT_STEP = """
+SELECT actor, min(e.id) AS id, min(e.ts) AS ts, min(e.ts) - min(done.ts) AS took
+FROM events AS e JOIN {} AS done USING (actor) WHERE event = '{}' AND e.id > done.id GROUP BY actor
+"""
+TOTALS = "SELECT count(*), percentile_cont(0.5) WITHIN GROUP (ORDER BY took) FROM {}"
+FUNNEL_BY_JOINS = f"""
+WITH one AS (SELECT actor, min(id) AS id, min(ts) AS ts FROM events WHERE event = 'view' GROUP BY 1),
+     two AS ({NEXT_STEP.format("one", "cart")}), three AS ({NEXT_STEP.format("two", "checkout")}),
+     four AS ({NEXT_STEP.format("three", "buy")})
+SELECT count(*), NULL FROM one
+UNION ALL {" UNION ALL ".join(map(TOTALS.format, ("two", "three", "four")))}
 """
 JOINED = "events JOIN sessions USING (id)"
 TRAILS = (
@@ -76,16 +77,16 @@ TRAILS = (
     f"SELECT array_agg(event) AS trail FROM (SELECT * FROM {JOINED} ORDER BY session, ts, id) AS e"
     " GROUP BY session",
 )
-FROM_START = "SELECT trail[:3], count(*) FROM ({}) AS trails GROUP BY 1"
+FROM_START = "SELECT trail[:3], count(*) FROM ({}) AS trails GROUP BY 1 ORDER BY 2 DESC, 1"
 AFTER_CART = (
     "SELECT trail[place:place + 2], count(*) FROM ({}) AS trails,"
-    " array_position(trail, 'cart') AS place WHERE place > 0 GROUP BY 1"
+    " array_position(trail, 'cart') AS place WHERE place > 0 GROUP BY 1 ORDER BY 2 DESC, 1"
 )
 FROM_START_BY_WINDOW = f"""
 SELECT array_remove(ARRAY[event, second, third], NULL), count(*) FROM (
     SELECT event, row_number() OVER w AS place, lead(event) OVER w AS second, lead(event, 2) OVER w AS third
     FROM {JOINED} WINDOW w AS (PARTITION BY session ORDER BY ts, id)
-) AS steps WHERE place = 1 GROUP BY 1
+) AS steps WHERE place = 1 GROUP BY 1 ORDER BY 2 DESC, 1
 """
 WEEKS = "SELECT actor, date_trunc('week', ts) AS week FROM events GROUP BY 1, 2"
 RETENTION = (
@@ -110,11 +111,10 @@ def race(conn: Connection, what: str, ours: str, *theirs: str) -> None:
 
 
 def funnels(conn: Connection) -> None:
-    ours = f"SELECT reached FROM spoor.funnel('events', {STEPS}, within => {{}})"
-    by_windows = FUNNEL_BY_WINDOWS.format(steps=STEPS, within="'1 hour'")
-    race(conn, "funnel within an hour", ours.format("'1 hour'"), by_windows)
-    by_windows = FUNNEL_BY_WINDOWS.format(steps=STEPS, within="'1 year'")
-    race(conn, "funnel at any time", ours.format("NULL"), by_windows, FUNNEL_BY_JOINS)
+    ours = f"SELECT reached FROM spoor.funnel('events', {STEPS}, within => '1 hour')"
+    race(conn, "funnel within an hour", ours, FUNNEL_BY_WINDOWS.format(steps=STEPS, within="'1 hour'"))
+    ours = f"SELECT reached, median_time FROM spoor.funnel('events', {STEPS})"
+    race(conn, "funnel at any time", ours, FUNNEL_BY_JOINS)
 
 
 def paths(conn: Connection) -> None:

@@ -36,7 +36,7 @@ BEGIN
             SELECT *, journeys / sum(journeys) OVER ()::float8 AS share FROM counted
         )
         SELECT path COLLATE "default", journeys, share FROM shares WHERE cardinality(path) >= $1
-        ORDER BY journeys DESC, path COLLATE "C" LIMIT $2
+        ORDER BY journeys DESC, array_to_string(path, chr(1)) COLLATE "C" LIMIT $2
     $sql$,
     'ordered', ordered,
     'place', CASE WHEN anchor IS NULL THEN '1' ELSE format(

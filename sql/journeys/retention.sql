@@ -1,4 +1,4 @@
--- Retention by cohorts. Periods are numbered on the caller's calendar from Monday 1 January 2001,
+-- Retention by cohorts. Periods are numbered on the caller's calendar from 1 January of the year 1,
 -- which starts a week, a month, a quarter and a year.
 
 -- Expressions for the number of the period that `moment` is in, and for the time at which the period
@@ -12,18 +12,20 @@ DECLARE
     seconds numeric := extract(EPOCH FROM period - make_interval(months => months));
 BEGIN
     IF months > 0 AND seconds = 0 THEN
-        number := format($sql$floor((12 * (date_part('year', moment) - 2001) + date_part('month', moment) - 1) / %s)$sql$, months);
+        -- The first of a month is never half a month from where months of mean length would put it.
+        number := format($sql$(date_trunc('month', moment::timestamp)::date - date '0001-01-01' + 15) * 4800::bigint / 146097 / %s$sql$, months);
     ELSIF months = 0 AND seconds > 0 AND seconds % 86400 = 0 THEN
-        number := format($sql$floor((moment::date - date '2001-01-01') / %s::float8)$sql$, (seconds / 86400)::integer);
+        number := format($sql$(moment::date - date '0001-01-01') / %s$sql$, (seconds / 86400)::integer);
     ELSIF months = 0 AND seconds >= 60 AND 86400 % seconds = 0 THEN
-        number := format($sql$floor(date_part('epoch', moment::timestamp - timestamp '2001-01-01') / %s::float8)$sql$, seconds);
+        number := format($sql$floor(date_part('epoch', moment::timestamp - timestamp '0001-01-01') / %s)::bigint$sql$, seconds);
     ELSE
         RAISE invalid_parameter_value USING
             MESSAGE = format('period must be whole months, whole days or an even part of a day, not %L', period),
             HINT = $text$Such as '1 month', '1 week', '1 day' or '6 hours'.$text$;
     END IF;
-    number := number || '::bigint';
-    start := format($sql$(timestamp '2001-01-01' + cohort * interval %L)::timestamptz$sql$, period);
+    start := format($sql$(timestamp '0001-01-01' + make_interval(months => (cohort * %s)::integer,
+        days => div(cohort * %2$s, 86400)::integer, secs => mod(cohort * %2$s, 86400)::float8))::timestamptz$sql$,
+        months, round(seconds, 6));
 END
 $$;
 
@@ -44,7 +46,7 @@ DECLARE
 BEGIN
     RETURN QUERY EXECUTE spoor._fill($sql$
         WITH active AS (
-            SELECT journey, number, bool_or(joins) AS joins, bool_or(returns) AS returns FROM {item} GROUP BY journey, number
+            SELECT journey, number, {joins} AS joins, {returns} AS returns FROM {item} GROUP BY journey, number
         ), actors AS (
             SELECT min(number) FILTER (WHERE joins) AS cohort, array_agg(number) FILTER (WHERE returns) AS numbers
             FROM active GROUP BY journey
@@ -55,7 +57,9 @@ BEGIN
         )
         SELECT {start}, (number - cohort)::integer, actors, actors / (max(actors) OVER (PARTITION BY cohort))::float8
         FROM counted ORDER BY cohort, number
-    $sql$, 'item', given.item, 'start', periods.start);
+    $sql$, 'item', given.item, 'start', periods.start,
+    'joins', CASE WHEN first_event IS NULL THEN 'TRUE' ELSE 'bool_or(joins)' END,
+    'returns', CASE WHEN return_event IS NULL THEN 'TRUE' ELSE 'bool_or(returns)' END);
     PERFORM spoor._drop_tables(given.work);
 END
 $$;
