@@ -88,7 +88,7 @@ $$;
 -- The slope is capped, since real pauses have heavier tails than these groups. All NULL if the gaps form one group.
 CREATE OR REPLACE FUNCTION spoor._gap_valley(
     gaps double precision[],
-    OUT seconds double precision, OUT slope double precision, OUT is_clear boolean
+    OUT seconds double precision, OUT slope double precision, OUT is_clear boolean, OUT overlap boolean
 )
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -116,7 +116,7 @@ AS $$
         WINDOW by_mean AS (PARTITION BY most ORDER BY m)
     )
     SELECT round(greatest(exp(x) - tick, 0) * 1e6) / 1e6, least((x - m0) / s0 ^ 2 + (m - x) / s ^ 2, 6),
-           m - m0 > greatest(ln(30), 1.5 * (s + s0)) AS is_clear
+           m - m0 > greatest(ln(30), 1.5 * (s + s0)) AS is_clear, m - m0 < 1.4 * (s + s0)
     FROM neighbours, clock, LATERAL (SELECT m0 + (m - m0) * generate_series(1, 99) / 100) AS between_means (x)
     WHERE m0 IS NOT NULL
     ORDER BY is_clear DESC, m - m0 > ln(30) AND w * cardinality(gaps) < 10, most, m DESC,
@@ -124,14 +124,15 @@ AS $$
     LIMIT 1
 $$;
 
--- A mixture also splits one skewed group of pauses. Where that gives mostly wrong sessions and actors
--- have only a few events, each actor is more likely a session of its own.
-CREATE OR REPLACE FUNCTION spoor._splits_short_actors(timeout spoor._candidate, stream spoor._stream)
+-- A mixture also splits one skewed group of pauses. Where the parts overlap or give mostly wrong sessions,
+-- and actors have only a few events, each actor is more likely a session of its own.
+CREATE OR REPLACE FUNCTION spoor._splits_short_actors(overlap boolean, expected_f double precision, stream spoor._stream)
 RETURNS boolean
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT timeout.expected_f < 0.5 AND cardinality(stream.marks) <= 20 * cardinality(array_positions(stream.marks, 2))
+    SELECT (overlap OR expected_f < 0.5)
+           AND cardinality(stream.marks) <= 20 * cardinality(array_positions(stream.marks, 2))
 $$;
 
 CREATE OR REPLACE FUNCTION spoor._fitted_timeout(stream spoor._stream)
@@ -153,7 +154,7 @@ BEGIN
         timeout.parameters := timeout.parameters || jsonb_build_object('is_clear', valley.is_clear);
         timeout.considered := jsonb_set(
             timeout.considered, '{0, expected_f}', to_jsonb(round(timeout.expected_f::numeric, 3)));
-        IF NOT spoor._splits_short_actors(timeout, stream) THEN
+        IF NOT spoor._splits_short_actors(valley.overlap, timeout.expected_f, stream) THEN
             RETURN timeout;
         END IF;
     END IF;
