@@ -87,6 +87,13 @@ ACCESS_LOGS = {
     "traefik": lines_of_json(
         {"ClientHost": "203.0.113.9", "StartUTC": "2026-03-03T10:00:00.000000001Z", "RequestMethod": "GET", "RequestPath": "/a?q=1", "DownstreamStatus": 200, "DownstreamContentSize": 12, "request_User-Agent": AGENT}
     ),
+    "cloudflare": lines_of_json(
+        {"ClientIP": "203.0.113.9", "EdgeStartTimestamp": 1772532000000000000, "ClientRequestMethod": "GET", "ClientRequestURI": "/a?q=1", "EdgeResponseStatus": 200, "EdgeResponseBytes": 12, "ClientRequestUserAgent": AGENT}
+    ),
+    "google-lb": lines_of_json(
+        {"timestamp": "2026-03-03T10:00:00Z", "jsonPayload": {"statusDetails": "sent"}, "httpRequest": {"remoteIp": "203.0.113.9", "requestMethod": "GET", "requestUrl": "https://shop.example/a?q=1", "status": 200, "responseSize": "12", "userAgent": AGENT}}
+    ),
+    "haproxy": f'10.0.0.2:51000 [03/Mar/2026:10:00:00.000] web~ app/s1 0/0/1/12/13 200 12 - - ---- 1/1/0/0/0 0/0 {{203.0.113.9|{AGENT}}} "GET /a?q=1 HTTP/1.1"\n',
     "nginx-json": lines_of_json(
         {"time_local": "03/Mar/2026:11:00:00 +0100", "remote_addr": "10.0.0.2", "http_x_forwarded_for": "203.0.113.9", "request": "GET /a?q=1 HTTP/1.1", "status": "200", "body_bytes_sent": "12", "http_user_agent": AGENT}
     ),
@@ -111,6 +118,7 @@ QUERY_LOGS = {
     "mysql-general": f"Time  Id Command  Argument\n2026-03-03T10:00:00.000000Z\t   41 Query\t{STATEMENT}\n",
     "mysql-slow": "# Time: 2026-03-03T10:00:00.000000Z\n# User@Host: app[app] @ localhost []  Id:    41\n"
     f"# Query_time: 0.001500  Lock_time: 0.0\nuse shop;\nSET timestamp=1772532000;\n{STATEMENT}\n",
+    "mysql-table": f'start_time,query_time,sql_text,thread_id\n2026-03-03 10:00:00,00:00:00.001500,"{STATEMENT}",41\n',
     "sqlserver-xml": trace(("SQL:BatchCompleted", {"TextData": STATEMENT, "SPID": 41, "Duration": 1500, "EndTime": "2026-03-03T02:00:00-08:00"})),
     "sqlserver-table": f'StartTime,EndTime,SPID,Query\n2026-03-03 09:59:59.9985,2026-03-03 10:00:00,41,"{STATEMENT}"\n',
 }  # fmt: skip

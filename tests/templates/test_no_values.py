@@ -26,7 +26,7 @@ STATEMENTS = {
         "SELECT 1 FROM u WHERE a = my secret' AND b = 2": "select ?",
         "SELECT a FROM u WHERE a = my secret' AND b = 2": "select a from u where a = ?",
         "SELECT a FROM u WHERE a = 'he said ' secret ' twice'": "select a from u where a = ?",
-        "SELECT a FROM u WHERE a = ‘secret’": "select a from u where a = ?",
+        "SELECT a FROM u WHERE a = \u2018secret\u2019": "select a from u where a = ?",
         "SELECT f(secret, more')": "select f (?",
         "SELECT \"a FROM u WHERE b = 'secret' AND \"c = 1": "select ?",
         "SELECT a /* one */ secret */ FROM u": "select ?",

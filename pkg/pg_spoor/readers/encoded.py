@@ -4,6 +4,7 @@ import csv
 import json
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 
 from pg_spoor.readers.records import Rejected
@@ -34,6 +35,16 @@ def json_object(line: str) -> JsonObject | None:
     return found if isinstance(found, dict) else None
 
 
+def json_head(head: list[str]) -> list[JsonObject]:
+    """The objects among a file's first lines. One after a tab is part of a statement."""
+    return _json_head(tuple(line for line in head if line[:1] in ("{", " ", "\ufeff")))
+
+
+@lru_cache(maxsize=1)
+def _json_head(lines: tuple[str, ...]) -> list[JsonObject]:
+    return [found for found in map(json_object, lines) if found]
+
+
 def json_text(value: object) -> str:
     """A JSON value as text that a database can store; empty for null."""
     if not isinstance(value, str):
@@ -42,7 +53,7 @@ def json_text(value: object) -> str:
 
 
 def csv_rows(
-    source: Source, lines: Iterable[str], delimiter: str = ","
+    source: Source, lines: Iterable[str], delimiter: str = ",", trim: bool = True
 ) -> Iterator[tuple[range, list[str] | None]]:
     """Each row with the numbers of its lines. A row whose quotes are wrong is None."""
     start, size = 1, 0
@@ -55,7 +66,7 @@ def csv_rows(
             yield line + "\n"
 
     csv.field_size_limit((1 << 31) - 1)
-    reader = csv.reader(limited(), delimiter=delimiter, skipinitialspace=True, strict=True)
+    reader = csv.reader(limited(), delimiter=delimiter, skipinitialspace=trim, strict=True)
     while True:
         try:
             row = next(reader)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime
+from typing import NamedTuple
 
 from pg_spoor.readers.connections import Connections
 from pg_spoor.readers.records import (
@@ -34,6 +35,21 @@ USE = re.compile(r"(?im)^use `?([^`;\n]+)`?;? *$")
 SLOW_HEADER = re.compile(
     r"(?:#[^\n]*+\n|use [^\n]*; *\n)*+(?:SET [^\n]*?timestamp=([\d.]+); *(?:\n|$))?"
 )
+# The Execute command that follows it has the statement itself.
+EXECUTE = re.compile(r"(?i)\s*execute\s")
+ERROR_NUMBER = re.compile(r"\b(?:Last_errno|Errno): ([1-9]\d*)")
+MALFORMED_ERRORS = ("1064", "1054")  # A syntax error, and an unknown column.
+
+
+class Command(NamedTuple):
+    """An entry of the general log."""
+
+    line: int
+    ts: datetime | None
+    thread: str
+    kind: str
+    argument: str
+    user: str | None = None
 
 
 def _entries(
@@ -64,34 +80,50 @@ def _time(text: str, options: Options) -> datetime | None:
         return None
 
 
-def _general(
-    lines: Iterable[str], connections: Connections, source: Source, options: Options
-) -> Records:
-    numbers, time, unknown = itertools.count(1), "", Execution()
-    clients: dict[str, Execution] = {}
+def _commands(
+    lines: Iterable[str], source: Source, options: Options
+) -> Iterator[Command | Rejected]:
+    # After FLUSH LOGS, entries have no time until the second changes. They get the next one.
+    time = next((match[1] for match in map(COMMAND.match, source.head) if match and match[1]), "")
     for entry in _entries(lines, source, lambda line, _: COMMAND.match(line)):
         if isinstance(entry, Rejected):
             yield entry
         elif match := COMMAND.match(text := str(entry)):
-            time, thread, command = match[1] or time, match[2], match[3]
-            argument = text[match.start(4) :].rstrip("\n")
-            client = clients.get(thread, unknown)
-            if command in ("Connect", "Quit"):
-                connections.close(thread)
-                clients.pop(thread, None)
-                if login := CONNECT.match(argument):
-                    clients[thread] = Execution(db_user=login[1] or None, database=login[2] or None)
-            elif command == "Init DB":
-                clients[thread] = client._replace(database=argument)
-            elif command not in ("Query", "Execute"):
-                continue
-            elif ts := _time(time, options):
-                actor = connections.actor(thread)
-                yield Event(next(numbers), entry.line, ts, actor, argument, client)
-                if use := USE.fullmatch(argument):
-                    clients[thread] = client._replace(database=use[1])
+            time = match[1] or time
+            if (ts := _time(time, options)) or not time:
+                argument = text[match.start(4) :].rstrip("\n")
+                yield Command(entry.line, ts, match[2], match[3], argument)
             else:
                 yield Rejected(entry.line, BAD_TIME)
+
+
+def command_events(commands: Iterable[Command | Rejected], connections: Connections) -> Records:
+    numbers, unknown = itertools.count(1), Execution()
+    clients: dict[str, Execution] = {}
+    for command in commands:
+        if isinstance(command, Rejected):
+            yield command
+            continue
+        line, ts, thread, kind, argument, user = command
+        client = clients.get(thread, unknown)
+        if kind in ("Connect", "Quit"):
+            connections.close(thread)
+            clients.pop(thread, None)
+            if login := CONNECT.match(argument):
+                clients[thread] = Execution(db_user=login[1] or None, database=login[2] or None)
+        elif kind == "Init DB":
+            clients[thread] = client._replace(database=argument)
+        elif kind == "Execute" or (kind == "Query" and not EXECUTE.match(argument)):
+            execution = client._replace(db_user=user) if user else client
+            yield Event(next(numbers), line, ts, connections.actor(thread), argument, execution)
+            if use := USE.fullmatch(argument):
+                clients[thread] = client._replace(database=use[1])
+
+
+def _general(
+    lines: Iterable[str], connections: Connections, source: Source, options: Options
+) -> Records:
+    return command_events(_commands(lines, source, options), connections)
 
 
 def _begins_slow_entry(line: str, previous: str) -> bool:
@@ -102,7 +134,7 @@ def _slow(
     lines: Iterable[str], connections: Connections, source: Source, options: Options
 ) -> Records:
     numbers, slow = itertools.count(1), SlowCheck("long_query_time")
-    database = None
+    database, local_time = None, ""
     for entry in _entries(lines, source, _begins_slow_entry):
         if isinstance(entry, Rejected):
             yield entry
@@ -115,17 +147,22 @@ def _slow(
                 database = named[1] or None
             # The line with the time is exact to the microsecond, but has a zone only since 5.7.
             time = re.match(r"# Time: (\d{4}-\S+)", header[0]) or header
+            # Old servers give only a local time, and only when it changes.
+            if local := re.match(rf"# Time: ({TIME})", header[0]):
+                local_time = local[1]
             if "# administrator command: " in text[: header.end() + 30]:
                 continue
             if not seconds or not statement:
                 yield Rejected(entry.line, "not a whole entry of a slow log")
-            elif ts := _time(time[1] or "", options):
+            elif ts := _time(time[1] or local_time, options):
                 slow.see(duration_ms := round(float(seconds[1]) * 1000, 6))
                 actor = connections.actor(thread[1] if thread else "all")
                 user = re.search(r"User@Host: ([^\[\s]+)", header[0])
+                error = ERROR_NUMBER.search(header[0])
                 execution = Execution(
                     duration_ms,
-                    failed=bool(re.search(r"\b(?:Last_errno|Errno): [1-9]", header[0])),
+                    failed=bool(error),
+                    malformed=bool(error and error[1] in MALFORMED_ERRORS),
                     db_user=user[1] if user else None,
                     database=database,
                 )
@@ -143,18 +180,24 @@ def _reader(
     )
 
 
+def _count(head: list[str], begins: Callable[[str], object], lines_each: int) -> int:
+    """A statement may have any lines, so a file that begins as this log accounts for them all."""
+    count = sum(map(bool, map(begins, head)))
+    is_first = any(begins(line) or BANNER.match(line, 0, 500) for line in head[:2])
+    return len(head) if count and is_first else count * lines_each
+
+
 GENERAL = Format(
     "mysql-general",
     lambda head: (
-        any(line[:1] != "\t" and COMMAND.match(line) for line in head)
-        or any(BANNER.match(line, 0, 500) for line in head[:3])
+        _count(head, COMMAND.match, 1) or sum(bool(BANNER.match(line, 0, 500)) for line in head[:3])
     ),
     _reader(_general),
     "it holds no statement; set general_log = ON, or long_query_time = 0 for a slow log",
 )
 SLOW = Format(
     "mysql-slow",
-    lambda head: any(line.startswith("# User@Host: ") for line in head),
+    lambda head: _count(head, SLOW_START.match, 4),
     _reader(_slow),
     "it holds no statement; set long_query_time = 0",
 )

@@ -40,6 +40,18 @@ FAMILIES = (
     ("RPC:Completed", "RPC:Starting"),
 )
 TEXT_COLUMNS = ("query", "textdata")
+# Drivers prepare a statement once, and then run it by the number that the server gave it.
+PREPARE = re.compile(
+    r"(?i)\s*declare\s+@\w+\s+int\s+set\s+@\w+\s*=\s*(\d+)\s[^']*?sp_(?:cursor)?prep(?:exec|are)\s"
+    r"(?:\s*@\w+\s+output\s*,)+\s*(?:N?'(?:[^']|'')*+'|NULL)\s*,\s*N?'((?:[^']|'')*+)'"
+)
+EXECUTE = re.compile(r"(?i)(?:^|\n)\s*exec\s+sp_(?:cursor)?execute\s+(\d+)")
+ARGUMENT = re.compile(r",\s*(?:N?'((?:[^']|'')*+)'|([^,\s]++))")
+MOST_PREPARED = 100_000
+# A trace nests five deep, and has under a hundred kinds of column.
+DEEPEST_XML = 20
+MOST_COLUMNS = 500
+LONGEST_TAG = 20_000
 
 # Each event's line, and its columns by their names in lower case.
 Trace = Iterator[tuple[int, dict[str, str]] | Rejected]
@@ -53,11 +65,34 @@ def _reader(trace: Callable[[Iterable[str]], Trace], source: Source, options: Op
     present = {CLASSES.get(name, name) for name in column("eventclass")}
     wanted = {next((name for name in family if name in present), "") for family in FAMILIES} | {""}
     dates = Dates(lambda: column("starttime"), options)
-    return Reader(LAYOUT, lambda lines, links: _events(trace(lines), links, wanted, dates))
+    return Reader(
+        LAYOUT, lambda lines, links: _events(trace(lines), links, wanted, dates), resumable=False
+    )
+
+
+class Prepared:
+    """The statements that each connection has prepared, by their numbers."""
+
+    def __init__(self) -> None:
+        self._statements: dict[tuple[str, str], str] = {}
+
+    def resolve(self, actor: str, text: str) -> tuple[str, list[str | None] | None]:
+        """For a call by number, the statement that it runs and its values. Else the text itself."""
+        if prepared := PREPARE.match(text):
+            if len(self._statements) >= MOST_PREPARED:
+                del self._statements[next(iter(self._statements))]
+            self._statements[actor, prepared[1]] = prepared[2].replace("''", "'")
+        elif (call := EXECUTE.search(text, 0, 500)) and (actor, call[1]) in self._statements:
+            values = [
+                None if bare.upper() == "NULL" else bare or quoted.replace("''", "'")
+                for quoted, bare in ARGUMENT.findall(text, call.end())
+            ]
+            return self._statements[actor, call[1]], values or None
+        return text, None
 
 
 def _events(trace: Trace, connections: Connections, wanted: set[str], dates: Dates) -> Records:
-    numbers = itertools.count(1)
+    numbers, prepared = itertools.count(1), Prepared()
     for found in trace:
         if isinstance(found, Rejected):
             yield found
@@ -81,14 +116,17 @@ def _events(trace: Trace, connections: Connections, wanted: set[str], dates: Dat
         if text == "NULL":
             yield Rejected(line, "the statement's text is missing")
         else:
+            actor = connections.actor(spid)
+            text, parameters = prepared.resolve(actor, text)
             execution = Execution(
                 duration_ms,
+                parameters=parameters,
                 failed=row.get("error", "")[:1] in ("1", "2"),  # 0 is OK, 1 Error and 2 Abort.
                 db_user=_name(row, "loginname") or _name(row, "ntusername"),
                 database=_name(row, "databasename"),
                 application=_name(row, "applicationname"),
             )
-            yield Event(next(numbers), line, end or start, connections.actor(spid), text, execution)
+            yield Event(next(numbers), line, end or start, actor, text, execution)
 
 
 def _name(row: dict[str, str], column: str) -> str | None:
@@ -101,7 +139,7 @@ class XmlTrace:
     def __init__(self, source: Source) -> None:
         self._source = source
         self._done: list[tuple[int, dict[str, str]]] = []
-        self._line = 0
+        self._line = self._depth = 0
         self._row: dict[str, str] = {}
         self._column: tuple[str, Record] | None = None
         self._parser = expat.ParserCreate()
@@ -111,11 +149,16 @@ class XmlTrace:
         self._parser.StartDoctypeDeclHandler = self._refuse_doctype
 
     def read(self, lines: Iterable[str]) -> Trace:
+        fed = 0
         try:
             for line in lines:
                 # Profiler writes references to control characters, which XML forbids.
                 line = re.sub(r"&#x(?:0?[0-8BCEF]|1[0-9A-F]);", " ", line)
                 self._parser.Parse(line + "\n")
+                # The parser reads an unfinished tag or comment again with each line.
+                fed += len(line.encode()) + 1
+                if fed - self._parser.CurrentByteIndex > LONGEST_TAG:
+                    raise InputError("it has a tag or comment far longer than any in a trace")
                 yield from self._done
                 self._done.clear()
         except expat.ExpatError as error:
@@ -126,6 +169,11 @@ class XmlTrace:
             yield Rejected(error.lineno, "the trace is cut short")
 
     def _start(self, tag: str, attributes: dict[str, str]) -> None:
+        self._depth += 1
+        if self._depth > DEEPEST_XML:
+            raise InputError(f"its XML nests over {DEEPEST_XML} deep, which no trace does")
+        if len(self._row) > MOST_COLUMNS:
+            raise InputError(f"an event in it has over {MOST_COLUMNS} columns")
         name = attributes.get("name", "")
         if tag == "Event":
             self._line, self._row = self._parser.CurrentLineNumber, {"eventclass": name or "?"}
@@ -137,6 +185,7 @@ class XmlTrace:
             self._column[1].add(text)
 
     def _end(self, tag: str) -> None:
+        self._depth -= 1
         if tag == "Column" and self._column:
             self._row.setdefault(self._column[0], str(self._column[1]))
             self._column = None
@@ -170,10 +219,11 @@ def _table_reader(source: Source, options: Options) -> Reader:
     return _reader(trace, source, options)
 
 
+TRACE_START = re.compile(r"\s*+(?:<\?xml[^>]*>\s*)?(?:<!.*?)?<TraceData")
 NO_STATEMENT = "it holds no statement; trace SQL:BatchCompleted and RPC:Completed"
 XML = Format(
     "sqlserver-xml",
-    lambda head: bool(re.match(r"\s*(?:<\?xml[^>]*>\s*)?(?:<!.*?)?<TraceData", "".join(head[:20]))),
+    lambda head: len(head) if TRACE_START.match("".join(head[:20]), 0, 20_000) else 0,
     lambda source, options: _reader(lambda lines: XmlTrace(source).read(lines), source, options),
     NO_STATEMENT,
 )

@@ -10,7 +10,6 @@ LINE = re.compile(
     r"(?:\w++ )?(\d{4}-\S++) \S++ (\S+):\d++ \S++ (?:[-\d.]++ ){3}(\S++) \S++ \S++ (\S++) "
     rf"{QUOTED}(?: {QUOTED}|$)"
 )
-URL = re.compile(r"(\S++) \w++://(\[[^]]*+]|[^/: ]*+)(?::\d++)?(.*)")
 
 
 def _parse(lines: Iterable[str], _: Options) -> Iterator[tuple[int, str, Fields] | Rejected]:
@@ -21,12 +20,10 @@ def _parse(lines: Iterable[str], _: Options) -> Iterator[tuple[int, str, Fields]
             continue
         names = ("time", "peer", "status", "bytes", "request", "agent")
         fields = dict(zip(names, match.groups(""), strict=True))
-        if url := URL.match(fields["request"]):
-            yield number, line, fields | {"host": url[2], "request": f"{url[1]} {url[3]}"}
-        elif fields["request"].startswith("- - -"):
+        if fields["request"].startswith("- - -"):
             yield Rejected(number, "a TCP connection, not an HTTP request")
         else:
-            yield number, line, fields
+            yield number, line, fields | {"absolute": "yes"}
 
 
-LOAD_BALANCER = access_format("aws-elb", lambda head: any(map(LINE.match, head)), _parse)
+LOAD_BALANCER = access_format("aws-elb", lambda head: sum(map(bool, map(LINE.match, head))), _parse)

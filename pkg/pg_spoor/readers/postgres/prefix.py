@@ -10,9 +10,9 @@ SEVERITIES = "LOG|ERROR|FATAL|PANIC|WARNING|NOTICE|INFO|DEBUG"
 ADDITIONS = "DETAIL|HINT|QUERY|CONTEXT|LOCATION|STATEMENT|BACKTRACE"
 SEVERITY = re.compile(rf"({SEVERITIES}|{ADDITIONS}):(?:  | ?$)")
 LONGEST_PREFIX = 1000
-TIME = (
-    r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z| ?[-+]\d\d(?::?\d\d)?| (?:ChST|[A-Z]{3,5}))?"
-)
+# The server's own offsets have no colon, so in +04:1578 the zone is +04.
+ZONE = r"Z| ?[-+]\d\d(?:\d\d|:[0-5]\d(?![\d:]))?| (?:ChST|[A-Z]{3,5})"
+TIME = rf"\d{{4}}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:\.\d+)?(?:{ZONE})?"
 EPOCH = r"\d{10}\.\d{3}"
 SESSION = r"[0-9a-f]{8}\.[0-9a-f]{1,8}"
 ESCAPES = {

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache
@@ -11,18 +11,14 @@ from typing import NamedTuple
 from pg_spoor.readers.connections import Connections
 from pg_spoor.readers.postgres.prefix import Client, client_named
 from pg_spoor.readers.records import (
-    QUERY_LOG,
     Caution,
     Event,
     Execution,
-    Format,
     Options,
-    Reader,
     Records,
     Rejected,
 )
 from pg_spoor.readers.slow import SlowCheck
-from pg_spoor.readers.source import Source
 from pg_spoor.readers.times import BAD_TIME, server_time
 
 STATEMENT = re.compile(
@@ -49,6 +45,12 @@ NOT_ALL = Caution(
     "set log_min_duration_statement = 0"
 )
 FAILURES = ("ERROR", "FATAL", "PANIC")
+# Errors after which what looks like a name in the statement may be a value that lacks its quotes.
+MALFORMED = re.compile(
+    r"(?:\w{5}: )?(?:syntax error|unterminated |trailing junk|zero-length|missing FROM-clause"
+    r"|column (?!\S+ of relation).* does not exist|invalid value for parameter|cannot use column)"
+)
+WORKER_FAILED = re.compile(r"(?:00000: )?.{0,30}parallel worker.{0,20} \(PID (\d+)\) exited")
 
 
 class Message(NamedTuple):
@@ -68,21 +70,6 @@ class Message(NamedTuple):
 Messages = Iterator[Message | Rejected | Caution]
 
 
-def postgres_format(
-    name: str,
-    recognises: Callable[[list[str]], bool],
-    messages: Callable[[Iterable[str], Source, Options], Messages],
-) -> Format:
-    def reader(source: Source, options: Options) -> Reader:
-        def read(lines: Iterable[str], connections: Connections) -> Records:
-            return Statements(connections, options).read(messages(lines, source, options))
-
-        return Reader(QUERY_LOG, read)
-
-    if_empty = "it holds no statement; set log_min_duration_statement = 0, and lc_messages = 'C'"
-    return Format(name, recognises, reader, if_empty)
-
-
 @dataclass(slots=True)
 class Statement:
     """An event to which later messages may add. `name` is that of its prepared form and portal."""
@@ -98,11 +85,14 @@ class Statement:
     parameters: str | None
     run_ms: float | None = None
     failed: bool = False
+    malformed: bool = False
 
     def event(self) -> Event:
         total = None if self.run_ms is None else round(self.run_ms + (self.plan_ms or 0), 6)
         values = _values(self.parameters) if self.parameters else None
-        execution = Execution(total, self.plan_ms, values, self.failed, *self.client)
+        execution = Execution(
+            total, self.plan_ms, values, self.failed, *self.client, self.malformed
+        )
         return Event(self.number, self.line, self.ts, self.actor, self.text, execution)
 
 
@@ -128,6 +118,7 @@ class Backend:
     running: Statement | None = None
     # The step that the last message told of, or "error". Lines such as DETAIL belong to it.
     step: str | None = None
+    malformed: bool = False  # As the last error said.
 
     def replace_last(self, statement: Statement) -> Statement | None:
         """Returns a statement to which nothing more can be added."""
@@ -185,9 +176,9 @@ class Statements:
         if severity == "LOG":
             return self._logged(backend, message)
         if severity in FAILURES:
-            backend.step = "error"
+            backend.step, backend.malformed = "error", bool(MALFORMED.match(message.text))
             if backend.running and severity == "ERROR":
-                backend.running.failed = True
+                backend.running.failed, backend.running.malformed = True, backend.malformed
         elif severity == "STATEMENT" and backend.step == "error":
             return self._failed(backend, message)
         elif severity in ("DETAIL", "CONTEXT") and PARAMETERS.match(message.text):
@@ -202,6 +193,9 @@ class Statements:
             backend.running, backend.steps_ms, backend.bound = None, [], None
         if not (match := STATEMENT.match(message.text)):
             backend.step = None
+            # A parallel worker logs its leader's statement with its own error.
+            if worker := WORKER_FAILED.match(message.text):
+                self._backends.pop((message.server, worker[1]), None)
             return None
         duration, step, name = match.groups()
         duration_ms = float(duration) if duration else None
@@ -253,7 +247,7 @@ class Statements:
         if not (backend.running and backend.running.text.startswith(message.text)):
             done = self._begin(backend, message, message.text, None)
         if backend.running:
-            backend.running.failed = True
+            backend.running.failed, backend.running.malformed = True, backend.malformed
             backend.running.parameters = backend.running.parameters or backend.bound
         backend.running = backend.step = backend.bound = None
         return done

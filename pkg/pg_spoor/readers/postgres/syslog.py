@@ -5,32 +5,36 @@ from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 from pg_spoor.readers.postgres import prefix
-from pg_spoor.readers.postgres.statements import Message, Messages, postgres_format
+from pg_spoor.readers.postgres.reading import postgres_format
+from pg_spoor.readers.postgres.statements import Message, Messages
+from pg_spoor.readers.postgres.stderr import NO_PID, STATEMENT_STARTS
 from pg_spoor.readers.records import Caution, Options, Rejected
 from pg_spoor.readers.source import Record, Source
 from pg_spoor.readers.times import MONTH_NAMES, MONTHS
+from pg_spoor.readers.wrappers.prefixes import ISO, syslog_header, syslog_text
 
-ISO = r"\d{4}-\d\d-\d\dT\S++"
-PIECE = r"(?:\[(?P<count>\d++)(?:-(?P<piece>\d++))?](?: |$))?(?P<text>.*)"
-CLASSIC = re.compile(
-    rf"(?:<\d+>)?(?P<time>{ISO}|(?:{MONTH_NAMES}) [ \d]?\d [\d:.]{{8,15}}) (?P<server>\S++) "
-    rf"(?P<program>[^\s\[]++)\[(?P<pid>\d++)]: ?{PIECE}"
-)
-RFC_5424 = re.compile(
-    rf"(?:\d+ )?<\d+>1 (?P<time>{ISO}) (?P<server>\S++) (?P<program>\S++) (?:postgres\.)?"
-    rf"(?P<pid>\d++) \S++ (?:- |(?:\[[^]=]*+=[^]]*+])++ )? ?(?:\[[A-Z]\w*+] )?{PIECE}"
-)
-LOGPLEX = re.compile(
-    rf"(?P<time>{ISO}) (?:\S++ )?app\[(?P<program>postgres)\.(?P<pid>\d++)]:? "
-    rf"(?:\[(?P<server>[A-Za-z][^]]*+)] )?{PIECE}"
-)
+# Heroku names the database. The server numbers its messages, and the pieces of each.
+PIECE = re.compile(r"(?: ?\[([A-Z]\w*+)] )?(?:\[(\d++)(?:-(\d++))?](?: |$))?")
 OTHER_PROGRAM = re.compile(rf"(?:\d+ )?(?:<\d+>(?:1 )?)?(?:{ISO}|(?:{MONTH_NAMES}) [ \d]?\d) ")
 # The server cuts a line at the last space within 900 bytes.
 NEARLY_FULL_PIECE = 890
 # The pieces of a message are sent at once, so few other lines come between them.
 LINES_BETWEEN_PIECES = 1000
+
+
+class Piece(NamedTuple):
+    """A line of syslog. `count` numbers the message, and `place` the piece within it."""
+
+    time: str
+    server: str
+    program: str
+    pid: str
+    count: str | None
+    place: str | None
+    text: str
 
 
 @dataclass
@@ -86,13 +90,14 @@ class Years:
         return f"{self._year:04}-{month:02}-{day:0>2} {clock}"
 
 
-def _match(line: str) -> re.Match[str] | None:
-    return LOGPLEX.match(line) or CLASSIC.match(line) or RFC_5424.match(line)
-
-
-def _text(match: re.Match[str]) -> str:
-    """rsyslog writes control characters in octal."""
-    return match["text"].replace("#011", "\t").replace("#012", "\n").replace("#015", "\r")
+def _piece(line: str) -> Piece | None:
+    if not (header := syslog_header(line)) or not (marks := PIECE.match(line, header.end())):
+        return None
+    database, count, place = marks.groups()
+    time, server, program, pid = header.group("time", "server", "program", "pid")
+    pid = pid if pid and pid.isdecimal() else ""
+    text = syslog_text(line[marks.end() :])
+    return Piece(time, database or server or "", program, pid, count, place, text)
 
 
 class Assembler:
@@ -100,7 +105,7 @@ class Assembler:
 
     def __init__(self, source: Source, options: Options) -> None:
         self._source = source
-        texts = [_text(match) for match in map(_match, source.head) if match]
+        texts = [piece.text for piece in map(_piece, source.head) if piece]
         self._stamp_of = prefix.stamp_reader(options.log_line_prefix, texts)
         self._years = Years(source, options.year)
         self._year_is_given = options.year is not None
@@ -110,20 +115,22 @@ class Assembler:
 
     def read(self, lines: Iterable[str]) -> Messages:
         for number, line in enumerate(lines, start=1):
-            if match := _match(line):
-                yield from self._take(number, match)
+            if piece := _piece(line):
+                yield from self._take(number, piece)
             elif line.strip() and not OTHER_PROGRAM.match(line):
                 yield Rejected(number, "not a line of syslog")
             yield from self._release(number - LINES_BETWEEN_PIECES)
         yield from self._release(float("inf"))
 
-    def _take(self, number: int, match: re.Match[str]) -> Messages:
-        key = match["server"] or "", match["pid"]
-        text, opened = _text(match), self._open.get(key)
+    def _take(self, number: int, piece: Piece) -> Messages:
+        key = piece.server, piece.pid or piece.program
+        text, opened = piece.text, self._open.get(key)
         parts = None if text.startswith("\t") else prefix.split(text)
-        if parts and (not opened or match["piece"] == "1" or opened.is_followed_by(parts[0])):
-            self._programs.add(match["program"])
-            message = self._message(number, match, *parts)
+        if parts and (not opened or piece.place == "1" or opened.is_followed_by(parts[0])):
+            self._programs.add(piece.program)
+            message = self._message(number, piece, *parts)
+            if message.pid == "all" and message.text.startswith(STATEMENT_STARTS):
+                yield NO_PID
             if message.time and message.time[0].isalpha():
                 message = message._replace(time=self._years.complete(message.time))
                 if not self._year_is_given:
@@ -133,22 +140,19 @@ class Assembler:
             record = Record(self._source, number, message.text)
             self._open[key] = Pieces(key, message, record, parts[0], number, text)
             self._waiting.append(self._open[key])
-        elif opened and match["piece"] != "1":
+        elif opened and piece.place != "1":
             opened.add(number, text)
-        elif match["program"] in self._programs:
+        elif piece.program in self._programs:
             yield Rejected(number, "a piece of a message whose beginning is missing")
 
-    def _message(
-        self, number: int, match: re.Match[str], start: str, severity: str, text: str
-    ) -> Message:
+    def _message(self, number: int, piece: Piece, start: str, severity: str, text: str) -> Message:
         time, pid, session, _, client = self._stamp_of(start) or prefix.Stamp(None, "", None, False)
         # A journal that collects the standard error names the postmaster, not the backend.
-        if match["count"] or f"[{pid}]" not in start:
-            pid = match["pid"]
+        if piece.pid and (piece.count or f"[{pid}]" not in start):
+            pid = piece.pid
         text = text.replace("\n\t", "\n")
-        server = match["server"] or ""
-        time = time or match["time"]
-        return Message(number, time, pid, severity, text, session, False, server, client)
+        time, pid = time or piece.time, pid or "all"
+        return Message(number, time, pid, severity, text, session, False, piece.server, client)
 
     def _release(self, before: float) -> Messages:
         while self._waiting and (self._waiting[0].ended or self._waiting[0].last_line < before):
@@ -162,12 +166,18 @@ def _messages(lines: Iterable[str], source: Source, options: Options) -> Message
     return Assembler(source, options).read(lines)
 
 
-def _recognises(head: list[str]) -> bool:
-    return any(
-        match["program"] == "postgres" or prefix.split(match["text"])
-        for match in filter(None, map(_match, head))
-    )
+def _count(head: list[str]) -> int:
+    """The lines of each program that writes PostgreSQL's messages."""
+    pieces = [piece for piece in map(_piece, head) if piece]
+    programs = {each.program for each in pieces if each.text[:1] != "{" and prefix.split(each.text)}
+    count = sum(piece.program in programs for piece in pieces)
+    # Those of other programs are expected, but they must not outweigh a log among them.
+    return count and max(count, len(pieces) // 10)
 
 
-SYSLOG = postgres_format("syslog", _recognises, _messages)
-HEROKU = postgres_format("heroku", lambda head: any(map(LOGPLEX.match, head)), _messages)
+SYSLOG = postgres_format("syslog", _count, _messages)
+HEROKU = postgres_format(
+    "heroku",
+    lambda head: _count(head) if any("app[postgres." in line for line in head) else 0,
+    _messages,
+)

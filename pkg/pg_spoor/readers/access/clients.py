@@ -1,0 +1,87 @@
+"""Tells a request's client from the proxies in front of the server."""
+
+import ipaddress
+import re
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from typing import NamedTuple
+
+from pg_spoor.readers.records import Options
+
+INTERNAL = (
+    "10.0.0.0/8 172.16.0.0/12 192.168.0.0/16 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 "
+    "::1/128 fc00::/7 fe80::/10"
+)
+# As Cloudflare and Google's load balancers publish them.
+PUBLIC_PROXIES = (
+    "173.245.48.0/20 103.21.244.0/22 103.22.200.0/22 103.31.4.0/22 141.101.64.0/18 "
+    "108.162.192.0/18 190.93.240.0/20 188.114.96.0/20 197.234.240.0/22 198.41.128.0/17 "
+    "162.158.0.0/15 104.16.0.0/13 104.24.0.0/14 172.64.0.0/13 131.0.72.0/22 2400:cb00::/32 "
+    "2606:4700::/32 2803:f800::/32 2405:b500::/32 2405:8100::/32 2a06:98c0::/29 2c0f:f248::/32 "
+    "35.191.0.0/16 130.211.0.0/22"
+)
+PROXIES = [ipaddress.ip_network(each) for each in f"{INTERNAL} {PUBLIC_PROXIES}".split()]
+# The names of headers and variables in which a proxy passes on the client's address.
+HEADER_NAME = re.compile(
+    r"(?i)forwarded(?:.?for)?\W*$|(?:real|client|connecting|originating|original|viewer|external)"
+    r".?(?:ip|addr)|xff"
+)
+LONGEST_ADDRESS_LIST = 500
+PROXIED_SHARE = 0.9
+# Clients connect from high ports, so an address with a lower one is a server's.
+LOWEST_CLIENT_PORT = 10_000
+
+
+class Address(NamedTuple):
+    ip: str
+    is_proxy: bool  # It is private, or belongs to a well-known proxy.
+    is_server: bool
+
+
+# From the peer and the header: the client, and whether only the header says so.
+ClientFinder = Callable[[str, str], tuple[str, bool]]
+
+
+def client_finder(headers: Iterable[str | None], options: Options) -> ClientFinder:
+    """Chooses between the peer and X-Forwarded-For, given that header in the first requests.
+
+    Any client can send the header, so it counts only from a proxy, or where nearly every request
+    has it, as behind a content delivery network.
+    """
+    filled = [bool(addresses(each or "")) for each in headers]
+    proxied = options.client == "forwarded" or sum(filled) >= PROXIED_SHARE * max(len(filled), 1)
+
+    def client(peer: str, header: str) -> tuple[str, bool]:
+        direct = addresses(peer)[-1:]
+        chain = addresses(header) if header and (options.client != "peer" or not direct) else ()
+        if not chain or not (proxied or not direct or direct[0].is_proxy):
+            return direct[0].ip if direct else peer, False
+        ip = next((each.ip for each in chain + direct if not each.is_proxy), chain[0].ip)
+        return ip, not direct or ip != direct[0].ip
+
+    return client
+
+
+def addresses(text: str) -> tuple[Address, ...]:
+    """The addresses in a list, which may have ports and brackets, or be a Forwarded header."""
+    return _addresses(text[:LONGEST_ADDRESS_LIST])
+
+
+@lru_cache(maxsize=1 << 14)
+def _addresses(text: str) -> tuple[Address, ...]:
+    found = []
+    for written in re.split(r"[,;\s]+", text):
+        item, port = written.removeprefix("for=").strip('"()\\'), ""
+        if item.startswith("["):
+            item, _, port = item[1:].partition("]")
+        item = item.removesuffix("]")
+        if item.count(":") == 1 or re.search(r"\.\d+:\d+$", item):
+            item, _, port = item.rpartition(":")
+        try:
+            address = ipaddress.ip_address(item.removeprefix("::ffff:"))
+        except ValueError:
+            continue
+        port = port.lstrip(":")
+        is_server = port.isdecimal() and 0 < int(port) < LOWEST_CLIENT_PORT
+        found.append(Address(item, any(address in each for each in PROXIES), is_server))
+    return tuple(found)
