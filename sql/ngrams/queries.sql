@@ -29,38 +29,6 @@ COMMENT ON FUNCTION spoor.ngram_counts IS
 'Every n-gram seen, of every order, with its count and smoothed probability. <s> and </s> mark
 the start and the end of a sequence.';
 
-CREATE OR REPLACE FUNCTION spoor._context_tokens(version spoor._model_versions, context text[], at_start boolean)
-RETURNS integer[]
-LANGUAGE sql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT tokens[greatest(cardinality(tokens) - (version.parameters ->> 'order')::integer + 2, 1):]
-    FROM (SELECT CASE WHEN at_start THEN '{-1}'::integer[] END || ARRAY(
-        SELECT coalesce(v.token, 0)
-        FROM unnest(context) WITH ORDINALITY AS given (event, place)
-        LEFT JOIN spoor._vocabulary v ON v.version_id = version.id AND v.event = given.event COLLATE "C"
-        ORDER BY place)) AS coded (tokens)
-$$;
-
-CREATE OR REPLACE FUNCTION spoor.next_events(
-    model text, context text[], n integer DEFAULT 10, at_start boolean DEFAULT FALSE
-)
-RETURNS TABLE (event text, probability double precision)
-LANGUAGE sql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT outcomes.event, spoor._ngram_probability(trained.id, known || outcomes.token)
-    FROM spoor._ngram_version(model) AS trained,
-         spoor._context_tokens(trained, context, at_start) AS known,
-         LATERAL (SELECT token, v.event FROM spoor._vocabulary v WHERE v.version_id = trained.id
-                  UNION ALL SELECT * FROM spoor._special_tokens() WHERE token <> -1) AS outcomes
-    ORDER BY 2 DESC, 1
-    LIMIT n
-$$;
-COMMENT ON FUNCTION spoor.next_events IS
-'The n likeliest events to follow a context, given oldest first; n => NULL lists all. at_start
-says that the context opens a sequence. </s> is the end, and <unk> any event not seen in training.';
-
 CREATE OR REPLACE FUNCTION spoor._surprisal_table(
     version spoor._model_versions, source regclass, target text, engine text, sessions regclass DEFAULT NULL
 )

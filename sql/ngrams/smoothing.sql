@@ -1,4 +1,4 @@
--- From n-gram counts to probabilities. docs/methods.md has the formulas.
+-- From n-gram counts to probabilities. docs/methods/sessions.md has the formulas.
 
 CREATE OR REPLACE FUNCTION spoor._check_smoothing(smoothing text)
 RETURNS text
@@ -121,8 +121,8 @@ BEGIN
             SELECT g.backoff FROM spoor._ngrams g
             WHERE g.version_id = version_id AND g.gram = gram[start:cardinality(gram) - 1]), 1);
     END LOOP;
-    RAISE data_corrupted USING
-        MESSAGE = 'the stored model is damaged: an event has no probability', HINT = 'Train it again.';
+    PERFORM spoor._damaged_model('an event has no probability');
+    RETURN NULL;
 END
 $$;
 

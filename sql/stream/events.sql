@@ -21,7 +21,8 @@ BEGIN
         seconds := format($sql$date_part('epoch', %I)$sql$, wanted);
         ts := format(CASE WHEN column_type = 'timestamptz'::regtype THEN '%I::timestamptz'
                           ELSE $sql$timezone('UTC', %I::timestamp)$sql$ END, wanted);
-        is_finite := format('isfinite(%I)', wanted);
+        -- The planner guesses that isfinite passes a third of the rows.
+        is_finite := format($sql$%1$I > '-infinity' AND %1$I < 'infinity'$sql$, wanted);
     ELSIF spoor._is_number(column_type) THEN
         seconds := format('(%I::float8 / %s::float8)', wanted, spoor._units_per_second(unit));
         ts := format('to_timestamp(%s)', seconds);

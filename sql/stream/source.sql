@@ -78,25 +78,33 @@ AS $$
       AND has_column_privilege(source, attnum, 'SELECT')
 $$;
 
--- The unit of a column of epoch numbers: the one under which most of them are dates between 1973 and 5138.
-CREATE OR REPLACE FUNCTION spoor._epoch_unit(source regclass, ts text)
-RETURNS text
+-- The units under which a column's epoch numbers are dates between 1973 and 5138, commonest first.
+CREATE OR REPLACE FUNCTION spoor._epoch_units(source regclass, ts text)
+RETURNS text[]
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET jit = off
 AS $$
 DECLARE
-    place integer;
+    units text[];
 BEGIN
     IF spoor._column_type(source, ts) NOT IN ('smallint'::regtype, 'integer'::regtype) THEN
         EXECUTE format($sql$
-            SELECT width_bucket(%1$I::float8, '{1e11, 1e14, 1e17}'::float8[]) FROM %2$s
-            WHERE abs(%1$I::float8) < 1e20::float8 AND %1$I <> 0 GROUP BY 1 ORDER BY count(*) DESC, 1 LIMIT 1
-        $sql$, ts, source) INTO place;
+            SELECT array_agg(('{s, ms, us, ns}'::text[])[size + 1] ORDER BY times DESC, size)
+            FROM (SELECT width_bucket(%1$I::float8, '{1e11, 1e14, 1e17}'::float8[]) AS size, count(*) AS times FROM %2$s
+                  WHERE abs(%1$I::float8) < 1e20::float8 AND %1$I <> 0 GROUP BY 1) AS sizes
+        $sql$, ts, source) INTO units;
     END IF;
-    RETURN ('{s, ms, us, ns}'::text[])[coalesce(place, 0) + 1];
+    RETURN units;
 END
 $$;
+
+-- A whole column has one unit.
+CREATE OR REPLACE FUNCTION spoor._epoch_unit(source regclass, ts text)
+RETURNS text
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$ SELECT coalesce((spoor._epoch_units(source, ts))[1], 's') $$;
 
 -- Fills in whether ts is an event's start or its end, and the unit of a duration that is a bare number.
 -- An actor does one thing at a time, so the right reading is the one under which events overlap least.

@@ -95,3 +95,33 @@ def test_a_new_release_clears_only_kernel_folders_that_lie_unused(db, server):
     db.execute(loader.replace('"pgsql_tmp_spoor" / "', '"pgsql_tmp_spoor" / "next-', 1))
     db.execute("SELECT spoor._load_kernels()")
     assert (stale.exists(), recent.exists()) == (False, True)
+
+
+def test_replace_refuses_every_table_that_the_call_reads(db):
+    sessionize(db)
+    db.execute("""
+        CREATE TABLE tuning AS SELECT *, id AS truth FROM e;
+        CREATE VIEW over_s AS TABLE s;
+        CREATE FUNCTION rows_of_e() RETURNS SETOF e LANGUAGE plpgsql
+        AS 'BEGIN RETURN QUERY TABLE public.e; END';
+        CREATE VIEW hidden AS SELECT * FROM rows_of_e();
+        SELECT spoor.train_ngrams('m', 'e', event => 'ts')
+    """)
+    for query in [
+        "sessionize('e', 'tuning', replace => true, labels => 'truth', development => 'tuning')",
+        "surprisals('m', 'e', 's', replace => true, sessions => 'over_s')",
+        "sessionize('hidden', 'e', replace => true, timeout => '5 s')",
+    ]:
+        with pytest.raises(errors.InvalidParameterValue, match="would overwrite"):
+            db.execute(f"SELECT spoor.{query}")
+
+
+def test_replacing_again_and_again_keeps_an_output_within_twice_its_size(db):
+    db.execute("INSERT INTO e SELECT n, 1, n FROM generate_series(4, 4000) AS n")
+    sizes = []
+    with db.transaction():
+        for _ in range(5):
+            sessionize(db, replace=True, engine="sql")
+            sizes.append(value(db, "SELECT pg_relation_size('s')"))
+    assert max(sizes) <= 2 * sizes[0]
+    assert value(db, "SELECT count(*) FROM s") == 4000

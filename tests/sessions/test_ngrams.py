@@ -12,7 +12,8 @@ SMOOTHINGS = ["witten_bell", "absolute", "linear", "good_turing", "interpolation
 
 
 def following(db, context, **options):
-    found = call(db, "next_events", model="m", context=list(context), n=None, **options)
+    options = {"n": None, "allow_unknown": True} | options
+    found = call(db, "next_events", model="m", context=list(context), **options)
     return {row["event"]: row["probability"] for row in found}
 
 
@@ -143,3 +144,16 @@ def test_a_bad_option_is_named(db, option):
     spell(db, "ab")
     with pytest.raises(errors.InvalidParameterValue, match=next(iter(option))):
         call(db, "train_ngrams", model="m", source="events", **option)
+
+
+def test_next_events_counts_ends_of_sessions_and_refuses_a_misspelt_event(db):
+    spell(db, "ab ab ac b")
+    db.execute("CREATE VIEW visits AS SELECT id, session FROM events")
+    call(db, "train_ngrams", model="m", source="events", sessions="visits", ngram_order=2)
+    after = "SELECT event, count FROM spoor.next_events('m', %s, %s)"
+    assert db.execute(after, [["a"], 3]).fetchall() == [("b", 2), ("c", 1), ("</s>", 0)]
+    assert db.execute(after, [["b"], 1]).fetchall() == [("</s>", 3)]
+    with pytest.raises(errors.NoDataFound, match="never seen the event 'A'"):
+        db.execute(after, [["A"], 1])
+    with pytest.raises(errors.InvalidParameterValue, match="trained on sessions"):
+        call(db, "update_ngrams", model="m", source="events")

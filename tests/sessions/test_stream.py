@@ -2,8 +2,10 @@
 
 import pytest
 from psycopg import errors
+from support import create_table
+from trace_support import EVENT_COLUMNS, trace
 
-from pg_spoor.base.queries import value
+from pg_spoor.base.queries import call, value
 
 
 def read(db, arguments, columns):
@@ -43,3 +45,40 @@ def test_rows_without_ids_meet_their_sessions_once_each(db):
 def test_a_template_is_filled_once(db):
     filled = "SELECT spoor._fill('{a} {b}{c} {1,2} {d', 'a', '{b}', 'b', NULL)"
     assert value(db, filled) == "{b} {c} {1,2} {d"
+
+
+@pytest.mark.python
+def test_embeddings_learn_the_same_from_sessions_as_from_a_column(db):
+    create_table(db, "events", EVENT_COLUMNS, trace(1, sessions=40))
+    db.execute("""
+        CREATE TABLE s AS SELECT id, session FROM events WHERE id > 1;
+        CREATE VIEW bare AS SELECT id, ts, event FROM events;
+        DELETE FROM events WHERE id = 1;
+        SELECT spoor.train_embeddings('column', 'events', ts => 'ts', epochs => 1);
+        SELECT spoor.embed_sessions('column', 'events', 'by_column');
+        INSERT INTO events VALUES (1, 'a0', 0, 'p', 0);
+    """)
+    joined = {"model": "joined", "source": "bare", "sessions": "s"}
+    assert call(db, "train_embeddings", epochs=1, **joined)[0]["unusable"] == 1
+    assert call(db, "embeddings", model="joined") == call(db, "embeddings", model="column")
+    assert call(db, "embed_sessions", output="by_join", **joined)[0]["unusable"] == 1
+    same = "SELECT count(*) FROM by_join JOIN by_column USING (session, events, embedded)"
+    assert value(db, same) == 40
+    assert call(db, "update_embeddings", epochs=1, **joined)[0]["version"] == 2
+    with pytest.raises(errors.InvalidParameterValue, match="no kernel"):
+        db.execute("SELECT spoor._kernel('bridge.array_literal', '{}')")
+
+
+def test_an_option_that_would_have_no_effect_is_refused(db):
+    create_table(db, "events", EVENT_COLUMNS, trace(1, sessions=5))
+    for options, message in [
+        ({"timeout": "1 s", "ngram_order": 3}, "no ngram_order"),
+        ({"lookahead": 2}, "forward_n"),
+        ({"words_in": "training"}, "needs start_words"),
+        ({"ts_marks": "start"}, "needs a duration"),
+        ({"duration_unit": "ms"}, "needs a duration"),
+    ]:
+        with pytest.raises(errors.InvalidParameterValue, match=message):
+            call(db, "sessionize", source="events", output="o", **options)
+    with pytest.raises(errors.InvalidParameterValue, match="option of interpolation"):
+        call(db, "train_ngrams", model="m", source="events", weight=0.5)

@@ -151,7 +151,7 @@ BEGIN
 END
 $$;
 
--- The body of the trigger function. Nothing may fail the writer, so a renamed or retyped column only asks for a full
+-- The body of the trigger function. Nothing may fail the writer, so a renamed queue or column only brings a full
 -- run. The row is written outside the guarded block, since a block that writes uses up a transaction id.
 CREATE OR REPLACE FUNCTION spoor._capture_body(queue text, place text[])
 RETURNS text
@@ -164,6 +164,7 @@ AS $$
             became record;
         BEGIN
             BEGIN
+                PERFORM FROM {queue} WHERE FALSE;
                 was := ROW(TG_LEVEL = 'STATEMENT', {old})::{queue};
                 became := ROW(FALSE, {new})::{queue};
             EXCEPTION WHEN OTHERS THEN

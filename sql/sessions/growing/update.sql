@@ -108,15 +108,15 @@ SET enable_seqscan = off
 SET jit = off
 AS $$
 DECLARE
+    -- Rows without an id cannot be told apart, so a change to one of them resets them all.
+    is_changed CONSTANT text := '%1$s = ANY(ARRAY(SELECT %2$s FROM %3$s)) OR %1$s IS NULL AND EXISTS (SELECT FROM %3$s WHERE %4$I IS NULL)';
+    key text := spoor._index_key(source, id);
     present regclass := spoor._work_table(format(
-        'SELECT %1$I AS id FROM %2$s WHERE %4$s = ANY(ARRAY(SELECT %4$s FROM %3$s UNION SELECT %4$s FROM %3$s RIGHT JOIN (SELECT) AS nulls ON FALSE))'
-        ' OR %4$s IS NULL', id, source, changes, spoor._index_key(source, id)));
+        'SELECT %I AS id FROM %s WHERE %s', id, source, format(is_changed, key, key, changes, id)));
 BEGIN
     PERFORM spoor._check_unique_ids(present, 'id', 'sql', source);
-    EXECUTE format($sql$
-        DELETE FROM %1$s WHERE id = ANY(ARRAY(SELECT %2$I FROM %3$s)) OR id IS NULL;
-        INSERT INTO %1$s TABLE %4$s;
-    $sql$, output, id, changes, present);
+    EXECUTE format('DELETE FROM %1$s WHERE %2$s; INSERT INTO %1$s TABLE %3$s',
+                   output, format(is_changed, 'id', quote_ident(id), changes, id), present);
     PERFORM spoor._drop_tables(present);
 END
 $$;
@@ -180,7 +180,7 @@ DECLARE
     fingerprint text;
     taken regclass;
     is_reset boolean;
-    changed_unit text;
+    changed_units text[];
 BEGIN
     PERFORM spoor._check_source(source), spoor._engine(engine, FALSE);
     PERFORM pg_advisory_xact_lock(hashtext('spoor output'), hashtext(target));
@@ -198,7 +198,7 @@ BEGIN
         INTO changes, is_reset;
     END IF;
     IF fingerprint IS NOT NULL AND changes > 0 AND (task.events).ts_unit IS NOT NULL THEN
-        changed_unit := spoor._epoch_unit(taken, (task.events).ts);
+        changed_units := spoor._epoch_units(taken, (task.events).ts);
     END IF;
     full_run := CASE
         WHEN queue IS NULL THEN 'changes are not tracked; see spoor.track_sessions'
@@ -208,7 +208,7 @@ BEGIN
         WHEN is_reset THEN 'the source was truncated, or something else wrote to the output'
         WHEN made.fingerprint IS DISTINCT FROM fingerprint || spoor._output_fingerprint(to_regclass(target), queue)
             THEN 'a table, a partition, a column or a trigger was altered'
-        WHEN changed_unit <> (task.events).ts_unit THEN 'the changed times are in another unit'
+        WHEN (task.events).ts_unit <> ANY(changed_units) THEN 'some changed times are in another unit'
         WHEN task.method NOT IN ('timeout', 'hidden', 'entropy') THEN 'this method''s sessions may span actors'
         WHEN changes > greatest(spoor._estimated_rows(source) / 10, 10000) THEN 'so much changed that this is faster' END;
 
