@@ -31,6 +31,3 @@ UPDATE spoor._model_versions AS v
 SET learnt = (SELECT jsonb_object_agg(t.source, t.seen) FROM tables AS t WHERE t.id = v.id);
 
 ALTER TABLE spoor._jobs DROP seen_through, DROP seen_version;
-
--- Its successor returns another type.
-DROP FUNCTION IF EXISTS spoor._value_at;

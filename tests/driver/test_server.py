@@ -64,6 +64,7 @@ def test_an_interrupted_download_is_done_again(tmp_path):
     ensure_runtime(tmp_path / "runtime", ["tzdata"])
     assert not debris.exists()
     assert (tmp_path / "runtime/share/zoneinfo/UTC").exists()
+    assert any((tmp_path / "downloads/packages").glob("tzdata*"))
 
 
 def test_a_wheel_analyses_a_log_away_from_the_checkout(db, tmp_path):

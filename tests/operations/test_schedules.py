@@ -38,3 +38,24 @@ def test_bad_schedules_are_refused(db):
     for schedule in [*(f"{each} * * * *" for each in minutes), *others]:
         with pytest.raises(errors.InvalidParameterValue, match=r"cron|never"):
             value(db, "SELECT spoor.next_run(%s)", [schedule])
+
+
+def test_a_step_beyond_its_field_is_handed_to_pg_cron_in_a_form_that_it_takes(db):
+    for given, handed in [
+        ("*/60 */24 * * *", "0 0 * * *"),
+        ("5-20/90,30 */23 */40 */13 mon", "5,30 */23 */31 1 mon"),
+        ("0 0 13 * */8", "0 0 13 * */7"),
+    ]:
+        assert value(db, "SELECT spoor._pg_cron_schedule(%s)", [given]) == handed
+        assert value(db, NEXT, [given, "2024-01-01"]) == value(db, NEXT, [handed, "2024-01-01"])
+
+
+def test_a_schedule_follows_the_clock_of_its_time_zone(db):
+    for after, due in [
+        ("2024-01-10 00:00Z", "2024-01-10 01:30Z"),
+        ("2024-03-30 12:00Z", "2024-04-01 00:30Z"),  # On 31 March the clock skips 02:30.
+        ("2024-10-26 12:00Z", "2024-10-27 00:30Z"),  # On 27 October it shows it twice.
+        ("2024-10-27 00:30Z", "2024-10-27 01:30Z"),
+    ]:
+        query = "SELECT spoor._next_run('30 2 * * *', %s, 'Europe/Berlin')"
+        assert value(db, query, [after]) == datetime.fromisoformat(due)

@@ -72,6 +72,7 @@ def steps(*, python: bool, extension: bool = False) -> list[Step]:
         Step(script(SQL / "install/plan.sql")),
         Step(script(SQL / "install/lock.sql"), SQL_PART),
         *(Step(script(path), NOT_APPLIED.format(path.stem)) for path in migrations()),
+        Step(script(SQL / "install/make_room.sql"), SQL_PART),
         *(Step(COMMENT.sub("", step.sql), step.condition) for step in functions),
         Step(script(SQL / "install/finish.sql"), SQL_PART),
         Step(script(SQL / "install/settings.sql"), SQL_PART),
