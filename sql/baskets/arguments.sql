@@ -7,9 +7,9 @@ LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
-    PERFORM spoor._in_range(key, (given ->> key)::float8, (value ->> 0)::float8, (value ->> 1)::float8)
-    FROM jsonb_each(limits);
-    PERFORM spoor._require(given -> 'seed' IS DISTINCT FROM 'null', 'seed must not be NULL');
+    PERFORM spoor._check_ranges(given, limits);
+    PERFORM spoor._require(given -> name IS DISTINCT FROM 'null', format('%s must not be NULL', name))
+    FROM jsonb_object_keys(limits || '{"seed": null}') AS name;
 END
 $$;
 

@@ -35,16 +35,3 @@ from spoor_kernels import bridge
 from spoor_kernels.baskets import routines
 return bridge.stream(routines.association_rules, source, columns, settings)
 $$;
-
-CREATE OR REPLACE FUNCTION spoor._py_train_baskets(
-    version_id bigint, source text, columns jsonb, condition text, seed bigint
-)
-RETURNS jsonb
-LANGUAGE plpython3u VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-plpy.execute("SELECT spoor._load_kernels()")
-from spoor_kernels import bridge
-from spoor_kernels.baskets import routines
-return bridge.call_json(routines.train, version_id, source, columns, condition, seed)
-$$;

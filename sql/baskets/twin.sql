@@ -79,7 +79,8 @@ BEGIN
     END IF;
 
     SELECT * INTO condition, unusable FROM spoor._basket_sample(source, basket, item, customer, max_rows, seed);
-    summary := spoor._py_train_baskets(draft, source::text, columns, condition, seed);
+    summary := spoor._kernel('baskets.routines.train', jsonb_build_object(
+        'version_id', draft, 'source', source, 'columns', columns, 'where', condition, 'seed', seed));
     PERFORM spoor._drop_tables(work);
     version := spoor._publish_version(draft, model, summary || jsonb_build_object('unusable', unusable));
     RETURN QUERY

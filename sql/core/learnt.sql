@@ -71,11 +71,26 @@ AS $$
       AND spoor._orders_rows(spoor._column_type(source, attname))
 $$;
 
+-- The condition on rows that `sessions` has got as far as, or NULL without sessions. `id` and `ts` name
+-- the source's columns; an output without ids has times.
+CREATE OR REPLACE FUNCTION spoor._reached_by_sessions(sessions regclass, id text, ts text)
+RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT CASE
+        WHEN NOT 'id' = ANY(spoor._column_names(sessions)) THEN format('%I <= (SELECT max(ts) FROM %s)', ts, sessions)
+        WHEN spoor._orders_rows(spoor._column_type(sessions, 'id')) THEN format('%I <= (SELECT max(id) FROM %s)', id, sessions)
+        ELSE format('%I::text IN (SELECT id::text FROM %s)', id, sessions) END
+    WHERE sessions IS NOT NULL
+$$;
+
 -- A trainer whose models can be updated calls this once it has read its source. `usable` is the condition
 -- on the rows that it learns from, and `rows_read` is how many it found, if it knows: any beyond that
 -- number arrived while it worked. `earlier` is the version that an update adds to.
 CREATE OR REPLACE FUNCTION spoor._note_learnt_rows(
-    version_id bigint, source regclass, usable text, rows_read bigint, earlier bigint DEFAULT NULL
+    version_id bigint, source regclass, usable text, rows_read bigint, earlier bigint DEFAULT NULL,
+    sessions regclass DEFAULT NULL
 )
 RETURNS void
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
@@ -84,10 +99,12 @@ SET timezone = 'UTC'
 SET extra_float_digits = 1
 AS $$
 DECLARE
-    columns text[] := spoor._ordering_columns(source, (SELECT settings FROM spoor._model_versions WHERE id = version_id));
+    settings jsonb := (SELECT v.settings FROM spoor._model_versions v WHERE v.id = version_id);
+    columns text[] := spoor._ordering_columns(source, settings);
     totals record;
     newest jsonb := '{}';
 BEGIN
+    usable := concat_ws(' AND ', usable, spoor._reached_by_sessions(sessions, settings ->> 'id', settings ->> 'ts'));
     IF columns IS NOT NULL THEN
         EXECUTE format('SELECT count(*) AS "usable rows", %s FROM %s WHERE %s',
                        (SELECT string_agg(format('max(%1$I) AS %1$I', name), ', ') FROM unnest(columns) AS name),

@@ -105,7 +105,8 @@ BEGIN
     USING arguments;
 
     IF arguments ->> 'output' IS NOT NULL THEN
-        output := spoor._output_table(arguments ->> 'output', default_schema, TRUE, (arguments ->> 'source')::regclass);
+        output := spoor._output_table(arguments ->> 'output', default_schema, TRUE,
+                                      (arguments ->> 'source')::regclass, (arguments ->> 'sessions')::regclass);
         PERFORM spoor._require(output NOT LIKE 'pg\_temp%', format('a job cannot use the temporary table %s', output));
         IF rewrites AND to_regclass(output) IS NOT NULL AND output IS DISTINCT FROM earlier_output
            AND (arguments ->> 'replace')::boolean IS NOT TRUE THEN

@@ -35,16 +35,23 @@ $$;
 -- The condition on the rows that the job's model can learn from.
 CREATE OR REPLACE FUNCTION spoor._teaching_rows(job spoor._jobs, settings jsonb)
 RETURNS text
-LANGUAGE plpgsql STABLE PARALLEL SAFE
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     usable_rows regproc := (spoor._kind_taught_by(job.action)).usable_rows;
+    source regclass := job.arguments ->> 'source';
+    sessions regclass := job.arguments ->> 'sessions';
     condition text;
+    events spoor._event_source;
 BEGIN
     IF usable_rows IS NOT NULL THEN
-        EXECUTE format('SELECT %s($1, $2)', usable_rows) INTO condition
-        USING (job.arguments ->> 'source')::regclass, settings;
+        EXECUTE format('SELECT %s($1, $2)', usable_rows) INTO condition USING source, settings;
+    END IF;
+    -- The newest rows may not have their sessions yet.
+    IF sessions IS NOT NULL THEN
+        events := spoor._held_events(source, sessions, coalesce(settings, '{}'));
+        condition := concat_ws(' AND ', condition, spoor._reached_by_sessions(sessions, events.id, events.ts));
     END IF;
     RETURN coalesce(condition, 'TRUE');
 END

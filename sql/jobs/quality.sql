@@ -87,7 +87,7 @@ AS $$
 DECLARE
     quality spoor._quality;
 BEGIN
-    PERFORM spoor.surprisals(model, held, scratch);
+    PERFORM spoor.surprisals(model, held, scratch, sessions => (settings ->> 'sessions')::regclass);
     EXECUTE format($sql$
         SELECT '1 / perplexity', 2 ^ -avg(surprisal),
                (ln(2) * 2 ^ -avg(surprisal)) ^ 2 * var_samp(surprisal) / count(surprisal)

@@ -34,4 +34,5 @@ def command(arguments: tuple[str, ...], db: str | None) -> None:
     if password := where.pop("password", None):
         environment["PGPASSWORD"] = str(password)
         db = make_conninfo("", **where)
-    os.execve(psql, [psql, "--dbname", db, *arguments], environment)
+    # An error's context lists private functions, which tell a user nothing.
+    os.execve(psql, [psql, "--dbname", db, "--set=SHOW_CONTEXT=never", *arguments], environment)

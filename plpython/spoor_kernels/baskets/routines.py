@@ -12,7 +12,7 @@ from spoor_kernels.baskets.lists import Lists
 from spoor_kernels.baskets.mining import eclat, rules
 from spoor_kernels.baskets.mining.itemsets import Index, Search
 from spoor_kernels.baskets.reading import KEYS, Rows, read_rows
-from spoor_kernels.bridge import Database, unpack_array
+from spoor_kernels.bridge import Database, entry, unpack_array
 from spoor_kernels.errors import BadData
 from spoor_kernels.threads import Tick, aside
 
@@ -51,14 +51,15 @@ def association_rules(db: Database, source: str, columns: str, given: str) -> It
                 yield from zip(*sides, *(batch[x][rows].tolist() for x in measures), strict=True)
 
 
+@entry
 def train(
-    db: Database, version_id: int, source: str, columns: str, where: str, seed: int
+    db: Database, version_id: int, source: str, columns: dict[str, Any], where: str, seed: int
 ) -> object:
     from spoor_kernels.baskets.synthetic import storage, training
     from spoor_kernels.baskets.synthetic.rates import Rates
     from spoor_kernels.baskets.synthetic.twin import Twin
 
-    rows = read_rows(db, source, json.loads(columns), where, ordered=KEYS)
+    rows = read_rows(db, source, columns, where, ordered=KEYS)
     if rows is None:
         raise BadData(f"{source} has no row with both a basket and an item")
     size, items = len(rows.keys["basket"]), len(rows.keys["item"])
