@@ -82,7 +82,8 @@ AS $$
         ) AS used
     )
     SELECT md5(string_agg(state, ',' ORDER BY oid) || (
-        SELECT concat_ws(' ', q.relfilenode, n.xmin) FROM pg_class q JOIN pg_namespace n ON n.oid = relnamespace WHERE q.oid = queue))
+        SELECT concat_ws(' ', q.relfilenode, t.xmin, n.xmin)   -- While the queue has another name, changes are lost.
+        FROM pg_class q JOIN pg_type t ON t.oid = reltype JOIN pg_namespace n ON n.oid = relnamespace WHERE q.oid = queue))
     FROM members
     HAVING bool_and(is_watched) AND NOT row_security_active((task.events).source)
        AND spoor._queue_columns(task.events) = spoor._queue_columns(spoor._events_in(queue, spoor._stored_columns(task.events)))
