@@ -12,9 +12,21 @@ from pg_spoor.report.analysis import analyze
 from pg_spoor.report.options import OPTIONS
 from pg_spoor.server.connections import connect
 
+FOR_FILES_ONLY = (
+    "format",
+    "log_line_prefix",
+    "log_format",
+    "client",
+    "time_format",
+    "year",
+    "encoding",
+    "record_limit",
+)
+
 
 @click.command("analyze")
 @input_options
+@click.option("--table", metavar="NAME", help="A table or view in the database, instead of files.")
 @click.option(
     "--out",
     required=True,
@@ -30,17 +42,27 @@ from pg_spoor.server.connections import connect
 @click.option("--timeout", metavar="INTERVAL", help="Cut at longer pauses, such as '10 minutes'.")
 @db_option
 def command(
-    files: tuple[Path, ...], options: Options, out: Path, db: str | None, **others: object
+    files: tuple[Path, ...],
+    options: Options,
+    table: str | None,
+    out: Path,
+    db: str | None,
+    **others: object,
 ) -> None:
-    """Load logs, find their sessions and write a report. The database is left as it was."""
+    """Find the sessions in logs or a table, and write a report. The database is left as it was."""
+    if bool(files) == bool(table):
+        raise click.UsageError("give either files or --table NAME")
+    for name in filter(_was_given, FOR_FILES_ONLY if table else ()):
+        raise click.UsageError(f"--{name.replace('_', '-')} is for files, not for --table")
     how = {name: others.pop(name) for name in ("method", "level", "timeout")}
     choices = {name: given for name, given in others.items() if _was_given(name)}
     with connect(db) as conn:
-        click.echo(analyze(conn, files, out, options, how, choices))
+        click.echo(analyze(conn, table or files, out, options, how, choices))
 
 
 def _was_given(name: str) -> bool:
     return click.get_current_context().get_parameter_source(name) is not ParameterSource.DEFAULT
 
 
+command.params[0] = click.Argument(["files"], nargs=-1, type=command.params[0].type)
 command.params += [option for options in OPTIONS.values() for option in options]

@@ -1,4 +1,4 @@
-"""Runs `spoor analyze`: from files to a report, in temporary tables."""
+"""Runs `spoor analyze`: from files or a table to a report, in temporary tables."""
 
 import importlib
 from collections.abc import Mapping, Sequence
@@ -10,14 +10,13 @@ from pg_spoor.base.errors import InputError
 from pg_spoor.base.progress import say
 from pg_spoor.base.queries import Connection, Row, call, rows
 from pg_spoor.base.wording import counted
-from pg_spoor.loader import Loaded, load
-from pg_spoor.readers.records import ACCESS_LOG, DIALECTS, Options
-from pg_spoor.report import folder, page, session_facts
+from pg_spoor.readers.records import Layout, Options
+from pg_spoor.report import folder, inputs, page, session_facts
+from pg_spoor.report.inputs import EVENTS
 from pg_spoor.report.options import check_choices
 from pg_spoor.report.parts import Part, Study
 from pg_spoor.report.spreadsheet import write_csv
 
-EVENTS = "pg_temp.analyzed_events"
 SESSIONS = "pg_temp.analyzed_sessions"
 DOUBTFUL_F = 0.5
 REMEDIES = {
@@ -40,47 +39,57 @@ class Analysis:
 
 def analyze(
     conn: Connection,
-    files: Sequence[Path],
+    source: Sequence[Path] | str,
     out: Path,
     options: Options,
     how: Mapping[str, object],
     choices: Mapping[str, Any] | None = None,
     caption: str = "",
 ) -> Analysis:
-    """`how` holds arguments for spoor.sessionize, and `choices` options of one kind of report."""
+    """`source` is files or a table's name.
+
+    `how` holds arguments for spoor.sessionize, and `choices` options of one kind of report.
+    """
     with folder.replacing(out) as draft:
         with conn.transaction(force_rollback=True):
             conn.execute("SET LOCAL jit = off; SET LOCAL timezone = 'UTC'")
-            loaded = load(conn, files, EVENTS, options)
-            kind = _kind(loaded)
+            if isinstance(source, str):
+                given = inputs.from_table(conn, source, options)
+            else:
+                given = inputs.from_files(conn, source, options)
+            kind = given.kind
             check_choices(kind, choices or {})
-            has_times, has_durations = _filled_columns(conn, loaded)
-            say(f"Finding the sessions among {counted(loaded.events, 'event')}")
+            has_times, has_durations = _filled_columns(conn, given.layout)
+            say(f"Finding the sessions among {counted(given.events, 'event')}")
             found = _find_sessions(conn, has_times, has_durations, how)
             facts = session_facts.gather(conn, EVENTS, SESSIONS, has_durations)
             study = Study(
-                conn, EVENTS, SESSIONS, found, has_times, has_durations, draft, choices or {}
+                conn,
+                EVENTS,
+                SESSIONS,
+                found,
+                has_times,
+                has_durations,
+                draft,
+                choices or {},
+                given.has_own_order,
             )
             part: Part = importlib.import_module(f"pg_spoor.report.{kind}.facts").gather(study)
             say("Writing the report")
             write_csv(conn, part.session_rows, draft / "sessions.csv")
-        summary = {**_summary(loaded, found), "doubt": _doubt(kind, found), **part.summary}
+        summary = {"kind": given.layout.name, **found, **given.summary}
+        summary |= {"doubt": _doubt(kind, found), **part.summary}
         facts |= {"summary": summary, "caption": caption, **part.facts}
         page.write(draft / "report.html", f"pg_spoor.report.{kind}", **facts)
         folder.write_summary(draft, summary)
-    lines = [str(loaded), *_session_lines(summary), *part.lines]
+    lines = [given.said, *_session_lines(summary), *part.lines]
     return Analysis(summary, [*lines, f"The report is {out / 'report.html'}"])
 
 
-def _kind(loaded: Loaded) -> str:
-    if loaded.layout.name == ACCESS_LOG.name:
-        return "access_log"
-    return "query_log" if loaded.layout.template in DIALECTS else "events"
-
-
-def _filled_columns(conn: Connection, loaded: Loaded) -> tuple[bool, bool]:
+def _filled_columns(conn: Connection, layout: Layout) -> tuple[bool, bool]:
     """Whether any event has a time, and whether any has a duration."""
-    duration = "duration_ms" if "duration_ms" in loaded.layout.extra_columns else "NULL"
+    is_timed = layout.extra_columns.get("duration_ms") == "double precision"
+    duration = "duration_ms" if is_timed else "NULL"
     (filled,) = rows(
         conn,
         f"SELECT EXISTS (SELECT FROM {EVENTS} WHERE ts IS NOT NULL) AS times,"
@@ -92,9 +101,8 @@ def _filled_columns(conn: Connection, loaded: Loaded) -> tuple[bool, bool]:
 def _find_sessions(
     conn: Connection, has_times: bool, has_durations: bool, how: Mapping[str, object]
 ) -> Row:
-    columns = {"ts": "ts" if has_times else None}
-    if has_times and has_durations:
-        columns["duration"] = "duration_ms"
+    duration = "duration_ms" if has_times and has_durations else None
+    columns = {"ts": "ts" if has_times else None, "duration": duration}
     (found,) = call(conn, "sessionize", source=EVENTS, output=SESSIONS, **columns, **how)
     if not found["sessions"]:
         raise InputError("no event has both an actor and a time; see --actor and --ts")
@@ -118,22 +126,3 @@ def _session_lines(summary: Row) -> list[str]:
     if unusable := summary["unusable"]:
         lines.append(f"Left out {counted(unusable, 'event')} without an actor or a time.")
     return lines
-
-
-def _summary(loaded: Loaded, found: Row) -> dict[str, Any]:
-    return {
-        "kind": loaded.layout.name,
-        **found,
-        "rejected": loaded.rejected,
-        "files": [
-            {
-                "name": file.path.name,
-                "format": file.format,
-                "events": file.events,
-                "rejected": file.rejected,
-                "rejections": [each._asdict() for each in file.rejections],
-                "warnings": file.warnings,
-            }
-            for file in loaded.files
-        ],
-    }

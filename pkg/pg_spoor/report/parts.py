@@ -16,6 +16,7 @@ class Study:
     `events` and `sessions` name tables, and `found` is the summary row of spoor.sessionize.
     Files written to `folder` become part of the report.
     `choices` holds the kind's own command-line options, where they were given.
+    Without `has_own_order`, the ids say nothing of the order of events at the same time.
     """
 
     conn: Connection
@@ -26,6 +27,7 @@ class Study:
     has_durations: bool
     folder: Path
     choices: Mapping[str, Any]
+    has_own_order: bool = True
 
 
 @dataclass(frozen=True)

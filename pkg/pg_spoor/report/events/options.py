@@ -1,5 +1,25 @@
-"""The options of `spoor analyze` for this kind of input."""
+"""The options of `spoor analyze` for a table of events."""
+
+import csv
 
 import click
 
-OPTIONS: list[click.Option] = []
+
+def _steps(text: str) -> list[str]:
+    steps = [step.strip() for step in next(csv.reader([text], skipinitialspace=True), [])]
+    if not steps or not all(steps):
+        raise ValueError(f"{text!r} is not a list of events such as view,cart,buy")
+    return steps
+
+
+OPTIONS = [
+    click.Option(
+        ["--funnel"],
+        type=_steps,
+        metavar="A,B,C",
+        help="Count the actors who took these steps in order. Quote a step with a comma in it.",
+    ),
+    click.Option(
+        ["--within"], metavar="INTERVAL", help="The time allowed for the funnel, such as '1 day'."
+    ),
+]
