@@ -24,8 +24,8 @@ LOOSE_ORDER = {
         SELECT n AS id, n / 62 AS actor,
                CASE WHEN starts AND random() < 0.5 THEN 0
                     ELSE n % 7 * 10 + floor(random() ^ 2 * 30) END::text AS event,
-               sum(CASE WHEN starts THEN 20000 ELSE 25 END * exp(2 * (random() + random() + random()) - 3))
-                   OVER (ORDER BY n) AS ts
+               sum(CASE WHEN starts THEN 20000 ELSE 25 END
+                   * exp(2 * (random() + random() + random()) - 3)) OVER (ORDER BY n) AS ts
         FROM (SELECT n, random() < 0.15 AS starts FROM generate_series(1, 31000) AS n) AS clicks
     """,
     "20,000 rows of short actors": """

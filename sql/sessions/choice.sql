@@ -168,23 +168,3 @@ BEGIN
     RETURN spoor._choose_without_labels(version_id, engine, stream, method, has_times, ngram_order, level, is_query_log);
 END
 $$;
-
--- For callers that still pass their settings as jsonb.
-CREATE OR REPLACE FUNCTION spoor._choose_with_labels(engine text, stream spoor._stream, settings jsonb)
-RETURNS spoor._candidate
-LANGUAGE sql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT spoor._choose_with_labels(
-        engine, stream, settings ->> 'method', settings ->> 'ts' IS NOT NULL, (settings ->> 'ngram_order')::integer)
-$$;
-
-CREATE OR REPLACE FUNCTION spoor._choose_without_labels(version_id bigint, engine text, stream spoor._stream, settings jsonb)
-RETURNS spoor._candidate
-LANGUAGE sql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT spoor._choose_without_labels(
-        version_id, engine, stream, settings ->> 'method', settings ->> 'ts' IS NOT NULL,
-        (settings ->> 'ngram_order')::integer, (settings ->> 'level')::integer, FALSE)
-$$;

@@ -15,8 +15,13 @@ from pg_spoor.base.queries import call, rows, value
 def test_recorded_logs(db, name, without_labels, with_labels):
     ts = load_recorded(db, name)
     if without_labels:
-        sessionize(db)
-        assert session_f(db) >= without_labels
+        call(db, "train_sessions", model="m", source="events")
+        sessionize(db, model="m")
+        found = session_f(db)
+        assert found >= without_labels
+        if name.startswith("workloads"):
+            expected = value(db, "SELECT summary -> 'expected_f' FROM spoor.models")
+            assert expected == pytest.approx(found, abs=0.15)
     sessionize(db, labels="known", ts=ts)
     assert session_f(db, "second_halves", ts=ts) >= with_labels
 
@@ -155,6 +160,8 @@ def test_clients_that_never_pause_give_their_transactions(db):
     """)
     sessionize(db)
     assert session_f(db) == 1
+    call(db, "train_sessions", model="m", source="events", ngram_order=2)
+    assert value(db, "SELECT parameters #> '{levels, 0, order}' FROM spoor._model_versions") == 2
 
 
 @pytest.mark.python
@@ -175,3 +182,39 @@ def test_gaps_are_compared_with_their_neighbours_and_not_across_busy_and_quiet_s
     agreement = "SELECT agreement FROM spoor._gap_agreement(%s, %s)"
     assert value(db, agreement, [gaps, scores]) == pytest.approx(0.5)
     assert value(db, agreement, [gaps, [-20.0, 20.0] * 50]) == pytest.approx(1)
+
+
+def as_query_log(db, ts="ts"):
+    db.execute(f"""
+        CREATE TABLE log AS
+        SELECT id, actor, {ts} AS ts, event, event AS raw, 0::float8 AS duration_ms FROM events
+    """)
+
+
+@pytest.mark.python
+def test_a_query_log_gives_requests_and_at_level_2_tasks(db):
+    load_recorded(db, "workloads/django_tasks.csv.gz")
+    as_query_log(db)
+    assert "level 1" in call(db, "train_sessions", model="m", source="log")[0]["reason"]
+    sessionize(db, "log", model="m", level=2)
+    assert session_f(db) >= 0.55
+    sessionize(db, "log", model="m")
+    # Requests have no labels here, but only they are followed by a simulated think time.
+    db.execute("""
+        CREATE TABLE requests AS
+        SELECT id, actor, ts, count(*) FILTER (WHERE starts) OVER (ORDER BY actor, ts, id) AS session
+        FROM (SELECT *, ts - lag(ts) OVER (PARTITION BY actor ORDER BY ts, id) < 0.3 IS NOT TRUE AS starts
+              FROM events) AS gaps
+    """)
+    assert session_f(db, "requests") > 0.9
+
+
+@pytest.mark.python
+def test_a_query_logs_transactions_are_not_taken_for_its_requests(db):
+    """Whole seconds make Trac's transactions the lowest level."""
+    load_recorded(db, "workloads/trac_requests.csv.gz")
+    as_query_log(db, "floor(ts)")
+    call(db, "train_sessions", model="m", source="log")
+    assert value(db, "SELECT summary #> '{considered, 0, level}' FROM spoor.models") == 0
+    sessionize(db, "log", model="m")
+    assert session_f(db) >= 0.93
