@@ -139,8 +139,8 @@ $$;
 
 -- A work table (shape, group_id, is_seed) for `shapes` (shape, route, sessions, share, example).
 -- A route is a group by itself. Of the other shapes, the commonest and costliest are the seeds, which are
--- joined by average linkage, and the rest go to the nearest group. That is repeated on those that have
--- none near, for as long as it places many. A shape that is still left gets no row.
+-- joined by average linkage, and the rest go to the nearest group, unless a trial finds next to none near.
+-- That is repeated on those that are left, for as long as it places many. A shape that is still left gets no row.
 CREATE OR REPLACE FUNCTION spoor._group_shapes(shapes regclass, steps regclass, templates regclass)
 RETURNS regclass
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
@@ -149,6 +149,8 @@ AS $$
 DECLARE
     most_seeds CONSTANT integer := 400;
     most_rounds CONSTANT integer := 5;
+    trial_size CONSTANT integer := 2000;
+    is_worth_placing boolean;
     placed regclass := spoor._work_table(format(
         'SELECT shape, shape AS group_id, FALSE AS is_seed FROM %s WHERE route IS NOT NULL', shapes));
     remaining text := format('SELECT * FROM %s AS s WHERE NOT EXISTS (SELECT FROM %s WHERE shape = s.shape)', shapes, placed);
@@ -158,7 +160,7 @@ DECLARE
 BEGIN
     FOR round IN 1..most_rounds LOOP
         EXECUTE format('SELECT count(*) AS shapes, sum(share) AS share FROM (%s) AS remaining', remaining) INTO left_over;
-        EXIT WHEN left_over.shapes = 0 OR left_over.share > share_before * 2 / 3;
+        EXIT WHEN left_over.shapes = 0 OR left_over.share > share_before / 2;
         share_before := left_over.share;
         members := spoor._work_table(spoor._fill($sql$
             SELECT shape, sessions, template, role = 'write' AS writes,
@@ -168,7 +170,12 @@ BEGIN
         $sql$, 'remaining', remaining, 'seeds', least(left_over.shapes, most_seeds)::text, 'steps', steps::text,
                'templates', templates::text));
         EXECUTE format('INSERT INTO %s SELECT *, TRUE FROM spoor._join_shapes($1)', placed) USING members;
-        IF left_over.shapes > most_seeds THEN
+        is_worth_placing := left_over.shapes > most_seeds;
+        IF left_over.shapes > 10 * trial_size THEN
+            SELECT count(*) >= trial_size / 20 INTO is_worth_placing
+            FROM spoor._nearest_groups(members, placed, format('%s ORDER BY shape LIMIT %s', remaining, trial_size), steps);
+        END IF;
+        IF is_worth_placing THEN
             EXECUTE format('INSERT INTO %s SELECT *, FALSE FROM spoor._nearest_groups($1, $2, $3, $4)', placed)
             USING members, placed, remaining, steps;
         END IF;

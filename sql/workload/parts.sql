@@ -79,13 +79,13 @@ AS $$
 $$;
 
 -- The place in the code that a free comment starts with, such as Page::load or app/models/post.rb:12.
--- The rest of a comment may hold values, and so may a name such as ann.smith.
+-- The rest of a comment may hold values, and so may a name such as ann.smith, or an IPv6 address.
 CREATE OR REPLACE FUNCTION spoor._caller(tags jsonb)
 RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $body$
-    SELECT substring(btrim(left(tags ->> 'comment', 300)) COLLATE "C" FROM $re$(?x) ^(
+    SELECT substring(btrim(left(tags ->> 'comment', 300)) COLLATE "C" FROM $re$(?x) ^(?![[:xdigit:]:]+(?:$|\s)) (
         [A-Za-z_][\w\\.]* (?: (?:::|\#|->) [A-Za-z_]\w* )+
         | [\w/.-]+ \. (?:rb|py|php|js|ts|go|java|kt|cs|ex|rs) : \d+
         | (?=\S*(?:[a-z][A-Z]|\.\w+\.\w+_|\(\))) [A-Za-z_]\w* (?: \. [A-Za-z_]\w* )+

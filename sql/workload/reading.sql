@@ -93,9 +93,9 @@ BEGIN
     workload.events := format('(SELECT *, hashtextextended(event, 0) AS template FROM (%s) AS events)', spoor._events_query(events));
     PERFORM spoor._progress('reading the sessions');
     workload.steps := spoor._work_table(format($sql$
-        SELECT session, template, count(*) AS repeats, sum(duration_ms) AS ms, min(spoor._route(tags) COLLATE "C") AS route
-        FROM %s AS events GROUP BY session, template
-    $sql$, workload.events));
+        SELECT session, template, count(*) AS repeats, %s AS ms, %s AS route FROM %s AS events GROUP BY session, template
+    $sql$, CASE WHEN events.duration IS NULL THEN 'NULL::float8' ELSE 'sum(duration_ms)' END,
+           CASE WHEN events.tags IS NULL THEN 'NULL::text' ELSE 'min(spoor._route(tags) COLLATE "C")' END, workload.events));
     workload.templates := spoor._work_table(spoor._templates_query(events));
     sessions := spoor._work_table(format($sql$
         SELECT session, coalesce(hashtextextended(%1$s, 1), bit_xor(template)) AS shape, sum(repeats::float8) AS events,

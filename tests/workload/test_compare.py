@@ -1,0 +1,140 @@
+import json
+import random
+import time
+from datetime import timedelta
+
+import psycopg
+import pytest
+import sqlalchemy as sa
+from sqlalchemy import orm
+from support import shared, user_tables
+from workload_support import START, loop, make_log, read
+from xopen import xopen
+
+from pg_spoor.base.queries import call
+from pg_spoor.readers.records import Options
+from pg_spoor.report.query_log.comparison import compare
+
+
+class Base(orm.DeclarativeBase):
+    id: orm.Mapped[int] = orm.mapped_column(primary_key=True)
+
+
+class User(Base):
+    __tablename__ = "users"
+
+
+class Author(Base):
+    __tablename__ = "authors"
+
+
+class Post(Base):
+    __tablename__ = "posts"
+    views: orm.Mapped[int] = orm.mapped_column(default=0)
+    author_id: orm.Mapped[int] = orm.mapped_column(sa.ForeignKey("authors.id"))
+    author: orm.Mapped[Author] = orm.relationship()
+
+
+def serve(engine, seed, loading):
+    """A blog's three endpoints. `loading` is how its front page gets the authors."""
+    chance = random.Random(seed)
+    for _ in range(75):
+        time.sleep(0.01 + chance.expovariate(100))
+        with orm.Session(engine) as session, session.begin():
+            session.get(User, 1)
+            match chance.randrange(3):
+                case 0:
+                    front = sa.select(Post).options(loading(Post.author)).order_by(Post.id)
+                    assert all(post.author for post in session.scalars(front.limit(8)).all())
+                case 1:
+                    session.get(Post, chance.randrange(1, 21)).views += 1
+                case 2:
+                    session.scalar(sa.select(sa.func.count()).select_from(Author))
+
+
+@pytest.mark.superuser
+def test_an_n_plus_one_put_into_a_real_application_and_taken_out(db, server, spoor, tmp_path):
+    def record(name, seed, loading):
+        conn = psycopg.connect(db.info.dsn, options="-c log_min_duration_statement=0")
+        mark, start = f"[{conn.info.backend_pid}]", server.log.stat().st_size
+        engine = sa.create_engine("postgresql+psycopg://", creator=lambda: conn)
+        serve(engine, seed, loading)
+        engine.dispose()
+        lines, is_ours = [], False
+        for line in server.log.read_bytes()[start:].decode(errors="replace").splitlines(True):
+            is_ours = is_ours if line.startswith("\t") else mark in line
+            lines += [line] * is_ours
+        (tmp_path / name).write_text("".join(lines))
+        return tmp_path / name
+
+    engine = sa.create_engine("postgresql+psycopg://", creator=lambda: psycopg.connect(db.info.dsn))
+    Base.metadata.create_all(engine)
+    with orm.Session(engine) as session, session.begin():
+        session.add_all([User(), *(Post(author=Author()) for _ in range(20))])
+    engine.dispose()
+    good, bad = record("good.log", 1, orm.joinedload), record("bad.log", 2, orm.lazyload)
+
+    said = spoor("compare", good, bad, "--out", tmp_path / "out", "--fail-over", 20, status=1)
+    assert "grew a loop" in said.stdout and "which is over 20%" in said.stderr
+    assert "from authors where" in (tmp_path / "out/report.html").read_text()
+    changes = json.loads((tmp_path / "out/summary.json").read_text())["changes"]
+    # The machine's load may differ between the recordings, so times are left out of this.
+    (change,) = [each for each in changes if set(each["changes"]) - {"slower", "faster"}]
+    assert change["events_after"] - change["events_before"] == pytest.approx(8, abs=1.5)
+
+    mended = str(compare(db, bad, good, Options()))
+    assert "lost a loop" in mended and "grew a loop" not in mended
+    assert user_tables(db) == {"users", "authors", "posts"}
+
+
+@pytest.mark.python
+def test_two_halves_of_a_log_differ_in_nothing(db, tmp_path):
+    with xopen(shared("workloads/redmine.log.gz"), "rt") as file:
+        text = file.read()
+    middle = text.rindex("\n", 0, text.index(" parse ", len(text) // 2)) + 1
+    (tmp_path / "a.log").write_text(text[:middle])
+    (tmp_path / "b.log").write_text(text[middle:])
+    comparison = compare(db, tmp_path / "a.log", tmp_path / "b.log", Options())
+    assert comparison.growth == 0
+    assert "nothing changed" in str(comparison)
+
+
+def test_each_change_is_told_from_noise(db):
+    chance = random.Random(0)
+
+    def traffic(is_after):
+        def timed(table, ms):
+            return {"raw": read(table), "ms": ms * chance.uniform(0.8, 1.2)}
+
+        steps = [read(f"step_{n}") for n in range(10)]
+        joined = "SELECT * FROM posts JOIN authors USING (author_id)"
+        return [
+            [timed("slower", 20 if is_after else 10)],
+            [timed("faster", 10 if is_after else 20)],
+            [timed("drifting", 12 if is_after else 10)],
+            [timed("noisy", chance.lognormvariate(0, 2))],
+            steps + steps[:is_after],
+            [read("posts"), *loop("authors", 5)] if is_after else [{"raw": joined, "ms": 6}],
+        ]
+
+    before = [each for _ in range(20) for each in traffic(False)]
+    after = [each for _ in range(30) for each in traffic(True)]
+    make_log(db, [*before, [{"raw": read("rare"), "at": 5000}], *after])
+    since = START + timedelta(seconds=4000)
+    found = call(db, "compare_kinds", source="log", sessions="log", since=since)
+    assert [(row["changes"], row["growth"]) for row in found] == [
+        (["grew a loop", "more statements"], 5),
+        (["slower"], pytest.approx(1, abs=0.15)),
+        (["more statements"], pytest.approx(0.1)),
+        (["faster"], None),
+        *[([], None)] * 3,
+    ]
+    assert (found[0]["sessions_before"], found[0]["sessions_after"]) == (20, 30)
+    assert found[0]["loop_template"] == "select * from authors where id = ?"
+
+
+def test_what_cannot_be_compared_is_refused(spoor, tmp_path):
+    clicks = tmp_path / "clicks.csv"
+    clicks.write_text("actor,ts,event\nann,1,view\n")
+    assert "two logs" in spoor("compare", clicks, status=2).stderr
+    assert "not a query log" in spoor("compare", clicks, clicks, status=1).stderr

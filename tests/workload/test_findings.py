@@ -1,0 +1,171 @@
+import random
+
+import pytest
+from workload_support import loop, make_log, read
+
+from pg_spoor.base.queries import call
+
+
+def findings(db, sessions, *columns):
+    make_log(db, sessions)
+    found = call(db, "findings", source="log", sessions="log")
+    assert all(row["advice"].endswith(".") and row["kind"] == row["kinds"][0] for row in found)
+    return [tuple(row[name] for name in ("finding", *columns)) for row in found]
+
+
+def test_a_loop_counts_only_the_sessions_that_loop(db):
+    author = [{"raw": raw, "tags": {"comment": "Post::author ann"}} for raw in loop("authors", 6)]
+    turns = [each for pair in zip(author, loop("tags", 6), strict=True) for each in pair]
+    make_log(db, [[read("posts"), *turns[:-1]]] * 2 + [[read("posts"), *loop("authors", 4)]] * 2)
+    first, second = call(db, "findings", source="log", sessions="log")
+    assert first.pop("advice").startswith("It runs about 6 times in a session")
+    assert first.pop("kind_name").startswith("reads ")
+    assert first == {
+        "finding": "loop",
+        "template": "select * from authors where id = ?",
+        "template_before": "select * from posts where id = ?",
+        "caller": "Post::author",
+        "kind": 1,
+        "kinds": [1],
+        "sessions": 2,
+        "calls": 12,
+        "total_ms": 12,
+        "saving_ms": 10,
+        "share": pytest.approx(12 / 34),
+        "example_id": 2,
+        "example_session": 1,
+    }
+    assert (second["calls"], second["template_before"]) == (10, first["template_before"])
+
+
+def test_what_a_driver_sends_by_itself_is_no_loop(db):
+    housekeeping = [
+        *("DEALLOCATE pdo_stmt_1", "FETCH FORWARD 100 FROM c", "CLOSE c", "SET LOCAL x = 1", ";"),
+        *("SELECT lastval()", "SELECT 1", "SELECT 1 AS ping", "SELECT 1 FROM dual", "SHOW all"),
+        *("BEGIN", "SAVEPOINT a", "RELEASE SAVEPOINT a", "ROLLBACK TO SAVEPOINT a", "COMMIT"),
+        *("SELECT currval('s')", "SELECT set_config('a', 'b', true)", "SELECT LAST_INSERT_ID()"),
+        "SELECT extract(epoch FROM now())",
+    ]
+    work = ["UPDATE t SET a = {}", "SELECT price_of({})", "CALL ship({})"]
+    session = [each.format(n) for n in range(5) for each in work + housekeeping]
+    assert findings(db, [session], "template") == [
+        ("loop", "call ship (?)"),
+        ("loop", "select price_of (?)"),
+        ("loop", "update t set a = ?"),
+    ]
+
+
+def test_a_duplicate_has_the_same_values_in_the_same_session(db):
+    def bound(table, *parameters):
+        return {
+            "raw": f"SELECT * FROM {table} WHERE id = $1",
+            "parameters": list(parameters) or None,
+        }
+
+    traced = [{"raw": f"{read('c')} /*span='{n}'*/", "tags": {"span": str(n)}} for n in range(2)]
+    session = [read("a", 1), read("a", 2), read("a", 1), read("a", 1), *traced]
+    session += [bound("b", "1"), bound("b", "2"), bound("b", "1") | {"ms": 5}]
+    session += [bound("unlogged"), bound("unlogged")]
+    assert findings(db, [session, [read("a", 1)]], "calls", "total_ms", "example_id") == [
+        ("duplicate", 1, 5, 9),
+        ("duplicate", 2, 2, 3),
+        ("duplicate", 1, 1, 6),
+    ]
+
+
+def test_planning_is_one_finding_where_it_matters(db):
+    def sessions(plan_ms):
+        return [[{"raw": read("a"), "plan_ms": plan_ms}, {"raw": read("b"), "plan_ms": 0.1}]] * 4
+
+    assert findings(db, sessions(0.9), "template", "total_ms", "saving_ms", "share") == [
+        ("planning", "select * from a where id = ?", *map(pytest.approx, (4, 3, 0.5)))
+    ]
+    assert findings(db, sessions(0.1)) == []
+
+
+def test_set_up_is_found_where_connections_are_short(db):
+    statements = ["SET timezone = 'UTC'", "SELECT oid FROM pg_type", read("a"), "SET x = 1"]
+
+    def sessions(connections):
+        return [[{"raw": s, "actor": str(n % connections)} for s in statements] for n in range(10)]
+
+    assert findings(db, sessions(10), "calls", "share") == [("connection set-up", 20, 0.5)]
+    assert findings(db, sessions(2)) == []
+
+
+def test_idling_counts_only_inside_a_transaction(db):
+    late = {"raw": "COMMIT", "pause": 2.001}
+    sessions = [
+        ["BEGIN", "UPDATE a SET b = 1", late],
+        ["BEGIN", {"raw": read("slow"), "pause": 3, "ms": 3000}, "COMMIT"],
+        ["BEGIN", read("stalled"), {"raw": "COMMIT", "pause": 0.3}],
+        ["BEGIN; DELETE FROM c; COMMIT", read("b"), {"raw": read("d"), "pause": 5}],
+    ]
+    assert findings(db, sessions, "template", "total_ms") == [
+        ("idle in transaction", "update a set b = ?", pytest.approx(2000, abs=0.01))
+    ]
+    ticks = [[{"raw": "BEGIN", "at": n}, {"raw": "COMMIT", "at": n + 1}] for n in range(0, 20, 2)]
+    assert findings(db, ticks) == []
+
+
+def test_polling_is_told_from_loops_and_from_requests(db):
+    chance = random.Random(0)
+    poll = "SELECT * FROM jobs WHERE queue = {} AND run_at < '2026-01-01 00:00:{:02}'"
+    polls = [
+        {"raw": poll.format(queue, n), "at": n + queue / 7 + chance.random() / 20}
+        for n in range(60)
+        for queue in range(3)
+    ]
+    joined_polls = [polls[n : n + 6] for n in range(0, len(polls), 6)]
+    requests = [[{"raw": read("home"), "at": 60 * chance.random()}] for _ in range(200)]
+    steady_loops = [
+        [{"raw": raw, "at": n + k / 500} for k, raw in enumerate(loop("authors", 5))]
+        for n in range(30)
+    ]
+    batch = [[{"raw": raw, "at": n / 2} for n, raw in enumerate(loop("accounts", 100))]]
+    found = findings(db, joined_polls + requests + steady_loops + batch, "calls")
+    assert found == [("polling", 180), ("loop", 150), ("loop", 100)]
+
+
+def test_statements_count_every_call(db):
+    calls = [{"raw": read("a", n), "ms": n, "plan_ms": 0.5, "failed": n == 3} for n in range(1, 21)]
+    make_log(db, [calls[:19], calls[19:], [{"raw": "DELETE FROM b", "ms": 90}]])
+    db.execute("UPDATE log SET session = NULL WHERE id = 20")
+    first, second = call(db, "statements", source="log", sessions="log")
+    assert first == {
+        "template": "select * from a where id = ?",
+        **{"calls": 20, "total_ms": 210, "share": 0.7, "plan_ms": 10, "p95_ms": 19},
+        **{"mean_ms": 10.5, "max_ms": 20, "errors": 1, "kinds": [1], "role": "read"},
+        **{"main_table": "a", "example_id": 20, "error_id": 3},
+    }
+    assert (second["role"], second["kinds"]) == ("write", [2])
+    assert call(db, "statements", source="log")[0] == first | {"kinds": []}
+
+
+def test_main_tables(db):
+    tables = {
+        'SELECT (SELECT max(x) FROM inner_one) FROM "My Table"': "My Table",
+        "SELECT count(*) FROM (SELECT 1 FROM s.t JOIN u USING (id)) AS x": "s.t",
+        "SELECT extract(year FROM born), a IS DISTINCT FROM b FROM people FOR UPDATE": "people",
+        "WITH w AS (SELECT * FROM base) SELECT * FROM w": "base",
+        "WITH w AS (SELECT * FROM base FOR UPDATE) UPDATE ONLY t SET a = 1 FROM w": "t",
+        "INSERT INTO t(a) SELECT a FROM u": "t",
+        "(SELECT 1 FROM a) UNION (SELECT 2 FROM b)": "a",
+        "DECLARE c CURSOR FOR SELECT * FROM big": "big",
+    }
+    make_log(db, [list(tables)])
+    found = sorted(call(db, "statements", source="log"), key=lambda row: row["example_id"])
+    assert [row["main_table"] for row in found] == list(tables.values())
+
+
+def test_only_a_place_in_the_code_is_taken_from_a_comment(db):
+    callers = {
+        r"Wiki\Page::load 192.0.2.7": r"Wiki\Page::load",
+        "posts#index": "posts#index",
+        "app/models/post.rb:12:in `author'": "app/models/post.rb:12",
+        "PostDao.findAuthor(7)": "PostDao.findAuthor",
+        **dict.fromkeys(["ann.smith", "ann@example.com", "user 7", "fe80::1", "token=a::b"]),
+        **dict.fromkeys(["fe80::abcd", "Ann.McDonald@example.com", "www.example.com"]),
+    }
+    query = "SELECT spoor._caller(jsonb_build_object('comment', %s::text))"
+    assert {text: db.execute(query, [text]).fetchone()[0] for text in callers} == callers
