@@ -17,7 +17,9 @@ BEGIN
         RETURN NULL;
     END IF;
     IF item = 'item' AND NOT 'item' = ANY(spoor._column_names(source)) THEN
-        item := spoor._find_column(source, 'event', event, is_needed => TRUE);
+        item := coalesce(
+            (spoor._find_events(source, id, actor, ts, event, sessions => sessions, needs => '{}')).event,
+            spoor._find_column(source, 'event', '', is_needed => TRUE));
     END IF;
     PERFORM spoor._column_type(source, named) FROM unnest(item || array_remove(ARRAY[kept_customer, kept_ts], NULL)) AS named;
     -- Ids alone join rows to their sessions, so that a row without an item still makes its session a basket.

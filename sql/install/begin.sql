@@ -3,7 +3,6 @@
 
 SET LOCAL search_path = pg_catalog, pg_temp;
 SET LOCAL standard_conforming_strings = on;
-SET LOCAL spoor.python_obstacle = '';
 SET LOCAL check_function_bodies = off;
 SET LOCAL client_min_messages = warning;
 
@@ -60,6 +59,7 @@ BEGIN
     END IF;
 
     PERFORM set_config('spoor.installed', coalesce(installed, '{"migrations": []}')::text, TRUE);
+    PERFORM set_config('spoor.python_obstacle', '', TRUE);
     PERFORM set_config('spoor.is_guest', is_guest::text, TRUE);
     -- What is created must belong to the owner, not to the member of that role who upgrades.
     IF schema_owner.rolsuper IS FALSE AND NOT is_guest THEN

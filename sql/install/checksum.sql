@@ -6,7 +6,8 @@ FROM (
     INNER JOIN pg_language AS l ON p.prolang = l.oid
     WHERE p.pronamespace = to_regnamespace('spoor') AND l.lanname <> 'plpython3u'
     UNION ALL
-    SELECT concat(c.relname, c.relacl IS NULL, (SELECT count(*) FROM pg_policy AS p WHERE p.polrelid = c.oid)) AS part
+    SELECT concat(c.relname, c.relacl IS NULL, r.polname) AS part
     FROM pg_class AS c
+    LEFT JOIN pg_policy AS r ON c.oid = r.polrelid
     WHERE c.relnamespace = to_regnamespace('spoor') AND (c.relkind = 'v' OR c.relname ~ '^_')
 ) AS parts

@@ -6,11 +6,11 @@ CREATE TYPE spoor._model_kind AS (
     -- The public functions that train a model, add rows to one, and write an output.
     trains text,
     updates text,
-    applies text[],
+    applies text ARRAY,
     -- Training needs PL/Python if its arguments contain one of these objects.
     needs_python jsonb,
     -- The arguments that name the columns which may order rows by age, best first.
-    ordered_by text[],
+    ordered_by text ARRAY,
     -- A function (source, settings) that gives the condition on the rows that a model can learn from.
     usable_rows regproc,
     -- A function (model, held, settings, scratch) that gives a spoor._quality.

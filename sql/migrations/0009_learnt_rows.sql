@@ -28,6 +28,9 @@ tables AS (
 )
 
 UPDATE spoor._model_versions AS v
-SET learnt = (SELECT jsonb_object_agg(t.source, t.seen) FROM tables AS t WHERE t.id = v.id);
+SET learnt = (
+    SELECT jsonb_object_agg(t.source, t.seen) FROM tables AS t
+    WHERE t.id = v.id
+);
 
 ALTER TABLE spoor._jobs DROP seen_through, DROP seen_version;

@@ -169,9 +169,10 @@ def test_a_dump_after_sql_only_restores_as_a_plain_owner(db, bare_db, server):
     NGRAMS.train(db)
     call(db, "share_model", model="m", role="plain_owner")
     installer.install(db, sql_only=True)
-    dump = subprocess.check_output([server.programs / "pg_dump", "--format=custom", db.info.dsn])
+    source = server.conninfo(db.info.dbname)
+    dump = subprocess.check_output([server.programs / "pg_dump", "--format=custom", source])
     bare_db.execute(f'ALTER DATABASE "{bare_db.info.dbname}" OWNER TO plain_owner')
-    target = make_conninfo(bare_db.info.dsn, user="plain_owner")
+    target = make_conninfo(server.conninfo(bare_db.info.dbname), user="plain_owner")
     restore = [server.programs / "pg_restore", "--exit-on-error", "--no-owner", "--dbname", target]
     subprocess.run(restore, input=dump, check=True)
     with psycopg.connect(target, autocommit=True) as owner:
