@@ -126,7 +126,9 @@ $$;
 
 -- A mixture also splits one skewed group of pauses. Where the parts overlap or give mostly wrong sessions,
 -- and actors have only a few events, each actor is more likely a session of its own.
-CREATE OR REPLACE FUNCTION spoor._splits_short_actors(overlap boolean, expected_f double precision, stream spoor._stream)
+CREATE OR REPLACE FUNCTION spoor._splits_short_actors(
+    overlap boolean, expected_f double precision, stream spoor._stream
+)
 RETURNS boolean
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp

@@ -141,6 +141,16 @@ def test_a_clock_of_whole_seconds_still_gives_requests(db):
 
 
 @pytest.mark.python
+def test_expected_f_shows_a_kind_of_boundary_that_whole_seconds_hide(db):
+    load_recorded(db, "workloads/pgbench_mix.csv.gz")
+    db.execute("UPDATE events SET ts = floor(ts)")
+    call(db, "train_sessions", model="m", source="events")
+    sessionize(db, model="m")
+    expected = value(db, "SELECT summary -> 'expected_f' FROM spoor.models")
+    assert expected == pytest.approx(session_f(db), abs=0.15)
+
+
+@pytest.mark.python
 def test_a_clock_that_ticks_at_only_some_boundaries_still_gives_them_all(db):
     db.execute("""
         CREATE TABLE events AS

@@ -73,6 +73,23 @@ BEGIN
 END
 $$;
 
+-- The share of the time inside sessions that passes in gaps at least half as long as the median boundary.
+-- Mean pauses follow from the events, so EM is sure of itself even where it misses a whole kind of
+-- boundary. Such a kind shows here.
+CREATE OR REPLACE FUNCTION spoor._unexplained_time(gaps double precision[], scores double precision[])
+RETURNS double precision
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH given AS (
+        SELECT unnest(gaps) AS gap, unnest(scores) AS score
+    ), boundaries AS (
+        SELECT percentile_disc(0.5) WITHIN GROUP (ORDER BY gap) AS median FROM given WHERE score > 0
+    )
+    SELECT coalesce(sum(gap) FILTER (WHERE gap > median / 2) / nullif(sum(gap), 0), 0)
+    FROM given, boundaries WHERE score <= 0
+$$;
+
 -- Finds boundaries with pooled gaps, then learns those boundaries with the gaps as they are.
 -- Clients that never pause show almost none, and then each transaction is a session.
 CREATE OR REPLACE FUNCTION spoor._train_on_coarse_clock(
@@ -105,8 +122,9 @@ BEGIN
 
     found.parameters := jsonb_build_object(
         'method', 'hidden', 'level', 1, 'slope', slope, 'levels', jsonb_build_array(level));
-    found.expected_f := CASE WHEN NOT shows_no_pauses THEN spoor._expected_f(
-        spoor._level_scores(engine, level, stream), spoor._log_odds(fit.scores, slope)) END;
+    found.expected_f := CASE WHEN NOT shows_no_pauses THEN
+        spoor._expected_f(spoor._level_scores(engine, level, stream), spoor._log_odds(fit.scores, slope))
+        * (1 - spoor._unexplained_time(pooled.gaps, fit.scores) ^ 2) END;
     found.reason := format(
         'hidden boundaries %s, since the clock is too coarse to time single pauses; '
         'times with milliseconds would give better sessions',

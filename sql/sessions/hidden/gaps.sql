@@ -136,7 +136,9 @@ $$;
 
 -- Bins cannot tell a long pause from a far longer one. Past a level's longest ordinary pause, the
 -- evidence for a cut grows as in the tail of a log-normal, so that it outweighs any order in the end.
-CREATE OR REPLACE FUNCTION spoor._with_lateness(scores double precision[], stream spoor._stream, longest double precision)
+CREATE OR REPLACE FUNCTION spoor._with_lateness(
+    scores double precision[], stream spoor._stream, longest double precision
+)
 RETURNS double precision[]
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
