@@ -138,3 +138,15 @@ def test_a_value_out_of_range_is_named(points):
     points.execute("UPDATE spread SET x = 'Infinity' WHERE id = 5")
     with pytest.raises(psycopg.errors.NumericValueOutOfRange, match=r"column x .* holds Infinity"):
         call(points, "train_bkm", model="spread", source="spread", label="kind", k=1)
+
+
+@pytest.mark.parametrize("ids", ["bigint", "uuid", None])
+def test_ngrams_within_sessions_whatever_the_ids(layout, ids):
+    db = layout.db
+    create_events(db, sessions=40, id_type=ids)
+    if ids is None:
+        db.execute("ALTER TABLE events DROP id")
+    layout.spread("events", "spread")
+    on_both(db, "events", "sessionize", output="{}_out", timeout="60 ms")
+    assert on_both(db, "events", "train_ngrams", model="{}", sessions="{}_out")[0]["unusable"] > 0
+    on_both(db, "events", "cross_entropy", model="{}", sessions="{}_out")
