@@ -4,7 +4,8 @@
 -- Checks `output` and returns it quoted, with its schema. The caller passes current_schema()
 -- from a function whose search_path is not pinned, and every table that the call reads.
 CREATE OR REPLACE FUNCTION spoor._output_table(
-    output text, default_schema name, replace boolean, source regclass, VARIADIC also_read regclass[] DEFAULT '{}'
+    output text, default_schema name, replace boolean, source regclass,
+    also_read regclass DEFAULT NULL, read_too regclass DEFAULT NULL
 )
 RETURNS text
 LANGUAGE plpgsql STABLE PARALLEL UNSAFE
@@ -32,7 +33,7 @@ BEGIN
     target := format('%I.%I', parts[1], parts[2]);
     existing := to_regclass(target);
     PERFORM set_config('spoor.output_scans', format('%s %s', existing::oid, spoor._scans_so_far(existing)), TRUE);
-    source := (SELECT read FROM unnest(source || also_read) AS read WHERE spoor._reads_from(read, existing) LIMIT 1);
+    source := (SELECT read FROM unnest(ARRAY[source, also_read, read_too]) AS read WHERE spoor._reads_from(read, existing) LIMIT 1);
     IF existing IS NULL THEN
         RETURN target;
     ELSIF source IS NOT NULL THEN

@@ -173,7 +173,7 @@ BEGIN
     PERFORM spoor._check_embedding_settings(settings);
     draft := spoor._draft_version('embeddings', source, settings);
     summary := spoor._fill_embeddings(draft, source, settings, earlier, sessions);
-    PERFORM spoor._note_learnt_rows(draft, source, 'TRUE', NULL, earlier);
+    PERFORM spoor._note_learnt_rows(draft, source, 'TRUE', NULL, earlier, sessions);
     summary := summary || jsonb_build_object('version', spoor._publish_version(draft, model, summary));
     RETURN NEXT jsonb_populate_record(NULL::spoor.embedding_summary, summary);
 END

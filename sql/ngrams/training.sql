@@ -55,7 +55,7 @@ BEGIN
     unusable := counted.unusable;
     PERFORM spoor._note_learnt_rows(
         draft.id, stream.source, (spoor._event_expressions(stream)).usable,
-        CASE WHEN stream.sessions IS NULL THEN events - coalesce(sum(count), 0)::bigint END, earlier)
+        CASE WHEN stream.sessions IS NULL THEN events - coalesce(sum(count), 0)::bigint END, earlier, stream.sessions)
     FROM spoor._ngrams WHERE version_id = earlier AND cardinality(gram) = 1 AND gram[1] > 0;
     version := spoor._publish_version(draft.id, draft.model, draft.summary || jsonb_build_object(
         'engine', engine, 'events', events, 'vocabulary', vocabulary, 'ngrams', ngrams, 'unusable', unusable));

@@ -1,6 +1,7 @@
 """Outputs of sessionize that release 0.1.0 wrote, or that came back from a dump."""
 
 import gzip
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -13,9 +14,9 @@ from pg_spoor.installation import installer
 DUMP = Path(__file__).parent.parent / "inputs/formats/0.1.0.sql.gz"
 
 
-def test_an_old_output_is_still_updated_and_only_from_its_source(bare_db, client, tmp_path):
-    (tmp_path / "dump.sql").write_bytes(gzip.decompress(DUMP.read_bytes()))
-    client("psql", bare_db, "-1", "-v", "ON_ERROR_STOP=1", "-f", tmp_path / "dump.sql")
+def test_an_old_output_is_still_updated_and_only_from_its_source(bare_db, server):
+    psql = [server.programs / "psql", "-q1", "-v", "ON_ERROR_STOP=1", "-f-", bare_db.info.dsn]
+    subprocess.run(psql, input=gzip.decompress(DUMP.read_bytes()), check=True)
     installer.install(bare_db, warm=False)
     sessions = "SELECT session FROM hidden_out ORDER BY id"
     before = column(bare_db, sessions)

@@ -184,7 +184,7 @@ DECLARE
 BEGIN
     PERFORM spoor._check_source(source), spoor._engine(engine, FALSE);
     PERFORM pg_advisory_xact_lock(hashtext('spoor output'), hashtext(target));
-    -- The update that this one waited for may have made the output.
+    PERFORM FROM spoor._session_outputs LIMIT 0;   -- Locking a table shows those that were made during that wait.
     PERFORM spoor._check_own_output(source, target);
     made := spoor._session_output(to_regclass(target));
     task := spoor._model_task(version, source, ts_unit => made.columns ->> 'ts_unit');
