@@ -81,6 +81,23 @@ def test_the_client_is_found_in_prefixes_fields_and_connection_messages(loaded):
         assert loaded(log, CLIENT) == [("ann", "shop", None)], log
 
 
+def test_a_loaded_statement_has_the_template_and_tags_that_sql_gives(loaded):
+    shapes = [
+        "SELECT {0} /*id='{0}'*/",
+        "/* id:{0} */ SELECT t{0}.a /* b:c */;",
+        "SELECT '/*id={0}*/', {0}",
+        "SELECT '/* ', {0}, ' */'",
+        "SELECT 1 /* a /* id={0} */ b */",
+        "SELECT 1 /*id={0}/*/ 2",
+        "SELECT 1 -- /*id={0}*/",
+        "SELECT /*+ a{0} */ 1 /*stand=in*/, '/*id={0}*/'",
+        "SELECT '\\t\tx' /* cut {0}",
+    ]
+    log = "".join(logged(0, 41, "statement: " + s.format(n)) for s in shapes for n in (1, 22))
+    same = "event = spoor.sql_template(raw), tags IS NOT DISTINCT FROM spoor.sql_tags(raw)"
+    assert loaded(log, same) == [(True, True)] * 2 * len(shapes)
+
+
 def test_an_older_table_gains_the_columns(db, tmp_path):
     db.execute(
         "CREATE TABLE t (id bigint, ts timestamptz, actor text, event text, raw text,"

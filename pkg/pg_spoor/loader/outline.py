@@ -1,8 +1,12 @@
 """Where the events of a file lie, by line and by time."""
 
+import bisect
 import heapq
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import compress, count
+from operator import attrgetter, gt
+from typing import Any
 
 from pg_spoor.readers.records import Event
 
@@ -38,28 +42,35 @@ class Outline:
     def see(self, events: list[Event]) -> None:
         """They are in order, though some may have come before the last one seen."""
         self.events += len(events)
-        seams = [tuple(seam) for seam in self.seams]
-        ts, time, times = None, self.last_time, [self.earliest, self.latest]
-        before = self.last_line
-        for event in events:
-            if event.line < before:
-                times.append(seconds(event.ts))
-                continue
-            if event.ts and event.ts != ts:
-                previous, time = time, seconds(ts := event.ts)
-                times.append(time)
-                if previous is not None and time is not None and time < previous:
-                    seams.append((previous - time, before, event.line))
-            before = event.line
-        if events:
-            self.first_line = min(self.first_line or events[0].line, events[0].line)
-        self.last_line, self.last_time = before, time
-        self.seams = heapq.nlargest(MOST_SEAMS[self.piped], seams)  # type: ignore[arg-type]
-        if known := [each for each in times if each is not None]:
-            self.earliest, self.latest = min(known), max(known)
+        if not events:
+            return
+        self.first_line = min(self.first_line or events[0].line, events[0].line)
+        timed = list(filter(attrgetter("ts"), events))
+        # Text is compared as it is, since that is quick and a log seldom changes its offset.
+        times: list[Any] = list(map(attrgetter("ts"), timed))
+        if len(set(map(type, times))) > 1:
+            times = [datetime.fromisoformat(str(each)) for each in times]
+        if times:
+            ends = [self.earliest, self.latest, seconds(min(times)), seconds(max(times))]
+            self.earliest, *_, self.latest = sorted(each for each in ends if each is not None)
+        start = bisect.bisect_left(timed, self.last_line, key=attrgetter("line"))
+        if start < len(timed):
+            self._find_seams(timed[start:], times[start:])
+        self.last_line = max(self.last_line, events[-1].line)
+
+    def _find_seams(self, events: list[Event], times: list[Any]) -> None:
+        steps = [((self.last_time or 0) - _seconds(times[0]), self.last_line, events[0].line)]
+        for place in compress(count(), map(gt, times, times[1:])):
+            size = _seconds(times[place]) - _seconds(times[place + 1])
+            steps.append((size, events[place].line, events[place + 1].line))
+        seams = [(size, before, after) for size, before, after in self.seams + steps if size > 0]
+        self.seams = heapq.nlargest(MOST_SEAMS[self.piped], seams)
+        self.last_time = _seconds(times[-1])
 
 
 def seconds(ts: datetime | str | None) -> float | None:
-    if ts is None:
-        return None
+    return None if ts is None else _seconds(ts)
+
+
+def _seconds(ts: datetime | str) -> float:
     return (datetime.fromisoformat(ts) if isinstance(ts, str) else ts).timestamp()

@@ -55,6 +55,10 @@ class Copy:
 
 def known_runs(file: Input, history: History) -> list[Run]:
     """The file is parsed for its seams only if its first and last lines leave a doubt."""
+    for load in history.loads:
+        is_alike = load.lines == file.marks.lines and file.marks.startswith(load.beginning)
+        if is_alike and load.beginning and history.marks(load) == file.marks:
+            return [Run(load, range(1, load.lines + 1), 0)]
     loads = _candidates(file, history)
     if not loads:
         return []

@@ -83,10 +83,10 @@ class Target:
         query = self._query("COPY {table} (id, {columns}) FROM STDIN", columns=columns)
 
         def write() -> None:
-            rows = self._rows(layout, events)
+            rows = zip(ids, *self._columns(layout, events), strict=True)
             with self._conn.cursor().copy(query) as copy:
-                for event_id, row in zip(ids, rows, strict=True):
-                    copy.write_row((event_id, *row))
+                for row in rows:
+                    copy.write_row(row)
 
         self._write(write)
 
@@ -94,7 +94,7 @@ class Target:
         """Completes an event that was still being written. An older copy takes nothing away."""
 
         def write() -> None:
-            (values,) = self._rows(layout, [event])
+            values = [column[0] for column in self._columns(layout, [event])]
             changes = (
                 sql.SQL("{0} = coalesce({1}, {0})").format(name, new)
                 for name, new in zip(_filled_columns(layout), values, strict=True)
@@ -145,16 +145,15 @@ class Target:
         self.wait()
         self._writing = self._writer.submit(work)
 
-    def _rows(self, layout: Layout, events: list[Event]) -> list[tuple[object, ...]]:
-        labels = self._templates.of(layout, events)
-        rows = [
-            (label, event.ts, event.actor, event.raw, *event.extras)
-            for label, event in zip(labels, events, strict=True)
-        ]
-        if layout.name != QUERY_LOG.name:
-            return rows
-        tags = self._templates.tags(layout, events)
-        return [(*row, each) for row, each in zip(rows, tags, strict=True)]
+    def _columns(self, layout: Layout, events: list[Event]) -> list[Sequence[object]]:
+        """The values for `_filled_columns`."""
+        _, _, times, actors, texts, extras = zip(*events, strict=True)
+        others = dict(zip(layout.extra_columns, zip(*extras, strict=True), strict=True))
+        if layout.name == QUERY_LOG.name:
+            labels, tags = self._templates.with_tags(layout, texts, others["malformed"])
+            return [labels, times, actors, texts, *others.values(), tags]
+        labels = self._templates.of(layout, others.get(layout.template_of, texts))
+        return [labels, times, actors, texts, *others.values()]
 
     def _is_missing(self) -> bool:
         return bool(value(self._conn, "SELECT pg_catalog.to_regclass(%s) IS NULL", [self.name]))

@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import compress, filterfalse
 
 from psycopg import sql
 
 from pg_spoor.base.queries import Connection
-from pg_spoor.readers.records import DIALECTS, QUERY_LOG, Event, Layout
+from pg_spoor.readers.records import DIALECTS, Layout
 
 CACHED_CHARACTERS = 16_000_000
 CACHE_ENTRY_CHARACTERS = 100  # What an entry costs besides its text.
 LONE_NUMBER = re.compile(r"[0-9](?<!\w[0-9])[0-9]*+(?!\w)")
+STAND_IN, STAND_IN_TAGS = "/*stand=in*/", '{"stand": "in"}'
 
 
 def template_call(layout: Layout, rules: Sequence[str], malformed: str = "false") -> sql.Composed:
@@ -39,10 +41,10 @@ class Answers(dict[str, str]):
         if self._size > CACHED_CHARACTERS:
             self.clear()
             self._size = 0
-        return set(texts).difference(self)
+        return set(filterfalse(self.__contains__, texts))
 
     def ask(self, texts: Iterable[str]) -> None:
-        if asked := list(set(texts).difference(self)):
+        if asked := list(set(filterfalse(self.__contains__, texts))):
             ((answers,),) = self._conn.execute(self._query, [asked], binary=True)
             self.remember(dict(zip(asked, answers, strict=True)))
 
@@ -56,13 +58,7 @@ class Templates:
         self._conn, self._rules = conn, path_rules
         self._answers: dict[str, Answers] = {}
 
-    def of(self, layout: Layout, events: list[Event]) -> list[str]:
-        columns = list(layout.extra_columns)
-        if layout.template_of == "raw":
-            texts = [event.raw for event in events]
-        else:
-            place = columns.index(layout.template_of)
-            texts = [event.extras[place] for event in events]
+    def of(self, layout: Layout, texts: Sequence[str]) -> list[str]:
         known = self._known(template_call(layout, self._rules))
         new = known.unknown(texts)
         if layout.template in DIALECTS and not self._rules:
@@ -70,27 +66,47 @@ class Templates:
         elif layout.template == "path" and not any("?" in rule for rule in self._rules):
             _learn_without_queries(known, new)
         known.ask(new)
-        labels = list(map(known.__getitem__, texts))
-        if layout.name == QUERY_LOG.name:
-            place = columns.index("malformed")
-            doubted = {row: texts[row] for row, event in enumerate(events) if event.extras[place]}
+        return list(map(known.__getitem__, texts))
+
+    def with_tags(
+        self, layout: Layout, statements: Sequence[str], malformed: Sequence[bool]
+    ) -> tuple[list[str], list[str | None]]:
+        """The templates, and the tags as JSON.
+
+        A request's id makes each statement unique, so its comment and the rest are asked about
+        apart. A stand-in for the comment shows whether it was one, and not part of a string.
+        """
+        known = self._known(sql.SQL("spoor.sql_tags(t, {})::text").format(layout.template))
+        commented = [each for each in set(statements) if "/*" in each or "--" in each]
+        parts = dict(zip(commented, map(_split_at_comment, commented), strict=True))
+        known.ask(known.unknown(rest for rest, _ in parts.values()))
+        sure = {text: part for text, part in parts.items() if known[part[0]] == STAND_IN_TAGS}
+        tagged = {text: sure[text][1] if text in sure else text for text in commented}
+        known.ask(tagged.values())
+        tags = {text: known[comment] for text, comment in tagged.items()}
+        rests = {text: rest for text, (rest, _) in sure.items()}
+        labels = self.of(layout, list(map(rests.get, statements, statements)))
+        if doubted := dict(compress(enumerate(statements), malformed)):
             known = self._known(template_call(layout, self._rules, malformed="true"))
             known.ask(known.unknown(doubted.values()))
             for row, text in doubted.items():
                 labels[row] = known[text]
-        return labels
-
-    def tags(self, layout: Layout, events: list[Event]) -> list[str | None]:
-        """As JSON."""
-        known = self._known(sql.SQL("spoor.sql_tags(t, {})::text").format(layout.template))
-        texts = [event.raw for event in events]
-        known.ask(each for each in known.unknown(texts) if "/*" in each or "--" in each)
-        return list(map(known.get, texts))
+        return labels, list(map(tags.get, statements))
 
     def _known(self, expression: sql.Composed) -> Answers:
         return self._answers.setdefault(
             expression.as_string(self._conn), Answers(self._conn, expression)
         )
+
+
+def _split_at_comment(statement: str) -> tuple[str, str]:
+    """With a stand-in for what seems to be its last comment, and that comment."""
+    before, start, after = statement.rpartition("/*")
+    inside, end, after = after.partition("*/")
+    is_plain = start and end and not inside.startswith(("!", "M!")) and not inside.endswith("/")
+    if not is_plain or STAND_IN in statement:
+        return statement, statement
+    return before + STAND_IN + after, f"/*{inside}*/"
 
 
 def _learn_from_shapes(known: Answers, statements: set[str]) -> None:

@@ -7,6 +7,7 @@ from array import array
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from itertools import chain
+from operator import attrgetter
 
 from psycopg.types.range import Int8Range
 
@@ -24,7 +25,7 @@ from pg_spoor.readers.records import QUERY_LOG, Caution, Event, Rejected
 from pg_spoor.readers.source import HEAD_LINES, LINE_CHARACTERS
 from pg_spoor.readers.times import RepeatedHour
 
-BATCH_CHARACTERS = 2_000_000
+BATCH_CHARACTERS = 1_000_000
 MOST_OPEN_EVENTS = 500
 MOST_REJECTED_LINES = 100_000
 LINES_READ_AGAIN = 100
@@ -133,7 +134,7 @@ class Transfer:
             )
 
     def _flush(self) -> list[Event]:
-        events = sorted(self._batch)
+        events = sorted(self._batch, key=attrgetter("number"))
         self._batch.clear()
         if self._left_out:
             events = [event._replace(line=self._line(event.line)) for event in events]
