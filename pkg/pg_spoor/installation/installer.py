@@ -81,11 +81,13 @@ def require_this_release(conn: Connection) -> sources.Release:
     found = installed_release(conn)
     if found is None:
         raise InstallError(f"{NOT_INSTALLED}; run `spoor install` first")
-    if _is_newer(found, sources.release()):
+    theirs = found["version"], found["migrations"]
+    ours = sources.VERSION, [path.stem for path in sources.migrations()]
+    if _is_newer(theirs, ours):
         raise InstallError(
             f"this database has a newer pg_spoor, {found['version']}; upgrade the driver"
         )
-    if _is_newer(sources.release(), found):
+    if _is_newer(ours, theirs):
         how = "ALTER EXTENSION pg_spoor UPDATE" if found["extension"] else "`spoor install`"
         raise InstallError(
             f"this database has an older pg_spoor, {found['version']}; upgrade it with {how}"
@@ -120,8 +122,8 @@ def uninstall(conn: Connection, *, force: bool = False) -> None:
         )
 
 
-def _is_newer(one: sources.Release, other: sources.Release) -> bool:
-    has_more_migrations = not set(one["migrations"]) <= set(other["migrations"])
-    return has_more_migrations or sources.numbers(one["version"]) > sources.numbers(
-        other["version"]
-    )
+def _is_newer(one: tuple[str, list[str]], other: tuple[str, list[str]]) -> bool:
+    """Each is a version and its migrations. The fingerprint, which is slow, says nothing of age."""
+    (version, migrations), (other_version, other_migrations) = one, other
+    has_more_migrations = not set(migrations) <= set(other_migrations)
+    return has_more_migrations or sources.numbers(version) > sources.numbers(other_version)
