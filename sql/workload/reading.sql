@@ -98,10 +98,15 @@ BEGIN
            CASE WHEN events.tags IS NULL THEN 'NULL::text' ELSE 'min(spoor._route(tags) COLLATE "C")' END, workload.events));
     workload.templates := spoor._work_table(spoor._templates_query(events));
     sessions := spoor._work_table(format($sql$
+        WITH routes AS MATERIALIZED (
+            -- A route may be a whole URL, with values in it.
+            SELECT route AS tag, spoor.event_template(route) COLLATE "C" AS pattern FROM %2$s WHERE route IS NOT NULL GROUP BY route
+        )
         SELECT session, coalesce(hashtextextended(%1$s, 1), bit_xor(template)) AS shape, sum(repeats::float8) AS events,
                sum(ms) AS ms, %1$s AS route
-        FROM %2$s GROUP BY session
-    $sql$, CASE WHEN events.tags IS NULL THEN 'NULL::text' ELSE 'mode() WITHIN GROUP (ORDER BY route)' END, workload.steps));
+        FROM %2$s %3$s GROUP BY session
+    $sql$, CASE WHEN events.tags IS NULL THEN 'NULL::text' ELSE 'mode() WITHIN GROUP (ORDER BY pattern)' END, workload.steps,
+           CASE WHEN events.tags IS NOT NULL THEN 'LEFT JOIN routes ON tag = route' END));
     workload.work_tables := ARRAY[workload.steps, workload.templates, sessions];
     PERFORM spoor._progress('sorting the sessions into kinds');
     workload := CASE WHEN summary IS NULL THEN spoor._find_kinds(workload, sessions)

@@ -87,7 +87,7 @@ def test_a_kind_is_named_by_its_tag_or_by_what_sets_it_apart(db):
         db,
         [[read("users"), *loop("posts", 9)]] * 2
         + [[read("users"), "BEGIN", "INSERT INTO orders VALUES (1)", read("stock"), "COMMIT"]]
-        + [tagged(route="/a/:id")] * 4
+        + [tagged(route=f"/a/{n}?token=x") for n in range(4)]
         + [tagged(controller="posts", action="show")] * 3
         + [tagged(job="Mailer")] * 2,
     )
@@ -95,7 +95,7 @@ def test_a_kind_is_named_by_its_tag_or_by_what_sets_it_apart(db):
     assert [(kind["name"], kind["count"], kind["total_ms"]) for kind in kinds] == [
         ("reads posts, users", 2, 20),
         ("writes orders; reads stock", 1, 5),
-        ("/a/:id", 4, 4),
+        ("/a/{id}", 4, 4),
         ("posts#show", 3, 3),
         ("Mailer", 2, 2),
     ]
