@@ -1,4 +1,4 @@
-"""Kinds, summaries and findings, beside the usual timeout query. Usage: workload_speed.py [EVENTS]"""
+"""Kinds of session, beside the usual timeout query. Its argument is the number of events."""
 
 import sys
 
@@ -29,7 +29,8 @@ TRACES = {
 }
 PREPARE = """
 DROP TABLE IF EXISTS trace, events, found;
-CREATE TEMP TABLE trace AS SELECT row_number() OVER (ORDER BY ts, id) AS id, actor, ts, event, session
+CREATE TEMP TABLE trace AS
+SELECT row_number() OVER (ORDER BY ts, id) AS id, actor, ts, event, session
 FROM ({}) AS rows;
 CREATE TABLE events AS SELECT id, 'actor ' || actor AS actor, ts, event FROM trace;
 CREATE TABLE found AS SELECT id, min(id) OVER (PARTITION BY session) AS session FROM trace

@@ -21,18 +21,16 @@ def make_log(db, sessions, name="log"):
         for each in statements:
             row = {"raw": each} if isinstance(each, str) else each
             clock = row.get("at", clock + row.get("pause", 0.002))
-            rows.append(
-                [len(rows) + 1, session, row.get("actor", "a"), START + timedelta(seconds=clock)]
-                + [row["raw"], row.get("ms", 1), row.get("plan_ms"), row.get("parameters")]
-                + [Jsonb(row["tags"]) if "tags" in row else None, row.get("failed", False)]
-                + [row.get("confidence")]
-            )
+            place = len(rows) + 1, session, row.get("actor", "a"), START + timedelta(seconds=clock)
+            tags = Jsonb(row["tags"]) if "tags" in row else None
+            others = map(row.get, ("plan_ms", "parameters", "failed", "confidence"))
+            rows.append((*place, row["raw"], row.get("ms", 1), tags, *others))
     db.execute(f"DROP TABLE IF EXISTS {name}")
     create_table(
         db,
         name,
         "id bigint, session bigint, actor text, ts timestamptz, raw text, duration_ms float8,"
-        " plan_ms float8, parameters text[], tags jsonb, failed boolean, confidence real",
+        " tags jsonb, plan_ms float8, parameters text[], failed boolean, confidence real",
         rows,
     )
     db.execute(f"ALTER TABLE {name} ADD event text")

@@ -19,8 +19,8 @@ LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT format($sql$
-        SELECT hashtextextended(event, 0) AS template, event, role, main_table
-        FROM (SELECT event FROM (%s) AS events GROUP BY event) AS events, spoor._statement_parts(event)
+        WITH texts AS MATERIALIZED (SELECT event FROM (%s) AS events GROUP BY event)
+        SELECT hashtextextended(event, 0) AS template, event, role, main_table FROM texts, spoor._statement_parts(event)
     $sql$, spoor._unplaced_query(events))
 $$;
 
@@ -92,6 +92,11 @@ BEGIN
             spoor._require(events.event IS NOT NULL, 'event must not be NULL');
     workload.events := format('(SELECT *, hashtextextended(event, 0) AS template FROM (%s) AS events)', spoor._events_query(events));
     PERFORM spoor._progress('reading the sessions');
+    -- Citus restricts queries that mix its tables with local ones.
+    IF spoor._is_distributed(events.source) OR spoor._is_distributed(events.sessions) THEN
+        workload.work_tables := ARRAY[spoor._work_table(format('SELECT * FROM %s AS events', workload.events))];
+        workload.events := format('(TABLE %s)', workload.work_tables[1]);
+    END IF;
     workload.steps := spoor._work_table(format($sql$
         SELECT session, template, count(*) AS repeats, %s AS ms, %s AS route FROM %s AS events GROUP BY session, template
     $sql$, CASE WHEN events.duration IS NULL THEN 'NULL::float8' ELSE 'sum(duration_ms)' END,
@@ -107,7 +112,7 @@ BEGIN
         FROM %2$s %3$s GROUP BY session
     $sql$, CASE WHEN events.tags IS NULL THEN 'NULL::text' ELSE 'mode() WITHIN GROUP (ORDER BY pattern)' END, workload.steps,
            CASE WHEN events.tags IS NOT NULL THEN 'LEFT JOIN routes ON tag = route' END));
-    workload.work_tables := ARRAY[workload.steps, workload.templates, sessions];
+    workload.work_tables := workload.work_tables || ARRAY[workload.steps, workload.templates, sessions];
     PERFORM spoor._progress('sorting the sessions into kinds');
     workload := CASE WHEN summary IS NULL THEN spoor._find_kinds(workload, sessions)
                      ELSE spoor._saved_kinds(workload, sessions, summary) END;

@@ -82,7 +82,7 @@ def test_in_a_browser(db, log):
         assert "Loop (N+1): 120 ms" in page.inner_text("#fixes")
         assert "insert into keys" in page.inner_text("#errors")
         page.click("#fixes a[href='#kind-1']")
-        assert "6 × select * from authors" in page.inner_text("#kind-1")
+        assert "6 \N{MULTIPLICATION SIGN} select * from authors" in page.inner_text("#kind-1")
 
         visible = page.locator("#statements tbody tr:visible")
         assert visible.count() == 15
