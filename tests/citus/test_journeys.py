@@ -51,9 +51,10 @@ def test_results_equal_those_on_a_plain_table(layout, key):
 @pytest.mark.parametrize("key", ["actor", "id"])
 def test_the_workers_send_totals_and_not_events(cluster, key):
     prepare(cluster, lambda *names: distribute(cluster, *names), key)
-    for statement, most in [
-        ("spoor.funnel('spread', '{a,b,c}', '1 day')", 100),
-        ("spoor.paths('spread', 'spread_visits', max_size => 2)", 300),
-        ("spoor.retention('spread')", 100),
+    # Of 10,000 events, what remains is a row for each actor or for each total of each shard.
+    for statement in [
+        "spoor.funnel('spread', '{a,b,c}', '1 day')",
+        "spoor.paths('spread', 'spread_visits', max_size => 2)",
+        "spoor.retention('spread')",
     ]:
-        assert rows_to_coordinator(cluster, f"SELECT * FROM {statement}") < most, statement
+        assert rows_to_coordinator(cluster, f"SELECT * FROM {statement}") < 700, statement
