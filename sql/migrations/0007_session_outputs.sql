@@ -25,6 +25,6 @@ FROM pg_class AS c
 INNER JOIN pg_description AS d ON c.oid = d.objoid AND d.classoid = 'pg_class'::regclass AND d.objsubid = 0
 WHERE c.relkind = 'r' AND d.description ~ '^Sessions of ("[^"]*"|[^ "])+';
 
--- For next_events: a context's followers, likeliest first, and an event's token.
-CREATE INDEX ON spoor._ngrams (version_id, (gram[:cardinality(gram) - 1]), probability DESC, gram);
+-- For next_events: single events, likeliest first, and an event's token.
+CREATE INDEX ON spoor._ngrams (version_id, probability DESC, gram) WHERE cardinality(gram) = 1;
 CREATE INDEX ON spoor._vocabulary (version_id, hashtextextended(event, 0));

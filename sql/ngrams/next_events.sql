@@ -29,34 +29,36 @@ BEGIN
 END
 $$;
 
--- The n likeliest followers of each suffix of a context. An event takes its probability from the longest
--- suffix that it has followed, times the back-off weights of the longer ones.
+-- Every event that has followed a suffix of a context, and the n likeliest others. An event takes its
+-- probability from the longest suffix that it has followed, times the back-off weights of the longer ones.
 CREATE OR REPLACE FUNCTION spoor._likeliest_followers(version_id bigint, context integer[], n integer)
 RETURNS TABLE (token integer, probability double precision, count bigint)
 LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off
-SET enable_sort = off
 SET jit = off
 AS $$
 #variable_conflict use_variable
 DECLARE
     weight float8 := 1;
     suffix integer[];
-    longer integer[];
+    followers spoor._ngrams[];
+    listed integer[] := '{-1}';
 BEGIN
     FOR start IN 1..cardinality(context) + 1 LOOP
         suffix := context[start:];
+        IF suffix = '{}' THEN
+            followers := ARRAY(SELECT g FROM spoor._ngrams g WHERE g.version_id = version_id AND cardinality(g.gram) = 1
+                               ORDER BY g.probability DESC, g.gram LIMIT n::bigint + cardinality(listed));
+        ELSE
+            followers := ARRAY(SELECT g FROM spoor._ngrams g WHERE g.version_id = version_id
+                               AND g.gram > suffix AND g.gram < suffix || 2147483647 AND cardinality(g.gram) = cardinality(suffix) + 1);
+        END IF;
         RETURN QUERY
-        SELECT g.gram[cardinality(g.gram)], weight * g.probability, CASE start WHEN 1 THEN g.count ELSE 0 END
-        FROM spoor._ngrams g
-        WHERE g.version_id = version_id AND g.gram[:cardinality(g.gram) - 1] = suffix AND g.gram[cardinality(g.gram)] <> -1
-          AND g.gram[cardinality(g.gram)] NOT IN (
-              SELECT l.gram[cardinality(l.gram)] FROM spoor._ngrams l
-              WHERE l.version_id = version_id AND l.gram[:cardinality(l.gram) - 1] = longer)
-        ORDER BY g.probability DESC, g.gram LIMIT n;
+        SELECT f.gram[cardinality(f.gram)], weight * f.probability, CASE start WHEN 1 THEN f.count ELSE 0 END
+        FROM unnest(followers) AS f WHERE f.gram[cardinality(f.gram)] NOT IN (SELECT unnest(listed));
+        listed := -1 || ARRAY(SELECT f.gram[cardinality(f.gram)] FROM unnest(followers) AS f);
         weight := weight * coalesce((SELECT g.backoff FROM spoor._ngrams g WHERE g.version_id = version_id AND g.gram = suffix), 1);
-        longer := suffix;
     END LOOP;
     IF NOT EXISTS (SELECT FROM spoor._ngrams g WHERE g.version_id = version_id AND g.gram = '{0}') THEN
         PERFORM spoor._damaged_model('an event has no probability');

@@ -6,6 +6,7 @@ from support import create_table
 from trace_support import EVENT_COLUMNS, trace
 
 from pg_spoor.base.queries import call, value
+from pg_spoor.readers.tables.events import USUAL_NAMES
 
 
 def read(db, arguments, columns):
@@ -82,3 +83,12 @@ def test_an_option_that_would_have_no_effect_is_refused(db):
             call(db, "sessionize", source="events", output="o", **options)
     with pytest.raises(errors.InvalidParameterValue, match="option of interpolation"):
         call(db, "train_ngrams", model="m", source="events", weight=0.5)
+
+
+
+def test_every_name_that_the_loader_knows_is_found(db):
+    for part, names in USUAL_NAMES.items():
+        for name in names.split():
+            db.execute(f'CREATE TABLE "{name}" (other int, "{name}" int)')
+            found = value(db, "SELECT spoor._find_column(%s, %s, '', true)", [f'"{name}"', part])
+            assert found == name

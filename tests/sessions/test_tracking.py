@@ -86,3 +86,13 @@ def test_the_sessions_of_another_source_are_not_overwritten(db):
     db.execute("ALTER TABLE kept RENAME TO old; CREATE TABLE kept AS TABLE old")
     with pytest.raises(psycopg.errors.DuplicateTable, match="not an output"):
         update(db)
+
+
+
+def test_rows_without_a_session_are_counted(db):
+    given = {"source": "events", "output": "kept", "model": "m"}
+    for n in (1, 2):
+        db.execute(f"INSERT INTO events VALUES ('x{n}', NULL, 1, 0), ('y{n}', 'a', 1, 0)")
+        assert call(db, "update_sessions", **given)[0]["unusable"] == 1
+    (summary,) = call(db, "update_sessions", rebuild=True, **given)
+    assert (summary["unusable"], summary["full_run"]) == (2, "as asked")

@@ -100,8 +100,9 @@ END
 $$;
 
 -- Makes the output's rows for the changed ids match the source: present, with no session as yet.
-CREATE OR REPLACE FUNCTION spoor._reset_changed_rows(source regclass, output regclass, id text, changes regclass)
-RETURNS void
+-- Returns how many of them cannot get one.
+CREATE OR REPLACE FUNCTION spoor._reset_changed_rows(events spoor._event_source, output regclass, changes regclass)
+RETURNS bigint
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off
@@ -110,22 +111,25 @@ AS $$
 DECLARE
     -- Rows without an id cannot be told apart, so a change to one of them resets them all.
     is_changed CONSTANT text := '%1$s = ANY(ARRAY(SELECT %2$s FROM %3$s)) OR %1$s IS NULL AND EXISTS (SELECT FROM %3$s WHERE %4$I IS NULL)';
-    key text := spoor._index_key(source, id);
+    key text := spoor._index_key(events.source, events.id);
     present regclass := spoor._work_table(format(
-        'SELECT %I AS id FROM %s WHERE %s', id, source, format(is_changed, key, key, changes, id)));
+        'SELECT %I AS id, %s IS TRUE AS usable FROM %s WHERE %s', events.id, (spoor._event_expressions(events)).usable,
+        events.source, format(is_changed, key, key, changes, events.id)));
+    unusable bigint := spoor._count_rows(present, 'NOT usable');
 BEGIN
-    PERFORM spoor._check_unique_ids(present, 'id', 'sql', source);
-    EXECUTE format('DELETE FROM %1$s WHERE %2$s; INSERT INTO %1$s TABLE %3$s',
-                   output, format(is_changed, 'id', quote_ident(id), changes, id), present);
+    PERFORM spoor._check_unique_ids(present, 'id', 'sql', events.source);
+    EXECUTE format('DELETE FROM %1$s WHERE %2$s; INSERT INTO %1$s SELECT id FROM %3$s',
+                   output, format(is_changed, 'id', quote_ident(events.id), changes, events.id), present);
     PERFORM spoor._drop_tables(present);
+    RETURN unusable;
 END
 $$;
 
--- Returns the number of events that were read again.
+-- Counts the events that were read again, and the changed rows that got no session.
 CREATE OR REPLACE FUNCTION spoor._apply_changes(
-    version spoor._model_versions, task spoor._session_task, output regclass, changes regclass, engine text
+    version spoor._model_versions, task spoor._session_task, output regclass, changes regclass, engine text,
+    OUT reread bigint, OUT unusable bigint
 )
-RETURNS bigint
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET jit = off
@@ -139,9 +143,9 @@ DECLARE
     redone regclass;
     pending boolean := TRUE;
     read bigint;
-    reread bigint := 0;
 BEGIN
-    PERFORM spoor._reset_changed_rows(events.source, output, events.id, changes);
+    reread := 0;
+    unusable := spoor._reset_changed_rows(events, output, changes);
     EXECUTE format('DELETE FROM %s WHERE NOT (ROW(%s) IS NOT NULL)', changes, spoor._column_list(ARRAY[events.actor, events.ts, events.id]));
     WHILE pending LOOP
         windows := spoor._windows_around(events, task.cuts, changes, margin);
@@ -162,12 +166,12 @@ BEGIN
         reread := reread + read;
         margin := 4 * margin;
     END LOOP;
-    RETURN reread;
 END
 $$;
 
 CREATE OR REPLACE FUNCTION spoor._update_sessions(
-    source regclass, target text, model text, engine text, OUT changes bigint, OUT events bigint, OUT full_run text
+    source regclass, target text, model text, engine text, rebuild boolean,
+    OUT changes bigint, OUT events bigint, OUT full_run text, OUT unusable bigint
 )
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -201,6 +205,7 @@ BEGIN
         changed_units := spoor._epoch_units(taken, (task.events).ts);
     END IF;
     full_run := CASE
+        WHEN rebuild THEN 'as asked'
         WHEN queue IS NULL THEN 'changes are not tracked; see spoor.track_sessions'
         WHEN fingerprint IS NULL THEN 'not every change is tracked; call spoor.track_sessions again'
         WHEN made.fingerprint IS NULL THEN 'the output or the tracking is new'
@@ -214,9 +219,10 @@ BEGIN
 
     PERFORM set_config('spoor.updating', 'on', TRUE);
     IF full_run IS NULL THEN
-        events := spoor._apply_changes(version, task, target::regclass, taken, engine);
+        SELECT * INTO events, unusable FROM spoor._apply_changes(version, task, target::regclass, taken, engine);
     ELSE
-        SELECT whole.events INTO events FROM spoor._sessionize(source, target, model, TRUE, '{}', engine) AS whole;
+        SELECT whole.events, whole.unusable INTO events, unusable
+        FROM spoor._sessionize(source, target, model, TRUE, '{}', engine) AS whole;
         IF fingerprint IS NOT NULL THEN
             PERFORM spoor._watch_output(target::regclass, queue);
             made := spoor._session_output(target::regclass);
@@ -229,15 +235,16 @@ END
 $$;
 
 CREATE OR REPLACE FUNCTION spoor.update_sessions(
-    source regclass, output text, model text, engine text DEFAULT 'auto'
+    source regclass, output text, model text, engine text DEFAULT 'auto', rebuild boolean DEFAULT FALSE
 )
-RETURNS TABLE (changes bigint, events bigint, full_run text)
+RETURNS TABLE (changes bigint, events bigint, full_run text, unusable bigint)
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 AS $$
     SELECT * FROM spoor._update_sessions(
-        source, spoor._output_table(output, pg_catalog.current_schema(), TRUE, source), model, engine)
+        source, spoor._output_table(output, pg_catalog.current_schema(), TRUE, source), model, engine, rebuild)
 $$;
 COMMENT ON FUNCTION spoor.update_sessions IS
 'Makes `output` what sessionize would write now, creating it if need be. After track_sessions, it
 reads only the events around those inserted, updated or deleted since the last call. events counts
-those read, and full_run is NULL, or else says why the whole source was read.';
+those read, and unusable the changed rows that got no session. full_run is NULL, or else says why
+the whole source was read, as rebuild asks; unusable then counts all rows without a session.';
