@@ -14,8 +14,11 @@ from pg_spoor.installation import installer
 DUMP = Path(__file__).parent.parent / "inputs/formats/0.1.0.sql.gz"
 
 
+@pytest.mark.superuser
 def test_an_old_output_is_still_updated_and_only_from_its_source(bare_db, server):
-    psql = [server.programs / "psql", "-q1", "-v", "ON_ERROR_STOP=1", "-f-", bare_db.info.dsn]
+    info = bare_db.info
+    where = ["-h", info.host, "-p", str(info.port), "-U", info.user, "-d", info.dbname]
+    psql = [server.programs / "psql", *where, "-q1", "-v", "ON_ERROR_STOP=1", "-f-"]
     subprocess.run(psql, input=gzip.decompress(DUMP.read_bytes()), check=True)
     installer.install(bare_db, warm=False)
     sessions = "SELECT session FROM hidden_out ORDER BY id"

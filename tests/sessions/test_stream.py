@@ -85,7 +85,6 @@ def test_an_option_that_would_have_no_effect_is_refused(db):
         call(db, "train_ngrams", model="m", source="events", weight=0.5)
 
 
-
 def test_every_name_that_the_loader_knows_is_found(db):
     for part, names in USUAL_NAMES.items():
         for name in names.split():

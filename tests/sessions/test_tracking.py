@@ -88,7 +88,6 @@ def test_the_sessions_of_another_source_are_not_overwritten(db):
         update(db)
 
 
-
 def test_rows_without_a_session_are_counted(db):
     given = {"source": "events", "output": "kept", "model": "m"}
     for n in (1, 2):
