@@ -1,4 +1,4 @@
--- Training a bot model. Its parts are embeddings, n-grams of browsers' visits, and two BKM classifiers.
+-- Training a bot model. Its parts are embeddings, n-grams and two BKM classifiers.
 
 DO $$
 BEGIN
@@ -12,7 +12,32 @@ BEGIN
 END
 $$;
 
-CREATE OR REPLACE FUNCTION spoor._check_bot_labels(source regclass, visits regclass)
+-- A work table of the visitors with a `class`: the owner's label, the declared kind, or what the evidence shows.
+-- A browser's agent alone is no label. Where a log shows few pages with their assets, weaker signs of a person
+-- have to do, and where it shows none, so does a browser's agent that nothing speaks against.
+CREATE OR REPLACE FUNCTION spoor._labelled_visitors(visitors regclass)
+RETURNS regclass
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT spoor._work_table(format($sql$
+        WITH site AS (
+            SELECT CASE WHEN count(*) FILTER (WHERE support <= -3) >= greatest(2, count(*) FILTER (WHERE support < 0) / 10) THEN -3
+                        WHEN count(*) FILTER (WHERE support < 0) >= 2 THEN -1e-9 ELSE 0 END AS enough_support
+            FROM %1$s WHERE side = 'undeclared' AND against < 3
+        )
+        SELECT visitor, ip, requests, label IS NULL AS unchecked, class
+        FROM %1$s, site, LATERAL (SELECT CASE
+            WHEN label IS NOT NULL THEN label
+            WHEN side <> 'undeclared' THEN claimed
+            WHEN is_strong OR against >= 3 AND support = 0 THEN coalesce(rule_kind, 'scanner or script')
+            WHEN against < 3 AND support <= enough_support AND (support < 0 OR claimed = 'human') THEN 'human' END
+        ) AS found (class)
+        WHERE class IS NOT NULL AND NOT malformed
+    $sql$, visitors))
+$$;
+
+CREATE OR REPLACE FUNCTION spoor._check_bot_labels(source regclass, visitors regclass, labelled regclass)
 RETURNS void
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -22,220 +47,238 @@ DECLARE
 BEGIN
     EXECUTE format($sql$
         SELECT CASE
-            WHEN count(*) = 0 THEN 'no request with an id, an actor, an event and a time'
-            WHEN count(is_bot) = 0 THEN 'no user agents that name a browser or a bot'
-            WHEN NOT bool_or(is_bot) THEN 'no bots that declare themselves'
-            WHEN bool_and(is_bot) THEN 'no browsers'
-            WHEN count(DISTINCT ip) FILTER (WHERE is_bot AND requests >= 3) < 2 THEN 'too few bots'
-            WHEN count(DISTINCT ip) FILTER (WHERE NOT is_bot AND requests >= 3) < 2 THEN 'too few browsers' END
-        FROM (SELECT ip COLLATE "C", requests, coalesce(label, claimed) <> 'human' AS is_bot FROM %s) AS visits
-    $sql$, visits) INTO lack;
+            WHEN NOT EXISTS (TABLE %1$s) THEN 'no request with an id, an actor, an event and a time'
+            WHEN count(*) = 0 THEN 'no user agents or behaviour that tell a person from a bot'
+            WHEN bool_and(class = 'human') THEN 'no bots that declare themselves or that a rule names'
+            WHEN bool_and(class <> 'human') THEN 'no browsers that behave like people'
+            WHEN count(DISTINCT ip) FILTER (WHERE class <> 'human') < 2 THEN 'too few bots'
+            WHEN count(DISTINCT ip) FILTER (WHERE class = 'human') < 2 THEN 'too few people' END
+        FROM %2$s
+    $sql$, visitors, labelled) INTO lack;
     IF lack IS NOT NULL THEN
         RAISE no_data_found USING
             MESSAGE = format('%s has %s', source, lack),
-            HINT = 'Training needs visits of three or more requests by browsers and by bots, from at least two '
-                   'addresses each. Give labels of your own, or score this log with a model trained on another.';
+            HINT = 'Training needs people and bots, from at least two addresses each. spoor.judge_visitors needs no model.';
     END IF;
 END
 $$;
 
--- A work table of the visits to learn from: of each address, at most three long visits and one short one.
--- A quarter of the addresses is held out, evenly among those with and without long visits by bots or browsers.
--- Where browsers send referrers, one that reads 15 pages with none and with no assets is `doubtful`:
--- to learn from it would teach that scrapers are people.
-CREATE OR REPLACE FUNCTION spoor._bot_sample(visits regclass, seed bigint)
+-- A work table of the cases to learn from: at most three visitors of an address and 1,000 of a class, the owner's
+-- labels and the longer records first. The addresses fall into two folds, evenly on each side.
+-- People are known by their assets and referrers, so the model would take everyone with a warm cache for a bot.
+-- Some of them therefore count once more, as a variant (see _bot_openings).
+CREATE OR REPLACE FUNCTION spoor._bot_cases(labelled regclass, seed bigint)
 RETURNS regclass
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
-SET enable_nestloop = off
 AS $$
-    SELECT spoor._work_table(format($sql$
-        WITH labelled AS MATERIALIZED (
-            SELECT session, hashtextextended(ip COLLATE "C", %2$s) AS address, requests >= 3 AS long,
-                   coalesce(label, claimed) AS class, label IS NULL AS unchecked
-            FROM %1$s WHERE coalesce(label, claimed) IS NOT NULL
-        ), turns AS MATERIALIZED (
-            SELECT *, row_number() OVER (
-                PARTITION BY address, long ORDER BY unchecked, hashtextextended(session::text, %2$s)) AS turn
-            FROM labelled
-        ), addresses AS (
+    SELECT spoor._work_table(spoor._fill($sql$
+        WITH by_address AS (
+            SELECT *, row_number() OVER (PARTITION BY address, class = 'human' ORDER BY unchecked, requests DESC, visitor) AS turn
+            FROM (SELECT *, hashtextextended(coalesce(ip, visitor::text), 0) AS address FROM {labelled}) AS labelled
+        ), by_class AS (
+            SELECT *, row_number() OVER (PARTITION BY class ORDER BY unchecked, hashint8extended(visitor, {seed})) AS rank
+            FROM by_address WHERE turn <= 3
+        ), chosen AS MATERIALIZED (
+            SELECT *, row_number() OVER (PARTITION BY class = 'human' ORDER BY requests, visitor) AS place
+            FROM by_class WHERE rank <= 1000
+        ), folds AS (
             SELECT address, row_number() OVER (
-                PARTITION BY bool_or(class <> 'human') FILTER (WHERE long) ORDER BY address) AS rank,
-                count(*) OVER () AS addresses, bool_and(unchecked) AS unchecked
-            FROM turns WHERE turn <= 3 GROUP BY address
+                PARTITION BY bool_or(class = 'human'), bool_or(class <> 'human')
+                ORDER BY min(class), hashint8extended(address, {seed})) % 2 AS fold
+            FROM chosen GROUP BY address
         )
-        SELECT visits.*, class, CASE class WHEN 'human' THEN 'human' ELSE 'bot' END AS side, rank %% 4 = 2 AS held_out,
-               class = 'human' AND label IS NULL AND round(variety * requests) >= 15
-                   AND actor_unreferred = 1 AND actor_images = 0 AND has_code = 0
-                   AND avg(unreferred) FILTER (WHERE class = 'human' AND long) OVER () < 0.5 AS doubtful
-        FROM %1$s AS visits JOIN turns USING (session) JOIN addresses USING (address)
-        WHERE turn <= CASE WHEN long THEN 3 ELSE 1 END
-          AND (rank <= 1000 OR NOT addresses.unchecked OR abs(address %% addresses) < 20000)
-    $sql$, visits, seed))
+        SELECT visitor # variant AS key, visitor, variant, ip, requests, class, fold
+        FROM chosen JOIN folds USING (address), (VALUES (0, 1), (1, 4), (2, 3), (3, 8), (4, 5)) AS variants (variant, one_in)
+        WHERE variant = 0 OR class = 'human' AND place % one_in = variant % one_in
+    $sql$, 'labelled', labelled::text, 'seed', quote_literal(seed) || '::bigint'))
 $$;
 
--- Adds the embeddings and the n-grams to a draft. A page that few addresses ask for is the event ''.
-CREATE OR REPLACE FUNCTION spoor._fit_bot_sequences(version_id bigint, requests regclass, sample regclass, seed bigint)
-RETURNS void
-LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-SET enable_nestloop = off
-AS $$
-DECLARE
-    opening regclass := spoor._work_table(format($sql$
-        WITH opening AS MATERIALIZED (%s)
-        SELECT id, session, label, CASE WHEN common THEN event ELSE '' END AS event
-        FROM opening
-        JOIN (SELECT event, count(DISTINCT hashtext(ip)) >= 4 AS common FROM opening GROUP BY event) AS pages
-            USING (event)
-    $sql$, spoor._opening_requests(
-        requests, format('SELECT session, ip, side AS label FROM %s WHERE NOT (held_out OR doubtful)', sample))));
-    settings jsonb := jsonb_build_object('seed', seed) || '{"role": "embeddings", "id": "id", "session": "session",
-        "event": "event", "dimensions": 8, "window_size": 5, "min_count": 1, "negatives": 5, "epochs": 5,
-        "threads": 1}';
-BEGIN
-    PERFORM spoor._fill_embeddings(
-        spoor._draft_version('embeddings', opening, settings, '{}', version_id), opening, settings);
-    EXECUTE format($sql$DELETE FROM %s WHERE label <> 'human'$sql$, opening);
-    settings := '{"role": "order", "id": "id", "actor": "session", "event": "event"}';
-    PERFORM spoor._fill_ngrams(spoor._draft_version('ngrams', opening, settings, model, version_id),
-                               opening, settings, model, spoor._session_engine('auto', opening, 'entropy'))
-    FROM CAST('{"order": 2, "smoothing": "witten_bell"}' AS jsonb) AS model;
-    PERFORM spoor._drop_tables(opening);
-END
-$$;
-
--- Adds both classifiers to a draft, in place of any that it has, from the visits that pass `chosen`.
--- Many broad clusters follow the many ways of being a bot; a floor on their variance keeps them smooth.
-CREATE OR REPLACE FUNCTION spoor._fit_bot_classifiers(
-    version_id bigint, described regclass, chosen text, settings jsonb
+-- Gives a draft a classifier, in place of any that it has in that role, from the `cases` that pass `chosen`.
+-- The detector tells bots from people, with enough clusters to follow the many ways of being either. The other
+-- only names the kind. A floor on the variance keeps clusters smooth, since many features are constant within one.
+CREATE OR REPLACE FUNCTION spoor._fit_bot_classifier(
+    version_id bigint, role text, cases regclass, chosen text, settings jsonb
 )
 RETURNS void
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    visits regclass := spoor._work_table(format('SELECT * FROM %s WHERE %s AND NOT doubtful', described, chosen));
-    shared jsonb := jsonb_build_object(
-        'id', 'session', 'transform', 'none', 'max_iterations', 15, 'seed', settings -> 'seed',
-        'features', spoor._bot_features(ARRAY(SELECT jsonb_array_elements_text(settings -> 'features'))));
-    k integer;
+    taught regclass := spoor._work_table(format(
+        $sql$SELECT *, CASE class WHEN 'human' THEN class ELSE 'bot' END AS side FROM %s WHERE %s$sql$, cases, chosen));
 BEGIN
-    DELETE FROM spoor._model_versions WHERE part_of = version_id AND kind = 'bkm';
-    PERFORM spoor._bkm_draft(
-        visits, shared || '{"role": "kinds", "label": "class", "k": 1, "variance_floor": 0.25, "shrinkage": 0.3}',
-        version_id);
-    EXECUTE format('DELETE FROM %s WHERE requests < 3', visits);
-    EXECUTE format('SELECT least(count(*) / 20 + 1, 64) FROM %s', visits) INTO k;
-    PERFORM spoor._bkm_draft(
-        visits, shared || jsonb_build_object('k', k)
-                || '{"role": "detector", "label": "side", "variance_floor": 0.7, "shrinkage": 0.05}', version_id);
-    PERFORM spoor._drop_tables(visits);
+    DELETE FROM spoor._model_versions v WHERE v.part_of = version_id AND v.settings ->> 'role' = role;
+    PERFORM spoor._bkm_draft(taught, jsonb_build_object(
+        'role', role, 'id', 'key', 'label', CASE role WHEN 'detector' THEN 'side' ELSE 'class' END,
+        'k', CASE role WHEN 'detector' THEN least(spoor._count_rows(cases) / 20 + 2, 10) ELSE 1 END,
+        'transform', 'none', 'max_iterations', 15, 'variance_floor', 0.3, 'shrinkage', 0.1, 'seed', settings -> 'seed',
+        'features', spoor._bot_features(ARRAY(SELECT jsonb_array_elements_text(settings -> 'features')))), version_id);
+    PERFORM spoor._drop_tables(taught);
 END
 $$;
 
--- How a model fitted without the held-out addresses does on their visitors.
-CREATE OR REPLACE FUNCTION spoor._validate_bots(version_id bigint, described regclass, settings jsonb)
+-- A work table of (key, score) for the cases, each scored by a classifier that was fitted to the other fold.
+CREATE OR REPLACE FUNCTION spoor._held_out_scores(version_id bigint, cases regclass, settings jsonb)
+RETURNS regclass
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    found_scores regclass := spoor._work_table('SELECT 0::bigint AS key, 0::float8 AS score LIMIT 0');
+    held_out regclass;
+    scores regclass;
+BEGIN
+    FOR fold IN 0..1 LOOP
+        PERFORM spoor._fit_bot_classifier(version_id, 'detector', cases, format('fold <> %s', fold), settings);
+        held_out := spoor._work_table(format('SELECT * FROM %s WHERE fold = %s', cases, fold));
+        scores := spoor._bot_scores(version_id, held_out, FALSE);
+        EXECUTE format('INSERT INTO %s SELECT key, score FROM %s', found_scores, scores);
+        PERFORM spoor._drop_tables(held_out, scores);
+    END LOOP;
+    RETURN found_scores;
+END
+$$;
+
+-- How the model alone does on held-out visitors. With under 20 on either side the figures would be noise.
+CREATE OR REPLACE FUNCTION spoor._validate_bots(sample regclass, held_out regclass, model spoor._bot_model)
 RETURNS jsonb
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    held_out regclass := spoor._work_table(format('SELECT * FROM %s WHERE held_out AND requests >= 3', described));
-    classified regclass;
-    found jsonb;
+    figures jsonb;
 BEGIN
-    PERFORM spoor._fit_bot_classifiers(version_id, described, 'NOT held_out', settings);
-    classified := spoor._classified_visits(version_id, held_out);
     EXECUTE format($sql$
-        WITH visitors AS (
-            SELECT side = 'bot' AS is_bot, avg(probability) AS p FROM %s GROUP BY actor, side
-        ), ranked AS (
-            SELECT *, rank() OVER (ORDER BY p) + (count(*) OVER (PARTITION BY p) - 1) / 2.0 AS place FROM visitors
+        WITH ranked AS (
+            SELECT class <> 'human' AS is_bot, $1 * score + $2 >= 0 AS is_flagged,
+                   rank() OVER (ORDER BY score) + (count(*) OVER (PARTITION BY score) - 1) / 2.0 AS place
+            FROM %s JOIN %s USING (key) WHERE variant = 0
         ), totals AS (
-            SELECT count(*) FILTER (WHERE is_bot) AS bots, count(*) FILTER (WHERE NOT is_bot) AS browsers,
+            SELECT count(*) FILTER (WHERE is_bot) AS bots, count(*) FILTER (WHERE NOT is_bot) AS people,
                    sum(place) FILTER (WHERE is_bot) AS places,
-                   avg((p >= 0.5)::integer) FILTER (WHERE is_bot) AS caught,
-                   avg((p >= 0.5)::integer) FILTER (WHERE NOT is_bot) AS alarms
+                   avg(is_flagged::integer) FILTER (WHERE is_bot) AS caught,
+                   avg(is_flagged::integer) FILTER (WHERE NOT is_bot) AS alarms
             FROM ranked
         )
-        SELECT jsonb_build_object(
-            'held_out_bots', bots, 'held_out_browsers', browsers, 'detection_rate', round(caught, 4),
-            'false_alarm_rate', round(alarms, 4),
-            'auc', round((places - bots * (bots + 1) / 2) / nullif(bots * browsers, 0), 4))
+        SELECT jsonb_build_object('held_out_bots', bots, 'held_out_browsers', people) || CASE
+            WHEN least(bots, people) < 20 THEN '{}'
+            ELSE jsonb_build_object('detection_rate', round(caught, 4), 'false_alarm_rate', round(alarms, 4),
+                                    'auc', round((places - bots * (bots + 1) / 2) / (bots * people), 4)) END
         FROM totals
-    $sql$, classified) INTO found;
-    PERFORM spoor._drop_tables(held_out, classified);
-    RETURN found;
+    $sql$, sample, held_out) INTO figures USING model.slope, model.intercept + model.prior;
+    RETURN figures;
 END
 $$;
 
--- The surprisal that one browser visit in twenty exceeds, and the share that shows each sign.
-CREATE OR REPLACE FUNCTION spoor._browser_habits(described regclass)
+-- The share of people that show each sign; none if they are too few.
+CREATE OR REPLACE FUNCTION spoor._habits_of_people(visitors regclass, labelled regclass)
 RETURNS jsonb
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    habits jsonb;
+    shares jsonb;
 BEGIN
+    EXECUTE format(
+        $sql$SELECT jsonb_build_object(%s) FROM %s
+             WHERE visitor IN (SELECT visitor FROM %s WHERE class = 'human') HAVING count(*) >= 20$sql$,
+        (SELECT string_agg(format('%L, round(avg((%s)::integer), 4)', sign, test), ', ') FROM spoor._bot_signs()),
+        visitors, labelled) INTO shares;
+    RETURN coalesce(shares, '{}');
+END
+$$;
+
+-- Fills a draft. Returns the summary, and a work table of the visitors' scores, which the prior needs anyway.
+CREATE OR REPLACE FUNCTION spoor._fit_bots(
+    draft bigint, source regclass, log spoor._bot_log, settings jsonb, OUT summary jsonb, OUT scores regclass
+)
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = off
+SET work_mem = '64MB'
+AS $$
+DECLARE
+    seed bigint := settings ->> 'seed';
+    labelled regclass := spoor._labelled_visitors(log.visitors);
+    sample regclass;
+    openings regclass;
+    described regclass;
+    cases regclass;
+    held_out regclass;
+    fitted spoor._bot_model;
+BEGIN
+    PERFORM spoor._check_bot_labels(source, log.visitors, labelled), spoor._progress('learning the site''s paths');
+    sample := spoor._bot_cases(labelled, seed);
+    openings := spoor._bot_openings(log, format(
+        'SELECT visitor AS key, visitor, 0 AS variant FROM %s UNION ALL SELECT key, visitor, variant FROM %s WHERE variant > 0',
+        log.visitors, sample));
+    PERFORM spoor._fit_bot_sequences(draft, format(
+        'SELECT id, key AS session, event, ip FROM %s JOIN %s USING (key) JOIN %s USING (page) WHERE variant = 0 AND is_step',
+        openings, sample, log.pages), seed);
+    described := spoor._described_visitors(draft, log, openings);
+
+    PERFORM spoor._progress('learning to tell bots from people');
+    cases := spoor._work_table(format('SELECT described.*, class, fold FROM %s AS described JOIN %s USING (key)', described, sample));
+    held_out := spoor._held_out_scores(draft, cases, settings);
     EXECUTE format($sql$
-        WITH browsers AS (SELECT * FROM %s WHERE side = 'human' AND requests >= 3)
-        SELECT jsonb_build_object('unusual', unusual, 'signs', jsonb_build_object(%s))
-        FROM browsers, (SELECT percentile_disc(0.95) WITHIN GROUP (ORDER BY surprisal) FROM browsers) AS top (unusual)
-        GROUP BY unusual
-    $sql$, described,
-    (SELECT string_agg(format('%L, round(avg((%s)::integer), 4)', sign, test), ', ') FROM spoor._bot_signs()))
-    INTO habits;
-    RETURN habits;
+        SELECT (spoor._bot_calibration(scores, is_bot)).*
+        FROM (SELECT array_agg(score ORDER BY key), array_agg(class <> 'human' ORDER BY key) FROM %s JOIN %s USING (key))
+            AS cases (scores, is_bot)
+    $sql$, sample, held_out) INTO fitted.slope, fitted.intercept;
+    PERFORM spoor._fit_bot_classifier(draft, role, cases, 'TRUE', settings) FROM unnest('{detector, kinds}'::text[]) AS role;
+    scores := spoor._bot_scores(draft, described, TRUE);
+    EXECUTE format($sql$
+        SELECT spoor._bot_prior(ARRAY(SELECT $1 * score + $2 FROM %s JOIN %s ON key = visitor
+                                      WHERE side = 'undeclared' ORDER BY key LIMIT 5000))
+    $sql$, scores, log.visitors) INTO fitted.prior USING fitted.slope, fitted.intercept;
+    fitted.signs := spoor._habits_of_people(log.visitors, labelled);
+    UPDATE spoor._model_versions SET parameters = to_jsonb(fitted) WHERE id = draft;
+
+    EXECUTE format($sql$
+        SELECT jsonb_build_object('learnt_from', count(*), 'addresses', count(DISTINCT ip), 'kinds', array_agg(DISTINCT class))
+            || (SELECT jsonb_build_object('visits', sum(visits), 'unusable', $1 - sum(requests)) FROM %s)
+        FROM %s WHERE variant = 0
+    $sql$, log.visitors, sample) INTO summary USING spoor._count_rows(source);
+    summary := summary || spoor._validate_bots(sample, held_out, fitted);
+    PERFORM spoor._drop_tables(labelled, sample, openings, described, cases, held_out);
 END
 $$;
 
 CREATE OR REPLACE FUNCTION spoor._train_bots(
-    model text, source regclass, sessions regclass, settings jsonb, target text, replace boolean, min_requests integer
+    model text, source regclass, sessions regclass, ranges regclass, settings jsonb, visits_target text,
+    visitors_target text, replace boolean, min_requests integer
 )
 RETURNS jsonb
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET jit = off
+SET extra_float_digits = 3
+SET work_mem = '64MB'
 AS $$
 DECLARE
-    seed bigint := settings ->> 'seed';
-    requests regclass;
-    visits regclass;
-    sample regclass;
-    described regclass;
+    events spoor._event_source;
+    log spoor._bot_log;
     draft bigint;
-    summary jsonb;
+    fitted record;
+    judged regclass;
 BEGIN
     PERFORM spoor._check_model_name(model, 'bots'), spoor._require_python('training a bot model'),
-            spoor._require(seed IS NOT NULL, 'seed must not be NULL'),
+            spoor._require(settings ->> 'seed' IS NOT NULL, 'seed must not be NULL'),
+            spoor._require((visits_target = visitors_target) IS NOT TRUE, 'output and visitors must be different tables'),
+            spoor._in_range('min_requests', min_requests, 1, 3),
             spoor._bot_features(ARRAY(SELECT jsonb_array_elements_text(nullif(settings -> 'features', 'null'))));
-    requests := spoor._bot_requests(source, sessions, settings ->> 'labels');
-    visits := spoor._bot_visits(source, requests);
-    PERFORM spoor._check_bot_labels(source, visits), spoor._progress('learning the paths of visits');
-    sample := spoor._bot_sample(visits, seed);
+    events := spoor._access_log(source, sessions, settings ->> 'labels');
+    log := spoor._gather_evidence(events, settings ->> 'labels', ranges, '{}');
     draft := spoor._draft_version('bots', source, settings);
-    PERFORM spoor._fit_bot_sequences(draft, requests, sample, seed);
-    described := spoor._described_visits(draft, requests, sample);
-
-    PERFORM spoor._progress('learning to tell bots from browsers');
-    EXECUTE format($sql$
-        SELECT jsonb_build_object(
-            'visits', (SELECT count(*) FROM %s), 'learnt_from', count(*), 'addresses', count(DISTINCT ip),
-            'unusable', (SELECT count(*) FROM %s) - (SELECT count(*) FROM %s), 'kinds', array_agg(DISTINCT class))
-        FROM %s
-    $sql$, visits, source, requests, sample) INTO summary;
-    summary := summary || spoor._validate_bots(draft, described, settings);
-    PERFORM spoor._fit_bot_classifiers(draft, described, 'TRUE', settings);
-    UPDATE spoor._model_versions SET parameters = spoor._browser_habits(described) WHERE id = draft;
-
-    IF target IS NOT NULL THEN
-        PERFORM spoor._progress('scoring the visits');
-        PERFORM spoor._write_bot_scores(draft, requests, visits, target, replace, min_requests);
+    fitted := spoor._fit_bots(draft, source, log, settings);
+    IF coalesce(visits_target, visitors_target) IS NOT NULL THEN
+        judged := spoor._work_table(spoor._verdicts_query(log.visitors, fitted.scores, spoor._bot_parameters(draft)));
+        PERFORM spoor._write_visitors(judged, visitors_target, replace) WHERE visitors_target IS NOT NULL;
+        PERFORM spoor._write_bot_scores(events, judged, visits_target, replace, min_requests) WHERE visits_target IS NOT NULL;
     END IF;
-    PERFORM spoor._drop_tables(requests, visits, sample, described);
-    RETURN summary || jsonb_build_object('version', spoor._publish_version(draft, model, summary));
+    PERFORM spoor._drop_tables(fitted.scores, judged), spoor._drop_bot_log(log);
+    RETURN fitted.summary || jsonb_build_object('version', spoor._publish_version(draft, model, fitted.summary));
 END
 $$;
 
@@ -248,20 +291,25 @@ CREATE OR REPLACE FUNCTION spoor.train_bots(
     output text DEFAULT NULL,
     replace boolean DEFAULT FALSE,
     min_requests integer DEFAULT 1,
-    seed bigint DEFAULT 0
+    seed bigint DEFAULT 0,
+    visitors text DEFAULT NULL,
+    ranges regclass DEFAULT NULL
 )
 RETURNS SETOF spoor.bot_summary
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 AS $$
     SELECT * FROM pg_catalog.jsonb_populate_record(NULL::spoor.bot_summary, spoor._train_bots(
-        model, source, sessions,
+        model, source, sessions, ranges,
         pg_catalog.jsonb_build_object('labels', labels, 'features', features, 'seed', seed),
-        CASE WHEN output IS NOT NULL THEN spoor._output_table(output, pg_catalog.current_schema(), replace, source) END,
+        CASE WHEN output IS NOT NULL
+             THEN spoor._output_table(output, pg_catalog.current_schema(), replace, source, sessions, ranges) END,
+        CASE WHEN visitors IS NOT NULL
+             THEN spoor._output_table(visitors, pg_catalog.current_schema(), replace, source, sessions, ranges) END,
         replace, min_requests
     ))
 $$;
 COMMENT ON FUNCTION spoor.train_bots IS
-'Learns to tell bots from browsers by behaviour, from an access log as spoor load stores it. Labels come
-from user agents, or from the column labels where that is not NULL: human, or any kind of bot. The AUC
-and the rates are for the visitors of a held-out quarter of the addresses. With output, it also scores
-the source as score_bots would. Needs PL/Python.';
+'Learns to tell bots from people by behaviour, from an access log as spoor load stores it. It learns from the
+declared bots, from the visitors that spoor.bot_rules shows to be bots or people, and from the column labels
+where that is not NULL: human, or any kind of bot. The AUC and the rates are for held-out addresses, and NULL if
+those are too few. output gets what score_bots would write, and visitors what judge_visitors would. Needs PL/Python.';

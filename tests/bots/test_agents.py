@@ -5,6 +5,14 @@ import crawleruseragents
 from pg_spoor.demos.shop_log import BROWSERS
 
 ANDROID = "Mozilla/5.0 (Linux; Android 9; {}) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/80.0 Mobile Safari/537.36"
+IN_APPS = [
+    ANDROID.format(f"SM-A546B Build/{build}; wv") + app
+    for build, app in [
+        ("AP3A.240617.008", ""),
+        ("UP1A", " MetaIAB Facebook"),
+        ("UP1A", " Viber/22.1"),
+    ]
+]
 
 
 def kinds(db, agents):
@@ -24,6 +32,12 @@ def test_agents_are_told_apart(db):
         "sqlmap/1.7": "scanner or script",
         "Mozilla/5.0 (compatible; AhrefsBot/7.0)": "other crawler",
         "NeverHeardOfBot/0.1": "other crawler",
+        **dict.fromkeys(IN_APPS, "human"),
+        "GRequests/0.10": "scanner or script",
+        "Custom-AsyncHttpClient": "scanner or script",
+        "PostmanRuntime/7.43.0": "scanner or script",
+        "Jetpack by WordPress.com": "other crawler",
+        "Lynx/2.8.5rel.2 libwww-FM/2.14": None,
         "Mozilla/4.0 (compatible;)": None,
         "": None,
         None: None,
@@ -36,7 +50,7 @@ def test_every_example_on_the_public_list_is_a_bot(db):
         example
         for entry in crawleruseragents.CRAWLER_USER_AGENTS_DATA
         for example in entry["instances"]
-        if re.search(entry["pattern"], example)
+        if re.search(entry["pattern"], example) and "; wv)" not in example
     }
     found = kinds(db, examples)
     assert len(found) == len(examples) > 1000

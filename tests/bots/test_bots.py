@@ -1,9 +1,11 @@
 import math
 
+import numpy as np
 import psycopg
 import pytest
 from psycopg import errors
-from psycopg.types.json import Jsonb
+from site_logs import COLUMNS, Site
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from support import column, create_table, shared, user_tables
 
@@ -12,7 +14,7 @@ from pg_spoor.demos import shop_log
 from pg_spoor.loader import load
 from pg_spoor.readers.records import Options
 
-SCORES = "SELECT probability FROM {} ORDER BY session"
+SCORES = "SELECT behaviour FROM {} ORDER BY session"
 
 
 @pytest.fixture
@@ -35,36 +37,20 @@ def score(db, source="log", output="scores", **options):
     return call(db, "score_bots", model="m", source=source, output=output, **options)[0]
 
 
-def test_the_features_of_a_visit_match_a_count_by_hand(db):
-    columns = "id integer, ts integer, event text, method text, path text, status integer, referrer text, actor text, ip inet, user_agent text"
-    requests = [
-        (1, 0, "/", "GET", "/?q", 200, None),
-        (2, 1, "/a.PNG", "GET", "/a.PNG", 304, "/"),
-        (3, 21, "/x", "POST", "/x", 404, "/"),
-        (4, 24, "/x", "GET", "/x", 200, "/x"),
-        (5, 9000, "/robots.txt", "HEAD", "/robots.txt", 200, None),
-    ]
-    create_table(db, "log", columns, [(*row, "a", "192.0.2.1", "curl/8") for row in requests])
-    visits = value(
-        db, "SELECT spoor._bot_visits('log', spoor._bot_requests('log', NULL, NULL))::text"
+def test_calibration_matches_a_logistic_regression_and_finds_the_share_of_bots(db):
+    chance = np.random.default_rng(0)
+    is_bot = chance.random(4000) < 0.2
+    scores = chance.normal(2.0 * is_bot)
+    query = "SELECT * FROM spoor._bot_calibration(%s::float8[], %s)"
+    slope, intercept = db.execute(query, [scores.tolist(), is_bot.tolist()]).fetchone()
+    peer = LogisticRegression(C=1e9).fit(scores[:, None], is_bot)
+    odds = math.log(is_bot.sum() / (~is_bot).sum())
+    assert [slope, intercept + odds] == pytest.approx(
+        [peer.coef_[0, 0], peer.intercept_[0]], abs=0.03
     )
-    (found,) = rows(db, f"SELECT * FROM {visits} WHERE session = 1")
-    expected = {
-        **dict.fromkeys(
-            ["images", "home", "errors", "unchanged", "unreferred", "posts", "queries"], 1 / 4
-        ),
-        **dict.fromkeys(["has_code", "has_icon", "has_robots", "feeds", "actor_icons"], 0),
-        "follows_links": 1,
-        **{"length": math.log(4), "duration": math.log(25), "quick": 1 / 3, "slow": 1 / 3},
-        **{"variety": 3 / 4, "enters_home": 1, "actor_visits": math.log(2), "actor_robots": 1},
-        **{
-            "actor_length": math.log(2),
-            "actor_unreferred": 5 / 8,
-            "actor_images": 1 / 8,
-            "actor_probes": 1 / 2,
-        },
-    }
-    assert {name: found[name] for name in expected} == pytest.approx(expected)
+    # Between N(2, 1) and N(0, 1), the log likelihood ratio is 2x - 2.
+    prior = value(db, "SELECT spoor._bot_prior(%s::float8[])", [(2 * scores - 2).tolist()])
+    assert prior == pytest.approx(math.log(0.2 / 0.8), abs=0.1)
 
 
 @pytest.mark.python
@@ -85,36 +71,41 @@ class TestModels:
         assert value(db, "SELECT avg((kind = claimed)::integer) FROM scores") > 0.9
         assert user_tables(db) == {"log", "other", "scores"}
 
-    def test_the_detector_gives_the_same_probabilities_in_both_engines(self, db, shop):
+    def test_the_features_of_a_visitor_match_a_count_by_hand(self, db, shop):
         shop()
         train(db)
-        version = value(db, "SELECT (spoor._current_version('m', 'bots')).id")
+        site = Site(0).visit("a", "/", "/a.PNG 304 <", "POST /x 404 <", "/x <", "HEAD /robots.txt")
+        create_table(db, "one", COLUMNS, site.rows)
+        db.execute("UPDATE one SET ts = ts + interval '1 hour' WHERE id = 4")
         described = value(
             db,
-            """SELECT spoor._described_visits(%s, requests, spoor._bot_visits('log', requests))::text
-               FROM spoor._bot_requests('log', NULL, NULL) AS requests""",
-            [version],
+            """SELECT spoor._described_visitors((spoor._current_version('m', 'bots')).id, log, spoor._bot_openings(
+                   log, format('SELECT visitor AS key, visitor, 0 AS variant FROM %s', log.visitors)))::text
+               FROM spoor._read_bot_log(spoor._access_log('one', NULL, NULL), NULL) AS log""",
         )
-        detect = "SELECT spoor._detected_visits(spoor._bot_part(%s, 'detector'), %s, %s)::text"
-        in_sql, in_python = (
-            dict(db.execute(f"TABLE {value(db, detect, [version, described, engine])}").fetchall())
-            for engine in ("sql", "python")
-        )
-        assert min(in_sql.values()) < 0.1 < 0.9 < max(in_sql.values())
-        assert in_python == pytest.approx(in_sql, rel=1e-9, abs=0)
+        (found,) = rows(db, f"TABLE {described}")
+        fifths = ["slow", "images", "home", "errors", "unchanged", "posts", "odd_methods"]
+        expected = {
+            **dict.fromkeys(fifths, 1 / 5),
+            **dict.fromkeys(["has_code", "has_icon", "feeds", "enters_at_asset"], 0),
+            **dict.fromkeys(["has_robots", "embeds", "follows_links"], 1),
+            **{"length": math.log(5), "returns": math.log(2), "quick": 3 / 5},
+            **{"variety": 4 / 5, "unreferred": 2 / 5},
+        }
+        assert {name: found[name] for name in expected} == pytest.approx(expected)
 
-    @pytest.mark.parametrize(
-        "fault", [{"spreads": [1]}, {"share": [1, 1]}, {"means": 0, "spreads": 1}, {"weight": 0}]
-    )
-    def test_clusters_of_the_wrong_shape_do_not_reach_the_detectors_kernel(self, db, fault):
-        cluster = {"label": "bot", "weight": 1, "share": 1, "means": [0, 0], "spreads": [1, 1]}
-        with pytest.raises(errors.DataCorrupted, match="do not fit its features"):
-            db.execute(
-                "SELECT spoor._py_bkm_chances('points', %s, 'bot', 'chances')",
-                [Jsonb([cluster | fault])],
-            )
+    def test_the_model_alone_finds_the_liars_and_spares_people_with_a_warm_cache(self, db, shop):
+        disguised = shop()
+        train(db)
+        every_rule = value(db, "SELECT array_agg(name)::text FROM spoor.bot_rules")
+        score(db, skip_rules=every_rule)
+        found = {row["ip"]: row["probability"] for row in call(db, "bot_suspects", scores="scores")}
+        assert found.keys() == disguised
+        assert len(set(found.values())) == len(found)
 
-    def test_scores_depend_on_neither_the_user_agent_nor_the_order_of_rows(self, db, shop):
+    def test_the_models_scores_depend_on_neither_the_user_agent_nor_the_order_of_rows(
+        self, db, shop
+    ):
         shop()
         train(db, output="scores")
         db.execute(
@@ -148,17 +139,17 @@ class TestModels:
         train(db, output="scores")
         assert set(column(db, "SELECT ip FROM spoor.bot_suspects('scores')")) == disguised
 
-    def test_a_busy_address_adds_no_more_than_four_visits(self, db, shop):
+    def test_a_busy_address_adds_no_more_than_three_visitors(self, db, shop):
         shop()
         before = train(db)
         db.execute(
             """INSERT INTO log (id, ts, actor, event, ip, method, path, status, user_agent)
-               SELECT 1e6 + n, to_timestamp(n / 3 * 4000), 'busy', '/', 'busy', 'GET', '/', 200, 'curl/8'
+               SELECT 1e6 + n, to_timestamp(n / 3 * 4000), 'busy ' || n / 30, '/', 'busy', 'GET', '/', 200, 'curl/8'
                FROM generate_series(0, 3000) AS n"""
         )
         after = train(db, output="scores", min_requests=3)
         assert after["visits"] - before["visits"] == 1001
-        assert after["learnt_from"] - before["learnt_from"] == 4
+        assert after["learnt_from"] - before["learnt_from"] == 3
         assert column(
             db, "SELECT requests FROM scores WHERE ip = 'busy' AND probability IS NULL"
         ) == [1]
@@ -166,8 +157,8 @@ class TestModels:
     def test_a_log_that_cannot_teach_says_why(self, db, shop):
         shop()
         for change, message in {
-            "UPDATE log SET user_agent = NULL": "no user agents",
-            "DELETE FROM log WHERE user_agent NOT LIKE '%Gecko%'": "no bots",
+            "UPDATE log SET user_agent = NULL, referrer = NULL, path = '/', status = 200": "no user agents",
+            "DELETE FROM log WHERE referrer IS NULL": "no bots",
             "UPDATE log SET user_agent = 'curl/8'": "no browsers",
             "UPDATE log SET ip = 'proxy'": "too few bots",
             "TRUNCATE log": "no request",
@@ -204,18 +195,39 @@ class TestModels:
         call(db, "drop_model", model="m")
         assert value(db, "SELECT count(*) FROM spoor._model_versions") == 0
 
-    def test_hidden_agents_are_found_in_a_real_log(self, db):
+    def test_a_handful_of_visitors_gives_no_score(self, db):
+        site = Site().visit("a", "/", agent="curl/8").visit("b", "/x", agent="curl/8")
+        create_table(db, "log", COLUMNS, site.rows)
+        summary = train(db)
+        assert (summary["held_out_bots"], summary["auc"]) == (2, None)
+
+    def test_attackers_and_hidden_agents_are_found_in_a_real_log(self, db):
         load(db, [shared("weblogs/small_site_2005_2018.log.gz")], "log", Options())
         db.execute(
-            """CREATE VIEW seen AS SELECT * FROM log WHERE abs(hashtext(ip) % 10) < 7;
-               CREATE VIEW hidden AS SELECT * FROM log WHERE abs(hashtext(ip) % 10) >= 7"""
+            r"""CREATE TABLE truth AS
+                SELECT actor, min(kind) <> 'human' AS declared, bool_or(path ~* 'phpmyadmin|wp-config|/\.git') AS attacks,
+                       count(referrer) FILTER (WHERE path ~* '\.(js|gif|jpg)$') >= 3 AND bool_or(path ~ 'favicon') AS browses
+                FROM log JOIN spoor.agent_kinds(ARRAY(SELECT DISTINCT user_agent FROM log)) USING (user_agent) GROUP BY 1;
+                CREATE TABLE hidden AS SELECT * FROM log WHERE abs(hashtext(ip) % 2) = 0;
+                DELETE FROM log WHERE abs(hashtext(ip) % 2) = 0"""
         )
-        train(db, "seen")
-        score(db, "hidden", min_requests=3)
-        actors = db.execute(
-            "SELECT claimed <> 'human', avg(probability) FROM scores WHERE requests >= 3 AND claimed IS NOT NULL GROUP BY actor, 1"
+        train(db)
+        call(db, "judge_visitors", source="hidden", output="visitors", model="m")
+        found = rows(
+            db, "SELECT * FROM visitors JOIN truth USING (actor) WHERE declared IS NOT NULL"
         )
-        assert roc_auc_score(*zip(*actors, strict=True)) >= 0.95
+        attackers = [row for row in found if row["attacks"] and not row["declared"]]
+        people = [
+            row for row in found if row["browses"] and not (row["attacks"] or row["declared"])
+        ]
+        bots = [row for row in found if row["declared"] and row["requests"] >= 3]
+        assert np.mean([row["verdict"] == "suspect" for row in attackers]) >= 0.95
+        assert (
+            np.mean([row["behaviour"] >= 0.5 for row in attackers if row["requests"] >= 3]) >= 0.9
+        )
+        assert np.mean([row["verdict"] == "suspect" for row in people]) <= 0.01
+        truth = [row["declared"] for row in bots + people]
+        assert roc_auc_score(truth, [row["behaviour"] for row in bots + people]) >= 0.985
 
     def test_the_experiment_compares_the_features(self, spoor, tmp_path):
         shop_log.write(tmp_path / "log", shoppers=200)

@@ -1,13 +1,10 @@
 import json
-import shutil
 from collections import defaultdict
 
 import psycopg
 import pytest
-from playwright.sync_api import sync_playwright
 from support import INPUTS, read_csv, shared, user_tables
 
-from pg_spoor.demos import shop_log
 from pg_spoor.demos.demo import pgbench_demo, shop_demo
 from pg_spoor.installation.installer import install
 from pg_spoor.report.spreadsheet import write_csv
@@ -65,24 +62,6 @@ def test_an_access_log_gives_visits_by_timeout(spoor, tmp_path):
     ]
 
 
-def test_a_log_without_user_agents_says_what_it_lacks_and_does_the_rest(spoor, tmp_path):
-    log = tmp_path / "common.log"
-    log.write_text(
-        "".join(
-            f'192.0.2.{n} - - [01/Mar/2025:10:00:0{k} +0000] "GET {path} HTTP/1.1" 200 5\n'
-            for n in range(3)
-            for k, path in enumerate(["/", "/a.css", "/a", "/a", "/b"])
-        )
-    )
-    spoor("analyze", log, "--out", tmp_path)
-    summary = json.loads((tmp_path / "summary.json").read_text())
-    assert (summary["sessions"], summary["suspects"]) == (3, None)
-    assert summary["skipped"].keys() == {"map", "search for suspects"}
-    page = (tmp_path / "report.html").read_text()
-    assert "<code>/</code> → <code>/a</code> → <code>/b</code></td>" in page
-    assert "No search was made" in page
-
-
 @pytest.mark.python
 def test_the_shop_demo_names_the_disguised_crawlers(db, tmp_path):
     words = shop_demo(db, tmp_path).splitlines()[-1].split()
@@ -94,38 +73,6 @@ def test_the_shop_demo_names_the_disguised_crawlers(db, tmp_path):
     assert len(read_csv(tmp_path / "sessions.csv")) == summary["sessions"]
     assert user_tables(db) == set()
     assert db.execute("TABLE spoor.models").fetchall() == []
-
-
-@pytest.mark.python
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-def test_in_a_browser_the_map_works_offline_and_hostile_text_stays_text(spoor, tmp_path):
-    hostile = "'></script><img/src=x/onerror=document.title='owned'>"
-    log = tmp_path / "shop.log"
-    shop_log.write(log, shoppers=200)
-    text = log.read_text().replace("/basket", f"/{hostile}")
-    log.write_text(text.replace("Gecko", f"Gecko {hostile}"))
-    spoor("analyze", log, "--out", tmp_path, "--label", "<b>ours=UptimeRobot")
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        seen = []
-        page.on("console", lambda message: seen.append(message.text))
-        page.on("pageerror", seen.append)
-        page.on("request", lambda request: seen.append(request.url))
-        page.goto((tmp_path / "report.html").as_uri())
-        assert hostile in page.inner_text("#suspects")
-        assert "false-alarm rate" in page.inner_text("#suspects")
-        assert "<b>ours" in page.inner_text("#bots")
-
-        page.fill("#map-search", "ONERROR")
-        assert page.inner_text("#map-found").startswith("1 of ")
-        page.hover("circle:not(.dim)", force=True)
-        assert page.inner_text("#map-label").startswith(f"/{hostile} (")
-        assert page.locator("img").count() == 0
-        page.set_viewport_size({"width": 360, "height": 700})
-        page.mouse.move(0, 0)
-        assert page.evaluate("document.documentElement.scrollWidth") == 360
-        assert page.evaluate("document.querySelector('#bots .scrolls').scrollWidth") <= 360
-        assert seen == [page.url]
 
 
 @pytest.mark.embedded

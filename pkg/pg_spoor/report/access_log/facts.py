@@ -1,194 +1,168 @@
-"""The parts of the report that only an access log has: bots, suspects, journeys and the map."""
+"""The report on an access log: who the visitors are, what to block, and where people go."""
 
+import importlib
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import asdict
 from typing import Any
 
-from psycopg import errors, sql
+from psycopg import errors
 
 from pg_spoor.base.progress import say
 from pg_spoor.base.queries import Connection, Row, call, rows, value
-from pg_spoor.report.access_log import site_map
+from pg_spoor.base.wording import counted
+from pg_spoor.report.access_log import blocklist, bots, labels, shares, site_map, verification
+from pg_spoor.report.access_log.bots import VISITORS
 from pg_spoor.report.parts import Part, Study
 from pg_spoor.report.spreadsheet import write_csv
 
-SUSPECTS_SHOWN = 50
 JOURNEYS_SHOWN = 15
-LOG = "pg_temp.report_log"
-SCORES = "pg_temp.report_scores"
-PATHS = "pg_temp.report_paths"
+LOG, RANGES = "pg_temp.report_log", "pg_temp.report_ranges"
+PAGES, MAPPED = "pg_temp.report_pages", "pg_temp.report_mapped"
 # What the functions raise for too little data, or for the lack of PL/Python.
-CANNOT = (errors.NoDataFound, errors.DataError, errors.FeatureNotSupported)
+CANNOT = (errors.NoDataFound, errors.FeatureNotSupported)
 
-# The empty tables stand where no bot model can be trained.
-VISITS = f"""
-CREATE TEMP TABLE report_visits AS
-WITH firsts AS MATERIALIZED (
-    SELECT session, events, ip, user_agent, label FROM report_sessions JOIN {LOG} ON id = session
-)
-SELECT session, events, ip, user_agent, coalesce(label, kind) AS claimed
-FROM firsts
-LEFT JOIN spoor.agent_kinds(ARRAY(SELECT DISTINCT user_agent FROM firsts)) USING (user_agent);
-ANALYZE report_visits (session, events, claimed);
-
-CREATE TEMP TABLE report_pages AS
-WITH placed AS (
-    SELECT id, session FROM {{sessions}} JOIN report_visits USING (session)
-    WHERE events > 1 AND (claimed = 'human' OR claimed IS NULL AND user_agent IS NULL)
-), requests AS MATERIALIZED (
-    SELECT id, session, ts, event, ip FROM {LOG} JOIN placed USING (id)
+VISIT_ROWS = f"""
+SELECT session, actor, s.started, s.ended, events, first_id, last_id, duration_ms, confidence,
+       coalesce(label, claimed) AS claimed, round(probability::numeric, 4) AS bot_probability,
+       CASE verdict WHEN 'declared' THEN coalesce(label, claimed) ELSE verdict END AS kind
+FROM report_sessions AS s LEFT JOIN {VISITORS} USING (actor) ORDER BY first_id
+"""
+CLAIMS = f"""
+SELECT coalesce(label, claimed, 'unclear'), count(*)
+FROM report_sessions JOIN {VISITORS} USING (actor) GROUP BY 1 ORDER BY 2 DESC, 1
+"""
+# Styles, scripts and icons go with every page. On the map an address counts for at most 200 requests.
+PEOPLES_REQUESTS = f"""
+CREATE TEMP TABLE report_people AS
+WITH requests AS MATERIALIZED (
+    SELECT id, session, ts, event, log.ip
+    FROM {LOG} AS log JOIN {VISITORS} USING (actor) JOIN {{sessions}} USING (id)
+    WHERE verdict = 'person' AND requests > 1 AND (status >= 400) IS NOT TRUE
 ), types AS MATERIALIZED (
     SELECT event, spoor.resource_type(event) AS type FROM requests GROUP BY event
 )
-SELECT * FROM requests JOIN types USING (event);
-
-CREATE TABLE {SCORES} (session bigint, probability float8);
-CREATE TEMP TABLE report_suspects (
-    actor text, ip text, visits bigint, requests bigint, probability float8, kind text,
-    reasons text[]
-);
-ANALYZE report_pages (session)
+SELECT *, row_number() OVER (PARTITION BY ip ORDER BY id) AS turn
+FROM requests JOIN types USING (event) WHERE type IN ('home', 'page', 'image');
+CREATE VIEW {PAGES} AS SELECT id, session, ts, event FROM report_people WHERE type <> 'image';
+CREATE TABLE {MAPPED} AS SELECT id, session, ts, event FROM report_people WHERE turn <= 200
 """
-VISIT_ROWS = f"""
-SELECT session, actor, started, ended, events, first_id, last_id, duration_ms, confidence, claimed,
-       round(probability::numeric, 4) AS bot_probability
-FROM report_sessions JOIN report_visits USING (session, events)
-LEFT JOIN (SELECT session, probability FROM {SCORES}) AS scores USING (session)
-ORDER BY first_id
-"""
-SUSPECT_ROWS = """
-SELECT ip, actor, visits, requests, round(probability::numeric, 4) AS probability, kind,
-       array_to_string(reasons, '; ') AS reasons
-FROM report_suspects ORDER BY round(probability::numeric, 1) DESC, requests DESC, actor
-"""
-KINDS = """
-WITH agents AS (
-    SELECT claimed, user_agent, sum(events) AS requests FROM report_visits GROUP BY 1, 2
-), busiest AS (
-    SELECT DISTINCT ON (claimed) claimed, user_agent FROM agents ORDER BY 1, requests DESC, 2
-), totals AS (
-    SELECT claimed, count(*) AS visits, sum(events)::bigint AS requests,
-           count(DISTINCT ip COLLATE "C") AS addresses
-    FROM report_visits GROUP BY claimed
-)
-SELECT totals.*, user_agent AS busiest, requests / sum(requests::float8) OVER () AS share
-FROM totals JOIN busiest ON busiest.claimed IS NOT DISTINCT FROM totals.claimed
-ORDER BY requests DESC, totals.claimed
-"""
-JOURNEYS = """
-WITH steps AS (
-    SELECT *, event IS DISTINCT FROM lag(event) OVER (PARTITION BY session ORDER BY ts, id) AS moves
-    FROM report_pages
-    WHERE type IN ('home', 'page') AND NOT EXISTS (
-        SELECT FROM report_sessions JOIN report_suspects USING (actor)
-        WHERE session = report_pages.session)
-), journeys AS (
-    SELECT min(ip) AS ip, (array_agg(event ORDER BY ts, id))[:3] AS pages
-    FROM steps WHERE moves GROUP BY session HAVING count(*) > 1
-)
-SELECT pages, count(*) AS visits, count(DISTINCT ip) AS addresses
-FROM journeys GROUP BY pages ORDER BY addresses DESC, visits DESC, pages LIMIT %s
-"""
-# Styles, scripts and icons go with every page, and an address counts for at most 200 requests.
-MAPPED = f"""
-CREATE TABLE {PATHS} AS
-SELECT id, session, ts, event
-FROM (
-    SELECT *, row_number() OVER (PARTITION BY ip COLLATE "C" ORDER BY id) AS turn
-    FROM report_pages WHERE type NOT IN ('code', 'icon')
-) AS numbered
-WHERE turn <= 200
-"""
-
-
-@dataclass
-class Traffic:
-    kinds: list[Row]
-    journeys: list[Row] = field(default_factory=list)
-    model: Row | None = None
-    suspects: list[Row] = field(default_factory=list)
-    suspect_count: int | None = None
-    map: site_map.SiteMap | None = None
-    skipped: dict[str, str] = field(default_factory=dict)
-
-    def summary(self) -> dict[str, Any]:
-        return {
-            "visits_by_kind": {row["claimed"] or "unclear": row["visits"] for row in self.kinds},
-            "suspects": self.suspect_count,
-            "bot_model": self.model,
-            "skipped": self.skipped,
-        }
 
 
 def gather(study: Study) -> Part:
-    traffic = _traffic(study.conn, study.events, study.sessions, study.choices.get("labels", ()))
-    write_csv(study.conn, SUSPECT_ROWS, study.folder / "suspects.csv")
-    lines = [f"No {part}: {why}." for part, why in traffic.skipped.items()]
-    if (suspects := traffic.suspect_count) is not None:
-        lines.insert(0, f"Visitors that claim to be browsers and act like bots: {suspects:,}.")
-    return Part({"traffic": traffic}, traffic.summary(), lines, VISIT_ROWS)
-
-
-def _traffic(
-    conn: Connection, events: str, sessions: str, labels: Sequence[tuple[str, str]]
-) -> Traffic:
+    conn = study.conn
+    skipped: dict[str, str] = {}
+    conn.execute("SET LOCAL client_min_messages = warning; SET LOCAL enable_nestloop = off")
+    warnings = labels.label_log(conn, study.events, LOG, study.choices.get("labels", ()))
+    warnings += verification.make_ranges(conn, study.events, RANGES, study.choices)
+    # While the server works, this process is free to import scikit-learn and to run t-SNE.
     with ThreadPoolExecutor(1) as background:
-        conn.execute("SET LOCAL client_min_messages = warning; SET LOCAL enable_nestloop = off")
-        _label(conn, events, labels)
-        conn.execute(VISITS.format(sessions=sessions))
-        traffic = Traffic(rows(conn, KINDS))
-        drawn = None
-        with _part(conn, traffic, "map"):
-            if len(paths := _embed_paths(conn)) >= site_map.FEWEST_PATHS:
-                # While the server looks for bots, this process is free to run t-SNE.
-                drawn = background.submit(site_map.lay_out, paths)
-            else:
-                traffic.skipped["map"] = f"browsers' visits link only {len(paths)} common paths"
-        with _part(conn, traffic, "search for suspects"):
-            _find_suspects(conn, sessions, traffic)
-        traffic.journeys = rows(conn, JOURNEYS, [JOURNEYS_SHOWN])
-        traffic.map = drawn.result() if drawn else None
-    return traffic
+        if study.found["events"] >= site_map.LIKELY_REQUESTS:
+            background.submit(importlib.import_module, "sklearn.manifold")
+        model = _judge_visitors(conn, skipped)
+        conn.execute(PEOPLES_REQUESTS.format(sessions=study.sessions))
+        paths = _embed_paths(conn, skipped)
+        drawn = background.submit(site_map.lay_out, paths) if paths else None
+        found, traffic = bots.gather(conn, LOG), shares.gather(conn, LOG, VISITORS)
+        warnings += [*filter(None, [found.proxy_warning()]), *_idle_ranges(conn, study.choices)]
+        write_csv(conn, bots.SUSPECT_ROWS, study.folder / "suspects.csv")
+        blocklist.write(study.folder, found.blocked)
+        summary = {
+            "visits_by_kind": dict(conn.execute(CLAIMS).fetchall()),
+            "suspects": found.suspect_count,
+            "groups": [_group_summary(group) for group in found.groups],
+            "blocked": len(found.blocked),
+            "not_blocked": found.spared,
+            "traffic": traffic.totals,
+            "bot_model": model,
+            "skipped": skipped,
+            "warnings": warnings,
+        }
+        facts = {
+            "bots": found,
+            "traffic": asdict(traffic) | {"verdicts": shares.VERDICTS},
+            "journeys": _journeys(conn),
+            "map": drawn.result() if drawn else None,
+        }
+    return Part(facts, summary, _lines(summary, traffic), VISIT_ROWS)
 
 
 @contextmanager
-def _part(conn: Connection, traffic: Traffic, name: str) -> Iterator[None]:
+def _part(conn: Connection, skipped: dict[str, str], name: str) -> Iterator[None]:
     """Notes why a part cannot be made, and lets the rest go on."""
     try:
         with conn.transaction():
             yield
     except CANNOT as error:
         why = str(error.diag.message_primary).removeprefix("pg_spoor: ")
-        why = why.replace("report_log", "the log").replace("report_paths", "browsers' traffic")
-        traffic.skipped[name] = why
+        skipped[name] = why.replace("report_log", "the log").replace(
+            "report_mapped", "people's traffic"
+        )
 
 
-def _label(conn: Connection, events: str, labels: Sequence[tuple[str, str]]) -> None:
-    """A view of the log with the kind of the first label that fits each row."""
-    case = sql.SQL("CASE WHEN ip = {1} OR strpos(user_agent, {1}) > 0 THEN {0} END")
-    kinds = sql.SQL(", ").join([*(case.format(*each) for each in labels), sql.SQL("NULL::text")])
-    view = sql.SQL("CREATE TEMP VIEW {} AS SELECT *, coalesce({}) AS label FROM {}")
-    conn.execute(view.format(sql.SQL(LOG), kinds, sql.SQL(events)))
+def _judge_visitors(conn: Connection, skipped: dict[str, str]) -> Row | None:
+    """Makes the table of visitors, with a model if one can be trained and validated."""
+    say("Telling people from bots")
+    given = {"source": LOG, "labels": "label", "ranges": RANGES}
+    model = None
+    with _part(conn, skipped, "bot model"):
+        (model,) = call(
+            conn, "train_bots", model=f"bots {uuid.uuid4()}", visitors=VISITORS, **given
+        )
+    if model and model["auc"] is None:
+        people, known = model["held_out_browsers"], model["held_out_bots"]
+        skipped["bot model"] = f"the log has too few clear cases (people: {people}, bots: {known})"
+        model = None
+    if not model:
+        call(conn, "judge_visitors", output=VISITORS, replace=True, **given)
+    conn.execute(f"ANALYZE {VISITORS} (verdict, requests)")
+    return model
 
 
-def _embed_paths(conn: Connection) -> list[Row]:
+def _embed_paths(conn: Connection, skipped: dict[str, str]) -> list[Row]:
     say("Learning which paths belong together")
-    conn.execute(MAPPED)
     model = f"map {uuid.uuid4()}"
-    call(conn, "train_embeddings", model=model, source=PATHS, ts="ts", dimensions=32)
-    query = "SELECT * FROM spoor.embeddings(%s) LIMIT %s"
-    return rows(conn, query, [model, site_map.MOST_PATHS])
+    with _part(conn, skipped, "map"):
+        call(conn, "train_embeddings", model=model, source=MAPPED, ts="ts", dimensions=32)
+        query = "SELECT * FROM spoor.embeddings(%s) LIMIT %s"
+        paths = rows(conn, query, [model, site_map.MOST_PATHS])
+        if len(paths) >= site_map.FEWEST_PATHS:
+            return paths
+        skipped["map"] = f"people's visits link only {counted(len(paths), 'common path')}"
+    return []
 
 
-def _find_suspects(conn: Connection, sessions: str, traffic: Traffic) -> None:
-    say("Looking for bots that claim to be browsers")
-    training = {"model": f"bots {uuid.uuid4()}", "sessions": sessions, "labels": "label"}
-    scoring = {"output": SCORES, "replace": True, "min_requests": 3}
-    (model,) = call(conn, "train_bots", source=LOG, **training, **scoring)
-    conn.execute("INSERT INTO report_suspects SELECT * FROM spoor.bot_suspects(%s)", [SCORES])
-    traffic.model = model
-    traffic.suspects = rows(conn, f"{SUSPECT_ROWS} LIMIT {SUSPECTS_SHOWN}")
-    traffic.suspect_count = value(conn, "SELECT count(*) FROM report_suspects")
+def _journeys(conn: Connection) -> list[Row]:
+    how = {"fold_repeats": True, "min_size": 2, "top": JOURNEYS_SHOWN}
+    if not value(conn, f"SELECT EXISTS (TABLE {PAGES})"):
+        return []
+    return call(conn, "paths", source=PAGES, actor="session", **how)
+
+
+def _idle_ranges(conn: Connection, choices: Mapping[str, Any]) -> list[str]:
+    is_claimed = f"SELECT EXISTS (SELECT FROM {VISITORS} WHERE starts_with(lower(name), lower(%s)))"
+    return [
+        f"No crawler's name begins with {name!r}, so {file.name} verified nothing. Name its"
+        " crawler as the report does, as in --ranges Googlebot=FILE."
+        for name, file in choices.get("ranges", ())
+        if name.lower() != "proxy" and not value(conn, is_claimed, [name])
+    ]
+
+
+def _group_summary(group: Row) -> Row:
+    return {"name": group["group_name"], **{key: group[key] for key in ("addresses", "requests")}}
+
+
+def _lines(summary: Row, traffic: shares.Shares) -> list[str]:
+    parts = traffic.shares["requests"].items()
+    groups = f", some in {counted(len(summary['groups']), 'group')}" if summary["groups"] else ""
+    return [
+        "Requests: "
+        + ", ".join(f"{shares.VERDICTS[who]} {share:.0%}" for who, share in parts)
+        + ".",
+        f"Suspects: {summary['suspects']:,}{groups}. Addresses in block.txt: {summary['blocked']:,}.",
+        *(f"No {part}: {why}." for part, why in summary["skipped"].items()),
+        *(f"Warning: {warning}" for warning in summary["warnings"]),
+    ]

@@ -7,8 +7,12 @@ import numpy as np
 
 from pg_spoor.base.queries import Row
 
-FEWEST_PATHS, MOST_PATHS = 10, 800
+FEWEST_PATHS, MOST_PATHS = 10, 300
+LIKELY_REQUESTS = 5000  # A log of this size will probably have a map.
 MOST_CLUSTERS = 12
+LONGEST_LABEL, LETTER_WIDTH, LINE_HEIGHT = 30, 6.7, 15
+# For each kind of screen: the smallest plot that it shows, in pixels, and the labels that it has room for.
+SCREENS = {"large": (670, 540, 36), "small": (320, 320, 10)}
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,16 @@ class Point:
 
 
 @dataclass(frozen=True)
+class Label:
+    """`side` is 1 for a label on the right of its point, and -1 for one on the left."""
+
+    point: Point
+    text: str
+    side: int
+    screen: str
+
+
+@dataclass(frozen=True)
 class SiteMap:
     """The commonest paths come first, and clusters are numbered in that order."""
 
@@ -33,6 +47,31 @@ class SiteMap:
     def clusters(self) -> list[list[Point]]:
         numbers = sorted({point.cluster for point in self.points})
         return [[point for point in self.points if point.cluster == n] for n in numbers]
+
+    @property
+    def labels(self) -> list[Label]:
+        """Each cluster's commonest path, and then the commonest others, where they cover no label."""
+        wanted = list(dict.fromkeys([cluster[0] for cluster in self.clusters] + self.points))
+        return [label for screen in SCREENS for label in _fitted_labels(wanted, screen)]
+
+
+def _fitted_labels(points: list[Point], screen: str) -> list[Label]:
+    width, height, most = SCREENS[screen]
+    labels: list[Label] = []
+    taken: list[tuple[float, float, float]] = []
+    for point in points:
+        text = (
+            point.path
+            if len(point.path) <= LONGEST_LABEL
+            else f"…{point.path[1 - LONGEST_LABEL :]}"
+        )
+        x, y, side = point.x * width / 100, point.y * height / 100, 1 if point.x < 50 else -1
+        left, right = sorted((x, x + side * (point.radius + 6 + LETTER_WIDTH * len(text))))
+        covers = any(left < b and a < right and abs(y - line) < LINE_HEIGHT for a, b, line in taken)
+        if left >= 0 and right <= width and not covers and len(labels) < most:
+            labels.append(Label(point, text, side, screen))
+            taken.append((left, right, y))
+    return labels
 
 
 def lay_out(paths: Sequence[Row]) -> SiteMap:

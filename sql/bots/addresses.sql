@@ -1,0 +1,90 @@
+-- What is known of clients' addresses.
+
+CREATE OR REPLACE FUNCTION spoor._address(ip text)
+RETURNS inet
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    -- A network is no client's address, and would block all of its own.
+    RETURN CASE WHEN btrim(ip, '0123456789abcdefABCDEF.:') = '' THEN regexp_replace(
+        ip COLLATE "C", '^::ffff:(?=[0-9]+[.])', '', 'i')::inet END;
+EXCEPTION WHEN invalid_text_representation THEN
+    RETURN NULL;
+END
+$$;
+
+-- `role` is cdn, local (the server itself), private or crawler. The crawlers' networks verify nobody;
+-- they only keep a crawler that was lured to a probe's path off the block list.
+CREATE OR REPLACE FUNCTION spoor._known_networks()
+RETURNS TABLE (role text, name text, network inet)
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT role, name, string_to_table(networks, ' ')::inet FROM (VALUES
+        ('cdn', 'Cloudflare',
+         '173.245.48.0/20 103.21.244.0/22 103.22.200.0/22 103.31.4.0/22 141.101.64.0/18 108.162.192.0/18 '
+         '190.93.240.0/20 188.114.96.0/20 197.234.240.0/22 198.41.128.0/17 162.158.0.0/15 104.16.0.0/13 '
+         '104.24.0.0/14 172.64.0.0/13 131.0.72.0/22 2400:cb00::/32 2606:4700::/32 2803:f800::/32 2405:b500::/32 '
+         '2405:8100::/32 2a06:98c0::/29 2c0f:f248::/32'),
+        ('cdn', 'Fastly',
+         '23.235.32.0/20 43.249.72.0/22 103.244.50.0/24 103.245.222.0/23 103.245.224.0/24 104.156.80.0/20 '
+         '140.248.64.0/18 140.248.128.0/17 146.75.0.0/17 151.101.0.0/16 157.52.64.0/18 167.82.0.0/17 '
+         '167.82.128.0/20 167.82.160.0/20 167.82.224.0/20 172.111.64.0/18 185.31.16.0/22 199.27.72.0/21 '
+         '199.232.0.0/16 2a04:4e40::/32 2a04:4e42::/32'),
+        ('cdn', 'Sucuri', '192.88.134.0/23 185.93.228.0/22 66.248.200.0/22 208.109.0.0/22 2a02:fe80::/29'),
+        ('cdn', 'Google Cloud Load Balancing', '35.191.0.0/16 130.211.0.0/22'),
+        ('local', 'this server', '127.0.0.0/8 0.0.0.0/8 169.254.0.0/16 ::/127 fe80::/10'),
+        ('private', 'a private network', '10.0.0.0/8 172.16.0.0/12 192.168.0.0/16 100.64.0.0/10 fc00::/7'),
+        ('crawler', 'Google', '66.249.64.0/19 2001:4860:4801::/48'),
+        ('crawler', 'Bing', '157.55.39.0/24 207.46.13.0/24 40.77.167.0/24 52.167.144.0/24')
+    ) AS known (role, name, networks)
+$$;
+
+-- A query of (name, network, genuine) for the caller's table of ranges, which may be NULL.
+CREATE OR REPLACE FUNCTION spoor._ranges_query(ranges regclass)
+RETURNS text
+LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF ranges IS NULL THEN
+        RETURN 'SELECT NULL::text AS name, NULL::inet AS network, TRUE AS genuine WHERE FALSE';
+    END IF;
+    PERFORM spoor._column_type(ranges, 'name'), spoor._column_type(ranges, 'network');
+    RETURN format(
+        'SELECT lower(name::text COLLATE "C") AS name, network::inet, %s AS genuine FROM %s WHERE name::text <> %L',
+        CASE WHEN 'genuine' = ANY(spoor._column_names(ranges)) THEN 'genuine::boolean' ELSE 'TRUE' END, ranges, '');
+END
+$$;
+
+-- A work table of the visitors' addresses: (ip, address, network, network_role, proxy), where `proxy` names
+-- what stands between the clients and the log. An address that many agents share is taken for a proxy if a
+-- person is among them; without one it may be a scanner that changes its agent. A private address is a proxy's
+-- too, unless there are so many that they must be the clients'.
+CREATE OR REPLACE FUNCTION spoor._bot_addresses(visitors regclass, ranges regclass)
+RETURNS regclass
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT spoor._work_table(spoor._fill($sql$
+        WITH addresses AS MATERIALIZED (
+            SELECT ip, spoor._address(ip) AS address, count(*) >= 8 AND bool_or(browses) AS is_shared
+            FROM {visitors} GROUP BY ip
+        ), networks AS MATERIALIZED (
+            SELECT * FROM spoor._known_networks()
+            UNION ALL
+            SELECT 'cdn', 'your proxy', network FROM ({ranges}) AS given WHERE name = 'proxy'
+        ), placed AS (
+            SELECT DISTINCT ON (ip) addresses.*, role, name
+            FROM addresses LEFT JOIN networks ON address <<= network ORDER BY ip, role, name
+        )
+        SELECT ip, address, role AS network_role,
+               CASE WHEN role IS NULL
+                    THEN network(set_masklen(address, CASE family(address) WHEN 4 THEN 24 ELSE 48 END)) END AS network,
+               CASE WHEN role IN ('cdn', 'local') THEN name
+                    WHEN role = 'private' AND count(*) OVER (PARTITION BY role) <= 50 THEN name
+                    WHEN is_shared THEN 'a shared address' END AS proxy
+        FROM placed
+    $sql$, 'visitors', visitors::text, 'ranges', spoor._ranges_query(ranges)))
+$$;

@@ -1,0 +1,174 @@
+-- Reading an access log. Each distinct path, URL, agent and address is judged once.
+
+CREATE OR REPLACE FUNCTION spoor.resource_type(event text)
+RETURNS text
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT CASE
+        WHEN path = '/' THEN 'home'
+        WHEN path = '/robots.txt' THEN 'robots'
+        WHEN path LIKE '%favicon%' OR path LIKE '%apple-touch-icon%' THEN 'icon'
+        WHEN split_part(path, '.', -1) IN ('png', 'jpg', 'jpeg', 'gif', 'svg', 'webp', 'avif', 'bmp') THEN 'image'
+        WHEN split_part(path, '.', -1) IN ('css', 'js', 'mjs', 'woff', 'woff2', 'ttf', 'eot') THEN 'code'
+        WHEN path LIKE ANY('{%feed%, %rss%, %atom%, %.xml}') AND path ~ '\m(?:feeds?|rss|atom)\M|\.xml$' THEN 'feed'
+        ELSE 'page'
+    END
+    FROM (SELECT lower(event COLLATE "C") OFFSET 0) AS lowered (path)
+$$;
+COMMENT ON FUNCTION spoor.resource_type IS
+'What a path without its query string looks like: home, robots, icon, image, code (styles, scripts
+and fonts), feed (sitemaps too) or page.';
+
+CREATE OR REPLACE FUNCTION spoor._access_log(source regclass, sessions regclass, labels text)
+RETURNS spoor._event_source
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    PERFORM spoor._column_type(source, name)
+    FROM unnest(array_remove('{id, ts, actor, event, ip, method, path, status, referrer, user_agent}' || ARRAY[labels],
+                             NULL)) AS name;
+    IF NOT spoor._is_number(spoor._column_type(source, 'status')) THEN
+        PERFORM spoor._wrong_column_type(source, 'status', 'a number');
+    END IF;
+    -- Every label but 'human' is a kind of bot, which false and 0 must not become.
+    IF labels IS NOT NULL AND (spoor._is_number(spoor._column_type(source, labels))
+                               OR spoor._column_type(source, labels) = 'boolean'::regtype) THEN
+        PERFORM spoor._wrong_column_type(source, labels, 'text that is ''human'' or a kind of bot');
+    END IF;
+    IF sessions IS NOT NULL THEN
+        PERFORM spoor._column_type(sessions, 'session'), spoor._column_type(sessions, 'id');
+        PERFORM spoor._check_unique_ids(joined, 'id', spoor._session_engine('auto', joined, 'entropy'))
+        FROM unnest(ARRAY[source, sessions]) AS joined;
+    END IF;
+    RETURN spoor._find_events(source, 'id', 'actor', 'ts', 'event', sessions => sessions);
+END
+$$;
+
+-- The usable requests: the columns of _events_query, and an access log's own in fixed types.
+-- A table without the column `forwarded` holds peers' addresses; where it is NULL, nobody knows.
+CREATE OR REPLACE FUNCTION spoor._requests_query(events spoor._event_source, labels text)
+RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT spoor._events_query(events, ARRAY[
+        CASE WHEN spoor._column_type(events.source, 'ip') = 'inet'::regtype THEN 'abbrev(ip)' ELSE 'ip::text' END
+            || ' COLLATE "C" AS ip',
+        'method::text COLLATE "C" AS method', 'status', 'coalesce(path::text, event::text) COLLATE "C" AS path',
+        $sql$nullif(nullif(referrer::text COLLATE "C", ''), '-') AS referrer$sql$,
+        $sql$nullif(nullif(user_agent::text COLLATE "C", ''), '-') AS user_agent$sql$,
+        CASE WHEN has_bytes THEN 'bytes::bigint' ELSE 'NULL::bigint' END || ' AS bytes',
+        CASE WHEN 'forwarded' = ANY(columns) THEN 'forwarded::boolean IS NOT FALSE' ELSE 'FALSE' END || ' AS forwarded',
+        CASE WHEN labels IS NULL THEN 'NULL::text' ELSE format(
+            $sql$CASE lower(btrim(%1$I::text) COLLATE "C") WHEN 'human' THEN 'human' WHEN '' THEN NULL ELSE %1$I::text END$sql$,
+            labels) END || ' COLLATE "C" AS label'])
+    FROM spoor._column_names(events.source) AS columns,
+         LATERAL (SELECT CASE WHEN 'bytes' = ANY(columns) THEN spoor._is_number(spoor._column_type(events.source, 'bytes')) END)
+             AS found (has_bytes)
+$$;
+
+-- Lower case, with the escapes undone that probes hide behind.
+CREATE OR REPLACE FUNCTION spoor._plain_url(url text)
+RETURNS text
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+AS $$
+    SELECT CASE WHEN pg_catalog.strpos(url, '%') OPERATOR(pg_catalog.=) 0 THEN pg_catalog.lower(url)
+                ELSE spoor._unescaped(pg_catalog.lower(url)) END
+$$;
+
+CREATE OR REPLACE FUNCTION spoor._unescaped(url text)
+RETURNS text
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    hidden text;
+BEGIN
+    FOREACH hidden IN ARRAY string_to_array('%./\ ''()*<=?${;|:`', NULL) LOOP
+        url := replace(url, '%' || to_hex(ascii(hidden)), hidden);
+    END LOOP;
+    RETURN replace(url, '\', '/');
+END
+$$;
+
+-- An asset is `embedded` if a page made the client ask for it. The referrer shows that; in a log where
+-- browsers send none, a style or script among the assets has to do.
+CREATE OR REPLACE FUNCTION spoor._visitor_totals(log spoor._bot_log, query text)
+RETURNS regclass
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT spoor._work_table(spoor._fill($sql$
+        WITH identities AS MATERIALIZED (
+            SELECT actor AS visitor, min(own_actor::text COLLATE "C") AS actor, min(ip) AS ip,
+                   min(user_agent) AS user_agent, min(label) AS label, bool_or(forwarded) AS forwarded
+            FROM ({query}) AS requests GROUP BY requests.actor
+        ), agents AS MATERIALIZED (
+            SELECT user_agent COLLATE "C", kind AS claimed, name,
+                   CASE WHEN kind = 'human' THEN spoor._browser_year(user_agent) END AS browser_year
+            FROM spoor._agents(ARRAY(SELECT DISTINCT user_agent FROM identities))
+        ), totals AS (
+            SELECT visitor, count(*) AS requests, sum(bytes)::bigint AS bytes, min(seconds) AS first_seconds,
+                   max(seconds) AS last_seconds, 1 + count(*) FILTER (WHERE gap > 1800) AS visits,
+                   count(DISTINCT url) AS urls, min(page) FILTER (WHERE place = 1) AS first_page,
+                   count(*) FILTER (WHERE is_asset) AS assets, count(*) FILTER (WHERE type = 'code') AS code,
+                   count(*) FILTER (WHERE type = 'icon') AS icons, count(referrer) AS referred,
+                   count(referrer) FILTER (WHERE is_asset) AS referred_assets,
+                   count(*) FILTER (WHERE type = 'page' AND status < 400) AS read_pages,
+                   count(*) FILTER (WHERE status >= 400) AS errors, count(*) FILTER (WHERE is_post) AS posts,
+                   count(*) FILTER (WHERE gap <= 1) AS quick, count(*) FILTER (WHERE type = 'feed') AS feeds,
+                   bool_and(type = 'malformed') AS malformed, min(referrer) < max(referrer) AS changes_referrer
+            FROM {requests} GROUP BY visitor
+        ), visitors AS MATERIALIZED (
+            SELECT *, CASE WHEN coalesce(claimed, 'human') = 'human' THEN 'undeclared'
+                           WHEN claimed = 'scanner or script' THEN 'script' ELSE 'crawler' END AS side
+            FROM totals JOIN identities USING (visitor) LEFT JOIN agents USING (user_agent)
+        ), site AS (
+            SELECT coalesce(avg((referred_assets > 0)::integer) FILTER (WHERE code > 0),
+                            avg((referred > 0)::integer), 0) >= 0.15 AS site_has_referrers,
+                   coalesce(avg((assets > icons AND assets < requests)::integer) >= 0.01, FALSE) AS site_has_assets,
+                   (SELECT avg((user_agent IS NOT NULL)::integer) > 0.5 FROM visitors) AS site_has_agents
+            FROM visitors WHERE side = 'undeclared'
+        )
+        SELECT visitors.*, site.*, embedded, side = 'undeclared' AND embedded >= 2 AS browses
+        FROM visitors, site, LATERAL (
+            SELECT CASE WHEN site_has_referrers OR code = 0 THEN referred_assets ELSE assets END) AS counted (embedded)
+    $sql$, 'query', query, 'requests', log.requests::text))
+$$;
+
+CREATE OR REPLACE FUNCTION spoor._read_bot_log(events spoor._event_source, labels text, OUT log spoor._bot_log)
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    query text;
+BEGIN
+    events.sessions := NULL;
+    query := spoor._requests_query(events, labels);
+    log.urls := spoor._work_table(format($sql$
+        SELECT hashtextextended(path, 0) AS url, hashtextextended(bare, 0) AS page, left(path, 2000) AS text,
+               left(bare, 2000) AS path, event
+        FROM (SELECT path, spoor._bare_path(path) COLLATE "C" AS bare, min(event) AS event
+              FROM (%s) AS requests GROUP BY path) AS urls
+    $sql$, query));
+    log.pages := spoor._work_table(format($sql$
+        SELECT page, path, event, CASE path WHEN '-' THEN 'malformed' ELSE spoor.resource_type(path) END AS type
+        FROM (SELECT page, min(path) AS path, min(event) AS event FROM %s GROUP BY page) AS pages
+    $sql$, log.urls));
+    log.requests := spoor._work_table(spoor._fill($sql$
+        SELECT visitor, seconds, url, page, bytes, row_number() OVER by_visitor AS place,
+               seconds - lag(seconds) OVER by_visitor AS gap, status, referrer, is_post, is_odd, is_asset, type
+        FROM (
+            SELECT actor AS visitor, own_id, seconds, hashtextextended(path, 0) AS url, bytes, status::integer,
+                   hashtext(referrer) AS referrer, method = 'POST' AS is_post, method NOT IN ('GET', 'POST') AS is_odd
+            FROM ({query}) AS requests
+        ) AS requests
+        JOIN (SELECT url, page, type COLLATE "C", type IN ('image', 'code', 'icon') AS is_asset
+              FROM {urls} JOIN {pages} USING (page) OFFSET 0) AS urls USING (url)
+        WINDOW by_visitor AS (PARTITION BY visitor ORDER BY seconds, own_id ROWS UNBOUNDED PRECEDING)
+    $sql$, 'query', query, 'urls', log.urls::text, 'pages', log.pages::text));
+    log.visitors := spoor._visitor_totals(log, query);
+END
+$$;

@@ -1,0 +1,176 @@
+import pytest
+from psycopg import errors
+from site_logs import CHROME, GOOGLEBOT, READS, Site, suspects
+from support import column, user_tables
+
+from pg_spoor.base.queries import call, rows, value
+
+ADMIN = ["/wp-login.php", "/wp-admin/l.css <", "/wp-admin/l.js <", "POST /wp-login.php 302 <"]
+
+
+def blocked(db):
+    return set(column(db, "SELECT host(address) FROM spoor.bot_blocklist('visitors')"))
+
+
+def test_each_kind_of_evidence_names_its_visitor_and_says_what_it_did(db):
+    cases = {
+        "may hold secrets: /.env": ["/.env 404"],
+        "may hold secrets: /%2Egit/config": ["/%2Egit/config 403"],
+        "database console": ["/phpMyAdmin-2.6/index.php 404"],
+        "WordPress": ["/wp-login.php 404"],
+        "files through /get": ["/get?token=s3cret&f=..%2F..%2F..%2Fetc%2Fpasswd"],
+        "SQL injection at /item": ["/item?id=1+UNION+ALL+SELECT+1"],
+        "3 different scripts": ["/a.php 404", "/b.asp 404", "/c.cgi 404"],
+        "posts 5 times to a login": ["/login", *["POST /login <"] * 5],
+        "nothing but errors, in 3 requests": ["/a 404", "/b 403", "/c 404"],
+        "fetches 25 different URLs": [f"/p/{n}" for n in range(25)],
+    }
+    site = Site().visit("old", "/", agent=CHROME.replace("133", "41"))
+    site.visit("liar", "/.env 404", agent=GOOGLEBOT).visit("honest", "/.env 404", agent="curl/8")
+    site.visit("crawler", "/robots.txt", "/wp-login.php 404", "/old.php 404", agent=GOOGLEBOT)
+    site.visit("typo", "/abuot 404").visit("bookmark", *["/favicon.ico"] * 4)
+    for name, requests in cases.items():
+        site.visit(name, *requests)
+    found = site.judge(db)
+    assert suspects(found) == {*cases, "old", "liar"}
+    for name in cases:
+        assert name in found[name]["reasons"][0]
+    # Chrome 41 is from March 2015.
+    assert "outdated for about 10 years" in found["old"]["reasons"][0]
+    assert "s3cret" not in str(found)
+    assert [found[ip]["verdict"] for ip in ("192.0.2.1", "honest", "crawler", "typo")] == [
+        "person",
+        "declared",
+        "declared",
+        "unclear",
+    ]
+    assert user_tables(db) == {"log", "visitors"}
+
+
+def test_a_path_that_the_site_serves_is_no_probe(db):
+    site = Site().visit("owner", *ADMIN, *["POST /wp-login.php <"] * 6, "/wp-admin/gone.php 404 <")
+    site.visit(
+        "dba", "/phpmyadmin 301", "/phpmyadmin/", "/phpmyadmin/t.css <", "/phpmyadmin/t.js <"
+    )
+    site.visit("cached dba", "/phpmyadmin/", "POST /phpmyadmin/index.php 302 <")
+    site.visit("cached owner", "/wp-admin/ 302", *ADMIN[::3], "/wp-admin/edit.php <")
+    site.visit("reader", *READS, "/blog/secure-wp-config-in-5-steps <", "/?s=/etc/passwd <")
+    site.visit("coder", *READS, "/repo/blob/.env.example <").visit(
+        "direct", "/repo/blob/.env.example"
+    )
+    site.visit("download", "/backup.zip").visit("lured", *READS, "/.git/logo.png 404 <")
+    site.visit("scanner", "/wp-content/plugins/x/readme.txt 404").visit("leak", "/.env 200")
+    site.visit("headless scanner", *READS, "/favicon.ico", "/.git/HEAD 404")
+    assert suspects(site.judge(db)) == {"scanner", "leak", "headless scanner"}
+
+
+@pytest.mark.parametrize("status", [200, 302])
+def test_a_site_that_answers_everything_still_has_probes(db, status):
+    probes = ["/.env", "/.git/config", "/phpmyadmin/", "/wp-login.php", "/backup.zip"]
+    site = Site().visit("curious", *READS, f"/wp-admin {status}")
+    for path in probes:
+        site.visit(path, f"{path} {status}")
+    assert suspects(site.judge(db)) == set(probes)
+
+
+def test_people_are_not_suspects_for_what_the_log_lacks(db):
+    no_assets, no_referrers = Site(0), Site(0)
+    for n in range(30):
+        pages = [f"/blog/{n}-{k}" for k in range(25)]
+        no_assets.visit(
+            f"192.0.2.{n}", "/login", *["POST /login <"] * 5, *(f"{p} <" for p in pages)
+        )
+        no_assets.visit(f"2001:db8:{n}::1", pages[0])
+        no_referrers.visit(f"192.0.2.{n}", "/s.css", "/a.js", *pages)
+        no_referrers.visit(f"198.51.100.{n}", *pages)
+    for site in (no_assets, no_referrers):
+        found = site.visit("guesser", *["POST /login"] * 5).judge(db)
+        assert suspects(found) == {"guesser"}
+        assert found["192.0.2.1"]["verdict"] == "person"
+
+
+def test_many_light_addresses_form_groups_by_agent_network_and_section(db):
+    site = Site()
+    for n in range(30):
+        site.visit(f"2001:db8:{n + 1}::1", f"/photos/{n}.jpg", agent=f"{CHROME} One")
+        site.visit(f"203.0.113.{n}", f"/prices/{n}", agent=f"{CHROME} Changing/{n}")
+        site.visit(f"2001:db8:{n + 1}::2", "POST /xmlrpc.php", agent=f"{CHROME} Changing/{n}")
+        site.visit(f"2001:db8:{n + 1}::3", "/")
+        site.visit(f"2001:db8:{n + 1}::4", f"/photos/{n}.jpg <")
+    found = site.judge(db)
+    assert {
+        g["group_name"]: g["addresses"] for g in call(db, "bot_groups", visitors="visitors")
+    } == {
+        f"/photos/* as {CHROME} One": 30,
+        "/prices/* from 203.0.113.0/24": 30,
+        "/xmlrpc.php": 30,
+    }
+    assert len(suspects(found)) == 90
+    assert blocked(db) == set()
+
+
+def test_the_block_list_spares_whoever_might_be_innocent(db):
+    db.execute(
+        """CREATE TABLE ranges AS SELECT * FROM (VALUES
+           ('Googlebot', '198.51.100.64/26'), ('proxy', '203.0.113.0/24')) AS r (name, network)"""
+    )
+    probe = "/.env 404"
+    site = Site().visit("198.51.100.1", probe).visit("2001:db8::1", probe, agent="curl/8")
+    site.visit("::ffff:198.51.100.2", probe).visit("198.51.100.3", "/", agent=GOOGLEBOT)
+    site.visit("198.51.100.4", "/wp-login.php 404")
+    site.visit("198.51.100.70", probe, agent=GOOGLEBOT).visit("198.51.100.70", probe)
+    site.visit("172.70.1.2", "/", agent=GOOGLEBOT)
+    spared = {
+        **dict.fromkeys(["172.70.1.1", "10.0.0.5", "127.0.0.1", "203.0.113.9"], "proxy"),
+        **dict.fromkeys(["host.example", "0.0.0.0/0", "1.2.3.4; allow all"], "not an address"),
+        "192.0.2.1": "person",
+    }
+    for ip in spared:
+        site.visit(ip, probe, agent="curl/8")
+    site.visit("198.51.100.5", probe, forwarded=True).visit("198.51.100.6", probe, forwarded=None)
+    found = site.judge(db, ranges="ranges")
+    assert blocked(db) == {"198.51.100.1", "198.51.100.2", "198.51.100.3", "2001:db8::1"}
+    assert dict(db.execute("SELECT ip, action FROM visitors WHERE action <> 'block'")) == spared | {
+        "198.51.100.5": "forwarded",
+        "198.51.100.6": "forwarded",
+        "198.51.100.70": "crawler",
+    }
+    assert "claims to be Googlebot, but" in found["198.51.100.3"]["reasons"][0]
+    assert (found["172.70.1.2"]["verified"], found["172.70.1.2"]["proxy"]) == (None, "Cloudflare")
+
+
+def test_behind_an_unknown_proxy_nothing_is_blocked(db):
+    site = Site(0).visit("198.51.100.2", "/.env 404")
+    for n in range(10):
+        site.visit("198.51.100.1", *READS, agent=f"{CHROME} Build/{n}")
+    assert site.judge(db)["198.51.100.2"]["action"] == "proxy"
+
+
+def test_an_owner_adds_changes_and_skips_rules_for_their_own_role_only(db):
+    site = Site().visit("trapped", "/Trap/door").visit("scanner", "/.env 404")
+    assert suspects(site.judge(db)) == {"scanner"}
+    assert suspects(site.judge(db, skip_rules="{secret}")) == set()
+    call(db, "set_bot_rule", name="trap", pattern="^/trap/", weight=10)
+    call(db, "set_bot_rule", name="hidden file", weight=0)
+    found = site.judge(db)
+    assert suspects(found) == {"trapped"}
+    assert found["trapped"]["reasons"] == ['meets the rule "trap": /Trap/door']
+    call(db, "drop_bot_rule", name="hidden file")
+    assert column(db, "SELECT name FROM spoor.bot_rules WHERE NOT built_in") == ["trap"]
+    assert value(db, "SELECT weight FROM spoor.bot_rules WHERE name = 'hidden file'") == 10
+    for function, arguments, error in [
+        ("set_bot_rule", {"name": "x", "pattern": "("}, errors.InvalidRegularExpression),
+        ("set_bot_rule", {"name": "x"}, errors.InvalidParameterValue),
+        ("set_bot_rule", {"name": "x", "test": "guess"}, errors.InvalidParameterValue),
+        ("drop_bot_rule", {"name": "bulk"}, errors.UndefinedObject),
+    ]:
+        with pytest.raises(error):
+            call(db, function, **arguments)
+    with pytest.raises(errors.InvalidParameterValue, match="unknown rule or test 'secrets'"):
+        site.judge(db, skip_rules="{secrets}")
+    if value(db, "SELECT current_setting('is_superuser')::boolean"):
+        db.execute("GRANT USAGE ON SCHEMA spoor TO plain_owner; SET ROLE plain_owner")
+        assert rows(db, "SELECT FROM spoor.bot_rules WHERE NOT built_in") == []
+        call(db, "set_bot_rule", name="theirs", pattern=".")
+        db.execute("RESET ROLE")
+        assert column(db, "SELECT name FROM spoor.bot_rules WHERE NOT built_in") == ["trap"]
