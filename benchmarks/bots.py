@@ -28,7 +28,8 @@ SELECT actor, ip, requests, CASE
     WHEN assets >= 3 AND icon THEN 'person' ELSE 'other' END AS truth
 FROM (
     SELECT actor, min(ip) AS ip, min(user_agent) AS user_agent, count(*) AS requests,
-           bool_or(path ~* '/\.env|/\.git|/\.aws|wp-config|phpunit|phpmyadmin|/etc/passwd') AS probes,
+           bool_or(path ~* '/\.env|/\.git|/\.aws|wp-config|phpunit|phpmyadmin|/etc/passwd')
+               AS probes,
            count(*) FILTER (WHERE method = 'POST' AND bare ~* 'login|xmlrpc') AS logins,
            bool_or(bare ~* '\.(css|js)$') AS code, bool_and(status = 404) AS only_404,
            count(DISTINCT bare) FILTER (WHERE bare ~* '\.(php|aspx?|jsp|cgi|pl)$') AS scripts,
@@ -43,14 +44,17 @@ ANALYZE truth
 SPLIT = f"""
 CREATE TABLE seen AS SELECT * FROM log WHERE abs(hashtextextended(ip, {{seed}}) % 10) < 7;
 CREATE TABLE hidden AS SELECT * FROM log WHERE abs(hashtextextended(ip, {{seed}}) % 10) >= 7;
-UPDATE hidden SET user_agent = '{DISGUISE}' WHERE actor IN (SELECT actor FROM truth WHERE truth = 'declared');
+UPDATE hidden SET user_agent = '{DISGUISE}'
+WHERE actor IN (SELECT actor FROM truth WHERE truth = 'declared');
 ANALYZE seen, hidden
 """
 
 
 def share(conn, holds, among, table="visitors"):
-    query = f"SELECT count(*) FILTER (WHERE {holds}), count(*) FROM {table} AS v JOIN truth USING (actor) WHERE {among}"
-    found, total = conn.execute(query).fetchone()
+    found, total = conn.execute(
+        f"SELECT count(*) FILTER (WHERE {holds}), count(*)"
+        f" FROM {table} AS v JOIN truth USING (actor) WHERE {among}"
+    ).fetchone()
     return f"{found} of {total}" + (f" ({found / total:.1%})" if total else "")
 
 

@@ -17,26 +17,30 @@ FROM {VISITORS} AS v WHERE verdict = 'suspect' ORDER BY v.probability DESC, requ
 # The ones that matter most come first: strong evidence, and then the load that they cause.
 SUSPECTS = f"""
 SELECT * FROM {VISITORS} WHERE verdict = 'suspect' AND group_name IS NULL
-ORDER BY action IS NULL, probability < 0.9, requests DESC, probability DESC, actor LIMIT {SUSPECTS_SHOWN}
+ORDER BY action IS NULL, probability < 0.9, requests DESC, probability DESC, actor
+LIMIT {SUSPECTS_SHOWN}
 """
 ASKED = f"""
 SELECT coalesce(group_name, actor) AS who, event, status, count(*) AS requests
 FROM {{log}} JOIN {VISITORS} USING (actor)
-WHERE verdict = 'suspect' AND coalesce(group_name, actor) = ANY(%s) GROUP BY 1, 2, 3 ORDER BY 2, 3
+WHERE verdict = 'suspect' AND coalesce(group_name, actor) = ANY(%s)
+GROUP BY 1, 2, 3 ORDER BY 2, 3
 """
 CRAWLERS = f"""
-SELECT coalesce(name, label) AS name, coalesce(label, claimed) AS kind, sum(requests)::bigint AS requests,
-       sum(bytes)::bigint AS bytes, count(DISTINCT ip) AS addresses,
+SELECT coalesce(name, label) AS name, coalesce(label, claimed) AS kind,
+       sum(requests)::bigint AS requests, sum(bytes)::bigint AS bytes, count(DISTINCT ip) AS addresses,
        count(DISTINCT ip) FILTER (WHERE verified) AS verified,
-       count(DISTINCT ip) FILTER (WHERE action IS NOT NULL) AS hostile, min(user_agent) AS user_agent
+       count(DISTINCT ip) FILTER (WHERE action IS NOT NULL) AS hostile,
+       min(user_agent) AS user_agent
 FROM {VISITORS} WHERE verdict = 'declared' GROUP BY 1, 2 ORDER BY 3 DESC, 1, 2
 """
 PROXIES = f"""
-SELECT proxy, count(*) AS visitors, sum(requests)::bigint AS requests FROM {VISITORS} GROUP BY 1 ORDER BY 2 DESC, 1
+SELECT proxy, count(*) AS visitors FROM {VISITORS} GROUP BY 1 ORDER BY 2 DESC, 1
 """
 SPARED = f"""
 SELECT action, count(DISTINCT ip) FROM {VISITORS}
-WHERE action <> 'block' AND ip NOT IN (SELECT ip FROM {VISITORS} WHERE action = 'block') GROUP BY 1 ORDER BY 1
+WHERE action <> 'block' AND ip NOT IN (SELECT ip FROM {VISITORS} WHERE action = 'block')
+GROUP BY 1 ORDER BY 1
 """
 
 
@@ -60,8 +64,9 @@ class Bots:
         if share < PROXIED_SHARE:
             return None
         return (
-            f"{share:.0%} of the visitors have the address of a proxy or CDN ({proxied[0]['proxy']}),"
-            " not their own, so they cannot be told apart or blocked. Log the real addresses: in"
+            f"{share:.0%} of the visitors have the address of a proxy or CDN"
+            f" ({proxied[0]['proxy']}), not their own, so they cannot be told apart or blocked."
+            " Log the real addresses: in"
             " nginx with set_real_ip_from and real_ip_header, in Apache with mod_remoteip"
             " (RemoteIPTrustedProxy, RemoteIPHeader, and %a in LogFormat). The header is"
             " CF-Connecting-IP for Cloudflare, and X-Forwarded-For for most others."

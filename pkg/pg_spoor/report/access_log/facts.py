@@ -34,7 +34,7 @@ CLAIMS = f"""
 SELECT coalesce(label, claimed, 'unclear'), count(*)
 FROM report_sessions JOIN {VISITORS} USING (actor) GROUP BY 1 ORDER BY 2 DESC, 1
 """
-# Styles, scripts and icons go with every page. On the map an address counts for at most 200 requests.
+# Styles, scripts and icons go with every page. On the map an address counts at most 200 times.
 PEOPLES_REQUESTS = f"""
 CREATE TEMP TABLE report_people AS
 WITH requests AS MATERIALIZED (
@@ -162,7 +162,8 @@ def _lines(summary: Row, traffic: shares.Shares) -> list[str]:
         "Requests: "
         + ", ".join(f"{shares.VERDICTS[who]} {share:.0%}" for who, share in parts)
         + ".",
-        f"Suspects: {summary['suspects']:,}{groups}. Addresses in block.txt: {summary['blocked']:,}.",
+        f"Suspects: {summary['suspects']:,}{groups}. "
+        f"Addresses in block.txt: {summary['blocked']:,}.",
         *(f"No {part}: {why}." for part, why in summary["skipped"].items()),
         *(f"Warning: {warning}" for warning in summary["warnings"]),
     ]

@@ -19,7 +19,8 @@ MOST_BARS, MOST_TICKS = 60, 4
 DAY = 86_400
 STEPS = (1, 10, 60, 300, 900, 1800, 3600, 10_800, 21_600, 43_200, DAY, 2 * DAY, 7 * DAY, 14 * DAY)
 SPAN = """
-SELECT date_part('epoch', min(started)) AS first, date_part('epoch', max(ended)) AS last FROM {visitors}
+SELECT date_part('epoch', min(started)) AS first, date_part('epoch', max(ended)) AS last
+FROM {visitors}
 """
 PERIODS = """
 SELECT floor(date_part('epoch', ts) / {step})::bigint AS period, verdict, count(*) AS requests,

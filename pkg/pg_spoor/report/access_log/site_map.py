@@ -11,7 +11,7 @@ FEWEST_PATHS, MOST_PATHS = 10, 300
 LIKELY_REQUESTS = 5000  # A log of this size will probably have a map.
 MOST_CLUSTERS = 12
 LONGEST_LABEL, LETTER_WIDTH, LINE_HEIGHT = 30, 6.7, 15
-# For each kind of screen: the smallest plot that it shows, in pixels, and the labels that it has room for.
+# For each kind of screen: its smallest plot, in pixels, and the labels that it has room for.
 SCREENS = {"large": (670, 540, 36), "small": (320, 320, 10)}
 
 
@@ -50,7 +50,7 @@ class SiteMap:
 
     @property
     def labels(self) -> list[Label]:
-        """Each cluster's commonest path, and then the commonest others, where they cover no label."""
+        """Each cluster's commonest path, then the commonest others, where there is room."""
         wanted = list(dict.fromkeys([cluster[0] for cluster in self.clusters] + self.points))
         return [label for screen in SCREENS for label in _fitted_labels(wanted, screen)]
 
