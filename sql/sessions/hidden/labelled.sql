@@ -12,6 +12,27 @@ AS $$
         FROM (SELECT unnest(truth) AS known) AS given)::integer[]
 $$;
 
+-- Where labels show that sessions follow each other with no unusual pause, as in a clerk's routine,
+-- a long pause is a break in the work. It counts as late only from the usual timeout of 30 minutes.
+CREATE OR REPLACE FUNCTION spoor._fit_labelled(
+    engine text, stream spoor._stream, edges double precision[], size integer
+)
+RETURNS jsonb
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    level jsonb := spoor._fit_level(engine, stream, edges, size, 0, FALSE);
+    pauses_mark_boundaries boolean :=
+        spoor._binned_quantile(level -> 'across', edges, 0.5) > spoor._binned_quantile(level -> 'inside', edges, 0.75);
+BEGIN
+    IF NOT pauses_mark_boundaries AND (level ->> 'longest_pause')::float8 < 1800 THEN
+        RETURN level || '{"longest_pause": 1800}';
+    END IF;
+    RETURN level;
+END
+$$;
+
 -- Counts from the labelled gaps. The order, and whether each pair of events has its own
 -- distribution of pauses, are chosen by session F on held-out folds.
 CREATE OR REPLACE FUNCTION spoor._train_labelled(engine text, stream spoor._stream, size integer)
@@ -36,7 +57,7 @@ BEGIN
             rest.truth := ARRAY(
                 SELECT CASE n WHEN fold THEN -1 ELSE known END
                 FROM (SELECT unnest(folds) AS n, unnest(stream.truth) AS known) AS given);
-            levels[fold] := spoor._fit_level(engine, rest, edges, size, 0, FALSE);
+            levels[fold] := spoor._fit_labelled(engine, rest, edges, size);
         END LOOP;
         FOREACH variant IN ARRAY ARRAY['{"pauses": []}', '{}']::jsonb[] LOOP
             CONTINUE WHEN variant = '{}' AND levels[1] -> 'pauses' = '[]';
@@ -59,7 +80,7 @@ BEGIN
     RETURN (
         jsonb_build_object(
             'method', 'hidden', 'level', 1, 'slope', spoor._calibrated_slope(best.scores, stream.truth),
-            'levels', jsonb_build_array(spoor._fit_level(engine, stream, edges, best.size, 0, FALSE) || best.variant)),
+            'levels', jsonb_build_array(spoor._fit_labelled(engine, stream, edges, best.size) || best.variant)),
         format('hidden boundaries of order %s, learnt from the labels', best.size),
         spoor._cut_count(best.scores), best.f, considered, best.f)::spoor._candidate;
 END
