@@ -139,7 +139,8 @@ AS $body$
     $sql$
 $body$;
 
--- The settings and catalogue look-ups with which connections begin, where one opens for every five sessions or fewer.
+-- The settings and catalogue look-ups with which connections begin, where one opens for every five sessions
+-- or fewer, or where twenty or more take a twentieth of the time.
 CREATE OR REPLACE FUNCTION spoor._set_up_query()
 RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
@@ -154,7 +155,8 @@ AS $body$
             WHERE sets_up AND (first_work IS NULL OR ARRAY[seconds, id] < first_work)
         )
         SELECT 'connection set-up', template, session, count(*), sum(ms), sum(ms), min(id) FROM opening
-        WHERE (SELECT count(DISTINCT actor) FROM opening) >= (SELECT greatest(5, count(*) / 5) FROM {sessions} AS sessions)
+        WHERE (SELECT count(DISTINCT actor) >= greatest(5, (SELECT count(*) / 5 FROM {sessions} AS sessions))
+                      OR count(DISTINCT actor) >= 20 AND sum(ms) >= (SELECT sum(ms) / 20 FROM {calls}) FROM opening)
         GROUP BY template, session
     $sql$
 $body$;

@@ -24,7 +24,7 @@ ENOUGH_SESSIONS = 10
 
 EXTENT = "SELECT min(ts) AS started, max(ts) AS ended, max(id) AS last_id FROM {}"
 SHARED_COLUMNS = f"""
-SELECT attname FROM pg_attribute
+SELECT attname, atttypid = 'float8'::regtype AS is_number FROM pg_attribute
 WHERE attrelid IN ('{EVENTS}'::regclass, '{LATER_EVENTS}'::regclass)
 AND attnum > 0 AND NOT attisdropped AND attname NOT IN ('id', 'actor', 'ts')
 GROUP BY attname, atttypid HAVING count(*) = 2
@@ -122,11 +122,11 @@ def _compare_kinds(
     """The logs become one, so that the same model cuts both and they share their kinds."""
     since = before["ended"].replace(microsecond=0) + PAUSE_BETWEEN_LOGS
     shift = since - after["started"].replace(microsecond=0)
-    columns = [name for (name,) in conn.execute(SHARED_COLUMNS)]
+    columns = dict(conn.execute(SHARED_COLUMNS).fetchall())
     append = sql.SQL(APPEND).format(sql.SQL(", ").join(map(sql.Identifier, columns)))
     conn.execute(append, [before["last_id"], shift])
     conn.execute(f"ANALYZE {EVENTS} (id, actor, ts)")
-    duration = "duration_ms" if "duration_ms" in columns else None
+    duration = "duration_ms" if columns.get("duration_ms") else None
     say(f"Finding the sessions among {counted(before['events'] + after['events'], 'event')}")
     (found,) = call(
         conn, "sessionize", source=EVENTS, output=FOUND, duration=duration, timeout=timeout

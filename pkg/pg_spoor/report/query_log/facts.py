@@ -18,6 +18,7 @@ KINDS_SHOWN = 60
 FINDINGS_SHOWN = 60
 STATEMENTS_SHOWN = 200
 FIXES = 5
+LEAST_SHARE = 0.001
 KIND_FIGURES = (
     "kind",
     "name",
@@ -111,7 +112,8 @@ def _first_fixes(findings: Sequence[Row]) -> list[Row]:
     firsts: dict[object, Row] = {}
     for row in findings:
         finding = "loop" if row["finding"] == "duplicate" else row["finding"]
-        firsts.setdefault((finding, row["template"]), row)
+        if row["share"] is None or row["share"] >= LEAST_SHARE:
+            firsts.setdefault((finding, row["template"]), row)
     return list(firsts.values())[:FIXES]
 
 
