@@ -2,8 +2,8 @@
 -- event. A journey counts by the attempt that gets furthest in time allowed, and among equals the first.
 
 -- The places in `steps` of the best attempt's events. No place is searched twice for the same step,
--- since a later attempt never takes a step earlier.
-CREATE OR REPLACE FUNCTION spoor._best_attempt(steps integer[], moments anyarray, size integer, within interval)
+-- since a later attempt never takes a step earlier. `within` has the type of a difference of `moments`.
+CREATE OR REPLACE FUNCTION spoor._best_attempt(steps integer[], moments anyarray, size integer, within anycompatible)
 RETURNS integer[]
 LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp

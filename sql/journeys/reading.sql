@@ -115,10 +115,15 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     lies_together boolean := events.sessions IS NULL AND (spoor._distribution(events.source)).key = events.actor;
-    query text := format('SELECT %s AS journey, %s FROM (%s) AS events WHERE %s',
+    query text;
+BEGIN
+    -- Without ids, ties go by the event's name. Numbering the rows would bring them all to one process.
+    IF events.id IS NULL AND events.sessions IS NULL THEN
+        events.id := coalesce(events.event, events.ts);
+    END IF;
+    query := format('SELECT %s AS journey, %s FROM (%s) AS events WHERE %s',
         CASE WHEN lies_together THEN 'own_actor' WHEN events.sessions IS NULL THEN 'actor' ELSE 'session' END, columns,
         spoor._events_query(events, extras || (spoor._moment_expression(events) || ' AS moment')), condition);
-BEGIN
     IF lies_together THEN
         item := format('(%s) AS given', query);
     ELSE

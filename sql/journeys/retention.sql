@@ -3,7 +3,7 @@
 
 -- Expressions for the number of the period that `moment` is in, and for the time at which the period
 -- numbered `cohort` starts.
-CREATE OR REPLACE FUNCTION spoor._period_expressions(period interval, OUT number text, OUT start text)
+CREATE OR REPLACE FUNCTION spoor._period_expressions(period interval, moment text, OUT number text, OUT start text)
 LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
@@ -13,11 +13,13 @@ DECLARE
 BEGIN
     IF months > 0 AND seconds = 0 THEN
         -- The first of a month is never half a month from where months of mean length would put it.
-        number := format($sql$(date_trunc('month', moment::timestamp)::date - date '0001-01-01' + 15) * 4800::bigint / 146097 / %s$sql$, months);
+        number := format($sql$(date_trunc('month', %s::timestamp)::date - date '0001-01-01' + 15)
+                              * 4800::bigint / 146097 / %s$sql$, moment, months);
     ELSIF months = 0 AND seconds > 0 AND seconds % 86400 = 0 THEN
-        number := format($sql$(moment::date - date '0001-01-01') / %s$sql$, (seconds / 86400)::integer);
+        number := format($sql$(%s::date - date '0001-01-01') / %s$sql$, moment, (seconds / 86400)::integer);
     ELSIF months = 0 AND seconds >= 60 AND 86400 % seconds = 0 THEN
-        number := format($sql$floor(date_part('epoch', moment::timestamp - timestamp '0001-01-01') / %s)::bigint$sql$, seconds);
+        number := format($sql$floor(date_part('epoch', %s::timestamp - timestamp '0001-01-01') / %s)::bigint$sql$,
+                         moment, seconds);
     ELSE
         RAISE invalid_parameter_value USING
             MESSAGE = format('period must be whole months, whole days or an even part of a day, not %L', period),
@@ -38,7 +40,11 @@ SET search_path = pg_catalog, pg_temp
 SET jit = off
 AS $$
 DECLARE
-    periods record := spoor._period_expressions(length);
+    -- Citus's workers do not have the caller's time zone.
+    needs_zone boolean := spoor._is_distributed(events.source)
+        AND spoor._column_type(events.source, events.ts) NOT IN ('timestamp'::regtype, 'date'::regtype);
+    periods record := spoor._period_expressions(
+        length, CASE WHEN needs_zone THEN format('timezone(%L, moment)', current_setting('TimeZone')) ELSE 'moment' END);
     joins text := CASE WHEN first_event IS NULL THEN 'TRUE' ELSE spoor._is_among(spoor._step_events(events, first_event)) END;
     returns text := CASE WHEN return_event IS NULL THEN 'TRUE' ELSE spoor._is_among(spoor._step_events(events, return_event)) END;
     given record := spoor._journey_rows(

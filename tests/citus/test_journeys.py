@@ -17,6 +17,7 @@ CALLS = [
     ("funnel_dropouts", {"steps": ["a", "b", "c", "d"], "within": "0"}),
     ("paths", {"max_size": 2}),
     ("paths", {"before": "c", "max_size": 2, "fold_repeats": True}),
+    ("retention", {"period": "1 day"}),
     ("retention", {"first_event": "a", "return_event": "b|c"}),
 ]
 
@@ -55,6 +56,7 @@ def test_the_workers_send_totals_and_not_events(cluster, key):
     for statement in [
         "spoor.funnel('spread', '{a,b,c}', '1 day')",
         "spoor.paths('spread', 'spread_visits', max_size => 2)",
+        "spoor.paths('spread', id => NULL)",
         "spoor.retention('spread')",
     ]:
         assert rows_to_coordinator(cluster, f"SELECT * FROM {statement}") < 700, statement
