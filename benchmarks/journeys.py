@@ -21,19 +21,23 @@ CREATE TEMP TABLE generated AS
 WITH visits AS (
     SELECT visit, 'user-' || floor(random() ^ 1.5 * {events} / 25) AS actor,
            timestamptz '2025-01-01' + random() * interval '120 days' AS started,
-           1 + floor(-9.5 * ln(1 - random()))::integer AS size, floor(8 * random())::integer AS habit
+           1 + floor(-9.5 * ln(1 - random()))::integer AS size,
+           floor(8 * random())::integer AS habit
     FROM generate_series(1, {events} / 10) AS visit
 ), steps AS (
     SELECT visit, actor, date_trunc('second', started + place * interval '20 s') AS ts,
-           CASE WHEN random() < 0.33 THEN (habit + place) % 12 ELSE floor(40 * random() ^ 2.5) END AS kind
+           CASE WHEN random() < 0.33 THEN (habit + place) % 12
+                ELSE floor(40 * random() ^ 2.5) END AS kind
     FROM visits, generate_series(1, size) AS place
 )
 SELECT row_number() OVER (ORDER BY ts, visit) AS id, visit, actor, ts,
-       coalesce(('{{view,home,search,cart,list,checkout,help,buy}}'::text[])[kind + 1], 'page ' || kind) AS event
+       coalesce(('{{view,home,search,cart,list,checkout,help,buy}}'::text[])[kind + 1],
+                'page ' || kind) AS event
 FROM steps;
 CREATE TABLE events AS SELECT id, actor, ts, event FROM generated ORDER BY id;
 CREATE TABLE sessions AS
-SELECT id, min(id) OVER (PARTITION BY visit) AS session, 1::real AS confidence FROM generated ORDER BY 2, 1;
+SELECT id, min(id) OVER (PARTITION BY visit) AS session, 1::real AS confidence
+FROM generated ORDER BY 2, 1;
 ALTER TABLE events ADD PRIMARY KEY (id)
 """
 STEPS = "ARRAY['view', 'cart', 'checkout', 'buy']"
@@ -65,7 +69,8 @@ FROM events AS e JOIN {} AS done USING (actor) WHERE event = '{}' AND e.id > don
 """
 TOTALS = "SELECT count(*), percentile_cont(0.5) WITHIN GROUP (ORDER BY took) FROM {}"
 FUNNEL_BY_JOINS = f"""
-WITH one AS (SELECT actor, min(id) AS id, min(ts) AS ts FROM events WHERE event = 'view' GROUP BY 1),
+WITH one AS (SELECT actor, min(id) AS id, min(ts) AS ts
+             FROM events WHERE event = 'view' GROUP BY 1),
      two AS ({NEXT_STEP.format("one", "cart")}), three AS ({NEXT_STEP.format("two", "checkout")}),
      four AS ({NEXT_STEP.format("three", "buy")})
 SELECT count(*), NULL FROM one
@@ -84,20 +89,24 @@ AFTER_CART = (
 )
 FROM_START_BY_WINDOW = f"""
 SELECT array_remove(ARRAY[event, second, third], NULL), count(*) FROM (
-    SELECT event, row_number() OVER w AS place, lead(event) OVER w AS second, lead(event, 2) OVER w AS third
+    SELECT event, row_number() OVER w AS place, lead(event) OVER w AS second,
+           lead(event, 2) OVER w AS third
     FROM {JOINED} WINDOW w AS (PARTITION BY session ORDER BY ts, id)
 ) AS steps WHERE place = 1 GROUP BY 1 ORDER BY 2 DESC, 1
 """
 WEEKS = "SELECT actor, date_trunc('week', ts) AS week FROM events GROUP BY 1, 2"
 RETENTION = (
     f"""SELECT cohort, (week::date - cohort::date) / 7, count(*) FROM (
-        SELECT week, min(week) OVER (PARTITION BY actor COLLATE "C") AS cohort FROM ({WEEKS}) AS weeks
+        SELECT week, min(week) OVER (PARTITION BY actor COLLATE "C") AS cohort
+        FROM ({WEEKS}) AS weeks
     ) AS visits GROUP BY cohort, week""",
-    f"""WITH weeks AS ({WEEKS}), cohorts AS (SELECT actor, min(week) AS cohort FROM weeks GROUP BY 1)
+    f"""WITH weeks AS ({WEEKS}),
+         cohorts AS (SELECT actor, min(week) AS cohort FROM weeks GROUP BY 1)
     SELECT cohort, (week::date - cohort::date) / 7, count(*) FROM weeks JOIN cohorts USING (actor)
     GROUP BY cohort, week""",
     """SELECT weeks[1], (week::date - weeks[1]::date) / 7, count(*) FROM (
-        SELECT array_agg(DISTINCT date_trunc('week', ts)) AS weeks FROM events GROUP BY actor COLLATE "C"
+        SELECT array_agg(DISTINCT date_trunc('week', ts)) AS weeks
+        FROM events GROUP BY actor COLLATE "C"
     ) AS actors, unnest(weeks) AS week GROUP BY weeks[1], week""",
 )
 
@@ -112,7 +121,12 @@ def race(conn: Connection, what: str, ours: str, *theirs: str) -> None:
 
 def funnels(conn: Connection) -> None:
     ours = f"SELECT reached FROM spoor.funnel('events', {STEPS}, within => '1 hour')"
-    race(conn, "funnel within an hour", ours, FUNNEL_BY_WINDOWS.format(steps=STEPS, within="'1 hour'"))
+    race(
+        conn,
+        "funnel within an hour",
+        ours,
+        FUNNEL_BY_WINDOWS.format(steps=STEPS, within="'1 hour'"),
+    )
     ours = f"SELECT reached, median_time FROM spoor.funnel('events', {STEPS})"
     race(conn, "funnel at any time", ours, FUNNEL_BY_JOINS)
 

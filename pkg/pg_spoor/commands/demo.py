@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from pg_spoor.demos.demo import pgbench_demo, shop_demo
-from pg_spoor.server.connections import embedded, open_connection
+from pg_spoor.demos.demo import events_demo, pgbench_demo, pool_demo, shop_demo
+from pg_spoor.server.connections import embedded, open_embedded
 
 
 @click.command("demo")
@@ -16,8 +16,10 @@ from pg_spoor.server.connections import embedded, open_connection
     type=click.Path(file_okay=False, path_type=Path),
 )
 def command(out: Path) -> None:
-    """Analyse the log of a real pgbench workload, and a generated shop's access log."""
+    """Analyse the logs of two real workloads, a generated access log and generated events."""
     server = embedded()
     click.echo(pgbench_demo(server, out) + "\n")
-    with open_connection(server.conninfo()) as conn:
-        click.echo(shop_demo(conn, out / "shop"))
+    click.echo(pool_demo(server, out / "pool") + "\n")
+    with open_embedded(server.conninfo()) as conn:
+        click.echo(shop_demo(conn, out / "shop") + "\n")
+        click.echo(events_demo(conn, out / "events"))

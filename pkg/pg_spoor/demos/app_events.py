@@ -18,7 +18,7 @@ NEXT = {
     "view product": {"view product": 3, "add to cart": 2, HELPS: 2, "search": 1, "": 3},
     HELPS: {"add to cart": 4, "view product": 2, "": 1},
     "add to cart": {"checkout": 5, HINDERS: 2, "view product": 1, "": 2},
-    HINDERS: {"checkout": 1, "": 12},
+    HINDERS: {"checkout": 1, "": 25},
     "checkout": {"purchase": 3, "": 3},
     "purchase": {"": 1},
     "order status": {"contact support": 1, "": 2},
@@ -26,7 +26,7 @@ NEXT = {
 }
 
 
-def write(path: Path, users: int = 3000) -> None:
+def write(path: Path, users: int = 4000) -> None:
     rng = random.Random(0)
     events = sorted(event for user in range(users) for event in _user(f"user-{user}", rng))
     with path.open("w", newline="", encoding="utf-8") as file:

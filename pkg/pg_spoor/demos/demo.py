@@ -1,24 +1,28 @@
-"""The demos: the log that the server wrote of a real pgbench workload, and a generated shop's."""
+"""The demos: the logs that the server writes of two real workloads, and two generated inputs."""
 
 import csv
 import subprocess
 import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+
+from psycopg.abc import Params
 
 from pg_spoor.base.errors import SpoorError
 from pg_spoor.base.progress import say
 from pg_spoor.base.queries import Connection, call, value
-from pg_spoor.demos import shop_log
+from pg_spoor.demos import app_events, pooled_shop, shop_log
 from pg_spoor.loader import load
 from pg_spoor.readers.records import Options
 from pg_spoor.report.analysis import analyze
 from pg_spoor.server import EmbeddedServer
-from pg_spoor.server.connections import open_connection
+from pg_spoor.server.connections import open_embedded, without_libpq_variables
 
 SCRIPTS = ("tpcb-like", "simple-update", "select-only")
 TIMEOUTS_MS = (0, 1, 2, 3, 5, 10, 20)
 # A script is either one transaction or one statement outside any, which gives the true sessions.
-TRUTH = """
+PGBENCH_TRUTH = """
 CREATE TEMP TABLE truth AS
 SELECT id, actor, ts,
        count(*) FILTER (WHERE outside) OVER (PARTITION BY actor ORDER BY id) AS session
@@ -29,20 +33,46 @@ FROM (
     FROM demo_events
 ) AS statements
 """
+POOLED_TRUTH = """
+CREATE TEMP TABLE truth AS
+SELECT id, actor, ts, session
+FROM demo_events JOIN unnest(%s::bigint[]) WITH ORDINALITY AS requests (session, id) USING (id)
+"""
 
 
 def pgbench_demo(server: EmbeddedServer, out: Path) -> str:
-    out.mkdir(parents=True, exist_ok=True)
+    def pgbench(*arguments: str) -> None:
+        command = [str(server.programs / "pgbench"), *arguments, server.conninfo(database)]
+        with without_libpq_variables():
+            result = subprocess.run(command, capture_output=True, text=True)
+        if result.returncode:
+            raise SpoorError(f"pgbench failed: {result.stderr.strip()}")
+
     log = out / "pgbench.log"
-    with open_connection(server.conninfo()) as conn:
-        _record_workload(conn, server, log)
-        analysis = analyze(conn, [log], out, Options(), {})
-        found, best_timeout = _session_f(conn, log, out / "sessions.csv")
-    return (
-        f"{analysis}\n\nSession F against pgbench's scripts:\n"
-        f"  pg_spoor, with no labels or options  {found:.2f}\n"
-        f"  the best timeout, tuned on the truth {best_timeout:.2f}"
+    say("Running three pgbench scripts from four clients for eight seconds")
+    with _scratch_database(server) as database:
+        pgbench("--initialize", "--scale=4")
+        with _logging(server, database, log):
+            scripts = (f"--builtin={script}" for script in SCRIPTS)
+            pgbench("--no-vacuum", "--client=4", "--rate=300", "--time=8", *scripts)
+    return _scored_analysis(server, log, "pgbench's scripts", PGBENCH_TRUTH)
+
+
+def pool_demo(server: EmbeddedServer, out: Path) -> str:
+    log = out / "pooled.log"
+    say(
+        f"Serving {pooled_shop.REQUESTS:,} requests, {pooled_shop.CLIENTS} at a time, whose"
+        f" statements each borrow one of {pooled_shop.CONNECTIONS} connections"
     )
+    with _scratch_database(server) as database:
+        with open_embedded(server.conninfo(database)) as conn:
+            conn.execute(pooled_shop.SCHEMA)
+        with _logging(server, database, log), ExitStack() as pool:
+            conninfos = [server.conninfo(database)] * pooled_shop.CONNECTIONS
+            pooled_shop.serve([pool.enter_context(open_embedded(each)) for each in conninfos])
+    text, requests = pooled_shop.unmarked(log.read_bytes())
+    log.write_bytes(text)
+    return _scored_analysis(server, log, "the true requests", POOLED_TRUTH, [requests])
 
 
 def shop_demo(conn: Connection, out: Path) -> str:
@@ -60,44 +90,60 @@ def shop_demo(conn: Connection, out: Path) -> str:
     )
 
 
-def _record_workload(conn: Connection, server: EmbeddedServer, log: Path) -> None:
-    database = f"spoor_demo_{uuid.uuid4().hex}"
-
-    def pgbench(*arguments: str) -> None:
-        command = [str(server.programs / "pgbench"), *arguments, server.conninfo(database)]
-        if (result := subprocess.run(command, capture_output=True, text=True)).returncode:
-            raise SpoorError(f"pgbench failed: {result.stderr.strip()}")
-
-    say("Running three pgbench scripts from four clients for eight seconds")
-    conn.execute(f"CREATE DATABASE {database}")
-    try:
-        pgbench("--initialize", "--scale=4")
-        conn.execute(f"ALTER DATABASE {database} SET log_min_duration_statement = 0")
-        start = server.log.stat().st_size
-        scripts = (f"--builtin={script}" for script in SCRIPTS)
-        pgbench("--no-vacuum", "--client=4", "--rate=300", "--time=8", *scripts)
-        with server.log.open("rb") as written:
-            written.seek(start)
-            log.write_bytes(written.read())
-    finally:
-        conn.execute(f"DROP DATABASE {database} WITH (FORCE)")
-
-
-def _session_f(conn: Connection, log: Path, sessions_csv: Path) -> tuple[float, float]:
-    """Of the sessions that the analysis wrote, and of the best timeout."""
-    load(conn, [log], "pg_temp.demo_events", Options())
-    conn.execute(TRUTH)
-    with sessions_csv.open(newline="", encoding="utf-8") as file:
-        firsts = [int(row["first_id"]) for row in csv.DictReader(file)]
-    conn.execute(
-        "CREATE TEMP TABLE found AS SELECT id, max(first) OVER (PARTITION BY actor ORDER BY id)"
-        " AS session FROM truth LEFT JOIN unnest(%s::bigint[]) AS first ON first = id",
-        [firsts],
+def events_demo(conn: Connection, out: Path) -> str:
+    out.mkdir(parents=True, exist_ok=True)
+    events = out / app_events.NAME
+    say("Generating the events of a shop's app")
+    app_events.write(events)
+    caption = (
+        f"These events are generated, so that '{app_events.HELPS}' leads to purchases and"
+        f" '{app_events.HINDERS}' puts people off."
     )
-    score = "SELECT session_f FROM spoor.evaluate_sessions('truth', 'found')"
-    scores = [value(conn, score)]
-    for timeout in TIMEOUTS_MS:
-        options = {"timeout": f"{timeout} ms", "replace": True}
-        call(conn, "sessionize", source="truth", output="pg_temp.found", **options)
-        scores.append(value(conn, score))
-    return scores[0], max(scores[1:])
+    choices = {"funnel": app_events.FUNNEL, "within": "1 day"}
+    return str(analyze(conn, [events], out, Options(), {}, choices, caption))
+
+
+@contextmanager
+def _scratch_database(server: EmbeddedServer) -> Iterator[str]:
+    database = f"spoor_demo_{uuid.uuid4().hex}"
+    with open_embedded(server.conninfo()) as conn:
+        conn.execute(f"CREATE DATABASE {database}")
+        try:
+            yield database
+        finally:
+            conn.execute(f"DROP DATABASE {database} WITH (FORCE)")
+
+
+@contextmanager
+def _logging(server: EmbeddedServer, database: str, log: Path) -> Iterator[None]:
+    """Saves what the server logs of the connections that are made to `database` meanwhile."""
+    with open_embedded(server.conninfo()) as conn:
+        conn.execute(f"ALTER DATABASE {database} SET log_min_duration_statement = 0")
+    start = server.log.stat().st_size
+    yield
+    log.parent.mkdir(parents=True, exist_ok=True)
+    with server.log.open("rb") as written:
+        written.seek(start)
+        log.write_bytes(written.read())
+
+
+def _scored_analysis(
+    server: EmbeddedServer, log: Path, against: str, truth: str, params: Params | None = None
+) -> str:
+    """`truth` makes the table of that name from demo_events."""
+    with open_embedded(server.conninfo()) as conn:
+        analysis = analyze(conn, [log], log.parent, Options(), {})
+        load(conn, [log], "pg_temp.demo_events", Options())
+        conn.execute(truth.encode(), params)
+        found = _session_f(conn, source="demo_events", duration="duration_ms")
+        timeouts = [_session_f(conn, source="truth", timeout=f"{ms} ms") for ms in TIMEOUTS_MS]
+    return (
+        f"{analysis}\n\nSession F against {against}:\n"
+        f"  pg_spoor, with no labels or options  {found:.2f}\n"
+        f"  the best timeout, tuned on the truth {max(timeouts):.2f}"
+    )
+
+
+def _session_f(conn: Connection, **how: object) -> float:
+    call(conn, "sessionize", output="pg_temp.found", replace=True, **how)
+    return float(value(conn, "SELECT session_f FROM spoor.evaluate_sessions('truth', 'found')"))

@@ -35,18 +35,20 @@ WHERE attrelid = %s::regclass AND attnum > 0 AND NOT attisdropped
 COPY_EVENTS = """
 CREATE TABLE {events} AS
 WITH given AS MATERIALIZED (
-    SELECT {id} AS id, {ts} AS ts, {actor}::text AS actor, {event}::text COLLATE "C" AS raw FROM {table}
+    SELECT {id} AS id, {ts} AS ts, {actor}::text AS actor, {event}::text COLLATE "C" AS raw
+    FROM {table}
 ), templates AS MATERIALIZED (
     SELECT raw, {template} AS event FROM given GROUP BY raw
 )
-SELECT id, CASE WHEN isfinite(ts) THEN ts END AS ts, actor, event COLLATE "default", raw COLLATE "default"
+SELECT id, CASE WHEN isfinite(ts) THEN ts END AS ts, actor,
+       event COLLATE "default", raw COLLATE "default"
 FROM given LEFT JOIN templates USING (raw)
 """
 
 
 @dataclass(frozen=True)
 class Input:
-    """`kind` names the report's subpackage. `summary` goes to summary.json, `said` to the terminal."""
+    """`kind` names a subpackage. `summary` goes to summary.json, and `said` to the terminal."""
 
     kind: str
     layout: Layout

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from spoor_kernels.arrays import Columns, concatenate
+from spoor_kernels.arrays import Columns
 from spoor_kernels.bridge import Database
 from spoor_kernels.journeys.trails import Trails
 from spoor_kernels.sorting import sorted_chunks
@@ -72,7 +72,10 @@ def _rows(groups: list[Any], tick: Tick) -> Columns:
     sizes = [len(group["id"]) // 8 for group in groups]
     rows["event"] = np.repeat(np.arange(len(groups), dtype=np.int32), sizes)
     groups.clear()
-    return concatenate(list(sorted_chunks([rows], list(WIRE), tick, run_size=sys.maxsize)))
+    # Ids mostly rise with time, and then the second sort needs only its first key.
+    for keys in (["id"], list(WIRE)):
+        (rows,) = sorted_chunks([rows], keys, tick, run_size=sys.maxsize)
+    return rows
 
 
 def _trails(rows: Columns, names: list[str], settings: dict[str, Any]) -> Trails:

@@ -18,11 +18,12 @@ def extend(
     tally: Ints,
     found: Places,
 ) -> tuple[Ints, Places]:
-    """The events that follow a pattern in at least `least` sessions, given the places where it ends.
+    """The events that follow a pattern in `least` sessions or more, given where it ends.
 
-    Returns a row of event, count, start and stop for each, and the places that those slice. Without
-    a limit on gaps only a session's first such place matters. `tally`, zeros with a row for each event,
-    and `found`, with a cell for each place, are scratch space.
+    Returns a row of event, count, start and stop for each, and the places that those slice.
+    Without a limit on gaps, only a session's first such place matters. The last two arguments are
+    scratch space. `found` has a cell for each place. `tally`, zeros before and after, has a row for
+    each event: its latest session, its count, and its number of places, later its next cell.
     """
     touched = np.empty(len(tally), np.int32)
     kinds = size = scanned = 0
@@ -68,7 +69,7 @@ def extend(
 
 @kernel
 def describe_sessions(ends: Places, sessions: Places, succeeded: Bools) -> tuple[int, int]:
-    """How many of a pattern's sessions have the outcome, and the sum of all their numbers' hashes."""
+    """How many of a pattern's sessions have the outcome, and a hash of the set of them all."""
     successes, digest, previous = 0, np.uint64(0), -1
     for end in ends:
         if sessions[end] != previous:
@@ -92,8 +93,8 @@ def can_insert(
 ) -> bool:
     """Whether one more event fits before some event of the pattern in all its sessions (BIDE).
 
-    The pattern must end by `stops`, a place in each of those sessions. The room before its nth event
-    lies between the earliest match of the events before that, and the latest match of the rest.
+    The pattern must end by `stops`, a place in each of those sessions. The room before its nth
+    event lies between the earliest match of the events before that, and the latest of the rest.
     """
     latest = np.empty((len(ends), len(pattern)), np.int32)
     earliest = np.empty((len(ends), len(pattern)), np.int32)
@@ -129,7 +130,7 @@ def can_insert(
 def _match(
     pattern: Places, events: Places, start: int, stop: int, earliest: Places, latest: Places
 ) -> None:
-    """Fill in the earliest end of the pattern's first n events, and the latest start of the rest."""
+    """Fill in the earliest end of the first n events, and the latest start of the rest."""
     for n in range(len(pattern)):
         earliest[n] = start
         start += 1

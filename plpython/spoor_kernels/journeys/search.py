@@ -26,7 +26,7 @@ class Node(NamedTuple):
 
 
 class Pattern(NamedTuple):
-    """`successes` counts its sessions that have the outcome, and `digest` tells sets of sessions apart."""
+    """`successes` counts its sessions with the outcome. `digest` is a hash of its sessions."""
 
     events: tuple[int, ...]
     sessions: int
