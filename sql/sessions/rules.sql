@@ -107,6 +107,7 @@ BEGIN
     RETURN CASE
         WHEN timeout_is_coarser AND timeout_is_a_level AND NOT is_query_log THEN 'timeout'
         WHEN timeout_is_coarser OR NOT timeout_is_fitted THEN 'hidden'
+        WHEN is_query_log AND timeout.sessions > 2 * hidden.sessions THEN 'hidden'
         WHEN timeout_is_finer AND level > 1 THEN 'hidden' END;
 END
 $$;

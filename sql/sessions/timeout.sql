@@ -118,7 +118,8 @@ AS $$
     SELECT round(greatest(exp(x) - tick, 0) * 1e6) / 1e6, least((x - m0) / s0 ^ 2 + (m - x) / s ^ 2, 6),
            m - m0 > greatest(ln(30), 1.5 * (s + s0)) AS is_clear, m - m0 < 1.4 * (s + s0)
     FROM neighbours, clock, LATERAL (SELECT m0 + (m - m0) * generate_series(1, 99) / 100) AS between_means (x)
-    WHERE m0 IS NOT NULL
+    -- Taking durations off a millisecond clock's gaps piles many up at zero. That is no group of its own.
+    WHERE m0 IS NOT NULL AND NOT (m0 < ln(2 * tick) AND m < ln(0.02) AND tick < 0.001)
     ORDER BY is_clear DESC, m - m0 > ln(30) AND w * cardinality(gaps) < 10, most, m DESC,
              abs(ln(w / s) - ((x - m) / s) ^ 2 / 2 - ln(w0 / s0) + ((x - m0) / s0) ^ 2 / 2)
     LIMIT 1

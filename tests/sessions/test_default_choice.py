@@ -116,6 +116,13 @@ def test_expected_f_of_independent_gaps(db):
     assert not value(db, wins, [[30.0, 1.0], [30.0, -5.0]])
 
 
+def test_gaps_that_durations_clip_to_zero_are_no_group_of_their_own(db):
+    gaps = [0.0] * 300 + [0.00005] + [0.004 + n / 100_000 for n in range(600)]
+    valley = "SELECT seconds FROM spoor._gap_valley(%s)"
+    assert value(db, valley, [gaps]) is None
+    assert 0.01 < value(db, valley, [gaps + [0.06 + n / 1000 for n in range(50)]]) < 0.06
+
+
 def test_order_evidence_by_hand(db):
     """In abab..., with long pauses before a, each of 50 gaps in a group is estimated at 49 / 59 of its size."""
     tokens, gaps = [1, 2] * 50 + [1], [None] + [1.0, 9.0] * 50
@@ -170,6 +177,7 @@ def test_rules_for_a_timeout_against_hidden_boundaries(db):
         (timeout(200, clear=False), level(), 1, False, "hidden"),
         (timeout(10), level(), 1, False, "hidden"),
         (timeout(3000), level(), 1, False, None),
+        (timeout(3000), level(), 1, True, "hidden"),
         (timeout(3000), level(), 2, False, "hidden"),
         (timeout(900, "NULL"), level(), 1, False, "hidden"),
         (timeout(5, "NULL"), unsupported, 1, False, "timeout"),
