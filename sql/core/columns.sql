@@ -104,27 +104,6 @@ AS $$
     FROM spoor._column_type(source, wanted) AS kind
 $$;
 
--- A time column as seconds since 1970 in a float8; infinite times stay infinite.
--- Epoch numbers too large to be seconds of any plausible date are milli-, micro- or nanoseconds.
-CREATE OR REPLACE FUNCTION spoor._seconds_expression(source regclass, wanted text)
-RETURNS text
-LANGUAGE plpgsql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    column_type regtype := spoor._column_type(source, wanted);
-BEGIN
-    IF column_type = ANY('{timestamp, timestamptz, date}'::regtype[]) THEN
-        RETURN format($sql$date_part('epoch', %I)$sql$, wanted);
-    ELSIF NOT spoor._is_number(column_type) THEN
-        PERFORM spoor._wrong_column_type(source, wanted, 'a timestamp or an epoch number');
-    END IF;
-    RETURN format(
-        '(%1$I::float8 / CASE WHEN %1$I < 1e11::float8 THEN 1 WHEN %1$I < 1e14::float8 THEN 1e3'
-        ' WHEN %1$I < 1e17::float8 THEN 1e6 ELSE 1e9::float8 END)', wanted);
-END
-$$;
-
 CREATE OR REPLACE FUNCTION spoor._count_rows(source regclass, condition text DEFAULT 'TRUE')
 RETURNS bigint
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE

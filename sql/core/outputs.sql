@@ -33,7 +33,8 @@ BEGIN
     target := format('%I.%I', parts[1], parts[2]);
     existing := to_regclass(target);
     PERFORM set_config('spoor.output_scans', format('%s %s', existing::oid, spoor._scans_so_far(existing)), TRUE);
-    source := (SELECT read FROM unnest(ARRAY[source, also_read, read_too]) AS read WHERE spoor._reads_from(read, existing) LIMIT 1);
+    source := (SELECT read FROM unnest(ARRAY[source, also_read, read_too]) AS read
+        WHERE spoor._reads_from(read, existing) LIMIT 1);
     IF existing IS NULL THEN
         RETURN target;
     ELSIF source IS NOT NULL THEN
@@ -195,7 +196,8 @@ BEGIN
     END IF;
 
     IF checked[1] = existing::oid::text AND checked[2] <> spoor._scans_so_far(existing)::text THEN
-        RAISE invalid_parameter_value USING MESSAGE = format('output %s would overwrite a table that this call reads', target);
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('output %s would overwrite a table that this call reads', target);
     END IF;
     PERFORM set_config('spoor.output_scans', '', TRUE);
 

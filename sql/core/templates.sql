@@ -7,7 +7,8 @@ RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT string_agg(CASE WHEN holes ? piece[1] THEN holes ->> piece[1] ELSE coalesce(piece[2], '{' || piece[1] || '}') END,
+    SELECT string_agg(CASE WHEN holes ? piece[1] THEN holes ->> piece[1]
+        ELSE coalesce(piece[2], '{' || piece[1] || '}') END,
                       '' ORDER BY place)
     FROM jsonb_object(names_and_values) AS holes,
          regexp_matches(template, '[{]([a-z_]+)[}]|([^{]+|[{])', 'g') WITH ORDINALITY AS pieces (piece, place)
@@ -27,5 +28,6 @@ LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT string_agg(prefix || quote_ident(name), ', ' ORDER BY place)
-    FROM (SELECT name, min(place) AS place FROM unnest(columns) WITH ORDINALITY AS given (name, place) GROUP BY 1) AS names
+    FROM (SELECT name, min(place) AS place FROM unnest(columns) WITH ORDINALITY AS given (name, place)
+        GROUP BY 1) AS names
 $$;

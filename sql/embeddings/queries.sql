@@ -93,11 +93,13 @@ BEGIN
     IF placed IS NULL THEN
         session := coalesce(session, version.settings ->> 'session', 'session');
         PERFORM spoor._column_type(source, session);
-        events := format('SELECT %I AS session, %s AS event FROM %s', session, spoor._text_expression(source, event), source);
+        events := format('SELECT %I AS session, %s AS event FROM %s', session, spoor._text_expression(source, event),
+            source);
     ELSE
         PERFORM spoor._require(session IS NULL, 'give session or sessions, not both');
         events := spoor._events_query(
-            spoor._find_events(source, actor => NULL, event => event, sessions => placed, needs => '{event}'), all_rows => TRUE);
+            spoor._find_events(source, actor => NULL, event => event, sessions => placed, needs => '{event}'),
+            all_rows => TRUE);
     END IF;
     PERFORM spoor._write_output(target, format($sql$
         SELECT session, count(*) AS events, count(vector) AS embedded,
@@ -121,7 +123,8 @@ RETURNS TABLE (sessions bigint, without_vector bigint, unusable bigint)
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 AS $$
     SELECT * FROM spoor._embed_sessions(
-        model, source, spoor._output_table(output, pg_catalog.current_schema(), replace, source, embed_sessions.sessions),
+        model, source, spoor._output_table(output, pg_catalog.current_schema(), replace, source,
+            embed_sessions.sessions),
         replace, session, event, embed_sessions.sessions)
 $$;
 COMMENT ON FUNCTION spoor.embed_sessions IS

@@ -102,7 +102,8 @@ DECLARE
     session text := coalesce(nullif(settings ->> 'session', ''), 'session');
 BEGIN
     IF sessions IS NOT NULL THEN
-        RETURN spoor._find_events(source, given.id, NULL, given.ts, given.event, sessions => sessions, needs => '{event}');
+        RETURN spoor._find_events(source, given.id, NULL, given.ts, given.event, sessions => sessions,
+            needs => '{event}');
     ELSIF session = 'session' AND session <> ALL(spoor._column_names(source)) THEN
         RAISE undefined_column USING
             MESSAGE = format('%s has no column session', source),
@@ -146,12 +147,14 @@ BEGIN
     vocabulary := spoor._embedding_vocabulary(counts, settings, earlier);
 
     summary := spoor._kernel('embeddings.routines.train', jsonb_build_object(
-        'version_id', version_id, 'earlier', earlier, 'given', settings, 'source', input.source, 'columns', input.columns,
+        'version_id', version_id, 'earlier', earlier, 'given', settings, 'source', input.source,
+        'columns', input.columns,
         'vocabulary', vocabulary));
     PERFORM spoor._drop_tables(counts, vocabulary, input.work_table);
     UPDATE spoor._model_versions v
     SET parameters = settings - '{session, event, id, ts}'::text[],
-        settings = v.settings || jsonb_build_object('session', events.actor, 'event', events.event, 'id', events.id, 'ts', events.ts)
+        settings = v.settings || jsonb_build_object('session', events.actor, 'event', events.event, 'id', events.id,
+            'ts', events.ts)
     WHERE v.id = version_id;
     RETURN summary || (settings - '{session, event, id, ts, threads, seed}'::text[])
         || jsonb_build_object('events', usable + coalesce(unusable, 0), 'unusable', coalesce(unusable, 0));

@@ -33,7 +33,8 @@ DECLARE
         )
         SELECT run, ends, count(*) FROM runs GROUP BY run, ends
     $sql$,
-    spoor._mark_expression(cuts, 'training'), spoor._gaps_query(spoor._tokens_query(input.query, version_id), events, cuts),
+    spoor._mark_expression(cuts, 'training'),
+    spoor._gaps_query(spoor._tokens_query(input.query, version_id), events, cuts),
     (SELECT string_agg(format('lag(code, %s, 0) OVER stream', back), ', ' ORDER BY back DESC)
      FROM generate_series(0, size - 1) AS back)) END);
 BEGIN

@@ -1,7 +1,9 @@
 -- What is likely to come next.
 
 -- The tokens of as much of a context as the model's order uses.
-CREATE OR REPLACE FUNCTION spoor._context_tokens(version spoor._model_versions, context text[], at_start boolean, allow_unknown boolean)
+CREATE OR REPLACE FUNCTION spoor._context_tokens(
+    version spoor._model_versions, context text[], at_start boolean, allow_unknown boolean
+)
 RETURNS integer[]
 LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -16,7 +18,8 @@ BEGIN
     FOREACH given IN ARRAY coalesce(context, '{}') LOOP
         found_token := coalesce(
             (SELECT token FROM spoor._vocabulary WHERE version_id = version.id
-             AND hashtextextended(event, 0) = hashtextextended(given COLLATE "C", 0) AND event = given COLLATE "C" LIMIT 1),
+             AND hashtextextended(event, 0) = hashtextextended(given COLLATE "C", 0)
+                 AND event = given COLLATE "C" LIMIT 1),
             (SELECT token FROM spoor._special_tokens() WHERE event = given COLLATE "C" AND token <> -2));
         IF found_token IS NULL AND allow_unknown IS NOT TRUE THEN
             RAISE no_data_found USING
@@ -52,13 +55,15 @@ BEGIN
                                ORDER BY g.probability DESC, g.gram LIMIT n::bigint + cardinality(listed));
         ELSE
             followers := ARRAY(SELECT g FROM spoor._ngrams g WHERE g.version_id = version_id
-                               AND g.gram > suffix AND g.gram < suffix || 2147483647 AND cardinality(g.gram) = cardinality(suffix) + 1);
+                               AND g.gram > suffix AND g.gram < suffix || 2147483647
+                                   AND cardinality(g.gram) = cardinality(suffix) + 1);
         END IF;
         RETURN QUERY
         SELECT f.gram[cardinality(f.gram)], weight * f.probability, CASE start WHEN 1 THEN f.count ELSE 0 END
         FROM unnest(followers) AS f WHERE f.gram[cardinality(f.gram)] NOT IN (SELECT unnest(listed));
         listed := -1 || ARRAY(SELECT f.gram[cardinality(f.gram)] FROM unnest(followers) AS f);
-        weight := weight * coalesce((SELECT g.backoff FROM spoor._ngrams g WHERE g.version_id = version_id AND g.gram = suffix), 1);
+        weight := weight * coalesce((SELECT g.backoff FROM spoor._ngrams g
+            WHERE g.version_id = version_id AND g.gram = suffix), 1);
     END LOOP;
     IF NOT EXISTS (SELECT FROM spoor._ngrams g WHERE g.version_id = version_id AND g.gram = '{0}') THEN
         PERFORM spoor._damaged_model('an event has no probability');
@@ -67,7 +72,8 @@ END
 $$;
 
 CREATE OR REPLACE FUNCTION spoor.next_events(
-    model text, context text[], n integer DEFAULT 10, at_start boolean DEFAULT FALSE, allow_unknown boolean DEFAULT FALSE
+    model text, context text[], n integer DEFAULT 10, at_start boolean DEFAULT FALSE,
+    allow_unknown boolean DEFAULT FALSE
 )
 RETURNS TABLE (event text, probability double precision, count bigint)
 LANGUAGE sql STABLE PARALLEL SAFE
@@ -78,7 +84,8 @@ AS $$
                                     WHERE v.version_id = trained.id AND v.token = followers.token)),
            followers.probability, followers.count
     FROM spoor._ngram_version(model) AS trained,
-         spoor._likeliest_followers(trained.id, spoor._context_tokens(trained, context, at_start, allow_unknown), n) AS followers
+         spoor._likeliest_followers(trained.id, spoor._context_tokens(trained, context, at_start, allow_unknown),
+             n) AS followers
     LEFT JOIN spoor._special_tokens() AS special USING (token)
     ORDER BY 2 DESC, 1
     LIMIT n

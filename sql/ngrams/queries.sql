@@ -60,7 +60,8 @@ AS $$
 DECLARE
     draft regclass := spoor._surprisal_table(
         spoor._ngram_version(model), source,
-        CASE WHEN target IS NULL THEN spoor._draft_beside(source) ELSE spoor._draft_table(target) END, engine, sessions);
+        CASE WHEN target IS NULL THEN spoor._draft_beside(source) ELSE spoor._draft_table(target) END, engine,
+            sessions);
 BEGIN
     EXECUTE format('SELECT count(*), count(*) - count(surprisal), avg(surprisal) FROM %s', draft)
     INTO events, unusable, cross_entropy;

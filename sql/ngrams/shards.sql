@@ -8,7 +8,8 @@ AS $$
 DECLARE
     version spoor._model_versions := spoor._unpacked_version(shard, job);
     runs regclass := spoor._count_runs(
-        version.id, spoor._events_in(shard, version.settings), jsonb_populate_record(NULL::spoor._known_cuts, version.settings),
+        version.id, spoor._events_in(shard, version.settings),
+        jsonb_populate_record(NULL::spoor._known_cuts, version.settings),
         (job -> 'size')::integer, spoor._shard_engine(job));
 BEGIN
     RETURN QUERY EXECUTE format('SELECT jsonb_build_array(run::text, ends, count) FROM %s', runs);

@@ -38,7 +38,8 @@ AS $$
     SELECT CASE
         WHEN smoothing = 'interpolation' THEN format('%1$L::float8 * r / c + (1 - %1$L::float8) * shorter', weight)
         WHEN smoothing = 'linear' AND n[1] > 0 AND n[1] < events THEN format('%L::float8 * r / c', 1 - n[1] / events)
-        WHEN smoothing = 'absolute' AND n[1] > 0 AND n[2] > 0 THEN format('(r - %L::float8) / c', n[1] / (n[1] + 2 * n[2]))
+        WHEN smoothing = 'absolute' AND n[1] > 0 AND n[2] > 0
+            THEN format('(r - %L::float8) / c', n[1] / (n[1] + 2 * n[2]))
         WHEN smoothing = 'good_turing' AND discounts IS NOT NULL THEN format(
             'coalesce((%1$L::float8[])[least(r, 6)], 1) * r'
             ' / (c + (coalesce((%1$L::float8[])[least(rarest, 6)], 1) = 1)::integer)', discounts)
@@ -156,13 +157,15 @@ BEGIN
         WITH grams AS MATERIALIZED (
             SELECT i, (SELECT padded[1:length])[i - size + 1:i] AS gram FROM (SELECT unnest(ends) AS i) AS positions
         ), known AS MATERIALIZED (
-            SELECT gram, -ln(spoor._ngram_probability(version_id, gram)) / ln(2::float8) AS bits FROM grams GROUP BY gram
+            SELECT gram, -ln(spoor._ngram_probability(version_id, gram)) / ln(2::float8) AS bits FROM grams
+            GROUP BY gram
         )
         SELECT array_agg(bits ORDER BY i) FROM grams JOIN known USING (gram));
 END
 $$;
 
--- The writer of (id, surprisal, entropy) for spoor._apply_to_stream. `running` is the count and the sum since the last mark.
+-- The writer of (id, surprisal, entropy) for spoor._apply_to_stream. `running` is the count and the sum
+-- since the last mark.
 CREATE OR REPLACE FUNCTION spoor._write_surprisals(
     version spoor._model_versions, target regclass, ids bigint[], block spoor._stream,
     low integer, high integer, INOUT running double precision[], INOUT session bigint

@@ -46,7 +46,8 @@ BEGIN
     engine := spoor._session_engine(engine, stream.source, 'entropy');
     draft.id := spoor._draft_version(draft.kind, stream.source, draft.settings, draft.parameters);
     PERFORM spoor._fill_ngrams(
-        draft.id, stream.source, draft.settings || spoor._stored_columns(stream), draft.parameters, engine, earlier, stream.sessions);
+        draft.id, stream.source, draft.settings || spoor._stored_columns(stream), draft.parameters, engine, earlier,
+        stream.sessions);
 
     SELECT sum(count) FILTER (WHERE cardinality(gram) = 1 AND gram[1] > 0),
            count(*) FILTER (WHERE cardinality(gram) = 1 AND gram[1] > 0), count(*) FILTER (WHERE count > 0)
@@ -90,8 +91,10 @@ AS $$
          spoor._publish_ngrams(jsonb_populate_record(NULL::spoor._model_versions, jsonb_build_object(
              'model', model, 'kind', 'ngrams', 'summary', '{}'::jsonb,
              'settings', spoor._stored_columns(stream) || jsonb_build_object(
-                 'labels', labels, 'start_words', start_words, 'end_words', end_words, 'by_session', sessions IS NOT NULL),
-             'parameters', jsonb_build_object('order', spoor._in_range('ngram_order', ngram_order, 1, 8), 'smoothing', smoothing,
+                 'labels', labels, 'start_words', start_words, 'end_words', end_words,
+                 'by_session', sessions IS NOT NULL),
+             'parameters', jsonb_build_object('order', spoor._in_range('ngram_order', ngram_order, 1, 8),
+                 'smoothing', smoothing,
                                               'weight', spoor._in_range('weight', weight, 0.001, 0.999))
          )), stream, NULL, engine) AS trained
 $$;
@@ -127,7 +130,8 @@ LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT spoor._require(sessions IS NOT NULL OR NOT version.settings @> '{"by_session": true}',
-                          format('model %L was trained on sessions', version.model), 'Pass sessions, an output of sessionize.');
+                          format('model %L was trained on sessions', version.model),
+                              'Pass sessions, an output of sessionize.');
     SELECT spoor._find_events(source, duration => NULL, sessions => sessions, model => version)
 $$;
 

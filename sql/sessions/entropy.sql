@@ -89,7 +89,8 @@ DECLARE
 BEGIN
     FOR step IN 1..18 LOOP
         middle := sqrt(low * high);
-        miss := spoor._cut_count(spoor._scores_at_threshold(parameters, middle, surprisals, bigrams, stream.marks)) - wanted;
+        miss := spoor._cut_count(spoor._scores_at_threshold(parameters, middle, surprisals, bigrams,
+            stream.marks)) - wanted;
         best := least(best, ARRAY[abs(miss), middle]);
         IF miss > 0 THEN
             low := middle;
@@ -119,7 +120,8 @@ AS $$
     )
     SELECT DISTINCT ON (size) parameters || jsonb_build_object('order', size, 'threshold', threshold, 'held_out_f', f)
     FROM surprisals, bigrams, thresholds, spoor._known_session_f(
-        spoor._scores_at_threshold(parameters, threshold, surprisals.bits, bigrams.bits, stream.marks), stream.truth) AS f
+        spoor._scores_at_threshold(parameters, threshold, surprisals.bits, bigrams.bits, stream.marks),
+        stream.truth) AS f
     ORDER BY size, f DESC, threshold
 $$;
 
@@ -132,7 +134,8 @@ DECLARE
     development regclass := task.development;
     own spoor._event_source := task.events;
     events spoor._event_source := spoor._find_events(
-        development, own.id, own.actor, own.ts, own.event, own.duration, duration_unit => own.duration_unit, ts_marks => own.ts_marks);
+        development, own.id, own.actor, own.ts, own.event, own.duration, duration_unit => own.duration_unit,
+        ts_marks => own.ts_marks);
     cuts spoor._known_cuts := task.cuts;
     taken record;
     stream spoor._stream;
@@ -210,7 +213,8 @@ BEGIN
     IF tunes THEN
         chosen.parameters := chosen.parameters || jsonb_build_object('slope', spoor._calibrated_slope(
             spoor._scores_at_threshold(
-                chosen.parameters, (chosen.parameters ->> 'threshold')::float8, spoor._surprisals(version_id, size, labelled),
+                chosen.parameters, (chosen.parameters ->> 'threshold')::float8,
+                    spoor._surprisals(version_id, size, labelled),
                 spoor._surprisals(version_id, 2, labelled), labelled.marks), labelled.truth));
     ELSIF task.expected_sessions IS NOT NULL THEN
         chosen.parameters := chosen.parameters || jsonb_build_object('threshold', spoor._threshold_for_count(

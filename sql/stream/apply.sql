@@ -94,11 +94,13 @@ BEGIN
     input := spoor._engine_input(events, cuts, identity.columns);
     placed := CASE WHEN input.work_table IS NULL THEN target ELSE spoor._draft_table() END;
     PERFORM spoor._create_table(placed, CASE WHEN input.work_table IS NULL
-        THEN format('SELECT %I AS id, %s FROM %s WHERE %s IS NOT TRUE', events.id, results, events.source, input.columns ->> 'usable')
+        THEN format('SELECT %I AS id, %s FROM %s WHERE %s IS NOT TRUE', events.id, results, events.source,
+            input.columns ->> 'usable')
         ELSE format('SELECT NULL::bigint AS id, %s LIMIT 0', results) END);
     IF engine = 'python' THEN
         PERFORM spoor._kernel('sessions.routines.apply', jsonb_build_object(
-            'version_id', version.id, 'parameters', version.parameters, 'source', input.source, 'columns', input.columns,
+            'version_id', version.id, 'parameters', version.parameters, 'source', input.source,
+            'columns', input.columns,
             'target', placed, 'block_size', block_size, 'margin', margin));
     ELSE
         PERFORM spoor._sql_apply(version, format(

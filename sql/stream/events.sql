@@ -49,8 +49,10 @@ BEGIN
         ms := format('%I::float8 %s', events.duration,
                      CASE events.duration_unit WHEN 'ms' THEN '' WHEN 'us' THEN '/ 1000' ELSE '* 1000' END);
     ELSE
-        ms := format('abs(%s - %s) * 1000', (spoor._time_expressions(events.source, events.duration, NULL)).seconds, seconds);
-        PERFORM spoor._require(events.ts IS NOT NULL, 'a duration that is the time of an event''s other end needs a ts column');
+        ms := format('abs(%s - %s) * 1000', (spoor._time_expressions(events.source, events.duration, NULL)).seconds,
+            seconds);
+        PERFORM spoor._require(events.ts IS NOT NULL,
+            'a duration that is the time of an event''s other end needs a ts column');
     END IF;
     RETURN format('CASE WHEN %1$s BETWEEN 0 AND 1e15::float8 THEN %1$s END', ms);
 END
@@ -84,7 +86,8 @@ BEGIN
         -- A hash of what the row holds, and of its number among rows that hold the same, so no other row changes it.
         content := format('hashtextextended(%s, hashfloat8extended(%s, %s))', coalesce(event, $sql$''$sql$), seconds,
                           coalesce(actor, '0'));
-        id := format('hashint8extended(row_number() OVER (PARTITION BY %1$s%2$s), %1$s)', content, ' ORDER BY ' || duration_ms);
+        id := format('hashint8extended(row_number() OVER (PARTITION BY %1$s%2$s), %1$s)', content,
+            ' ORDER BY ' || duration_ms);
     END IF;
 END
 $$;
@@ -115,7 +118,8 @@ BEGIN
             nullif((spoor._session_output(events.sessions)).columns, '{}'), spoor._stored_columns(events)));
         made.ts_unit := events.ts_unit;
         PERFORM spoor._require(
-            (output.actor IS NULL, output.event IS NULL, FALSE) = (made.actor IS NULL, made.event IS NULL, made.ts IS NULL),
+            (output.actor IS NULL, output.event IS NULL, FALSE) = (made.actor IS NULL, made.event IS NULL,
+                made.ts IS NULL),
             format('%s has no ids, so the source must be read by the columns that it was made from', events.sessions));
         key := (spoor._event_expressions(made)).id || ' AS spoor_key';
         condition := 'placed.id = events.spoor_key';
@@ -129,7 +133,8 @@ BEGIN
     END IF;
     -- Citus joins on the workers when the condition has both distribution columns.
     SELECT d.key INTO output_key FROM spoor._distribution(events.sessions) AS d
-    WHERE d.colocation = sharding.colocation AND events.id IS NOT NULL AND d.key IN (sharding.key, 'source_' || sharding.key);
+    WHERE d.colocation = sharding.colocation AND events.id IS NOT NULL
+        AND d.key IN (sharding.key, 'source_' || sharding.key);
     key := CASE WHEN output_key IS NOT NULL THEN format('%I AS spoor_key', sharding.key) ELSE key END;
     item := format('(SELECT %s AS id, %s AS session, %s::real AS confidence%s FROM %s WHERE session IS NOT NULL) AS placed ON %s%s',
         id, spoor._group_expression(events.sessions, 'session'),

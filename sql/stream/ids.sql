@@ -58,7 +58,10 @@ CREATE OR REPLACE FUNCTION spoor._has_integer_ids(events spoor._event_source)
 RETURNS boolean
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
-AS $$ SELECT CASE WHEN events.id IS NULL THEN TRUE ELSE spoor._is_integer(spoor._column_type(events.source, events.id)) END $$;
+AS $$
+    SELECT CASE WHEN events.id IS NULL THEN TRUE
+        ELSE spoor._is_integer(spoor._column_type(events.source, events.id)) END
+$$;
 
 -- The source's columns that say which event an output's row is about, and their names in the output.
 CREATE OR REPLACE FUNCTION spoor._identity_columns(events spoor._event_source, OUT columns text[], OUT names text[])
@@ -91,7 +94,8 @@ BEGIN
         'id', part.id, 'actor', CASE WHEN events.sessions IS NULL THEN part.actor ELSE 'session' END,
         'seconds', part.seconds, 'event', part.event, 'usable', part.usable,
         'duration', 'coalesce(' || part.duration_ms || ' / 1000, 0)'));
-    IF is_integer AND events.id IS NOT NULL AND events.sessions IS NULL AND NOT spoor._is_distributed(events.source) THEN
+    IF is_integer AND events.id IS NOT NULL AND events.sessions IS NULL
+        AND NOT spoor._is_distributed(events.source) THEN
         source := events.source;
         query := spoor._sequences_query(events, cuts);
         IF events.ts IS NOT NULL THEN

@@ -37,7 +37,8 @@ AS $$
         WHERE o.output_name = sessions::text AND o.registry <> o.tableoid OR o.registry = o.tableoid
           AND (o.output = sessions OR NOT EXISTS (SELECT FROM pg_class c WHERE c.oid = o.output))
         FOR UPDATE SKIP LOCKED));
-    INSERT INTO spoor._session_outputs (output, output_name, source, source_name, registry, columns, made_by, fingerprint)
+    INSERT INTO spoor._session_outputs (output, output_name, source, source_name, registry, columns, made_by,
+        fingerprint)
     VALUES (sessions, sessions::text, events.source, events.source::text, 'spoor._session_outputs'::regclass,
             spoor._stored_columns(events), made_by, fingerprint);
 $$;

@@ -56,7 +56,8 @@ DECLARE
     placed text := spoor._draft_table();
 BEGIN
     PERFORM spoor._apply_to_stream(
-        version, spoor._events_in(shard, version.settings), jsonb_populate_record(NULL::spoor._known_cuts, version.settings),
+        version, spoor._events_in(shard, version.settings),
+        jsonb_populate_record(NULL::spoor._known_cuts, version.settings),
         placed, spoor._shard_engine(job), job ->> 'writer', job ->> 'results');
     EXECUTE format(
         'INSERT INTO %s SELECT * FROM %s RIGHT JOIN (SELECT %I AS id%s FROM %s) AS events USING (id)',

@@ -178,7 +178,8 @@ BEGIN
         id := CASE WHEN id = '' AND known.id = ANY(present) THEN known.id ELSE id END;
         actor := CASE WHEN actor = '' AND known.actor = ANY(present) THEN known.actor ELSE actor END;
         ts := CASE WHEN ts = '' AND known.ts = ANY(present) THEN known.ts ELSE ts END;
-        event := CASE WHEN event = '' AND known.event = ANY(present) AND 'event' <> ALL(present) THEN known.event ELSE event END;
+        event := CASE WHEN event = '' AND known.event = ANY(present) AND 'event' <> ALL(present) THEN known.event
+            ELSE event END;
         duration := CASE WHEN duration = '' AND known.duration = ANY(present) THEN known.duration ELSE duration END;
         -- Sessions that were found without times need none to be read.
         needs := CASE WHEN made.columns @> '{"ts": null}' THEN array_remove(needs, 'ts') ELSE needs END;
@@ -207,14 +208,16 @@ BEGIN
     events.tags := spoor._log_column(source, 'tags', 'jsonb');
     events.raw := spoor._log_column(source, 'raw', 'text');
     PERFORM spoor._require(coalesce(events.id, events.ts) IS NOT NULL,
-        format('%s has neither an id nor a time to order its rows by', source), 'Name one with id => ... or ts => ....');
+        format('%s has neither an id nor a time to order its rows by', source),
+            'Name one with id => ... or ts => ....');
 
     IF events.ts IS NOT NULL AND spoor._is_number(spoor._column_type(source, events.ts)) THEN
         events.ts_unit := coalesce(ts_unit, spoor._epoch_unit(source, events.ts));
     END IF;
     IF events.duration IS NOT NULL THEN
         events.duration_unit := coalesce(
-            nullif(duration_unit, 'auto'), CASE events.duration WHEN known.duration THEN nullif(known.duration_unit, 'auto') END,
+            nullif(duration_unit, 'auto'), CASE events.duration WHEN known.duration
+                THEN nullif(known.duration_unit, 'auto') END,
             substring(lower(events.duration) FROM '(?:^|_|^duration)(s|ms|us)$'));
         events.ts_marks := coalesce(nullif(ts_marks, 'auto'), CASE
             WHEN (events.ts, events.duration) = (known.ts, known.duration) THEN nullif(known.ts_marks, 'auto') END);
@@ -239,4 +242,6 @@ CREATE OR REPLACE FUNCTION spoor._events_in(source regclass, stored_columns json
 RETURNS spoor._event_source
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
-AS $$ SELECT jsonb_populate_record(NULL::spoor._event_source, stored_columns || jsonb_build_object('source', source)) $$;
+AS $$
+    SELECT jsonb_populate_record(NULL::spoor._event_source, stored_columns || jsonb_build_object('source', source))
+$$;

@@ -81,7 +81,7 @@ def test_replicated_rows_are_followed(db):
 def test_the_sessions_of_another_source_are_not_overwritten(db):
     db.execute("CREATE TABLE other AS TABLE events")
     for function in ("update_sessions", "track_sessions"):
-        with pytest.raises(psycopg.errors.DuplicateTable, match="sessions of public.events"):
+        with pytest.raises(psycopg.errors.DuplicateTable, match=r"sessions of public\.events"):
             call(db, function, source="other", output="kept", model="m")
     db.execute("ALTER TABLE kept RENAME TO old; CREATE TABLE kept AS TABLE old")
     with pytest.raises(psycopg.errors.DuplicateTable, match="not an output"):

@@ -18,7 +18,8 @@ RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT format(CASE WHEN typlen > 0 THEN '%s%I' ELSE 'hash_array_extended(ARRAY[%s%I], (0)::bigint)' END, prefix, wanted)
+    SELECT format(CASE WHEN typlen > 0 THEN '%s%I' ELSE 'hash_array_extended(ARRAY[%s%I], (0)::bigint)' END, prefix,
+        wanted)
     FROM pg_attribute JOIN pg_type t ON t.oid = atttypid WHERE attrelid = source AND attname = wanted
 $$;
 
@@ -42,7 +43,10 @@ CREATE OR REPLACE FUNCTION spoor._queue_of(target text)
 RETURNS regclass
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
-AS $$ SELECT queue FROM to_regclass(spoor._queue_name(target)) AS queue WHERE (spoor._column_names(queue))[1] = 'spoor_truncated' $$;
+AS $$
+    SELECT queue FROM to_regclass(spoor._queue_name(target)) AS queue
+    WHERE (spoor._column_names(queue))[1] = 'spoor_truncated'
+$$;
 
 -- The queue's columns after the first, for the columns that give an event's place. Domains could refuse a NULL.
 CREATE OR REPLACE FUNCTION spoor._queue_columns(events spoor._event_source)
@@ -53,7 +57,8 @@ AS $$
     SELECT string_agg(format('%I %s', name, format_type(spoor._column_type(events.source, name), -1))
                       || coalesce(' COLLATE ' || nullif(attcollation, 0)::regcollation, ''), ', ' ORDER BY place)
     FROM (SELECT name, min(place) AS place
-          FROM unnest(ARRAY[events.actor, events.ts, events.id]) WITH ORDINALITY AS given (name, place) GROUP BY 1) AS names
+          FROM unnest(ARRAY[events.actor, events.ts, events.id]) WITH ORDINALITY AS given (name, place)
+          GROUP BY 1) AS names
     JOIN pg_attribute ON attrelid = events.source AND attname = name
 $$;
 
@@ -72,10 +77,12 @@ AS $$
         SELECT c.oid, c.relkind IN ('r', 'p') AND t.oid IS NOT NULL AND NOT used.is_virtual AS is_watched,
                concat_ws(' ', c.oid, c.relfilenode, link, t.oid, t.xmin, used.state) AS state
         FROM family JOIN pg_class c USING (oid)
-        LEFT JOIN pg_trigger t ON tgrelid = c.oid AND tgfoid = to_regproc(queue::text) AND tgname LIKE '%rows' AND tgenabled = 'A',
+        LEFT JOIN pg_trigger t ON tgrelid = c.oid AND tgfoid = to_regproc(queue::text) AND tgname LIKE '%rows'
+            AND tgenabled = 'A',
         LATERAL (
             SELECT bool_or(attgenerated = 'v') AS is_virtual, string_agg(concat_ws(' ', attnum, a.xmin, ARRAY(
-                       SELECT enumlabel FROM pg_enum WHERE enumtypid = spoor._column_type(c.oid, attname) ORDER BY enumsortorder)
+                       SELECT enumlabel FROM pg_enum
+                       WHERE enumtypid = spoor._column_type(c.oid, attname) ORDER BY enumsortorder)
                    ), ' ' ORDER BY attnum) AS state
             FROM pg_attribute a, LATERAL (SELECT (task.events).*) AS e
             WHERE attrelid = c.oid AND attname IN (e.id, e.actor, e.ts, e.event, e.duration, (task.cuts).key)
@@ -83,13 +90,16 @@ AS $$
     )
     SELECT md5(string_agg(state, ',' ORDER BY oid) || (
         SELECT concat_ws(' ', q.relfilenode, t.xmin, n.xmin)   -- While the queue has another name, changes are lost.
-        FROM pg_class q JOIN pg_type t ON t.oid = reltype JOIN pg_namespace n ON n.oid = relnamespace WHERE q.oid = queue))
+        FROM pg_class q JOIN pg_type t ON t.oid = reltype JOIN pg_namespace n ON n.oid = relnamespace
+        WHERE q.oid = queue))
     FROM members
     HAVING bool_and(is_watched) AND NOT row_security_active((task.events).source)
-       AND spoor._queue_columns(task.events) = spoor._queue_columns(spoor._events_in(queue, spoor._stored_columns(task.events)))
+       AND spoor._queue_columns(task.events) = spoor._queue_columns(spoor._events_in(queue,
+           spoor._stored_columns(task.events)))
 $$;
 
--- The trigger that reports any write to an output but update_sessions' own, in a form that changes if it is switched off.
+-- The trigger that reports any write to an output but update_sessions' own, in a form that changes if it is
+-- switched off.
 CREATE OR REPLACE FUNCTION spoor._output_fingerprint(output regclass, queue regclass)
 RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE
@@ -108,7 +118,8 @@ BEGIN
     PERFORM spoor._ensure_index(output, 'id');
     IF spoor._output_fingerprint(output, queue) IS NULL THEN
         EXECUTE format($sql$
-            CREATE OR REPLACE TRIGGER spoor_written AFTER INSERT OR DELETE OR UPDATE OR TRUNCATE ON %1$s FOR EACH STATEMENT
+            CREATE OR REPLACE TRIGGER spoor_written AFTER INSERT OR DELETE OR UPDATE OR TRUNCATE ON %1$s
+                FOR EACH STATEMENT
             WHEN (%2$L::regclass IS NOT NULL AND current_setting('spoor.updating', TRUE) IS DISTINCT FROM 'on')
             EXECUTE FUNCTION %2$s();
             ALTER TABLE %1$s ENABLE ALWAYS TRIGGER spoor_written
@@ -206,7 +217,8 @@ BEGIN
     END IF;
     PERFORM spoor._check_own_output(source, target), spoor._untrack_sessions(target);
     -- A type that cannot be hashed must fail here, and not at the first insert.
-    EXECUTE format('SELECT %s FROM (SELECT (NULL::%s).*) AS nothing', concat_ws(', ', id_key, nullif(place_key, '')), source);
+    EXECUTE format('SELECT %s FROM (SELECT (NULL::%s).*) AS nothing', concat_ws(', ', id_key, nullif(place_key, '')),
+        source);
     PERFORM spoor._ensure_index(source, place_key), spoor._ensure_index(source, id_key);
     -- The WHEN ties the triggers to the queue, so that it cannot be dropped without them.
     -- ALWAYS makes them fire for logical replication too.
@@ -220,7 +232,8 @@ BEGIN
         CREATE TRIGGER {name}_truncate AFTER TRUNCATE ON {source}
         FOR EACH STATEMENT WHEN ({literal}::regclass IS NOT NULL) EXECUTE FUNCTION {queue}();
         ALTER TABLE {source} ENABLE ALWAYS TRIGGER {name}_rows, ENABLE ALWAYS TRIGGER {name}_truncate
-    $sql$, 'queue', queue, 'literal', quote_literal(queue), 'source', source::text, 'columns', spoor._queue_columns(events),
+    $sql$, 'queue', queue, 'literal', quote_literal(queue), 'source', source::text,
+    'columns', spoor._queue_columns(events),
     'name', 'spoor_' || left(md5(queue), 12),
     'body', quote_literal(spoor._capture_body(queue, ARRAY[events.actor, events.ts, events.id])));
 END

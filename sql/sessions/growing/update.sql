@@ -23,7 +23,8 @@ AS $$
             SELECT min(spoor_n) AS low, max(spoor_n) AS high
             FROM (
                 SELECT one.spoor_n, count(*) FILTER (WHERE other.spoor_n IS NULL OR EXISTS (
-                           SELECT {of_actor} AND ({place}) > ({other}) AND ({place}) < ({one}) ORDER BY {place} OFFSET 2 * {margin}
+                           SELECT {of_actor} AND ({place}) > ({other}) AND ({place}) < ({one})
+                           ORDER BY {place} OFFSET 2 * {margin}
                        )) OVER (ORDER BY one.spoor_n) AS island
                 FROM numbered AS one
                 LEFT JOIN numbered AS other ON other.spoor_n = one.spoor_n - 1 AND other.spoor_actor = one.spoor_actor
@@ -41,18 +42,22 @@ AS $$
             SELECT row_number() OVER (), *
             FROM (SELECT {used} {of_actor} AND ({place}) > ({other}) ORDER BY {place} LIMIT {margin}) AS later
         ) AS around
-    $sql$, 'place', spoor._column_list(place), 'one', spoor._column_list(place, 'one.'), 'other', spoor._column_list(place, 'other.'),
+    $sql$, 'place', spoor._column_list(place), 'one', spoor._column_list(place, 'one.'),
+    'other', spoor._column_list(place, 'other.'),
     'used', spoor._column_list(ARRAY[events.id, events.actor, events.ts, events.event, events.duration, cuts.key]),
-    'actor', coalesce(spoor._index_key(events.source, events.actor), 'NULL::integer'), 'changes', changes::text, 'margin', margin::text,
+    'actor', coalesce(spoor._index_key(events.source, events.actor), 'NULL::integer'), 'changes', changes::text,
+    'margin', margin::text,
     'of_actor', format('FROM %s AS events WHERE %s%s', events.source, (spoor._event_expressions(events)).usable,
-        ' AND ' || spoor._index_key(events.source, events.actor) || ' = ' || spoor._index_key(events.source, events.actor, 'one.')),
+        ' AND ' || spoor._index_key(events.source, events.actor) || ' = ' || spoor._index_key(events.source,
+            events.actor, 'one.')),
     'backwards', concat(quote_ident(events.ts) || ' DESC, ', quote_ident(events.id), ' DESC')))
     FROM (SELECT ARRAY[events.ts, events.id]) AS names (place)
 $$;
 
 -- A work table of (actor, id, session, confidence, is_settled) for the rows worth rewriting.
 CREATE OR REPLACE FUNCTION spoor._redo_windows(
-    version spoor._model_versions, task spoor._session_task, windows regclass, output regclass, margin integer, engine text
+    version spoor._model_versions, task spoor._session_task, windows regclass, output regclass, margin integer,
+    engine text
 )
 RETURNS regclass
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
@@ -60,7 +65,8 @@ SET search_path = pg_catalog, pg_temp
 SET jit = off
 AS $$
 DECLARE
-    events spoor._event_source := spoor._events_in(windows, spoor._stored_columns(task.events) || '{"actor": "spoor_window"}');
+    events spoor._event_source := spoor._events_in(windows,
+        spoor._stored_columns(task.events) || '{"actor": "spoor_window"}');
     found text := spoor._draft_table();
     redone regclass;
 BEGIN
@@ -70,19 +76,23 @@ BEGIN
         WITH compared AS (
             SELECT events.*, fresh.session, fresh.confidence, old.session AS old_session,
                    (fresh.session = number, fresh.confidence) = (old.session = number, old.confidence) AS agrees,
-                   min(spoor_offset) OVER whole = -{margin} AS open_before, max(spoor_offset) OVER whole = {margin} AS open_after
-            FROM (SELECT spoor_window, spoor_offset, {id} AS id, {number} AS number, {actor} AS actor, {key} <> 0 AS has_key
+                   min(spoor_offset) OVER whole = -{margin} AS open_before,
+                       max(spoor_offset) OVER whole = {margin} AS open_after
+            FROM (SELECT spoor_window, spoor_offset, {id} AS id, {number} AS number, {actor} AS actor,
+                {key} <> 0 AS has_key
                   FROM {windows}) AS events
             JOIN {found} AS fresh USING (id)
             LEFT JOIN LATERAL (SELECT session, confidence FROM {output} WHERE id = events.id LIMIT 1) AS old ON TRUE
             WINDOW whole AS (PARTITION BY spoor_window)
         ), kept AS (
             -- The session that is open where the rewrite begins started out of sight.
-            SELECT *, 3 * abs(spoor_offset) > {margin} AND CASE WHEN spoor_offset < 0 THEN open_before ELSE open_after END AS checks,
+            SELECT *, 3 * abs(spoor_offset) > {margin} AND CASE WHEN spoor_offset < 0 THEN open_before
+                ELSE open_after END AS checks,
                    CASE WHEN open_before AND session = first_value(session) OVER rewrite
                         THEN first_value(old_session) OVER rewrite ELSE session END AS new_session
             FROM compared
-            WHERE 3 * abs(spoor_offset) <= 2 * {margin} OR NOT CASE WHEN spoor_offset < 0 THEN open_before ELSE open_after END
+            WHERE 3 * abs(spoor_offset) <= 2 * {margin} OR NOT CASE WHEN spoor_offset < 0 THEN open_before
+                ELSE open_after END
             WINDOW rewrite AS (PARTITION BY spoor_window ORDER BY spoor_offset)
         ), unsettled AS (
             SELECT DISTINCT actor FROM kept WHERE checks
@@ -91,9 +101,12 @@ BEGIN
                    OR count(*) FILTER (WHERE session = number) < {least}
         )
         SELECT actor, id, new_session AS session, confidence, actor NOT IN (TABLE unsettled) AS is_settled FROM kept
-    $sql$, 'id', quote_ident(events.id), 'windows', windows::text, 'found', found, 'output', output::text, 'margin', margin::text,
-    'number', spoor._key_expression(windows, events.id), 'actor', coalesce(spoor._index_key(windows, (task.events).actor), '0'),
-    'key', coalesce((spoor._cut_expressions(events, task.cuts)).key, '1'), 'least', CASE task.method WHEN 'timeout' THEN '0' ELSE '2' END));
+    $sql$, 'id', quote_ident(events.id), 'windows', windows::text, 'found', found, 'output', output::text,
+    'margin', margin::text,
+    'number', spoor._key_expression(windows, events.id),
+    'actor', coalesce(spoor._index_key(windows, (task.events).actor), '0'),
+    'key', coalesce((spoor._cut_expressions(events, task.cuts)).key, '1'),
+    'least', CASE task.method WHEN 'timeout' THEN '0' ELSE '2' END));
     PERFORM spoor._drop_tables(found::regclass);
     RETURN redone;
 END
@@ -146,7 +159,8 @@ DECLARE
 BEGIN
     reread := 0;
     unusable := spoor._reset_changed_rows(events, output, changes);
-    EXECUTE format('DELETE FROM %s WHERE NOT (ROW(%s) IS NOT NULL)', changes, spoor._column_list(ARRAY[events.actor, events.ts, events.id]));
+    EXECUTE format('DELETE FROM %s WHERE NOT (ROW(%s) IS NOT NULL)', changes,
+        spoor._column_list(ARRAY[events.actor, events.ts, events.id]));
     WHILE pending LOOP
         windows := spoor._windows_around(events, task.cuts, changes, margin);
         redone := spoor._redo_windows(version, task, windows, output, margin, engine);
@@ -209,13 +223,15 @@ BEGIN
         WHEN queue IS NULL THEN 'changes are not tracked; see spoor.track_sessions'
         WHEN fingerprint IS NULL THEN 'not every change is tracked; call spoor.track_sessions again'
         WHEN made.fingerprint IS NULL THEN 'the output or the tracking is new'
-        WHEN made.made_by IS DISTINCT FROM spoor._version_label(version) THEN 'the output was made by another model or version'
+        WHEN made.made_by IS DISTINCT FROM spoor._version_label(version)
+            THEN 'the output was made by another model or version'
         WHEN is_reset THEN 'the source was truncated, or something else wrote to the output'
         WHEN made.fingerprint IS DISTINCT FROM fingerprint || spoor._output_fingerprint(to_regclass(target), queue)
             THEN 'a table, a partition, a column or a trigger was altered'
         WHEN (task.events).ts_unit <> ANY(changed_units) THEN 'some changed times are in another unit'
         WHEN task.method NOT IN ('timeout', 'hidden', 'entropy') THEN 'this method''s sessions may span actors'
-        WHEN changes > greatest(spoor._estimated_rows(source) / 10, 10000) THEN 'so much changed that this is faster' END;
+        WHEN changes > greatest(spoor._estimated_rows(source) / 10, 10000)
+            THEN 'so much changed that this is faster' END;
 
     PERFORM set_config('spoor.updating', 'on', TRUE);
     IF full_run IS NULL THEN
