@@ -86,6 +86,7 @@ def test_a_loaded_statement_has_the_template_and_tags_that_sql_gives(loaded):
         "SELECT {0} /*id='{0}'*/",
         "/* id:{0} */ SELECT t{0}.a /* b:c */;",
         "SELECT '/*id={0}*/', {0}",
+        "SELECT 'a{0}', \"b '{0}' c\" /* 'd */ , e{0} /* f' */",
         "SELECT '/* ', {0}, ' */'",
         "SELECT 1 /* a /* id={0} */ b */",
         "SELECT 1 /*id={0}/*/ 2",

@@ -120,6 +120,8 @@ def test_two_servers_connections_stay_apart(db, put):
     put(log("c", 20), source="db3")
     actors = db.execute("SELECT raw, actor, count(*) FROM t GROUP BY 1, 2 ORDER BY 1").fetchall()
     assert actors == [("SELECT a", "41", 4), ("SELECT b", "2/41", 4), ("SELECT c", "db3/41", 1)]
+    put(log("a", 0, 600) + log("b", 1, 601), table="joined")
+    assert "name the files one by one" in str(put.loaded)
 
 
 def test_a_filtered_or_edited_copy_stops_the_load_and_names_the_options(put):
@@ -204,10 +206,10 @@ def test_local_times_run_through_the_repeated_hour(db, put, step):
 
 
 def test_an_archive_of_junk_is_refused_early(put, monkeypatch):
-    monkeypatch.setattr("pg_spoor.readers.source.ANY_FILE_CHARACTERS", 1 << 20)
+    monkeypatch.setattr("pg_spoor.readers.source.MOST_JUNK_BYTES", 1 << 20)
     monkeypatch.setattr("pg_spoor.loader.transfer.MOST_REJECTED_LINES", 2000)
     for junk in (b"\0", b"\n"):
-        with pytest.raises(InputError, match="unpacks to over"):
+        with pytest.raises(InputError, match="as junk does"):
             put(gzip.compress(junk * (8 << 20)))
     with pytest.raises(InputError, match="nearly all of its first"):
         put(hits(0, 1000) + "junk\n" * 200_000)

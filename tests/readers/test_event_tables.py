@@ -135,6 +135,7 @@ def test_a_year_of_two_digits_that_may_come_first_is_not_taken_for_a_day(read):
         (["2.500", "1.200,5", "3,25", "1,250"], [2500, 1200.5, 3.25, 1.25]),
         (["2,500", "1,200.5", "1.250", "1,000,000"], [2500, 1200.5, 1.25, 1e6]),
         (["2 500", "1 200,5"], [2500, 1200.5]),
+        (["1.5 ms", "\uff13\uff10"], [1.5, 30]),
         (["2.500", "7"], [2.5, 7]),
         (["2,500", "7"], [None, 7]),
     ],
@@ -176,6 +177,10 @@ def test_errors_repeat_no_values(read):
 def test_an_unknown_log_with_commas_is_not_taken_for_a_table(read):
     with pytest.raises(InputError, match="formats"):
         read("2026-03-03 10:00:00,123 INFO worker started, pid 7\n" * 3)
+
+
+def test_rows_that_end_in_cr_may_have_line_breaks_in_their_cells(read):
+    assert read('actor,event\rann,"a\nb"\rbob,c\r').column("raw") == ["a\nb", "c"]
 
 
 def test_a_workbook_is_named_as_such(read):

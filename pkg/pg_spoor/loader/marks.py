@@ -21,6 +21,10 @@ class Marks(bytearray):
     def of(self, line: int, count: int = 1) -> bytes:
         return bytes(self[(line - 1) * MARK_BYTES : (line - 1 + count) * MARK_BYTES])
 
+    def may_hold(self, mark: bytes) -> bool:
+        """Quicker than `places`, and wrong only by rare chance."""
+        return self.find(mark) >= 0
+
     def places(self, mark: bytes) -> Iterator[int]:
         place = -1
         while mark and (place := self.find(mark, place + 1)) >= 0:

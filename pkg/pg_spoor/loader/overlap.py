@@ -59,16 +59,17 @@ def known_runs(file: Input, history: History) -> list[Run]:
         is_alike = load.lines == file.marks.lines and file.marks.startswith(load.beginning)
         if is_alike and load.beginning and history.marks(load) == file.marks:
             return [Run(load, range(1, load.lines + 1), 0)]
-    loads = _candidates(file, history)
-    if not loads:
+    if not (loads := _candidates(file, history)):
         return []
     first = file.first_events[0].line if file.first_events else 1
     last = file.marks.lines - bool(file.source.open_length)
     rough = Outline(file.is_piped, first_line=first, last_line=last, latest=file.start)
+    piped = {load for load in loads if file.is_piped or load.outline.piped}
+    ends = file.marks.of(first), file.marks.of(last)
+    loads = [load for load in loads if load in piped or _touches(file.marks, ends, load, history)]
     runs, doubtful = _matched(file, Copy(file.marks, rough, False), loads, history, False)
     is_whole = any(len(run.lines) == file.marks.lines for run in runs)
     settled = {run.load for run in runs if len(run.lines) == run.load.lines}
-    piped = {load for load in loads if file.is_piped or load.outline.piped}
     if not (is_whole or file.is_export) and (doubtful | piped) - settled:
         runs, _ = _matched(file, Copy(file.marks, file.outline, True), loads, history, True)
     if not (is_whole or file.is_export or file.options.again):
@@ -83,17 +84,25 @@ def _candidates(file: Input, history: History) -> list[Load]:
     if not history.loads:
         return []
     start = file.outline.earliest if file.is_piped else file.start
-    firsts = {load: load.beginning.of(load.outline.first_line) for load in history.loads}
-    wanted = {memoryview(mark).cast("I")[0]: mark for mark in firsts.values() if mark}
-    present = {wanted[mark] for mark in wanted.keys() & memoryview(file.marks).cast("I")}
     return [
         load
         for load in history.loads
-        if firsts[load] in present
-        or load is history.loads[-1]
-        or start is None
+        if start is None
         or start <= (load.outline.latest or start)
+        or load is history.loads[-1]
+        or file.marks.may_hold(load.beginning.of(load.outline.first_line))
     ]
+
+
+def _touches(ours: Marks, ends: tuple[bytes, bytes], load: Load, history: History) -> bool:
+    """A quick test, for the many files that share no first or last line."""
+    theirs, outline = history.marks(load), load.outline
+    return (
+        any(map(theirs.may_hold, ends))
+        or ours.may_hold(theirs.of(outline.first_line))
+        or ours.may_hold(theirs.of(outline.last_line))
+        or outline.open_length is not None
+    )
 
 
 def _matched(
@@ -147,7 +156,7 @@ def _shared(file: Input, ours: Copy, theirs: Copy, load: Load) -> Iterator[Run]:
         stop = line + _equal_lines(ours.marks, theirs.marks, line, place, forward=True)
         if stop + shift == load.lines and (length := load.outline.open_length):
             text = next(itertools.islice(file.source.lines(), stop - 1, None), "")
-            stop += Marks().add([text[:length]]) == theirs.marks.of(load.lines)
+            stop += Marks().add([text[:length]]).of(1) == theirs.marks.of(load.lines)
         elif start < stop == ours.marks.lines < load.lines - shift and file.source.open_length:
             stop += 1  # An older copy, whose last line was half written.
         known.append(range(start, stop))

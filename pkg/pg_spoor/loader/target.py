@@ -152,7 +152,7 @@ class Target:
         if layout.name == QUERY_LOG.name:
             labels, tags = self._templates.with_tags(layout, texts, others["malformed"])
             return [labels, times, actors, texts, *others.values(), tags]
-        labels = self._templates.of(layout, others.get(layout.template_of, texts))
+        labels = self._templates.of(layout, {**others, "raw": texts}[layout.template_of])
         return [labels, times, actors, texts, *others.values()]
 
     def _is_missing(self) -> bool:

@@ -12,6 +12,7 @@ from pg_spoor.readers.records import DIALECTS, Layout
 CACHED_CHARACTERS = 16_000_000
 CACHE_ENTRY_CHARACTERS = 100  # What an entry costs besides its text.
 LONE_NUMBER = re.compile(r"[0-9](?<!\w[0-9])[0-9]*+(?!\w)")
+PLAIN_STRING = re.compile(r"""'(?<=[ (,=]')[^'\\"`*$\n]*+'(?![^ ,):;\n])""")
 STAND_IN, STAND_IN_TAGS = "/*stand=in*/", '{"stand": "in"}'
 
 
@@ -62,7 +63,7 @@ class Templates:
         known = self._known(template_call(layout, self._rules))
         new = known.unknown(texts)
         if layout.template in DIALECTS and not self._rules:
-            _learn_from_shapes(known, new)
+            _learn_from_shapes(known, new, layout.template)
         elif layout.template == "path" and not any("?" in rule for rule in self._rules):
             _learn_without_queries(known, new)
         known.ask(new)
@@ -109,15 +110,23 @@ def _split_at_comment(statement: str) -> tuple[str, str]:
     return before + STAND_IN + after, f"/*{inside}*/"
 
 
-def _learn_from_shapes(known: Answers, statements: set[str]) -> None:
-    """Most statements differ only in their numbers, so one with each number set to 1 is asked.
+def _learn_from_shapes(known: Answers, statements: set[str], dialect: str) -> None:
+    """Most statements differ only in their values, so one with the same values for all is asked.
 
-    A number that is left in that one's template was part of a name, and then it does not count.
+    A number or quote that is left in that one's template was no value, and then it does not count.
     """
-    shapes = {statement: LONE_NUMBER.sub("1", statement) for statement in statements}
+    shapes = {statement: _shape(statement, dialect) for statement in statements}
     known.ask(distinct := set(shapes.values()))
-    sure = {shape for shape in distinct if not LONE_NUMBER.search(known[shape])}
+    sure = {s for s in distinct if "'" not in known[s] and not LONE_NUMBER.search(known[s])}
     known.remember({text: known[shape] for text, shape in shapes.items() if shape in sure})
+
+
+def _shape(statement: str, dialect: str) -> str:
+    """SQL Server's drivers send statements inside strings, so its strings stay."""
+    if "'" in statement and dialect != "sqlserver":
+        blanked, count = PLAIN_STRING.subn("''", statement)
+        statement = blanked if 2 * count == statement.count("'") else statement
+    return LONE_NUMBER.sub("1", statement)
 
 
 def _learn_without_queries(known: Answers, urls: set[str]) -> None:

@@ -2,6 +2,8 @@
 
 import bisect
 import copy
+import pickle
+import tempfile
 import zlib
 from array import array
 from collections.abc import Callable, Iterator
@@ -18,19 +20,24 @@ from pg_spoor.loader.marks import Marks
 from pg_spoor.loader.outline import Outline
 from pg_spoor.loader.overlap import Run
 from pg_spoor.loader.results import LoadedFile
-from pg_spoor.loader.spool import Spool
 from pg_spoor.loader.target import Target
 from pg_spoor.readers.connections import Connections
 from pg_spoor.readers.records import QUERY_LOG, Caution, Event, Rejected
-from pg_spoor.readers.source import HEAD_LINES, LINE_CHARACTERS
-from pg_spoor.readers.times import RepeatedHour
+from pg_spoor.readers.source import HEAD_LINES
+from pg_spoor.readers.times import JITTER, RepeatedHour
 
 BATCH_CHARACTERS = 1_000_000
+LINE_CHARACTERS = 100  # What an event costs besides its text.
 MOST_OPEN_EVENTS = 500
 MOST_REJECTED_LINES = 100_000
 LINES_READ_AGAIN = 100
 # What is known of a line. One that was seen but gave no event may give one now.
 NEW, SEEN, LOADED = range(3)
+
+JOINED = (
+    "its times step back, as in logs that were joined; connections are followed in the order of "
+    "the lines, so name the files one by one"
+)
 
 # Is given a batch, and which of its events are in lines that were loaded. Says which are known.
 Judge = Callable[[list[Event], list[bool]], list[bool]]
@@ -44,7 +51,7 @@ class Transfer:
             line - run.shift: rest
             for run in runs
             for line, *rest in run.load.outline.open_events
-            if line in run.earlier_lines
+            if line in run.earlier_lines and not _is_older_copy(file, run)
         }
         options = zlib.crc32(repr({**vars(file.options), "settled": None}).encode())
         self._base = self._whole_beginning(options)
@@ -59,13 +66,32 @@ class Transfer:
         self._marks = Marks()
         self._batch: list[Event] = []
         self._last: list[Event] = []
-        # Events may come out of order, so those among known ones are numbered at the end.
-        self._spool = Spool[list[Event]]() if runs or judge else None
+        # The numbers of the new events, whose ranks give their ids.
         self._numbers = array("q")
-        self._ids_used = 0
+        # A query log's events come out of order. Where all are new, their numbers are their ranks,
+        # and otherwise they wait on disk until the ranks are known.
+        is_query_log = file.reader.layout.name == QUERY_LOG.name
+        self._all_are_new = not (runs or judge)
+        self._defers = is_query_log and not self._all_are_new
         self.result = LoadedFile(file.path, file.format.name, earlier=self._outline.events)
 
     def run(self, connections: Connections, history: History, server: str) -> None:
+        with tempfile.TemporaryFile() as self._deferred:
+            still_open = self._read(connections)
+            self._append_deferred()
+        first = self._file.marks if self._runs else Marks().add(self._file.source.head)
+        if not self._marks.startswith(first.of(1, first.lines - 1)):
+            raise InputError("it was rotated or cut while it was being read; load it again")
+        self._keep_open([] if self._file.shares_lines else still_open)
+        self._outline.server, self._outline.open_length = server, self._file.source.open_length
+        if self._file.reader.layout.name == QUERY_LOG.name and any(
+            size > JITTER.total_seconds() for size, *_ in self._outline.seams
+        ):
+            self.result.warn(JOINED)
+        self._record(history)
+
+    def _read(self, connections: Connections) -> list[Event]:
+        """Returns the events that may not be whole: those from half a line, or after the last."""
         batch, lines = self._batch, chain.from_iterable(self._blocks())
         for record in self._file.reader.read(lines, connections):
             if isinstance(record, Event):
@@ -74,15 +100,8 @@ class Transfer:
                 self.result.warn(record.text)
             else:
                 self._reject(record._replace(line=self._line(record.line)))
-        # What a reader yields after the last line, or from half of it, may not be complete.
         last = self._last if self._file.source.open_length else []
-        still_open = (last + self._flush())[-MOST_OPEN_EVENTS:]
-        first = self._file.marks if self._runs else Marks().add(self._file.source.head)
-        if not self._marks.startswith(first.of(1, first.lines - 1)):
-            raise InputError("it was rotated or cut while it was being read; load it again")
-        self._finish([] if self._file.shares_lines else still_open)
-        self._outline.server, self._outline.open_length = server, self._file.source.open_length
-        self._record(history)
+        return (last + self._flush())[-MOST_OPEN_EVENTS:]
 
     def _whole_beginning(self, options: int) -> Load | None:
         """A load that the file begins with, and whose lines need not be read again."""
@@ -145,20 +164,33 @@ class Transfer:
             [each for each in events if each.line > self._resumed_after] if self._base else events
         )
         self._outline.see(unseen)
-        new = self._new(unseen) if self._spool else events
+        new = events if self._all_are_new else self._new(unseen)
         self.result.events += len(new)
         self.result.earlier += len(unseen) - len(new)
-        if self._spool:
-            self._spool.add(new)
-            self._numbers.extend(event.number for event in new)
-            self._amend(events)
-        elif new:
-            first = self._target.last_id
-            self._ids_used = max(self._ids_used, new[-1].number)
-            self._target.append(
-                self._file.reader.layout, [first + each.number for each in new], new
-            )
+        self._numbers.extend(map(attrgetter("number"), new))
+        if self._defers:
+            pickle.dump(new, self._deferred)
+        else:
+            self._append(new)
+        self._amend(events)
         return events
+
+    def _append(self, events: list[Event]) -> None:
+        if events:
+            self._target.append(self._file.reader.layout, self._ids(events), events)
+
+    def _ids(self, events: list[Event]) -> list[int]:
+        first = self._target.last_id
+        if self._all_are_new:
+            return [first + event.number for event in events]
+        return [first + bisect.bisect(self._numbers, event.number) for event in events]
+
+    def _append_deferred(self) -> None:
+        if self._defers:
+            self._numbers, size = array("q", sorted(self._numbers)), self._deferred.tell()
+            self._deferred.seek(0)
+            while self._deferred.tell() < size:
+                self._append(pickle.load(self._deferred))
 
     def _new(self, events: list[Event]) -> list[Event]:
         known = [self._state(event.line) == LOADED for event in events]
@@ -170,19 +202,12 @@ class Transfer:
             if (found := self._earlier_open.get(event.line)) and found[1:] != [_checksum(event)]:
                 self._target.amend(self._file.reader.layout, event, found[0])
 
-    def _finish(self, still_open: list[Event]) -> None:
-        numbers, first = sorted(self._numbers), self._target.last_id
-
-        def new_id(event: Event) -> int:
-            return first + (bisect.bisect(numbers, event.number) if self._spool else event.number)
-
-        for events in filter(None, self._spool or ()):
-            self._target.append(self._file.reader.layout, list(map(new_id, events)), events)
+    def _keep_open(self, events: list[Event]) -> None:
         outline = self._outline
-        for event in still_open:
-            place = bisect.bisect(numbers, event.number)
-            if not self._spool or numbers[place - 1 : place] == [event.number]:
-                outline.open_events.append((event.line, new_id(event), _checksum(event)))
+        for event, new_id in zip(events, self._ids(events), strict=True):
+            place = bisect.bisect(self._numbers, event.number)
+            if self._all_are_new or event.number in self._numbers[place - 1 : place]:
+                outline.open_events.append((event.line, new_id, _checksum(event)))
             elif found := self._earlier_open.get(event.line):
                 outline.open_events.append((event.line, found[0], _checksum(event)))
         # Half a line can be an event, and a little more of it none.
@@ -194,7 +219,8 @@ class Transfer:
 
     def _record(self, history: History) -> None:
         target, marks = self._target, self._marks
-        used = max(self._ids_used, self.result.events)  # A reader may skip a number.
+        # A reader may skip a number.
+        used = max(self._numbers, default=0) if self._all_are_new else self.result.events
         ids = Int8Range(target.last_id + 1, target.last_id + 1 + used)
         target.last_id += used
         whole = {run.load for run in self._runs if _is_covered(run.load, self._runs)}
@@ -210,6 +236,10 @@ class Transfer:
             marks=marks,
         )
         history.add(load, whole)
+
+
+def _is_older_copy(file: Input, run: Run) -> bool:
+    return run.lines.stop > file.marks.lines and run.earlier_lines.stop <= run.load.lines
 
 
 def _is_resumable(file: Input) -> bool:

@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import BinaryIO
 
 import webencodings
 from xopen import xopen
@@ -22,11 +23,12 @@ BLOCK_BYTES = 1 << 19
 HEAD_LINES = 1000
 HEAD_CHARACTERS = 1 << 20
 STANDARD_INPUT = Path("-")
-# Logs unpack to 10 or 100 times their size, and junk to 1,000 times or more. In this reckoning a
-# line counts for the work that it takes besides its text.
-MOST_EXPANSION = 250
-ANY_FILE_CHARACTERS = 128 << 20
-LINE_CHARACTERS = 100
+# Junk unpacks to hundreds of times its size, and its lines repeat. A line counts for the work that
+# it takes besides its text.
+JUNK_EXPANSION = 250
+MOST_JUNK_BYTES = 512 << 20
+JUNK_LINE_BYTES = 1000
+READ_AHEAD_BYTES = 1 << 19
 PROGRESS_SECONDS = 5
 # After copytruncate, a server goes on writing at its old place, and NUL bytes fill the gap.
 GAP = re.compile("\n\0+")
@@ -73,18 +75,11 @@ class Source:
 
     def blocks(self) -> Iterator[list[str]]:
         count, rest, line_end = 0, "", ""
-        allowed = ANY_FILE_CHARACTERS + MOST_EXPANSION * self.path.stat().st_size
         for text in self._texts():
-            if (allowed := allowed - len(text)) < LINE_CHARACTERS * count:
-                raise InputError(
-                    f"it unpacks to over {MOST_EXPANSION} times its size, as junk does; "
-                    "if it is a log, unpack it first"
-                )
             if "\0" in text:  # PostgreSQL's text cannot hold one.
                 text = GAP.sub("\n", text) if rest else GAP.sub("\n", "\n" + text)[1:]
                 text = text.replace("\0", "\\x00")
-            # Spreadsheets on a Mac can end lines with CR. Elsewhere a lone CR is part of its line.
-            line_end = line_end or ("\n" if "\n" in text else "\r" if "\r" in text[:-1] else "")
+            line_end = line_end or _line_end(text)
             lines = (text.replace("\r\n", "\n") if "\r" in text else text).split(line_end or "\n")
             lines[0] = (rest.removesuffix("\r") if text[:1] == "\n" else rest) + lines[0]
             if len(lines[0]) > self.limit:
@@ -131,6 +126,14 @@ class Record:
         return "".join(self._parts)
 
 
+def _line_end(text: str) -> str:
+    """Spreadsheets on a Mac can end rows with CR. Elsewhere a lone CR is part of its line."""
+    if "\n" not in text:
+        return "\r" if "\r" in text[:-1] else ""
+    is_mac = "\r\n" not in text and not text.endswith("\n") and 0 <= text.find("\r") < text.find("\n")
+    return "\r" if is_mac and text.count("\r") >= text.count("\n") else "\n"
+
+
 def rereadable(path: Path, limit_mb: int, cleanup: ExitStack) -> Path:
     """The path itself or, for standard input or a pipe, a private copy of what it delivers."""
     if path != STANDARD_INPUT and path.is_file():
@@ -148,16 +151,29 @@ def rereadable(path: Path, limit_mb: int, cleanup: ExitStack) -> Path:
 
 
 def _uncompressed(path: Path) -> Iterator[bytes]:
-    reported, size = time.monotonic(), path.stat().st_size
+    reported, size, unpacked, junk = time.monotonic(), path.stat().st_size, 0, 0
     with path.open("rb") as file:
-        try:
-            with xopen(file, "rb", threads=0) as uncompressed:
-                for block in iter(lambda: uncompressed.read(BLOCK_BYTES), b""):
-                    yield block
-                    if time.monotonic() > reported + PROGRESS_SECONDS:
-                        done = file.tell()
-                        say(f"Reading {path.name}: {done / max(size, done):.0%}")
-                        reported = time.monotonic()
-        # Each library that xopen may choose has a class of error of its own.
-        except Exception:
-            raise InputError("it is damaged or cut short") from None
+        for block in _blocks(file):
+            unpacked, done = unpacked + len(block), file.tell()
+            if unpacked > JUNK_EXPANSION * max(done - READ_AHEAD_BYTES, 0) and unpacked > done:
+                lines = block.split(b"\n")
+                is_junk = len(set(lines)) <= 3 + len(lines) / 100
+                junk += is_junk * (len(block) + JUNK_LINE_BYTES * len(lines))
+            if junk > MOST_JUNK_BYTES:
+                raise InputError(
+                    "it unpacks to a great many lines that are all alike, as junk does; "
+                    "if it is a log, unpack it first"
+                )
+            yield block
+            if time.monotonic() > reported + PROGRESS_SECONDS:
+                say(f"Reading {path.name}: {done / max(size, done):.0%}")
+                reported = time.monotonic()
+
+
+def _blocks(file: BinaryIO) -> Iterator[bytes]:
+    try:
+        with xopen(file, "rb", threads=0) as uncompressed:
+            yield from iter(lambda: uncompressed.read(BLOCK_BYTES), b"")
+    # Each library that xopen may choose has a class of error of its own.
+    except Exception:
+        raise InputError("it is damaged or cut short") from None

@@ -188,7 +188,7 @@ def _read(
 
 
 def _cell(text: str) -> str | None:
-    return text.replace("\xa0", " ").strip() or None
+    return text.replace("\xa0", " ").removesuffix("\\x00").strip() or None
 
 
 def _delimited_reader(source: Source, options: Options) -> Reader:

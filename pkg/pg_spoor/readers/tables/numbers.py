@@ -1,6 +1,7 @@
 """Reads a column of numbers with either decimal mark."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterable
 
 PLAIN = re.compile(r"(?:\d{1,15}\.?|\.\d)\d{0,20}(?:[eE][-+]?\d\d?)?")
@@ -13,6 +14,7 @@ def number_reader(sample: Iterable[str]) -> Callable[[str], float | None]:
     shown = set(map(_decimal_mark, sample)) - {""}
 
     def read(text: str) -> float | None:
+        text = unicodedata.normalize("NFKC", text).removesuffix("ms").strip()
         if not (mark := _decimal_mark(text)):
             if "," in text and len(shown) != 1:
                 return None
