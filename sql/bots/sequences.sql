@@ -48,7 +48,7 @@ DECLARE
     learnt regclass := spoor._work_table(format($sql$
         SELECT session, avg(surprisal)::real AS surprisal, 1 - count(vector) / count(*)::float8 AS rare, %s
         FROM %s JOIN %s USING (id) GROUP BY session
-    $sql$, spoor._bkm_each('avg(coalesce(vector[%1$s], 0))::real AS e%1$s', 8), opening, surprisals));
+    $sql$, spoor._for_each('avg(coalesce(vector[%1$s], 0))::real AS e%1$s', 8), opening, surprisals));
 BEGIN
     PERFORM spoor._drop_tables(opening, surprisals);
     RETURN learnt;

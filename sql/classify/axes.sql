@@ -50,7 +50,7 @@ DECLARE
     axes spoor._bkm_axis[];
 BEGIN
     EXECUTE format('SELECT ARRAY[%s] FROM %s',
-        spoor._bkm_each('spoor._bkm_axis(array_agg(x%s), $1)', dimensions), sample) INTO axes USING logarithmic;
+        spoor._for_each('spoor._bkm_axis(array_agg(x%s), $1)', dimensions), sample) INTO axes USING logarithmic;
     RETURN axes;
 END
 $$;
@@ -74,7 +74,7 @@ BEGIN
         EXECUTE format(
             'SELECT ARRAY[%s] FROM (SELECT * FROM %s WHERE label IS NOT NULL AND (%s) LIMIT 16) AS head'
             ' HAVING count(*) > 0',
-            spoor._bkm_each('min(x%1$s) FILTER (WHERE abs(x%1$s) <= 1e50)', bkm.dimensions), given, wanted) INTO seen;
+            spoor._for_each('min(x%1$s) FILTER (WHERE abs(x%1$s) <= 1e50)', bkm.dimensions), given, wanted) INTO seen;
         bkm.axes := ARRAY(
             SELECT (coalesce(centre, CASE WHEN seen IS NULL THEN 0 ELSE seen[ordinality] END),
                     scale, origin, width)::spoor._bkm_axis

@@ -77,9 +77,9 @@ AS $$
     SELECT CASE nearest
         WHEN 'aggregate' THEN format(
             '(SELECT (min(ARRAY[d, j]))[2]::integer FROM unnest(ARRAY[%s]) WITH ORDINALITY AS each (d, j))',
-            spoor._bkm_each('d%s', k))
+            spoor._for_each('d%s', k))
         ELSE format('CASE least(%s) %s ELSE 1 END',
-                    spoor._bkm_each('d%s', k), spoor._bkm_each('WHEN d%1$s THEN %1$s', k, ' '))
+                    spoor._for_each('d%s', k), spoor._for_each('WHEN d%1$s THEN %1$s', k, ' '))
     END
 $$;
 
@@ -101,8 +101,8 @@ AS $$
         numbered,
         format('(VALUES %s) AS centres (class, cluster, means)',
                string_agg(format('(%L, %s, %L::float8[])', label, cluster, means), ', ')),
-        spoor._bkm_each('z%s', bkm.dimensions),
-        spoor._bkm_each('coalesce((z%1$s - means[%1$s]) * (z%1$s - means[%1$s]), 0)', bkm.dimensions, ' + '))
+        spoor._for_each('z%s', bkm.dimensions),
+        spoor._for_each('coalesce((z%1$s - means[%1$s]) * (z%1$s - means[%1$s]), 0)', bkm.dimensions, ' + '))
     FROM unnest(bkm.clusters)
 $$;
 
@@ -118,9 +118,9 @@ AS $$
         JOIN (VALUES %s) AS pivoted (class, j, means) USING (class, j)
         GROUP BY i
     $sql$,
-        spoor._bkm_each(
+        spoor._for_each(
             'sum((coalesce(z, means[%1$s]) - means[%1$s]) ^ 2) + %1$s * 1e-9::float8 AS d%1$s', k),
-        numbered, spoor._bkm_each('z%s', bkm.dimensions),
+        numbered, spoor._for_each('z%s', bkm.dimensions),
         string_agg(format('(%L, %s, %L::float8[])', label, j, pivoted), ', '))
     FROM (
         SELECT label, j, array_agg(mean ORDER BY cluster) AS pivoted
@@ -157,7 +157,7 @@ AS $$
 DECLARE
     numbered regclass := spoor._work_table(format(
         'SELECT row_number() OVER () AS i, %s AS class, label, w, %s FROM %s',
-        spoor._bkm_class_expression(spoor._bkm_labels(bkm)), spoor._bkm_each('z%s', bkm.dimensions), points));
+        spoor._bkm_class_expression(spoor._bkm_labels(bkm)), spoor._for_each('z%s', bkm.dimensions), points));
     distances text;
     choices text;
 BEGIN
@@ -170,7 +170,7 @@ BEGIN
     END IF;
     IF distance <> 'hybrid' AND nearest = 'case' THEN
         distances := format('SELECT i, %s FROM (%s) AS tall GROUP BY i',
-            spoor._bkm_each('min(distance) FILTER (WHERE cluster = %1$s) AS d%1$s', k), distances);
+            spoor._for_each('min(distance) FILTER (WHERE cluster = %1$s) AS d%1$s', k), distances);
     END IF;
     choices := CASE WHEN distance = 'hybrid' OR nearest = 'case'
         THEN format('SELECT i, %s AS chosen FROM (%s) AS wide', spoor._bkm_nearest_column(k, nearest), distances)
@@ -198,7 +198,7 @@ AS $$
 DECLARE
     k integer := (SELECT coalesce(max(cluster), 1) FROM unnest(bkm.clusters));
     distance text := coalesce(form ->> 'distance', 'horizontal');
-    coordinates text := spoor._bkm_each('z%s', bkm.dimensions);
+    coordinates text := spoor._for_each('z%s', bkm.dimensions);
 BEGIN
     IF k = 1 THEN
         assigned := format('SELECT *, 1 AS cluster FROM %s', points);

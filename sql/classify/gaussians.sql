@@ -73,7 +73,7 @@ AS $$
             FROM unnest(point, means, spreads) AS cell (z, mean, spread))
         FROM (SELECT ARRAY[%s] AS point OFFSET 0) AS given, (VALUES %s) AS clusters (place, share, means, spreads)
         ORDER BY place)$sql$,
-        spoor._bkm_each('z%s', bkm.dimensions),
+        spoor._for_each('z%s', bkm.dimensions),
         string_agg(format('(%s, %L::float8, %L::float8[], %L::float8[])', ordinality, share, means, spreads), ', '))
     FROM unnest(bkm.clusters) WITH ORDINALITY WHERE weight > 0
 $$;
@@ -108,11 +108,11 @@ BEGIN
     ) AS by_class;
 
     layer := spoor._bkm_layer(
-        format('%slogs, greatest(%s) AS peak', carried, spoor._bkm_each('logs[%s]', clusters)), layer);
+        format('%slogs, greatest(%s) AS peak', carried, spoor._for_each('logs[%s]', clusters)), layer);
     layer := spoor._bkm_layer(format('%sARRAY[%s] AS odds', carried, odds), layer);
     RETURN spoor._bkm_layer(format(
         $sql$%sodds, nullif(%s, 'NaN') AS total, array_position(odds, nullif(greatest(%s), 'NaN')) AS best$sql$,
-        carried, spoor._bkm_each('odds[%s]', classes, ' + '), spoor._bkm_each('odds[%s]', classes)), layer);
+        carried, spoor._for_each('odds[%s]', classes, ' + '), spoor._for_each('odds[%s]', classes)), layer);
 END
 $$;
 

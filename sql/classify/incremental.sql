@@ -84,8 +84,8 @@ BEGIN
     old := spoor._bkm_centred(source, old);
     new := spoor._bkm_maximise(old, spoor._bkm_stored_sums(old) || spoor._bkm_scan(source, old, '{}'));
     new.skipped := new.skipped + old.skipped;
-    RETURN QUERY SELECT * FROM spoor._bkm_publish(
-        spoor._bkm_store(new, source, spoor._bkm_stored_settings(version)), model);
+    RETURN QUERY SELECT * FROM spoor._bkm_publish(spoor._bkm_with_learnt_rows(
+        spoor._bkm_store(new, source, spoor._bkm_stored_settings(version)), source, version.id), model);
 END
 $$;
 COMMENT ON FUNCTION spoor.update_bkm IS

@@ -12,9 +12,9 @@ AS $$
         FROM (%s) AS assigned GROUP BY assigned.label, cluster
     $sql$,
         spoor._bkm_class_expression(spoor._bkm_labels(bkm)), weight,
-        spoor._bkm_each('coalesce(' || counted || ', 0)', bkm.dimensions),
-        spoor._bkm_each('coalesce(' || linear || ', 0)', bkm.dimensions),
-        spoor._bkm_each('coalesce(' || square || ', 0)', bkm.dimensions), assigned)
+        spoor._for_each('coalesce(' || counted || ', 0)', bkm.dimensions),
+        spoor._for_each('coalesce(' || linear || ', 0)', bkm.dimensions),
+        spoor._for_each('coalesce(' || square || ', 0)', bkm.dimensions), assigned)
     FROM (VALUES
         (TRUE, 'sum(w)', 'sum(w) FILTER (WHERE z%s IS NOT NULL)', 'sum(w * z%s)', 'sum(w * z%1$s * z%1$s)'),
         (FALSE, 'count(*)::float8', 'count(z%s)', 'count(z%1$s) * avg(z%1$s)',
@@ -73,11 +73,10 @@ BEGIN
         RETURN spoor._bkm_expect_on_shards(source, bkm, form);
     END IF;
     BEGIN
-        found_sums := CASE WHEN spoor._bkm_suits_tournament(bkm, form) THEN spoor._bkm_tournament(source, bkm)
-                           ELSE spoor._bkm_expect(spoor._bkm_points(source, bkm), bkm, form) END;
+        found_sums := spoor._bkm_expect(spoor._bkm_points(source, bkm), bkm, form);
     EXCEPTION WHEN numeric_value_out_of_range THEN
         PERFORM spoor._bkm_refuse_bad_values(source, bkm);
-        -- It was a huge value in a row without a label, or a raw value so near zero that a product underflowed.
+        -- It was a huge value in a row without a label.
         found_sums := spoor._bkm_expect(
             spoor._bkm_points(source, bkm, 'CASE WHEN label IS NOT NULL THEN x%1$s END'), bkm, form);
     END;
@@ -225,7 +224,7 @@ BEGIN
         EXECUTE format(
             'SELECT array_agg((%s, $2, 0, 0, NULL, ARRAY[%s], NULL, NULL, NULL)::spoor._bkm_cluster)'
             ' FROM %s WHERE n = ANY($1)',
-            spoor._bkm_class_expression(labels), spoor._bkm_each('coalesce(z%s, 0)', bkm.dimensions), points)
+            spoor._bkm_class_expression(labels), spoor._for_each('coalesce(z%s, 0)', bkm.dimensions), points)
         INTO newest USING winners, round;
         seeds := seeds || newest;
     END LOOP;

@@ -11,7 +11,7 @@ AS $$
     SELECT format(
         'SELECT id, %s AS label, odds[best] / total AS probability,'
         ' CASE WHEN best IS NOT NULL THEN ARRAY[%s] END AS probabilities%s FROM %s',
-        spoor._bkm_best_label(bkm), spoor._bkm_each('odds[%s] / total', cardinality(spoor._bkm_labels(bkm))),
+        spoor._bkm_best_label(bkm), spoor._for_each('odds[%s] / total', cardinality(spoor._bkm_labels(bkm))),
         CASE WHEN key IS NOT NULL THEN ', spoor_key' END,
         spoor._bkm_scored(source, bkm, jsonb_strip_nulls(jsonb_build_object('id', quote_ident(id), 'spoor_key', key))))
     WHERE spoor._column_type(source, id) IS NOT NULL

@@ -1,13 +1,6 @@
 -- Queries that read a source as rows (label, w, x1, x2, ...) or, in standard units, as points
 -- (label, w, z1, z2, ...). A row that cannot teach has a NULL label.
 
--- `template` once for each of 1 to n, which stands in it as %1$s.
-CREATE OR REPLACE FUNCTION spoor._bkm_each(template text, n integer, separator text DEFAULT ', ')
-RETURNS text
-LANGUAGE sql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$ SELECT string_agg(format(template, j), separator ORDER BY j) FROM generate_series(1, n) AS j $$;
-
 -- A subquery whose columns are computed once, however often the query above names them. The planner
 -- never flattens one with a volatile column, and this one folds to NULL. OFFSET 0 would do the same,
 -- but would keep the query from being sent to shards.
@@ -108,7 +101,7 @@ BEGIN
     RETURN format(
         '(SELECT %s%s FROM %s) AS given',
         (SELECT string_agg(format('%I, ', key), '') FROM jsonb_object_keys(carried) AS key),
-        spoor._bkm_each('x[%1$s] AS x%1$s', bkm.dimensions),
+        spoor._for_each('x[%1$s] AS x%1$s', bkm.dimensions),
         spoor._bkm_layer(format($sql$%1$s
             CASE WHEN %2$I IS NULL OR array_ndims(%2$I) = 1 AND cardinality(%2$I) = %3$s THEN (%2$I::float8[])[:]
                  ELSE array_fill('NaN'::float8, ARRAY[%3$s]) END AS x$sql$,
@@ -176,7 +169,7 @@ BEGIN
         SELECT j::integer, x, shape
         FROM %s, unnest(ARRAY[%s, w]) WITH ORDINALITY AS cell (x, j)
         WHERE label IS NOT NULL AND abs(x) > 1e50 LIMIT 1
-    $sql$, spoor._bkm_features(coalesce(copy, source), bkm, carried), spoor._bkm_each('x%s', bkm.dimensions)) INTO bad;
+    $sql$, spoor._bkm_features(coalesce(copy, source), bkm, carried), spoor._for_each('x%s', bkm.dimensions)) INTO bad;
 
     IF bad.shape <> format('[1:%s]', bkm.dimensions) THEN
         RAISE array_subscript_error USING

@@ -81,7 +81,7 @@ LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    columns text := spoor._bkm_each('x%s', bkm.dimensions);
+    columns text := spoor._for_each('x%s', bkm.dimensions);
     given text := spoor._bkm_features(source, bkm, spoor._bkm_sampling(source, bkm, settings, labels));
     work regclass;
     sample regclass;

@@ -30,10 +30,8 @@ LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
-    PERFORM spoor._in_range(name, (settings ->> name)::float8, low, high)
-    FROM (VALUES ('k', 1, 256), ('variance_floor', 0, 100), ('shrinkage', 0, 1), ('max_iterations', 1, 10000),
-                 ('tolerance', 0, 100), ('scans', 0, 3)) AS ranges (name, low, high)
-    WHERE settings ? name;
+    PERFORM spoor._check_ranges(settings, '{"k": [1, 256], "variance_floor": [0, 100], "shrinkage": [0, 1],
+        "max_iterations": [1, 10000], "tolerance": [0, 100], "scans": [0, 3]}');
     PERFORM spoor._choice('transform', settings ->> 'transform', '{auto, none, log}'),
             spoor._choice('init', settings ->> 'init', '{kmeans++, random}'),
             spoor._bkm_form(settings ->> 'distance', settings ->> 'nearest');

@@ -1,15 +1,5 @@
 -- Models as rows of the registry.
 
-CREATE OR REPLACE FUNCTION spoor._damaged_model(fault text)
-RETURNS void
-LANGUAGE plpgsql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    RAISE data_corrupted USING MESSAGE = 'the stored model is damaged: ' || fault, HINT = 'Train it again.';
-END
-$$;
-
 -- The bounds are wider than any data can reach, and narrow enough that no square overflows.
 CREATE OR REPLACE FUNCTION spoor._bkm_is_whole(bkm spoor._bkm)
 RETURNS boolean

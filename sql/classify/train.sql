@@ -54,7 +54,7 @@ BEGIN
         RETURN bkm;
     END IF;
     EXECUTE format('SELECT bool_or(greatest(w, %s) > 1e50) FROM %s',
-                   spoor._bkm_each('abs(x%s)', bkm.dimensions), sample) INTO spoiled;
+                   spoor._for_each('abs(x%s)', bkm.dimensions), sample) INTO spoiled;
     IF spoiled THEN
         PERFORM spoor._bkm_refuse_bad_values(source, bkm);
     END IF;
@@ -86,11 +86,12 @@ BEGIN
     IF bkm.is_array THEN
         work := spoor._work_table('SELECT * FROM ' || spoor._bkm_features(source, bkm, expressions));
         expressions := (SELECT jsonb_object_agg(name, quote_ident(name)) FROM jsonb_object_keys(expressions) AS name);
-        features := string_to_array(spoor._bkm_each('x%s', bkm.dimensions), ', ');
+        features := string_to_array(spoor._for_each('x%s', bkm.dimensions), ', ');
     ELSE
         features := spoor._bkm_column_expressions(source, bkm);
     END IF;
-    EXECUTE 'SELECT spoor._py_fit_bkm($1, $2)' INTO fitted USING coalesce(work, source)::text, jsonb_build_object(
+    EXECUTE 'SELECT spoor._kernel($1, $2)' INTO fitted USING 'classify.routines.fit', jsonb_build_object(
+        'source', coalesce(work, source)::text,
         'expressions', expressions, 'features', features, 'settings', settings, 'labels', labels, 'rates', rates,
         'candidates', spoor._bkm_candidates(bkm, settings, cardinality(labels)), 'size', spoor._bkm_sample_size(bkm));
     PERFORM spoor._drop_tables(work);
@@ -201,12 +202,12 @@ LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT spoor._check_model_name(model, 'bkm');
-    SELECT * FROM spoor._bkm_publish(spoor._bkm_draft(source, (
+    SELECT * FROM spoor._bkm_publish(spoor._bkm_with_learnt_rows(spoor._bkm_draft(source, (
         SELECT to_jsonb(arguments) FROM (
             SELECT label, features, k, engine, id, weights, balanced, groups, transform, variance_floor, shrinkage,
                    init, max_iterations, tolerance, distance, nearest, scans, seed
         ) AS arguments
-    )), model);
+    )), source), model);
 $$;
 COMMENT ON FUNCTION spoor.train_bkm IS
 'Trains a Bayesian classifier with k K-means clusters in each class. features names numeric columns

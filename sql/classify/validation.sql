@@ -40,7 +40,7 @@ BEGIN
                sum(w * $2[class])
         FROM %s
     $sql$,
-        spoor._bkm_each('odds[%1$s] * odds[%1$s]', cardinality(known), ' + '),
+        spoor._for_each('odds[%1$s] * odds[%1$s]', cardinality(known), ' + '),
         spoor._bkm_posterior(points, spoor._bkm_regularised(bkm), 'class, w, ', complete))
     INTO loss, weight
     USING ARRAY(SELECT array_position(known, label) FROM unnest(labels) AS label), importance;
@@ -102,7 +102,7 @@ DECLARE
 BEGIN
     EXECUTE format($sql$
         SELECT jsonb_build_object('weighted', bool_or(w <> 1), 'complete', bool_and((%s) IS NOT NULL)) FROM %s
-    $sql$, spoor._bkm_each('z%s', bkm.dimensions), points) INTO form;
+    $sql$, spoor._for_each('z%s', bkm.dimensions), points) INTO form;
     RETURN form;
 END
 $$;
@@ -116,22 +116,31 @@ AS $$
         format('SELECT n, fold, label, class, key, w, %s FROM %s', spoor._bkm_standardised(axes), sample))
 $$;
 
--- The trial of least loss, with a charge for each doubling of k and for the transform. The fewer
--- rows were held out, the likelier a gain is luck, and the higher the charge.
-CREATE OR REPLACE FUNCTION spoor._bkm_best_trial(trials jsonb[], sampled bigint)
-RETURNS jsonb
-LANGUAGE sql STABLE PARALLEL SAFE
+-- The search, for both engines: the best of the trials so far, and the k and transforms to try next.
+-- k doubles until three doublings have brought nothing, and is NULL at the end. Beyond 4, only the leading
+-- transform goes on. A trial is charged for each doubling of k and for the transform: the fewer rows
+-- were held out, the likelier a gain is luck, and the higher the charge.
+CREATE OR REPLACE FUNCTION spoor._bkm_search(
+    candidates jsonb, trials jsonb, sampled bigint, OUT best jsonb, OUT k integer, OUT transforms jsonb
+)
+LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT trial
-    FROM unnest(trials) WITH ORDINALITY AS tried (trial, turn)
+BEGIN
+    SELECT trial INTO best
+    FROM jsonb_array_elements(trials) WITH ORDINALITY AS tried (trial, turn)
     ORDER BY (trial -> 'loss')::float8 * (
         greatest(least(sampled, 1000), sampled / 4)
         + 25 * (log(2, (trial -> 'k')::numeric) + (trial ->> 'transform' = 'log')::integer)), turn
-    LIMIT 1
+    LIMIT 1;
+    SELECT min(size::integer) INTO k FROM jsonb_array_elements(candidates -> 'ks') AS size
+    WHERE best IS NULL OR size::integer BETWEEN (trials -> -1 -> 'k')::integer + 1 AND 8 * (best -> 'k')::integer;
+    transforms := CASE WHEN best IS NULL OR k <= 4 THEN candidates -> 'transforms'
+                       ELSE jsonb_build_array(best -> 'transform') END;
+END
 $$;
 
--- Doubles k until three doublings have brought nothing. Beyond 4, only the leading transform goes on.
+-- Runs the trials that the search asks for, and gives the model the best one's settings.
 CREATE OR REPLACE FUNCTION spoor._bkm_validated(sample regclass, bkm spoor._bkm, settings jsonb, labels text[])
 RETURNS spoor._bkm
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
@@ -143,8 +152,8 @@ DECLARE
     points regclass[] := '{}';
     transform text;
     axes spoor._bkm_axis[];
-    trials jsonb[] := '{}';
-    best jsonb;
+    trials jsonb := '[]';
+    step record;
     sampled bigint;
 BEGIN
     sampled := spoor._count_rows(sample);
@@ -154,21 +163,21 @@ BEGIN
         transforms := transforms || transform;
         points := points || spoor._bkm_sample_points(sample, axes);
     END LOOP;
-    FOR k IN 1..jsonb_array_length(candidates -> 'ks') LOOP
-        bkm.k := candidates -> 'ks' -> (k - 1);
-        EXIT WHEN bkm.k > 8 * (best -> 'k')::integer;
+    LOOP
+        step := spoor._bkm_search(candidates, trials, sampled);
+        EXIT WHEN step.k IS NULL;
+        bkm.k := step.k;
         PERFORM spoor._progress(format('validating k = %s', bkm.k));
-        trials := trials || ARRAY(
+        trials := trials || to_jsonb(ARRAY(
             SELECT trial || jsonb_build_object('transform', name)
             FROM unnest(transforms, points) AS scaled (name, work),
                  spoor._bkm_trials(work, bkm, settings, labels, candidates -> 'regularisations') AS trial
-            WHERE best IS NULL OR bkm.k <= 4 OR name = best ->> 'transform');
-        best := spoor._bkm_best_trial(trials, sampled);
+            WHERE step.transforms ? name));
     END LOOP;
     PERFORM spoor._drop_tables(VARIADIC points);
-    bkm := jsonb_populate_record(bkm, best);
-    bkm.axes := spoor._bkm_axes(sample, bkm.dimensions, best ->> 'transform' = 'log');
-    bkm.validation := to_jsonb(trials);
+    bkm := jsonb_populate_record(bkm, step.best);
+    bkm.axes := spoor._bkm_axes(sample, bkm.dimensions, step.best ->> 'transform' = 'log');
+    bkm.validation := trials;
     RETURN bkm;
 END
 $$;

@@ -17,7 +17,7 @@ ROWS = """
            n % 2 + nullif(n % 10, 0) * 0 AS label, n % 2 * 50 + n % 7 AS x
     FROM generate_series({}, {}) AS n
 """
-OPTIONS = {"ngrams": {}}
+OPTIONS = {"ngrams": {}, "bkm": {"label": "label", "features": ["x"], "k": 1}}
 LEARNT = "SELECT coalesce(summary -> 'rows', summary -> 'events') FROM spoor.models WHERE name = %s"
 updatable = pytest.mark.parametrize("kind", OPTIONS)
 

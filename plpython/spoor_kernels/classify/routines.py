@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from spoor_kernels.arrays import Columns, take
-from spoor_kernels.bridge import Database
+from spoor_kernels.bridge import Database, entry
 from spoor_kernels.classify import kmeans
 from spoor_kernels.classify.axes import Axis, standardise
 from spoor_kernels.classify.chunks import Chunks, draw_sample
@@ -17,11 +17,12 @@ from spoor_kernels.errors import KernelError
 
 # Stands for NULL on the way in, where NaN must still be told apart.
 MISSING = -1.2345678987654321e300
+SEARCH = "SELECT to_jsonb(spoor._bkm_search($1::jsonb, $2::jsonb, $3))"
 
 
-def fit(db: Database, source: str, job_json: str) -> dict[str, Any]:
+@entry
+def fit(db: Database, source: str, **job: Any) -> dict[str, Any]:
     """The fitted fields of a spoor._bkm, or nothing if the source holds a value out of range."""
-    job = json.loads(job_json)
     settings, rates = job["settings"], np.array(job["rates"], float)
     with tempfile.TemporaryFile(dir=db.scratch_folder) as overflow:
         chunks = Chunks(overflow)
@@ -32,7 +33,13 @@ def fit(db: Database, source: str, job_json: str) -> dict[str, Any]:
         if "id" in settings and rates.min() < 1 and keys < job["size"] // 2:
             return {"clusters": None}
         search = Search(
-            **job["candidates"],
+            transforms=job["candidates"]["transforms"],
+            regularisations=job["candidates"]["regularisations"],
+            next_step=lambda trials: json.loads(
+                db.value(
+                    SEARCH, json.dumps(job["candidates"]), json.dumps(trials), len(sample["w"])
+                )
+            ),
             classes=len(rates),
             balanced=settings["balanced"],
             spread=settings["init"] == "kmeans++",

@@ -1,6 +1,7 @@
-"""The choice of transform, k and regularisation, as sql/classify/validation.sql makes it."""
+"""Runs the trials that spoor._bkm_search asks for."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,7 +20,7 @@ ROWS_PER_TICK = 1000
 @dataclass(frozen=True)
 class Search:
     transforms: list[str]
-    ks: list[int]
+    next_step: Callable[[list[Trial]], dict[str, Any]]
     regularisations: list[dict[str, float]]
     classes: int
     balanced: bool
@@ -36,21 +37,12 @@ def validate(sample: Columns, search: Search) -> tuple[Trial, list[Axis], list[T
             axes[transform] = found
     points = {name: sample | {"z": standardise(sample["x"], axes[name])} for name in axes}
     trials: list[Trial] = []
-    best: Trial = {}
-    for k in search.ks:
-        if best and k > 8 * best["k"]:
-            break
-        for name in [best["transform"]] if best and k > 4 else points:
+    while k := (step := search.next_step(trials))["k"]:
+        for name in (name for name in points if name in step["transforms"]):
             losses = _losses(points[name], k, search)
             for pair, loss in zip(search.regularisations, losses, strict=True):
                 trials.append({"transform": name, "k": k, "loss": round(loss, 6), **pair})
-        best = min(trials, key=lambda trial: _cost(trial, len(sample["w"])))
-    return best, axes[best["transform"]], trials
-
-
-def _cost(trial: Trial, sampled: int) -> float:
-    steps = math.log2(trial["k"]) + (trial["transform"] == "log")
-    return float(trial["loss"] * (max(min(sampled, 1000), sampled // 4) + 25 * steps))
+    return step["best"], axes[step["best"]["transform"]], trials
 
 
 def _losses(points: Columns, k: int, search: Search) -> list[float]:
