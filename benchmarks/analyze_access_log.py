@@ -18,4 +18,4 @@ with scratch_database() as db, tempfile.TemporaryDirectory() as out:
 
     ours = timed(sys.executable, "-m", "pg_spoor", "analyze", log, "--out", out, "--db", db)
     theirs = timed("goaccess", log, "--log-format=COMBINED", "-o", f"{out}/goaccess.html")
-    compare("spoor analyze", ours, "GoAccess", theirs, "at most 5")
+    compare("spoor analyze", ours, "GoAccess", theirs, "at most 2.5")

@@ -58,10 +58,10 @@ BEGIN
 END
 $$;
 
--- A work table of the visitors' addresses: (ip, address, network, network_role, proxy), where `proxy` names
--- what stands between the clients and the log. An address that many agents share is taken for a proxy if a
--- person is among them; without one it may be a scanner that changes its agent. A private address is a proxy's
--- too, unless there are so many that they must be the clients'.
+-- A work table of the visitors' addresses: (ip, address, agents_here, network_role, network, proxy), where
+-- `proxy` names what stands between the clients and the log. An address that many agents share is taken for a
+-- proxy if one of them may be a person, or if it has nearly all visitors; otherwise it is a bot that changes its
+-- agent. A private address is a proxy's too, unless there are so many that they must be the clients'.
 CREATE OR REPLACE FUNCTION spoor._bot_addresses(visitors regclass, ranges regclass)
 RETURNS regclass
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
@@ -69,7 +69,9 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT spoor._work_table(spoor._fill($sql$
         WITH addresses AS MATERIALIZED (
-            SELECT ip, spoor._address(ip) AS address, count(*) >= 8 AND bool_or(browses) AS is_shared
+            SELECT ip, spoor._address(ip) AS address, count(*) AS agents_here,
+                   count(*) >= 8 AND (bool_or(side = 'undeclared' AND embedded > 0 OR follows_links)
+                                      OR count(*) >= 0.9 * sum(count(*)) OVER ()) AS is_shared
             FROM {visitors} GROUP BY ip
         ), networks AS MATERIALIZED (
             SELECT * FROM spoor._known_networks()
@@ -79,7 +81,7 @@ AS $$
             SELECT DISTINCT ON (ip) addresses.*, role, name
             FROM addresses LEFT JOIN networks ON address <<= network ORDER BY ip, role, name
         )
-        SELECT ip, address, role AS network_role,
+        SELECT ip, address, agents_here, role AS network_role,
                CASE WHEN role IS NULL
                     THEN network(set_masklen(address, CASE family(address) WHEN 4 THEN 24 ELSE 48 END)) END AS network,
                CASE WHEN role IN ('cdn', 'local') THEN name

@@ -7,7 +7,7 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE
 AS $$ SELECT 8::pg_catalog.float8 $$;
 
 -- A work table of what each visitor got for each path or URL (`target`) that a rule's pattern matches.
--- One pattern is tried on all texts before the next, since a server keeps few compiled patterns.
+-- Starting a match costs more than running it, so a pattern is first tried on a batch of texts, one a line.
 -- The example is the event, which holds no token or query string.
 CREATE OR REPLACE FUNCTION spoor._bot_matches(log spoor._bot_log, rules regclass)
 RETURNS regclass
@@ -15,14 +15,18 @@ LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT spoor._work_table(spoor._fill($sql$
-        WITH texts AS MATERIALIZED (
-            SELECT 'path' AS matches, array_agg(page) AS targets, array_agg(spoor._plain_url(path)) AS texts FROM {pages}
+        WITH texts AS (
+            (SELECT 'path' AS matches, page AS target, spoor._plain_url(path) AS text FROM {pages} ORDER BY path)
             UNION ALL
-            SELECT 'url', array_agg(url), array_agg(replace(spoor._plain_url(text), '+', ' ')) FROM {urls}
+            (SELECT 'url', url, replace(spoor._plain_url(text), '+', ' ') FROM {urls} AS urls ORDER BY urls.text)
+        ), batches AS MATERIALIZED (
+            SELECT matches, array_agg(target) AS targets, array_agg(text) AS texts, string_agg(text, E'\n') AS lines
+            FROM (SELECT *, row_number() OVER () / 32 AS batch FROM texts) AS numbered GROUP BY matches, batch
         ), matched AS MATERIALIZED (
             SELECT matches, pattern, target FROM (
                 SELECT matches, pattern, unnest(targets) AS target, unnest(texts) AS text
-                FROM (SELECT DISTINCT matches, pattern FROM {rules}) AS patterns JOIN texts USING (matches) OFFSET 0
+                FROM (SELECT DISTINCT matches, pattern FROM {rules}) AS patterns JOIN batches USING (matches)
+                WHERE lines ~* ('(?w)' || pattern) OFFSET 0
             ) AS pairs WHERE text ~* pattern
         ), hits AS (
             SELECT requests.*, pattern, target, event AS example
@@ -47,7 +51,7 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE
 AS $$
     SELECT $sql$
         WITH hits AS MATERIALIZED (
-            SELECT matches.*, rules.name, test, browses
+            SELECT matches.*, rules.name, test, browses OR follows_links AND NOT site_has_assets AS browses
             FROM {matches} AS matches JOIN {rules} AS rules USING (pattern) JOIN {visitors} USING (visitor)
             WHERE test IN ('secret', 'probe', 'attack', 'missing')
         ), targets AS MATERIALIZED (
@@ -56,10 +60,10 @@ AS $$
             FROM hits GROUP BY name, test, target
         ), site AS MATERIALIZED (
             SELECT avg(is_answered::integer) FILTER (WHERE test = 'secret') > 0.5
-                       AND count(*) FILTER (WHERE test = 'secret' AND is_answered) > 1
-                   OR count(DISTINCT name) FILTER (WHERE test IN ('secret', 'probe') AND is_answered) >= 3
-                       AND NOT EXISTS (SELECT FROM {requests} WHERE status = 404 AND NOT is_asset) AS answers_all
-            FROM targets
+                       AND (count(*) FILTER (WHERE test = 'secret' AND is_answered) > 1 OR NOT bool_or(has_404))
+                   OR count(DISTINCT name) FILTER (WHERE test = 'probe' AND is_answered) >= 3 AND NOT bool_or(has_404)
+                   AS answers_all
+            FROM targets, (SELECT EXISTS (SELECT FROM {requests} WHERE status = 404 AND NOT is_asset)) AS log (has_404)
         ), judged AS (
             SELECT name, target, is_served, test = 'probe' AND bool_or(is_served) OVER (PARTITION BY name) AS is_run,
                    is_answered AND answers_all IS NOT TRUE AS is_there
@@ -90,6 +94,7 @@ AS $$
             SELECT visitor, pattern, sum(times) AS asked, coalesce(sum(times) FILTER (WHERE is_post), 0) AS posted,
                    coalesce(sum(times) FILTER (WHERE is_post AND NOT is_referred), 0) AS unreferred,
                    coalesce(sum(times) FILTER (WHERE type = 'page' AND status < 400), 0) AS read,
+                   bool_or(status NOT IN (404, 410)) AS is_there,
                    coalesce(min(example) FILTER (WHERE is_post), min(example)) AS example
             FROM {matches} GROUP BY visitor, pattern
         )
@@ -98,8 +103,8 @@ AS $$
             WHEN code > 0 OR browses THEN 0
             WHEN test = 'login' THEN CASE WHEN site_has_assets OR read >= read_pages / 2.0 THEN posted END
             WHEN read < read_pages THEN 0
-            WHEN test = 'only login' THEN CASE WHEN site_has_assets AND read + posted > 0 OR posted >= 5 THEN asked END
-            WHEN posted = asked THEN posted
+            WHEN test = 'only login' THEN CASE WHEN site_has_assets AND is_there OR posted >= 5 THEN asked END
+            WHEN posted = requests THEN posted
             WHEN site_has_referrers THEN unreferred END AS n
         FROM totals JOIN {rules} AS rules USING (pattern) JOIN {visitors} USING (visitor)
         WHERE test IN ('path', 'login', 'only login', 'blind login')
@@ -123,6 +128,8 @@ AS $$
             SELECT visitor, test, n, CASE test WHEN 'wrong address' THEN name END AS example
             FROM {visitors}, LATERAL (VALUES
                 ('unclear agent', (claimed IS NULL AND site_has_agents)::integer::bigint),
+                ('agents', CASE WHEN proxy IS NULL AND (referred = 0 OR posts > 0) THEN agents_here END),
+                ('bare posts', CASE WHEN assets = 0 AND site_has_assets THEN posts END),
                 ('browser age', floor(1970 + first_seconds / 31556952 - browser_year)::bigint),
                 ('errors', CASE WHEN errors = requests AND embedded = 0 AND icons < requests THEN requests END),
                 ('bare pages', CASE WHEN referred + assets = 0 AND site_has_referrers AND site_has_assets

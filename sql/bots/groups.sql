@@ -57,7 +57,7 @@ AS $$
                section || CASE WHEN tier = 3 THEN '' WHEN tier = 2 THEN ' from ' || key
                                WHEN key = '' THEN ' with no user agent' ELSE ' as ' || key END AS group_name
         FROM keyed JOIN groups USING (tier, key, section, is_direct)
-        WHERE is_swarm OR tier < 3 OR section NOT LIKE ALL('{/, %*}')
+        WHERE is_swarm OR tier < 3 OR section NOT LIKE ALL('{/, %*, /robots.txt}')
         ORDER BY visitor, is_swarm DESC, tier = 3, addresses DESC, tier
     $sql$, 'visitors', log.visitors::text, 'pages', log.pages::text))
 $$;

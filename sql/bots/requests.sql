@@ -132,7 +132,8 @@ AS $$
                    (SELECT avg((user_agent IS NOT NULL)::integer) > 0.5 FROM visitors) AS site_has_agents
             FROM visitors WHERE side = 'undeclared'
         )
-        SELECT visitors.*, site.*, embedded, side = 'undeclared' AND embedded >= 2 AS browses
+        SELECT visitors.*, site.*, embedded, side = 'undeclared' AND embedded >= 2 AS browses,
+               side = 'undeclared' AND changes_referrer IS TRUE AND errors + posts <= requests / 2 AS follows_links
         FROM visitors, site, LATERAL (
             SELECT CASE WHEN site_has_referrers OR code = 0 THEN referred_assets ELSE assets END) AS counted (embedded)
     $sql$, 'query', query, 'requests', log.requests::text))
@@ -157,13 +158,14 @@ BEGIN
         SELECT page, path, event, CASE path WHEN '-' THEN 'malformed' ELSE spoor.resource_type(path) END AS type
         FROM (SELECT page, min(path) AS path, min(event) AS event FROM %s GROUP BY page) AS pages
     $sql$, log.urls));
+    EXECUTE format('ANALYZE %s (page), %s (page)', log.urls, log.pages);
     log.requests := spoor._work_table(spoor._fill($sql$
         SELECT visitor, seconds, url, page, bytes, row_number() OVER by_visitor AS place,
                seconds - lag(seconds) OVER by_visitor AS gap, status, referrer, is_post, is_odd, is_asset, type
         FROM (
             SELECT actor AS visitor, own_id, seconds, hashtextextended(path, 0) AS url, bytes, status::integer,
                    hashtext(referrer) AS referrer, method = 'POST' AS is_post, method NOT IN ('GET', 'POST') AS is_odd
-            FROM ({query}) AS requests
+            FROM ({query}) AS requests OFFSET 0
         ) AS requests
         JOIN (SELECT url, page, type COLLATE "C", type IN ('image', 'code', 'icon') AS is_asset
               FROM {urls} JOIN {pages} USING (page) OFFSET 0) AS urls USING (url)

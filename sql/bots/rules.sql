@@ -18,8 +18,10 @@ AS $$
     ('path', 'path', '{undeclared, script}', NULL),
     ('agent', 'agent', '{undeclared}', NULL),
     ('unclear agent', NULL, '{undeclared}', NULL),
+    ('agents', NULL, '{undeclared}', NULL),
     ('browser age', NULL, '{undeclared}', NULL),
     ('errors', NULL, '{undeclared, script}', NULL),
+    ('bare posts', NULL, '{undeclared}', NULL),
     ('bare pages', NULL, '{undeclared}', 'scraper'),
     ('bulk', NULL, '{undeclared}', 'scraper'),
     ('group', NULL, '{undeclared}', 'scraper'),
@@ -101,8 +103,10 @@ AS $body$
     ('code in the agent', 'agent', '<[?]php|[$][{]|[(][)] *[{]|<script|jdatabasedriver', 1, 8,
      'sends code as its user agent'),
     ('unclear agent', 'unclear agent', NULL, 1, 1, 'names neither a browser nor a bot as its user agent'),
+    ('changing agents', 'agents', NULL, 8, 4.5, 'is one of {n} user agents at its address, none of which browses'),
     ('old browser', 'browser age', NULL, 6, 2.5, 'claims a browser that had been outdated for about {n} years'),
     ('only errors', 'errors', NULL, 3, 3, 'gets nothing but errors, in {n} requests'),
+    ('bare posts', 'bare posts', NULL, 1, 1.5, 'posts data, yet loads no image, style or script'),
     ('bare pages', 'bare pages', NULL, 8, 2.5, 'reads page after page, with no referrer and none of their assets'),
     ('bulk', 'bulk', NULL, 20, 3, 'fetches {n} different URLs with no referrer, style or script'),
     ('large bulk', 'bulk', NULL, 200, 5, 'fetches URLs by the hundred, as no reader does'),
@@ -151,7 +155,7 @@ BEGIN
     pattern := coalesce(pattern, CASE WHEN matches IS NOT NULL THEN earlier.pattern END);
     PERFORM spoor._require((pattern IS NULL) = (matches IS NULL) AND pattern IS DISTINCT FROM '', format(
         'the test %L %s', test, CASE WHEN matches IS NULL THEN 'takes no pattern' ELSE 'needs a pattern' END));
-    PERFORM '' ~* pattern;   -- Refuses a malformed one now, and not at the next analysis.
+    PERFORM '' ~* ('(?w)' || pattern);  -- Refuses a malformed one now, and not at the next analysis.
     DELETE FROM spoor._bot_rules r WHERE r.owner = current_user AND r.name = name;
     INSERT INTO spoor._bot_rules (name, test, pattern, at_least, weight, reason) VALUES (
         name, test, pattern, spoor._in_range('at_least', coalesce(at_least, earlier.at_least, 1), 1, 1e9),

@@ -37,7 +37,8 @@ BEGIN
         )
         SELECT session, actor, size AS requests, CASE WHEN is_scored THEN probability END AS probability,
                CASE WHEN is_scored THEN kind END AS kind, claimed, label, ip, first_time AS started,
-               CASE WHEN is_scored THEN reasons END AS reasons, verdict, CASE WHEN is_scored THEN behaviour END AS behaviour
+               CASE WHEN is_scored THEN reasons END AS reasons, verdict,
+               CASE WHEN is_scored THEN behaviour END AS behaviour, evidence
         FROM (
             SELECT DISTINCT ON (session) *, (sum(events) OVER visit)::bigint AS size, min(began) OVER visit AS first_time
             FROM parts JOIN {judged} USING (visitor)
@@ -95,7 +96,7 @@ AS $$
 $$;
 COMMENT ON FUNCTION spoor.score_bots IS
 'Writes (session, actor, requests, probability, kind, claimed, label, ip, started, reasons, verdict,
-behaviour) for each visit of an access log, with what judge_visitors finds of its visitor. sessions names
+behaviour, evidence) for each visit of an access log, with what judge_visitors finds of its visitor. sessions names
 an output of sessionize to use instead of visits that end at a pause of 30 minutes. To save time, visits
 shorter than min_requests (1 to 3) get no probability, unless they are a suspect''s.';
 

@@ -84,8 +84,7 @@ AS $$
             FROM by_class WHERE rank <= 1000
         ), folds AS (
             SELECT address, row_number() OVER (
-                PARTITION BY bool_or(class = 'human'), bool_or(class <> 'human')
-                ORDER BY min(class), hashint8extended(address, {seed})) % 2 AS fold
+                ORDER BY bool_or(class <> 'human'), bool_and(class <> 'human'), min(class), hashint8extended(address, {seed})) % 2 AS fold
             FROM chosen GROUP BY address
         )
         SELECT visitor # variant AS key, visitor, variant, ip, requests, class, fold

@@ -58,16 +58,17 @@ AS $$
                 WHEN side <> 'undeclared' THEN 'declared'
                 WHEN malformed OR icons = requests AND against < 3 THEN 'unclear'
                 WHEN probability >= 0.5 THEN CASE WHEN against > 0 OR requests >= 3 THEN 'suspect' ELSE 'unclear' END
-                WHEN support < 0 OR against = 0 AND (learnt IS NOT NULL OR NOT site_has_assets) THEN 'person'
+                WHEN embedded > 0 OR against = 0 AND (support < 0 OR learnt IS NOT NULL OR NOT site_has_assets)
+                     OR against + support < 0 THEN 'person'
                 ELSE 'unclear' END AS verdict
             FROM weighed OFFSET 0
         ), groups AS (
             SELECT group_name FROM judged WHERE verdict = 'suspect' GROUP BY group_name HAVING count(*) >= 10
         ), peopled AS (
-            SELECT DISTINCT address FROM judged WHERE verdict = 'person' OR browses AND NOT is_strong
+            SELECT DISTINCT address FROM judged WHERE verdict = 'person' OR browses
         ), site AS (
             SELECT avg((proxy IS NOT DISTINCT FROM 'a shared address')::integer) > 0.5 AS is_behind_proxy
-            FROM judged WHERE browses
+            FROM judged WHERE browses OR follows_links
         )
         SELECT visitor, actor COLLATE "default", ip COLLATE "default", user_agent COLLATE "default", verdict,
                CASE WHEN is_known THEN probability END AS probability, spoor._bot_chance(learnt) AS behaviour,

@@ -139,6 +139,16 @@ def test_the_block_list_spares_whoever_might_be_innocent(db):
     assert (found["172.70.1.2"]["verified"], found["172.70.1.2"]["proxy"]) == (None, "Cloudflare")
 
 
+def test_an_address_that_changes_its_agent_is_blocked_and_an_office_is_not(db):
+    site = Site().visit("198.51.100.2", *READS)
+    for n in range(8):
+        site.visit("198.51.100.1", "POST /xmlrpc.php", agent=f"{CHROME} Build/{n}")
+        site.visit("198.51.100.2", "/about", agent=f"{CHROME} Build/{n}")
+    site.visit("192.0.2.1", "/.env 404")
+    assert suspects(site.judge(db)) == {"198.51.100.1", "192.0.2.1"}
+    assert blocked(db) == {"198.51.100.1"}
+
+
 def test_behind_an_unknown_proxy_nothing_is_blocked(db):
     site = Site(0).visit("198.51.100.2", "/.env 404")
     for n in range(10):

@@ -15,7 +15,7 @@ from pg_spoor.loader import load
 from pg_spoor.readers.records import Options
 from pg_spoor.server.connections import connect
 
-LOG, VISITS = "pg_temp.experiment_log", "pg_temp.experiment_visits"
+LOG = "pg_temp.experiment_log"
 FEATURES = {
     "behaviour alone": "{behaviour}",
     "embeddings alone": "{embeddings}",
@@ -45,36 +45,37 @@ def command(
     with connect(db) as conn, conn.transaction(force_rollback=True):
         conn.execute("SET LOCAL client_min_messages = warning")
         load(conn, files, LOG, Options())
-        call(conn, "sessionize", source=LOG, output=VISITS, timeout="30 minutes")
         runs = {name: _trained(conn, name, range(seed, seed + splits)) for name in FEATURES}
 
     results.text(
         f"Means over {splits} splits of the addresses in {', '.join(f.name for f in files)}."
-        " Labels come from user agents, so a disguised bot that is caught counts as a false alarm."
+        " Bots and people are model-labelled, by their user agents and the rules of evidence."
     )
     means = {name: [mean(run[key] for run in runs[name]) for key in MEASURES] for name in runs}
-    headers = ["Features", "AUC", "Bots caught", "False alarms"]
-    results.table("Held-out visitors", headers, [[name, *means[name]] for name in means])
+    headers = ["Features", "AUC", "Bots caught", "False alarms", "Lowest AUC", "Highest AUC"]
+    aucs = {name: [run["auc"] for run in runs[name]] for name in runs}
+    table = [[name, *means[name], min(aucs[name]), max(aucs[name])] for name in means]
+    results.table("Held-out visitors", headers, table)
     behaviour, embeddings, both, _ = (means[name][0] for name in FEATURES)
     results.finding(
-        "embeddings alone tell bots from browsers", embeddings > 0.7, f"AUC {embeddings:.3f}"
+        "embeddings alone tell bots from people", embeddings > 0.7, f"AUC {embeddings:.3f}"
     )
     results.finding(
-        "embeddings add at least 0.005 to the AUC of behaviour",
-        both >= behaviour + 0.005,
+        "embeddings add at least 0.005 to the AUC of behaviour, beyond the spread of the splits",
+        both >= behaviour + 0.005 and min(aucs["both"]) > max(aucs["behaviour alone"]),
         f"{both:.3f} against {behaviour:.3f}",
     )
     with results.plot("auc") as (axes,):
         for name in reversed(runs):
-            axes.plot([run["auc"] for run in runs[name]], [name] * splits, "o")
+            axes.plot(aucs[name], [name] * splits, "o")
         axes.set_xlabel("AUC on held-out addresses, for each split")
 
 
 def _trained(conn: Connection, name: str, seeds: range) -> list[Row]:
     say(f"Training on {name}")
-    arguments = {"source": LOG, "sessions": VISITS, "features": FEATURES[name]}
+    arguments = {"source": LOG, "features": FEATURES[name]}
     model = value(conn, "SELECT gen_random_uuid()::text")
     runs = [call(conn, "train_bots", model=model, seed=seed, **arguments)[0] for seed in seeds]
     if any(run["auc"] is None for run in runs):
-        raise InputError("the log has too few addresses to hold out both bots and browsers")
+        raise InputError("the log has too few addresses to hold out both bots and people")
     return runs

@@ -20,15 +20,14 @@ SELECT * FROM {VISITORS} WHERE verdict = 'suspect' AND group_name IS NULL
 ORDER BY action IS NULL, probability < 0.9, requests DESC, probability DESC, actor
 LIMIT {SUSPECTS_SHOWN}
 """
-ASKED = f"""
-SELECT coalesce(group_name, actor) AS who, event, status, count(*) AS requests
-FROM {{log}} JOIN {VISITORS} USING (actor)
-WHERE verdict = 'suspect' AND coalesce(group_name, actor) = ANY(%s)
-GROUP BY 1, 2, 3 ORDER BY 2, 3
+ASKED = """
+SELECT suspect AS who, event, status, count(*) AS requests FROM {requests}
+WHERE suspect = ANY(%s) GROUP BY 1, 2, 3 ORDER BY 2, 3
 """
 CRAWLERS = f"""
 SELECT coalesce(name, label) AS name, coalesce(label, claimed) AS kind,
-       sum(requests)::bigint AS requests, sum(bytes)::bigint AS bytes, count(DISTINCT ip) AS addresses,
+       sum(requests)::bigint AS requests, sum(bytes)::bigint AS bytes,
+       count(DISTINCT ip) AS addresses,
        count(DISTINCT ip) FILTER (WHERE verified) AS verified,
        count(DISTINCT ip) FILTER (WHERE action IS NOT NULL) AS hostile,
        min(user_agent) AS user_agent
@@ -73,11 +72,11 @@ class Bots:
         )
 
 
-def gather(conn: Connection, log: str) -> Bots:
+def gather(conn: Connection, requests: str) -> Bots:
     suspects, groups = rows(conn, SUSPECTS), call(conn, "bot_groups", visitors=VISITORS)
     shown = {row["actor"]: row for row in suspects}
     shown |= {row["group_name"]: row for row in groups[:GROUPS_SHOWN]}
-    _add_requests(shown, rows(conn, ASKED.format(log=log), [list(shown)]))
+    _add_requests(shown, rows(conn, ASKED.format(requests=requests), [list(shown)]))
     blocked = conn.execute("SELECT host(address) FROM spoor.bot_blocklist(%s)", [VISITORS])
     return Bots(
         crawlers=rows(conn, CRAWLERS),

@@ -20,9 +20,10 @@ from pg_spoor.report.spreadsheet import write_csv
 
 JOURNEYS_SHOWN = 15
 LOG, RANGES = "pg_temp.report_log", "pg_temp.report_ranges"
+REQUESTS = "pg_temp.report_requests"
 PAGES, MAPPED = "pg_temp.report_pages", "pg_temp.report_mapped"
 # What the functions raise for too little data, or for the lack of PL/Python.
-CANNOT = (errors.NoDataFound, errors.FeatureNotSupported)
+CANNOT = (errors.NoDataFound, errors.DataError, errors.FeatureNotSupported)
 
 VISIT_ROWS = f"""
 SELECT session, actor, s.started, s.ended, events, first_id, last_id, duration_ms, confidence,
@@ -34,18 +35,36 @@ CLAIMS = f"""
 SELECT coalesce(label, claimed, 'unclear'), count(*)
 FROM report_sessions JOIN {VISITORS} USING (actor) GROUP BY 1 ORDER BY 2 DESC, 1
 """
+# One pass over the log gives what the page needs of each request. `suspect` is an actor or a group.
+JUDGED_REQUESTS = f"""
+CREATE TABLE {REQUESTS} AS
+SELECT id, ts, log.bytes, status, verdict, CASE WHEN is_shown THEN event END AS event, suspect,
+       is_clear, hashtext(visitors.ip) AS address
+FROM {{events}} AS log JOIN (
+    SELECT actor, ip, verdict, verdict IN ('person', 'suspect') AS is_shown,
+           CASE verdict WHEN 'suspect' THEN coalesce(group_name, actor) END AS suspect,
+           verdict = 'person' AND requests > 1 AND (label IS NOT NULL OR evidence <= {{clear}})
+               AS is_clear
+    FROM {VISITORS}
+) AS visitors USING (actor) WHERE ts IS NOT NULL
+"""
+# Journeys are of the people who load pages with their assets, since a bot can follow links too.
+# Where the log shows few of those, they are of all people.
+CLEAR_EVIDENCE = f"""
+SELECT CASE WHEN avg((evidence <= -3)::integer) >= 0.2 THEN -3 ELSE 0 END
+FROM {VISITORS} WHERE verdict = 'person' AND requests > 1
+"""
 # Styles, scripts and icons go with every page. On the map an address counts at most 200 times.
 PEOPLES_REQUESTS = f"""
 CREATE TEMP TABLE report_people AS
 WITH requests AS MATERIALIZED (
-    SELECT id, session, ts, event, log.ip
-    FROM {LOG} AS log JOIN {VISITORS} USING (actor) JOIN {{sessions}} USING (id)
-    WHERE verdict = 'person' AND requests > 1 AND (status >= 400) IS NOT TRUE
+    SELECT id, ts, event, address FROM {REQUESTS} WHERE is_clear AND (status >= 400) IS NOT TRUE
 ), types AS MATERIALIZED (
     SELECT event, spoor.resource_type(event) AS type FROM requests GROUP BY event
 )
-SELECT *, row_number() OVER (PARTITION BY ip ORDER BY id) AS turn
-FROM requests JOIN types USING (event) WHERE type IN ('home', 'page', 'image');
+SELECT id, session, ts, event, type, row_number() OVER (PARTITION BY address ORDER BY id) AS turn
+FROM requests JOIN types USING (event) JOIN {{sessions}} USING (id)
+WHERE type IN ('home', 'page', 'image');
 CREATE VIEW {PAGES} AS SELECT id, session, ts, event FROM report_people WHERE type <> 'image';
 CREATE TABLE {MAPPED} AS SELECT id, session, ts, event FROM report_people WHERE turn <= 200
 """
@@ -62,10 +81,11 @@ def gather(study: Study) -> Part:
         if study.found["events"] >= site_map.LIKELY_REQUESTS:
             background.submit(importlib.import_module, "sklearn.manifold")
         model = _judge_visitors(conn, skipped)
+        conn.execute(JUDGED_REQUESTS.format(events=study.events, clear=value(conn, CLEAR_EVIDENCE)))
         conn.execute(PEOPLES_REQUESTS.format(sessions=study.sessions))
         paths = _embed_paths(conn, skipped)
         drawn = background.submit(site_map.lay_out, paths) if paths else None
-        found, traffic = bots.gather(conn, LOG), shares.gather(conn, LOG, VISITORS)
+        found, traffic = bots.gather(conn, REQUESTS), shares.gather(conn, REQUESTS, VISITORS)
         warnings += [*filter(None, [found.proxy_warning()]), *_idle_ranges(conn, study.choices)]
         write_csv(conn, bots.SUSPECT_ROWS, study.folder / "suspects.csv")
         blocklist.write(study.folder, found.blocked)

@@ -24,8 +24,8 @@ FROM {visitors}
 """
 PERIODS = """
 SELECT floor(date_part('epoch', ts) / {step})::bigint AS period, verdict, count(*) AS requests,
-       coalesce(sum(log.bytes), 0)::float8 AS bytes
-FROM {log} AS log JOIN {visitors} USING (actor) WHERE ts IS NOT NULL GROUP BY 1, 2
+       coalesce(sum(bytes), 0)::float8 AS bytes
+FROM {requests} GROUP BY 1, 2
 """
 
 
@@ -52,11 +52,11 @@ class Shares:
     step: str
 
 
-def gather(conn: Connection, log: str, visitors: str) -> Shares:
+def gather(conn: Connection, requests: str, visitors: str) -> Shares:
     (span,) = rows(conn, SPAN.format(visitors=visitors))
     least = (span["last"] - span["first"]) / MOST_BARS
     step = next((each for each in STEPS if each >= least), 30 * DAY * math.ceil(least / 30 / DAY))
-    periods = rows(conn, PERIODS.format(log=log, visitors=visitors, step=step))
+    periods = rows(conn, PERIODS.format(requests=requests, step=step))
     first, last = int(span["first"] // step), int(span["last"] // step)
     width = 100 / (last - first + 1)
     pattern = "%Y-%m-%d" if step >= DAY else "%b %d %H:%M" if step >= 60 else "%H:%M:%S"

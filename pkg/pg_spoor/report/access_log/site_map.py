@@ -55,16 +55,19 @@ class SiteMap:
         return [label for screen in SCREENS for label in _fitted_labels(wanted, screen)]
 
 
+def _shortened(path: str) -> str:
+    """The start of its last part says most about a long path."""
+    if len(path) > LONGEST_LABEL:
+        path = "…/" + path.rstrip("/").rpartition("/")[2]
+    return path if len(path) <= LONGEST_LABEL else f"{path[: LONGEST_LABEL - 1]}…"
+
+
 def _fitted_labels(points: list[Point], screen: str) -> list[Label]:
     width, height, most = SCREENS[screen]
     labels: list[Label] = []
     taken: list[tuple[float, float, float]] = []
     for point in points:
-        text = (
-            point.path
-            if len(point.path) <= LONGEST_LABEL
-            else f"…{point.path[1 - LONGEST_LABEL :]}"
-        )
+        text = _shortened(point.path)
         x, y, side = point.x * width / 100, point.y * height / 100, 1 if point.x < 50 else -1
         left, right = sorted((x, x + side * (point.radius + 6 + LETTER_WIDTH * len(text))))
         covers = any(left < b and a < right and abs(y - line) < LINE_HEIGHT for a, b, line in taken)
