@@ -190,6 +190,17 @@ def test_a_table_of_an_earlier_release_keeps_its_rules_and_takes_todays_template
     assert column(db, "SELECT DISTINCT event FROM u") == ["/orders/{id}"]
 
 
+def test_events_whose_text_was_overwritten_are_not_made_again(db, put):
+    log = "".join(logged(0, 41, f"statement: SELECT {name}") for name in "abcde")
+    put(log)
+    db.execute(
+        "UPDATE spoor._loads SET templates = NULL;"
+        "UPDATE t SET raw = CASE id WHEN 1 THEN '' WHEN 2 THEN md5(raw) ELSE 'SELECT 0' END"
+    )
+    put(log)
+    assert column(db, "SELECT event FROM t ORDER BY id") == [f"select {name}" for name in "abcde"]
+
+
 def test_an_event_table_is_judged_value_by_value(db, put):
     events = [*["Select size"] * 11, "SELECT a FROM t WHERE b = 'x7'", "GET /reset?token=x7"]
     put(lines_of_json(*({"event": event} for event in events)))

@@ -20,13 +20,19 @@ SELECT event FROM {table}
 WHERE event LIKE '/%' AND event ~ '[*]|[{{](?!id[}}]|email[}}])\w+[}}]' AND {text} !~ '[*{{]'
 GROUP BY event ORDER BY length(regexp_replace(event, '[{{]\w+[}}]|[*]', '', 'g')) DESC, event
 """
+# People blank or overwrite the logged text, and then the event is all that is left. Such text is
+# empty, stands for many events, or is no statement though its event is one.
 RESPELL = """
 WITH loaded AS (SELECT pg_catalog.range_agg(r) AS ids FROM unnest({ids}::int8range[]) AS r),
-texts AS (SELECT DISTINCT {text} AS t, {malformed} AS m FROM {table} WHERE id <@ (TABLE loaded)),
+texts AS (
+    SELECT {text} AS t, {malformed} AS m FROM {table}
+    WHERE id <@ (TABLE loaded) AND {text} <> '' GROUP BY 1, 2 HAVING count(DISTINCT event) <= 2
+),
 templates (t, m, template) AS MATERIALIZED (SELECT t, m, {call} FROM texts)
-UPDATE {table} AS old SET event = new.template FROM templates AS new
-WHERE (old.{text}, {malformed}) = (new.t, new.m) AND old.id <@ (TABLE loaded)
-    AND old.event <> new.template
+UPDATE {table} AS earlier SET event = now.template FROM templates AS now
+WHERE (earlier.{text}, {malformed}) = (now.t, now.m) AND earlier.id <@ (TABLE loaded)
+    AND earlier.event <> now.template
+    AND (now.template <> '?' OR strpos(lower(now.t), split_part(earlier.event, ' ', 1)) > 0)
 """
 
 

@@ -149,7 +149,7 @@ class Transfer:
             MOST_REJECTED_LINES, 100 * (self._outline.events + len(self._batch))
         ):
             raise InputError(
-                f"nearly all of its first {rejected.line:,} lines are no {self._file.format.name}"
+                f"nearly all of its first {rejected.line:,} lines were rejected: {rejected.reason}"
             )
 
     def _flush(self) -> list[Event]:

@@ -130,7 +130,9 @@ def _line_end(text: str) -> str:
     """Spreadsheets on a Mac can end rows with CR. Elsewhere a lone CR is part of its line."""
     if "\n" not in text:
         return "\r" if "\r" in text[:-1] else ""
-    is_mac = "\r\n" not in text and not text.endswith("\n") and 0 <= text.find("\r") < text.find("\n")
+    is_mac = (
+        "\r\n" not in text and not text.endswith("\n") and 0 <= text.find("\r") < text.find("\n")
+    )
     return "\r" if is_mac and text.count("\r") >= text.count("\n") else "\n"
 
 
