@@ -1,5 +1,5 @@
 -- Funnels. An attempt starts at any event of the first step, and takes each later step at its next
--- event. A journey counts by the attempt that gets furthest in time allowed, and among equals the first.
+-- event. A journey counts by the attempt that gets furthest in the time allowed, and among equals the first.
 
 -- The places in `steps` of the best attempt's events. No place is searched twice for the same step,
 -- since a later attempt never takes a step earlier. `within` has the type of a difference of `moments`.
@@ -40,6 +40,26 @@ BEGIN
 END
 $$;
 
+-- An aggregate for the places of a journey's best attempt. Without a limit on time, that is the first.
+CREATE OR REPLACE FUNCTION spoor._places_expression(size integer, within interval)
+RETURNS text
+LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    places text[] := ARRAY['array_position(array_agg(step), 1)'];
+BEGIN
+    IF within IS NOT NULL THEN
+        RETURN format('spoor._best_attempt(array_agg(step), array_agg(moment), %s, %L::interval)', size, within);
+    END IF;
+    FOR step IN 2..size LOOP
+        places := places || format('array_position(array_agg(step), %s, coalesce(%s + 1, 2147483647))',
+                                   step, places[step - 1]);
+    END LOOP;
+    RETURN format('array_remove(ARRAY[%s], NULL)', array_to_string(places, ', '));
+END
+$$;
+
 -- A query with a row for each journey that took the first step, and a work table to drop afterwards.
 -- `places` are the best attempt's, in the arrays `moments`, `segments` and `actors`.
 CREATE OR REPLACE FUNCTION spoor._attempts_query(
@@ -53,6 +73,7 @@ DECLARE
     names text[];
     all_names text[] := '{}';
     overlap boolean := FALSE;
+    ties_by_step boolean := (ties = 'step' OR events.id IS NULL) AND events.ts IS NOT NULL;
     cases text[];
     first_step text;
     every_step text;
@@ -60,7 +81,7 @@ DECLARE
 BEGIN
     PERFORM spoor._require(cardinality(steps) > 0 AND array_ndims(steps) = 1 AND array_lower(steps, 1) = 1,
                            'steps must list at least one event', $text$As in steps => ARRAY['view', 'buy'].$text$),
-            spoor._in_range('the number of steps', cardinality(steps), 1, 100),
+            spoor._in_range('the number of steps', cardinality(steps), 1, 32),
             spoor._require(array_position(steps, NULL) IS NULL, 'a step must not be NULL'),
             spoor._require(coalesce(within >= interval '0', TRUE), format('within must not be negative, as %s is', within)),
             spoor._require(within IS NULL OR events.ts IS NOT NULL, 'within needs a ts column'),
@@ -79,17 +100,16 @@ BEGIN
     SELECT * INTO item, work FROM spoor._journey_rows(
         events,
         concat_ws(', ', 'moment, own_id', CASE WHEN overlap THEN every_step ELSE first_step END || ' AS step',
-                  CASE WHEN (ties = 'step' OR events.id IS NULL) AND events.ts IS NOT NULL THEN first_step || ' AS tie' END,
+                  CASE WHEN ties_by_step THEN first_step || ' AS tie' END,
                   CASE WHEN segment IS NOT NULL THEN 'segment' END, CASE WHEN with_actors THEN 'own_actor::text AS name' END),
         spoor._is_among(all_names),
         CASE WHEN segment IS NOT NULL THEN ARRAY[spoor._text_expression(events.source, segment) || ' AS segment'] END);
     query := spoor._fill($sql$
-        SELECT journey, spoor._best_attempt(array_agg(step), array_agg(moment), {size}, {within}::interval) AS places,
-               array_agg(moment) AS moments, {segments} AS segments, {actors} AS actors
+        SELECT journey, {places} AS places, array_agg(moment) AS moments, {segments} AS segments, {actors} AS actors
         FROM (SELECT * FROM {item} ORDER BY journey, moment, {tie} own_id {later_step}) AS ordered
         GROUP BY journey HAVING min(step) = 1
-    $sql$, 'size', cardinality(steps)::text, 'within', quote_nullable(within), 'item', item,
-    'tie', CASE WHEN (ties = 'step' OR events.id IS NULL) AND events.ts IS NOT NULL THEN 'tie,' END,
+    $sql$, 'places', spoor._places_expression(cardinality(steps), within), 'item', item,
+    'tie', CASE WHEN ties_by_step THEN 'tie,' END,
     'later_step', CASE WHEN overlap THEN ', step DESC' END,
     'segments', CASE WHEN segment IS NULL THEN 'NULL::text[]' ELSE 'array_agg(segment)' END,
     'actors', CASE WHEN with_actors THEN 'array_agg(name)' ELSE 'NULL::text[]' END);

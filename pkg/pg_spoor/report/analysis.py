@@ -62,7 +62,7 @@ def analyze(
             has_times, has_durations = _filled_columns(conn, given.layout)
             say(f"Finding the sessions among {counted(given.events, 'event')}")
             found = _find_sessions(conn, has_times, has_durations, how)
-            facts = session_facts.gather(conn, EVENTS, SESSIONS, has_durations)
+            facts = session_facts.gather(conn, EVENTS, SESSIONS, has_durations, found["method"])
             study = Study(
                 conn,
                 EVENTS,

@@ -8,6 +8,7 @@ from pg_spoor.base.queries import Row
 from pg_spoor.base.wording import seconds
 
 MOST_TICKS = 5
+COLOURS = 8
 FEWEST_BINS, FEWEST_EVENTS = 6, 30
 ROUND_SECONDS = (1e-4, 1e-3, 0.01, 0.1, 1, 10, 60, 600, 3600, 21_600, 86_400, 864_000, 8_640_000)
 
@@ -27,6 +28,18 @@ class Bar:
 class Histogram:
     bars: list[Bar]
     ticks: list[tuple[float, str]]
+
+
+@dataclass(frozen=True)
+class Dot:
+    """Places are percentages of the plot. `previous` is the place of the session's event before."""
+
+    x: float
+    y: float
+    colour: int
+    label: str
+    starts: bool
+    previous: tuple[float, float] | None
 
 
 def histogram(
@@ -82,3 +95,21 @@ def timeline(events: Sequence[Row]) -> Histogram:
         for n, (event, height) in enumerate(zip(events, logs, strict=True))
     ]
     return Histogram(bars, [])
+
+
+def lanes(events: Sequence[Row]) -> list[Dot]:
+    """A lane for each actor, and a dot for each event, in the colour of its session."""
+    actors = list(dict.fromkeys(event["actor"] for event in events))
+    colours = {s: n % COLOURS for n, s in enumerate(dict.fromkeys(e["session"] for e in events))}
+    latest: dict[int, tuple[float, float]] = {}
+    dots = []
+    for n, event in enumerate(events):
+        session = event["session"]
+        x, y = (
+            100 * (n + 0.5) / len(events),
+            100 * (actors.index(event["actor"]) + 0.5) / len(actors),
+        )
+        label = f"Session {session}: {(event['event'] or '')[:200]}"
+        dots.append(Dot(x, y, colours[session], label, event["starts"], latest.get(session)))
+        latest[session] = x, y
+    return dots

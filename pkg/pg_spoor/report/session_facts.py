@@ -4,7 +4,8 @@ from typing import Any
 
 from pg_spoor.base.queries import Connection, rows
 
-TIMELINE_EVENTS = 240
+TIMELINE_EVENTS, LANE_EVENTS = 240, 70
+SPANNING_METHODS = ("linked", "tag")
 
 PLACED = """
 CREATE TEMP TABLE report_events AS
@@ -12,7 +13,7 @@ SELECT id, session, confidence, ts, duration_ms, session = id AS starts,
        date_part('epoch', ts - lag(ts) OVER stream) AS gap
 FROM (SELECT id, ts, actor, {duration} AS duration_ms FROM {events}) AS e JOIN {sessions} USING (id)
 WHERE session IS NOT NULL
-WINDOW stream AS (PARTITION BY hashtextextended(actor, 0) ORDER BY ts, id);
+WINDOW stream AS (PARTITION BY {stream} ORDER BY ts, id);
 ANALYZE report_events (session);
 
 CREATE TEMP TABLE report_sessions AS
@@ -49,6 +50,14 @@ WHERE actor = (SELECT actor FROM report_sessions GROUP BY actor
                LIMIT 1)
 ORDER BY ts, id LIMIT {limit}
 """
+# A stretch from the middle of the log, where sessions may hop between actors.
+LANES = """
+SELECT actor, event, session, starts
+FROM (SELECT id, ts, session, starts FROM report_events
+      WHERE id >= (SELECT least((min(id) + max(id)) / 2, max(id) - {limit}) FROM report_events)
+      ORDER BY id LIMIT {limit}) AS stretch
+JOIN (SELECT id, actor, event FROM {events}) AS e USING (id) ORDER BY ts, id
+"""
 OVERVIEW = """
 SELECT count(DISTINCT actor) AS actors, min(started) AS started, max(ended) AS ended,
        percentile_disc(0.5) WITHIN GROUP (ORDER BY events) AS median_events
@@ -56,13 +65,19 @@ FROM report_sessions
 """
 
 
-def gather(conn: Connection, events: str, sessions: str, timed: bool) -> dict[str, Any]:
+def gather(
+    conn: Connection, events: str, sessions: str, timed: bool, method: str
+) -> dict[str, Any]:
     """Leaves the temporary tables report_events and report_sessions for later queries."""
     duration = "duration_ms" if timed else "NULL::float8"
-    conn.execute(PLACED.format(events=events, sessions=sessions, duration=duration))
+    spanning = method in SPANNING_METHODS
+    stream = "session" if spanning else "hashtextextended(actor, 0)"
+    conn.execute(PLACED.format(events=events, sessions=sessions, duration=duration, stream=stream))
+    picture, limit = (LANES, LANE_EVENTS) if spanning else (TIMELINE, TIMELINE_EVENTS)
     return {
         "overview": rows(conn, OVERVIEW)[0],
         "gaps": rows(conn, GAPS),
         "lengths": rows(conn, LENGTHS),
-        "timeline": rows(conn, TIMELINE.format(events=events, limit=TIMELINE_EVENTS)),
+        "spanning": spanning,
+        "timeline": rows(conn, picture.format(events=events, limit=limit)),
     }

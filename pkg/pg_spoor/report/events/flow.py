@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from pg_spoor.base.queries import Row
+from pg_spoor.report.plots import COLOURS
 
-COLUMNS, NAMED_PER_COLUMN, COLOURS = 4, 6, 8
+COLUMNS, NAMED_PER_COLUMN = 4, 6
 # Places and sizes are percentages of the plot. The space below a bar leaves room for its label.
 BAR_WIDTH, LAST_LEFT, SPACE = 1.4, 78.0, 5.0
 OTHER, END = 0, 1
