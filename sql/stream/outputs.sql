@@ -1,6 +1,8 @@
 -- The record of which source, columns and model each output of sessionize was made from.
 
-SELECT spoor._protect_table('spoor._session_outputs', 'TRUE', 'spoor._acts_as(ARRAY[owner])');
+SELECT spoor._protect_table(
+    'spoor._session_outputs', $$has_table_privilege(output, 'SELECT')$$, 'spoor._acts_as(ARRAY[owner])'
+);
 
 -- NULLs if `sessions` is no such output. A record counts if the caller or the table's owner wrote it.
 CREATE OR REPLACE FUNCTION spoor._session_output(sessions regclass)
