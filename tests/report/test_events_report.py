@@ -49,6 +49,7 @@ def test_a_table_without_ids_gives_a_funnel_and_no_secrets(db, spoor, tracks, tm
     assert user_tables(db) == {"My Tracks"}
     assert "for files" in spoor("analyze", *arguments, "--year", "2020", status=2).stderr
 
+    db.execute(f"ALTER TABLE {tracks} ADD id integer DEFAULT 1")  # No key, so it is not used.
     plus_two = Options(timezone=timezone(timedelta(hours=2)))
     analyze(db, tracks, tmp_path, plus_two, BY_TIMEOUT)
     assert read_csv(tmp_path / "sessions.csv")[0]["started"] == "2025-01-06T08:00:00+00:00"

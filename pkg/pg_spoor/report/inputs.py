@@ -40,8 +40,8 @@ WITH given AS MATERIALIZED (
 ), templates AS MATERIALIZED (
     SELECT raw, {template} AS event FROM given GROUP BY raw
 )
-SELECT id, CASE WHEN isfinite(ts) THEN ts END AS ts, actor,
-       event COLLATE "default", raw COLLATE "default"
+SELECT id, CASE WHEN ts BETWEEN '0002-01-01' AND '9999-01-01' THEN ts END AS ts,
+       actor, event COLLATE "default", raw COLLATE "default"
 FROM given LEFT JOIN templates USING (raw)
 """
 
@@ -86,6 +86,11 @@ def from_table(conn: Connection, name: str, options: Options) -> Input:
     if layout is EVENT_TABLE:
         columns = _find_columns(conn, table, options)
         copied = conn.execute(_copy_events(table, columns, types, options)).rowcount
+        if value(conn, f"SELECT count(DISTINCT id) FROM {EVENTS}") < copied:
+            # A column called id may be something else, such as the id of what was viewed.
+            columns["id"] = None
+            conn.execute(f"DROP TABLE {EVENTS}")
+            conn.execute(_copy_events(table, columns, types, options))
     else:
         columns = {part: part for part in COMMON_COLUMNS}
         copied = conn.execute(_copy_log(table, layout, types)).rowcount
@@ -129,14 +134,15 @@ def _find_columns(conn: Connection, table: sql.Identifier, options: Options) -> 
 
 def _copy_log(table: sql.Identifier, layout: Layout, types: Mapping[str, str]) -> sql.Composed:
     """Columns that an earlier version did not load are empty."""
+    wanted = {**COMMON_COLUMNS, "raw": "text", **layout.extra_columns}
+    wanted |= {"tags": "jsonb"} if layout is QUERY_LOG else {}
     columns = [
         sql.SQL("{} AS {}").format(
             sql.Identifier(name) if name in types else sql.SQL(f"NULL::{kind}"),
             sql.Identifier(name),
         )
-        for name, kind in {**COMMON_COLUMNS, "raw": "text", **layout.extra_columns}.items()
+        for name, kind in wanted.items()
     ]
-    columns += [sql.Identifier("tags")] if types.get("tags") == "jsonb" else []
     copy = sql.SQL("CREATE TABLE {} AS SELECT {} FROM {}")
     return copy.format(sql.SQL(EVENTS), sql.SQL(", ").join(columns), table)
 

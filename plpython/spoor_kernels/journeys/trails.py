@@ -45,7 +45,7 @@ class Trails:
             outcomes = is_outcome[events]
             succeeded[sessions[outcomes]] = True
             so_far = np.cumsum(outcomes)
-            kept = so_far == (so_far - outcomes)[firsts][sessions]
+            kept: Bools = so_far == (so_far - outcomes)[firsts][sessions]
             sessions, events, seconds = sessions[kept], events[kept], seconds[kept]
 
         sizes = np.bincount(sessions, minlength=len(firsts)) + 1

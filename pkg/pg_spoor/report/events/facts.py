@@ -10,7 +10,7 @@ from pg_spoor.base.queries import Row, call, rows
 from pg_spoor.report.events import cohorts, flow, funnel
 from pg_spoor.report.parts import Part, Study
 
-SEGMENTS_SHOWN, PATHS_SHOWN = 20, 12
+SEGMENTS_SHOWN, PATHS_SHOWN = 15, 10
 SUMMARY = "pg_temp.report_summary"
 SAVE_SUMMARY = f"""
 CREATE TABLE {SUMMARY} AS
