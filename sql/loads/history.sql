@@ -165,5 +165,7 @@ SELECT spoor._protect_table(
 );
 
 SELECT spoor._protect_table(
-    'spoor._load_digests', 'load_id IN (SELECT l.id FROM spoor._loads l)', 'load_id IN (SELECT l.id FROM spoor._loads l)'
+    'spoor._load_digests',
+    'load_id IN (SELECT l.id FROM spoor._loads l)',
+    'load_id IN (SELECT l.id FROM spoor._loads l)'
 );

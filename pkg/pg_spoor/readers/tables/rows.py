@@ -39,15 +39,19 @@ def plain_name(name: str) -> str:
 def headers(head: list[str]) -> Iterator[Header]:
     """Each way to read one of the first lines as the header."""
     for number, whole in enumerate(head[:LINES_ABOVE_HEADER], start=1):
-        line = whole[:LONGEST_HEADER].replace("\r", " ")
+        line = _flat(whole)
         for delimiter in DELIMITERS:
             rows = csv.reader([line], delimiter=delimiter, skipinitialspace=True)
             yield Header(number, delimiter, [plain_name(name) for name in next(rows, [])])
 
 
+def _flat(line: str) -> str:
+    return line[:LONGEST_HEADER].replace("\r", " ").replace("\n", " ")
+
+
 def widths(lines: list[str], delimiter: str) -> list[int]:
     """How many fields each of these lines has, if it is a row."""
-    cut = (line[:LONGEST_HEADER].replace("\r", " ") for line in lines if line.strip())
+    cut = (_flat(line) for line in lines if line.strip())
     return [len(next(csv.reader([line], delimiter=delimiter))) for line in cut]
 
 
