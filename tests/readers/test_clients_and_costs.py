@@ -101,6 +101,18 @@ def test_a_plan_in_json_counts_and_one_within_a_function_does_not(read):
     assert log.rows("raw", "duration_ms") == [("SELECT f()", 2)]
 
 
+def test_cloudnativepg_has_pgaudits_fields_apart(read):
+    audit = {"audit_type": "SESSION", "statement_id": "1", "substatement_id": "1", "statement": 'SELECT "a", $1', "parameter": "7"}  # fmt: skip
+    record = {"log_time": str(TEN), "process_id": "41", "error_severity": "LOG", "audit": audit}
+    log = read(json.dumps({"logging_pod": "db-1", "record": record}))
+    assert log.rows("raw", "parameters") == [('SELECT "a", $1', ["7"])]
+
+
+def test_a_trace_may_have_its_numbers_as_a_spreadsheet_shows_them(read):
+    log = read('EventClass,TextData,SPID,StartTime,Duration\n1.2E+01,SELECT 1,54.0,2026-03-03 10:00:00,"1,500"\n')  # fmt: skip
+    assert log.rows("actor", "duration_ms") == [("54", 1.5)]
+
+
 def test_only_an_error_of_syntax_or_names_marks_a_statement_malformed(read):
     errors = ['syntax error at or near "x"', 'column "x" does not exist', "division by zero"]
     text = "".join(logged(0, 41, each, "ERROR") + logged(0, 41, "SELECT x", "STATEMENT") for each in errors)  # fmt: skip

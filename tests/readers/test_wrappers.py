@@ -53,6 +53,17 @@ def test_a_host_may_keep_the_prefix_in_fields_and_drop_the_tab(read):
         assert log.rows("ts", "actor", "raw") == [(TEN, "41", STATEMENT)]
 
 
+def test_a_title_or_a_composes_own_lines_change_nothing(read):
+    lines = QUERY_LOGS["stderr"].splitlines() * 2
+    texts = [
+        "Exported today\n\n" + WRAPPERS["cloudwatch csv"](lines),
+        "```json\n" + WRAPPERS["google array"](lines) + "\n```\n",
+        WRAPPERS["compose"](lines) + "app-1 exited with code 0\n",
+    ]
+    for log in map(read, texts):
+        assert (log.column("raw"), log.rejected) == ([STATEMENT] * 2, [])
+
+
 def test_a_table_is_not_taken_for_a_wrapper(read):
     assert read("ann | event | ts\n".replace("ann", "user") + "ann | view | 1772532000\n" * 3).column("actor") == ["ann"] * 3  # fmt: skip
     assert read("time,event,message\n1772532000,view,hello\n").column("raw") == ["view"]

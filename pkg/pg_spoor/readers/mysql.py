@@ -91,7 +91,7 @@ def _commands(
         elif match := COMMAND.match(text := str(entry)):
             time = match[1] or time
             if (ts := _time(time, options)) or not time:
-                argument = text[match.start(4) :].rstrip("\n")
+                argument = text[match.start(4) :].rstrip()
                 yield Command(entry.line, ts, match[2], match[3], argument)
             else:
                 yield Rejected(entry.line, BAD_TIME)
@@ -139,7 +139,7 @@ def _slow(
         if isinstance(entry, Rejected):
             yield entry
         elif header := SLOW_HEADER.match(text := str(entry)):
-            statement = text[header.end() :].rstrip("\n")
+            statement = text[header.end() :].rstrip()
             seconds = re.search(r"Query_time: (\d{1,9}(?:\.\d+)?)", header[0])
             thread = re.search(r"\b(?:Id|Thread_id): +(\d+)", header[0])
             # The server writes `use` when the database differs from that of the entry before.

@@ -57,7 +57,10 @@ def _reader(source: Source, options: Options) -> Reader:
             except ValueError:
                 yield Rejected(found[0], BAD_TIME)
                 continue
-            thread, kind = row.get("thread_id", "").strip() or "all", row.get("command_type")
+            thread, kind = (
+                row.get("thread_id", "").strip().removesuffix(".0") or "all",
+                row.get("command_type"),
+            )
             user = re.match(r"[^\[\s]*", row.get("user_host", ""))
             argument = _statement(row[text], is_batch)
             yield Command(found[0], ts, thread, kind or "Query", argument, user and user[0]), row
@@ -73,12 +76,16 @@ def _reader(source: Source, options: Options) -> Reader:
                 yield found
             elif not (clock := DURATION.fullmatch(found[1]["query_time"].strip())):
                 yield Rejected(found[0].line, "query_time is not hours, minutes and seconds")
+            elif not found[0].argument:
+                yield Rejected(found[0].line, "the statement's text is missing")
             else:
                 command, row = found
                 seconds = int(clock[1]) * 3600 + int(clock[2]) * 60 + float(clock[3])
                 check.see(duration_ms := round(seconds * 1000, 6))
                 execution = Execution(
-                    duration_ms, db_user=command.user or None, database=row.get("db") or None
+                    duration_ms,
+                    db_user=command.user or None,
+                    database=row.get("db", "").strip() or None,
                 )
                 actor = connections.actor(command.thread)
                 yield Event(

@@ -62,7 +62,7 @@ def _reader(trace: Callable[[Iterable[str]], Trace], source: Source, options: Op
         found = (each for each in trace(source.lines()) if not isinstance(each, Rejected))
         return (row.get(name, "") for _, row in found)
 
-    present = {CLASSES.get(name, name) for name in column("eventclass")}
+    present = {CLASSES.get(_whole(name), name) for name in {*column("eventclass")}}
     wanted = {next((name for name in family if name in present), "") for family in FAMILIES} | {""}
     dates = Dates(lambda: column("starttime"), options)
     return Reader(
@@ -98,8 +98,8 @@ def _events(trace: Trace, connections: Connections, wanted: set[str], dates: Dat
             yield found
             continue
         line, row = found
-        kind, spid = row.get("eventclass", ""), row.get("spid", "").strip() or "all"
-        kind = CLASSES.get(kind, kind)
+        kind, spid = row.get("eventclass", ""), _whole(row.get("spid", "")) or "all"
+        kind = CLASSES.get(_whole(kind), kind)
         if kind == "Audit Login" and not row.get("eventsubclass", "").startswith("2"):
             connections.close(spid)  # Subclass 2 is a pooled connection that is used again.
         if kind not in wanted:
@@ -111,8 +111,8 @@ def _events(trace: Trace, connections: Connections, wanted: set[str], dates: Dat
             yield Rejected(line, BAD_TIME)
             continue
         duration_ms = (end - start) / timedelta(milliseconds=1) if start and end else None
-        if kind and re.fullmatch(r"\d{1,15}", row.get("duration", "")):
-            duration_ms = int(row["duration"]) / 1000
+        if kind and re.fullmatch(r"\d{1,15}", duration := _whole(row.get("duration", ""))):
+            duration_ms = int(duration) / 1000
         if text == "NULL":
             yield Rejected(line, "the statement's text is missing")
         else:
@@ -127,6 +127,16 @@ def _events(trace: Trace, connections: Connections, wanted: set[str], dates: Dat
                 application=_name(row, "applicationname"),
             )
             yield Event(next(numbers), line, end or start, actor, text, execution)
+
+
+def _whole(cell: str) -> str:
+    """A whole number without what a spreadsheet adds, as in 1,500, 12.0 or 1.2E+01."""
+    text = cell.strip()
+    if re.fullmatch(r"\d{1,3}(?:[,.'\s]\d{3}){1,4}", text):
+        return re.sub(r"\D", "", text)
+    if re.fullmatch(r"\d{1,15}(?:\.\d{1,15})?(?:[eE]\+?\d\d?)?", text):
+        return str(round(float(text)))
+    return text
 
 
 def _name(row: dict[str, str], column: str) -> str | None:

@@ -88,7 +88,8 @@ def _method_and_path(fields: Fields) -> tuple[str | None, str]:
 
 
 def _whole(text: str | None, most_digits: int) -> int | None:
-    return int(text) if text and text.isdecimal() and len(text) <= most_digits else None
+    digits = (text or "").removesuffix(".0")
+    return int(digits) if digits.isdecimal() and len(digits) <= most_digits else None
 
 
 def split_request(request: str) -> tuple[str | None, str]:

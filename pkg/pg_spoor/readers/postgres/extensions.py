@@ -48,7 +48,7 @@ def _query_text(plan: str) -> str:
 
 def _parameters(audited: str) -> str | None:
     """As the server itself would list them."""
-    if not audited or audited in ("<not logged>", "<none>"):
+    if not audited or audited.strip() in ("<not logged>", "<none>"):
         return None
     try:
         values = next(csv.reader([audited]))

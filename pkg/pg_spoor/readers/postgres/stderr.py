@@ -64,7 +64,9 @@ def _count(head: list[str]) -> int:
     for line in head:
         # In JSON or a request, a severity is only quoted.
         parts = line[:1] not in ("\t", "{") and prefix.split(line)
-        is_open = bool(parts and '] "' not in parts[0]) or (is_open and _goes_on(line))
+        is_open = bool(parts and '] "' not in parts[0] and '": "' not in parts[0]) or (
+            is_open and _goes_on(line)
+        )
         count += is_open
     return count
 

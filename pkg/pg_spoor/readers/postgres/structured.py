@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from pg_spoor.readers.encoded import csv_rows, json_head, json_objects, json_text
+from pg_spoor.readers.encoded import JsonObject, csv_rows, json_head, json_objects, json_text
 from pg_spoor.readers.postgres.prefix import SESSION, SEVERITIES, TIME, client_named
 from pg_spoor.readers.postgres.reading import postgres_format
 from pg_spoor.readers.postgres.statements import FAILURES, Message, Messages
@@ -66,6 +66,13 @@ def _jsonlog(lines: Iterable[str], source: Source, _: Options) -> Messages:
             yield from _messages(found[0], [json_text(found[1].get(key)) for key in keys])
 
 
+def _audit_message(audit: JsonObject) -> str:
+    """CloudNativePG takes pgAudit's message apart."""
+    ids = (json_text(audit.get(key)) for key in ("audit_type", "statement_id", "substatement_id"))
+    texts = (json_text(audit.get(key)).replace('"', '""') for key in ("statement", "parameter"))
+    return 'AUDIT: {},{},{},,,,,"{}","{}"'.format(*ids, *texts)
+
+
 def _cloudnativepg(lines: Iterable[str], source: Source, _: Options) -> Messages:
     """Objects without a record are the operator's own messages."""
     keys = CLOUDNATIVEPG_KEYS.split()
@@ -73,6 +80,8 @@ def _cloudnativepg(lines: Iterable[str], source: Source, _: Options) -> Messages
         if isinstance(found, Rejected):
             yield found
         elif isinstance(record := found[1].get("record"), dict):
+            if isinstance(audit := record.get("audit"), dict):
+                record = record | {"message": _audit_message(audit)}
             fields = [json_text(record.get(key)) for key in keys]
             yield from _messages(found[0], fields, json_text(found[1].get("logging_pod")))
 

@@ -26,13 +26,13 @@ LINES_BETWEEN_PIECES = 1000
 
 
 class Piece(NamedTuple):
-    """A line of syslog. `count` numbers the message, and `place` the piece within it."""
+    """A line of syslog. `serial` numbers the message, and `place` the piece within it."""
 
     time: str
     server: str
     program: str
     pid: str
-    count: str | None
+    serial: str | None
     place: str | None
     text: str
 
@@ -148,7 +148,7 @@ class Assembler:
     def _message(self, number: int, piece: Piece, start: str, severity: str, text: str) -> Message:
         time, pid, session, _, client = self._stamp_of(start) or prefix.Stamp(None, "", None, False)
         # A journal that collects the standard error names the postmaster, not the backend.
-        if piece.pid and (piece.count or f"[{pid}]" not in start):
+        if piece.pid and (piece.serial or f"[{pid}]" not in start):
             pid = piece.pid
         text = text.replace("\n\t", "\n")
         time, pid = time or piece.time, pid or "all"

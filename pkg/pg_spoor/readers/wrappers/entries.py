@@ -1,5 +1,6 @@
 """What a wrapper is, and what it holds."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
@@ -38,8 +39,11 @@ class Line(str):
 def most_fit(head: list[str], fits: Callable[[str], object]) -> bool:
     """The file begins in this way, or it goes on so after a title."""
     lines = [line for line in head[:200] if line.strip()][:50]
-    lines = lines[1:] if "".join(lines[:1]).startswith("Attaching to ") else lines  # From compose.
-    return any(map(fits, lines[:1])) or sum(map(bool, map(fits, lines))) > 0.8 * len(lines)
+    if not lines or fits(lines[0]):
+        return bool(lines)
+    # After a line of a log, they are more likely to be part of its statement.
+    share = 0.8 if re.search(r"\d:\d\d:\d\d.*[\t,]", lines[0][:100]) and lines[0][0] != "{" else 0.5
+    return sum(map(bool, map(fits, lines))) >= share * len(lines)
 
 
 def whole(entries: Iterable[Entry], source: Source) -> Iterator[Entry]:

@@ -3,10 +3,12 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from itertools import dropwhile, takewhile
 from typing import Any
 
 from pg_spoor.readers.encoded import JsonObject, csv_rows, json_object, json_text
 from pg_spoor.readers.source import Record, Source
+from pg_spoor.readers.tables.rows import Header, headers
 from pg_spoor.readers.wrappers.entries import Entry, Wrapper, most_fit
 
 # Keys are in lower case, and dots lead into nested objects. The best comes first.
@@ -15,13 +17,13 @@ TEXT_KEYS = (
     *("message", "resultdescription", "log_s"),
 )
 TIME_KEYS = (
-    *("timestamp", "@timestamp", "time", "timegenerated", "timegenerated [utc]"),
+    *("timestamp", "@timestamp", "time", "timegenerated", "timegenerated_utc"),
     "__realtime_timestamp",
 )
 STREAM_KEYS = (
     *("resource.labels.database_id", "resource.labels.pod_name", "kubernetes.pod_name"),
     *("resourceid", "logicalservername", "logname", "category", "stream", "syslog_identifier"),
-    *("logstreamname", "@logstream"),
+    *("logstreamname", "@logstream", "logstream"),
 )
 # With these an object is PostgreSQL's own message, or a user's event.
 OWN_KEYS = ("error_severity", "event", "event_name", "event_type", "action", "activity")
@@ -29,6 +31,8 @@ OWN_KEYS = ("error_severity", "event", "event_name", "event_type", "action", "ac
 LIST_KEYS = '"(?:events|logEvents|[Rr]ecords|entries)"'
 ENVELOPE = re.compile(rf"\s*\{{[^{{]{{0,2000}}?{LIST_KEYS}\s*:\s*\[\s*\{{")
 DOCUMENT = re.compile(r'\s*(?:\[\s*\{|\{[ \t]*\n\s*")')
+LOG_LINE = re.compile(r"\d:\d\d:\d\d.*(?::  |\t|\] |,LOG,)|^\s*\{")
+DAMAGED = "(damaged)"  # It takes the place of a record that cannot be read, and no format takes it.
 JSON_MARK = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?|([{}])')
 
 
@@ -79,38 +83,40 @@ def _objects(lines: Iterable[str], _: Source) -> Iterator[Entry]:
     for number, line in enumerate(lines, start=1):
         if entry := _entry(number, record := json_object(line) or {}):
             stream = entry.stream
-        yield entry or Entry(number, line, "" if record else stream)
+        is_damaged = not record and line.startswith("{")
+        yield entry or Entry(number, DAMAGED if is_damaged else line, "" if record else stream)
 
 
 def _is_object(line: str) -> bool:
     return line[:1] == "{" and bool(_entry(0, json_object(line) or {}))
 
 
-def _header(head: list[str]) -> tuple[str, list[str]] | None:
-    """The delimiter and the names, if the first line is the header of such an export."""
-    for delimiter in ",;\t":
-        names = [name.strip(' "').lower() for name in "".join(head[:1]).split(delimiter)]
-        if {*names} & {*TEXT_KEYS} and {*names} & {*TIME_KEYS}:
-            return delimiter, names
+def _header(head: list[str]) -> Header | None:
+    """A title may stand above it, but no line of a log."""
+    for header in headers(list(takewhile(lambda line: not LOG_LINE.search(line), head[:10]))):
+        names = {*header.names}
+        if names & {*TEXT_KEYS} and names & {*TIME_KEYS}:
+            return header
     return None
 
 
 def _rows(lines: Iterable[str], source: Source) -> Iterator[Entry]:
-    delimiter, names = _header(source.head) or (",", [])
+    header_line, delimiter, names = _header(source.head) or Header(0, ",", [])
     stream = ""
     for numbers, row in csv_rows(source, lines, delimiter, trim=False):
-        if numbers.start == 1 or row == []:
+        if numbers.start <= header_line or (row is not None and not "".join(row).strip()):
             continue
         fields = zip(names, row, strict=True) if row and len(row) == len(names) else ()
         if entry := _entry(numbers.start, {name: cell for name, cell in fields if cell}):
             stream = entry.stream
             yield entry
         elif not fields:
-            yield Entry(numbers.start, "(a damaged row)", stream)
+            yield Entry(numbers.start, DAMAGED, stream)
 
 
 def _start(head: list[str]) -> str:
-    return "\n".join(line[:3000] for line in head[:20])
+    lines = dropwhile(lambda line: line.startswith(("```", "//", "# ")), head[:20])
+    return "\n".join(line[:3000] for line in lines)
 
 
 def _elements(lines: Iterable[str], source: Source) -> Iterator[Entry]:

@@ -9,6 +9,8 @@ from pg_spoor.readers.wrappers.entries import Entry, Wrapper, most_fit
 
 ISO = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d++)?(?:Z|[-+]\d\d:?\d\d)"
 COLOUR = r"(?:\x1b\[[\d;]*+m)?"
+# These put nothing before a message's further lines.
+WITH_BARE_LINES = ("cloudwatch", "timestamps")
 # The last of these is Heroku's, whose lines have no host.
 SYSLOG_HEADERS = [
     re.compile(pattern)
@@ -45,8 +47,10 @@ def _prefixed(
                 get = match.groupdict("").get
                 stream, time = f"{get('server', '')} {get('program', '')}", get("time")
                 yield Entry(number, decode(line[match.end() :]), stream, time, get("part") == "P")
-            else:
+            elif name in WITH_BARE_LINES:
                 yield Entry(number, line, stream, time, continues=True)
+            elif line.strip():
+                yield Entry(number, line)
 
     return Wrapper(name, lambda head: most_fit(head, header), entries)
 

@@ -19,6 +19,10 @@ MOST_WRAPPERS = 4
 # A message's lines are written at once, so few of other streams come between them.
 LINES_BETWEEN = 100
 OTHER_STREAMS = Caution("the lines of other programs or containers in it were left out")
+SEVERAL_SERVERS = Caution(
+    "it seems to hold several servers' statements, whose connections are not told apart; "
+    "export each on its own, and load it with --source"
+)
 
 
 class LineNumbers:
@@ -47,11 +51,11 @@ class Unwrapped(Source):
         self.outer, self.wrapper, self._wanted = outer, wrapper, wanted
         times = [entry.time for entry in wrapper.entries(outer.head, outer)]
         self._newest_first = is_newest_first(times)
-        self._streams: set[str] = set()
+        self.streams: set[str] = set()
         self.skipped = False
         if wanted:
             streams = by_stream(Unwrapped(outer, wrapper).head)
-            self._streams = {name for name, lines in streams.items() if wanted.recognises(lines)}
+            self.streams = {name for name, lines in streams.items() if wanted.recognises(lines)}
 
     @property
     def resumable(self) -> bool:
@@ -98,7 +102,7 @@ class Unwrapped(Source):
     def _of_wanted_streams(
         self, lines: Iterable[tuple[int, Line]], wanted: Format
     ) -> Iterator[tuple[int, Line]]:
-        streams = set(self._streams)
+        streams = set(self.streams)
         for number, line in lines:
             if line.stream not in streams and wanted.recognises([line]):
                 streams.add(line.stream)
@@ -178,6 +182,8 @@ def unwrapping_reader(layer: Unwrapped, found: Format, options: Options) -> Read
                 yield record
             else:
                 yield record._replace(line=numbers.outer(record.line))
+        if len(source.streams) > 1 and inner.layout.template in ("mysql", "sqlserver"):
+            yield SEVERAL_SERVERS
         if source.skipped:
             yield OTHER_STREAMS
 
