@@ -22,8 +22,8 @@ BEGIN
     -- First the user and password of a URL. After logo@2x.png and jquery@3.1.js stands no domain.
     RETURN regexp_replace(
         regexp_replace(path COLLATE "C", $re$(?i)(//|%2F%2F)[^/@]*(?::|%3A)[^/]*(?:@|%40)$re$, $re$\1$re$, 'g'),
-        $re$(?xi) [^/\s(=,:'"] [^/\s(=,:]* (?:@|%(?:25)?40) (?![0-9.]+x\.|v?[0-9]+\.[0-9])
-            (?: [-\w%\u0080-\U0010ffff]+ (?:\.|%(?:25)?2E) )+ [a-z\u0080-\U0010ffff][-\w\u0080-\U0010ffff]+$re$,
+        $re$(?x) [^/\s(=,:'"] [^/\s(=,:]* (?:@|%(?:25)?40) (?![0-9.]+x\.|v?[0-9]+\.[0-9])
+            (?: [-\w%\u0080-\U0010ffff]+ (?:\.|%(?:25)?2[Ee]) )+ [A-Za-z\u0080-\U0010ffff][-\w\u0080-\U0010ffff]+$re$,
         '{email}', 'g');
 END
 $body$;
@@ -63,6 +63,7 @@ SET search_path = pg_catalog, pg_temp
 AS $body$
 DECLARE
     template text COLLATE "C" := spoor._bare_path(path);
+    has_long_run boolean;
 BEGIN
     -- A query string that was encoded into the path, or that lost its question mark.
     IF template LIKE '%&%' OR template LIKE '%!%%3_%' ESCAPE '!' THEN
@@ -78,14 +79,17 @@ BEGIN
         template := regexp_replace(template,
             $re$[[:xdigit:]]{8}(?:-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}$re$, '{id}', 'g');
     END IF;
-    IF template ~ '[A-Za-z0-9]{12}' OR (template <> lower(template) AND template ~ '[-\w]{12}') THEN
+    -- Random small letters nearly always have a digit or four consonants in a row among them.
+    has_long_run := (CASE WHEN template <> lower(template) THEN template ~ '[-\w]{12}'
+        ELSE template ~ '[a-z0-9]{12}' AND template ~ '[a-z][0-9]|[0-9][a-z]|[b-df-hj-np-tv-z]{4}' END);
+    IF has_long_run THEN
         template := spoor._without_tokens(template);
     END IF;
     IF template !~ '[0-9]' THEN
         RETURN template;
     END IF;
     -- Hashes. A digit is required, since "facade" is a word.
-    IF template ~ '[[:xdigit:]]{8}|[A-Za-z0-9]{24}' THEN
+    IF template ~ '[0-9A-Fa-f]{8}' OR (has_long_run AND template ~ '[A-Za-z0-9]{24}') THEN
         template := regexp_replace(template,
             $re$(\m|_)(?=[A-Za-z]*[0-9])(?:[[:xdigit:]]{8,}|[A-Za-z0-9]{24,})(?![0-9A-Za-z])$re$, $re$\1{id}$re$, 'g');
     END IF;

@@ -6,7 +6,6 @@ CREATE OR REPLACE FUNCTION spoor._randomness(run text)
 RETURNS float8
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
-SET plan_cache_mode = force_generic_plan
 AS $body$
 DECLARE
     -- What a letter costs after another, in bits: a group for each first letter, and in it a digit for
@@ -24,26 +23,27 @@ DECLARE
     codes bytea := convert_to(run, 'SQL_ASCII');
     alphabet integer := 26 * (run <> upper(run COLLATE "C"))::integer + 26 * (run <> lower(run COLLATE "C"))::integer
         + 10 * (run COLLATE "C" ~ '[0-9]')::integer;
-    word_bits float8;
+    word_bits float8 := 0;
+    code integer;
+    previous integer := 45;
+    earlier integer := 45;
 BEGIN
-    SELECT sum(CASE
-        WHEN code IN (45, 95) THEN 4
-        WHEN code < 65 THEN CASE WHEN previous < 65 OR previous = 95 THEN 4 ELSE 8 END
-        WHEN previous IN (45, 95) THEN 5
-        WHEN previous < 65 THEN 8
-        WHEN previous > 96 AND code < 96 THEN 8
-        WHEN previous < 96 AND code < 96 THEN least(get_byte(pair_bits, (previous - 65) * 27 + code - 65) - 47.5, 7)
-        ELSE get_byte(pair_bits, (previous % 32 - 1) * 27 + code % 32 - 1) - 48
-            -- A word follows an acronym.
-            + CASE WHEN previous < 96 AND earlier BETWEEN 65 AND 90 THEN 4 ELSE 0 END
-    END::float8) INTO word_bits
-    FROM (
-        SELECT
-            get_byte(codes, place),
-            CASE WHEN place > 0 THEN get_byte(codes, place - 1) ELSE 45 END,
-            CASE WHEN place > 1 THEN get_byte(codes, place - 2) ELSE 45 END
-        FROM generate_series(0, length(codes) - 1) AS place
-    ) AS characters (code, previous, earlier);
+    FOR place IN 0..length(codes) - 1 LOOP
+        code := get_byte(codes, place);
+        word_bits := word_bits + CASE
+            WHEN code IN (45, 95) THEN 4
+            WHEN code < 65 THEN CASE WHEN previous < 65 OR previous = 95 THEN 4 ELSE 8 END
+            WHEN previous IN (45, 95) THEN 5
+            WHEN previous < 65 THEN 8
+            WHEN previous > 96 AND code < 96 THEN 8
+            WHEN previous < 96 AND code < 96 THEN least(get_byte(pair_bits, (previous - 65) * 27 + code - 65) - 47.5::float8, 7)
+            ELSE get_byte(pair_bits, (previous % 32 - 1) * 27 + code % 32 - 1) - 48
+                -- A word follows an acronym.
+                + CASE WHEN previous < 96 AND earlier BETWEEN 65 AND 90 THEN 4 ELSE 0 END
+        END;
+        earlier := previous;
+        previous := code;
+    END LOOP;
     RETURN word_bits - length(codes) * ln(alphabet) / ln(2);
 END
 $body$;
@@ -73,10 +73,10 @@ BEGIN
     LOOP
         CONTINUE WHEN template !~ shape;
         FOR run IN SELECT (regexp_matches(regexp_replace(template, '%..', '/', 'g'), shape, 'g'))[1] LOOP
+            -- Numbers need no judging, nor do words that are set apart by - or _.
+            CONTINUE WHEN run ~ '^(?:[-_0-9]*|[^A-Z]*[-_][^A-Z]*|(?:(?:[A-Z]?[a-z]+|[0-9x]+|[A-Z]{1,5})(?:[-_]+|$)){3,})$';
             -- Words without digits or capitals are far more common than such tokens.
-            IF run ~ '[A-Za-z]' AND (run !~ '[-_]' OR run ~ '[A-Z]') AND spoor._randomness(run) > (
-                CASE WHEN run ~ '^[a-z]*[0-9]*$' THEN 9 ELSE 1 END
-            ) THEN
+            IF spoor._randomness(run) > (CASE WHEN run ~ '^[a-z]*[0-9]*$' THEN 9 ELSE 1 END) THEN
                 template := replace(template, run, '{id}');
             END IF;
         END LOOP;

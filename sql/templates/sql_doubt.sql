@@ -47,17 +47,17 @@ AS $body$
 DECLARE
     head text COLLATE "C" := split_part(split_part(tokens, chr(1), 1), '?', 1) || ' ';
     words text[];
+    kept integer;
 BEGIN
     head := substring(head FROM $re$^(?:[\w .,*(<>=!@#]|"\w+"|`\w+`|\[\w+\]|\)(?= values ))*$re$);
     head := substring(head FROM $re$^(?:[^(]*\([^()]*\) values )?[^(]*\(?$re$);
     head := regexp_replace(head, $re$( (?:[<>!=]+|r?i?like|between|password|identified|to|is|then|values(?! \())) .*$re$, $re$\1$re$);
     words := string_to_array(rtrim(regexp_replace(head, ' +', ' ', 'g')), ' ');
-    WHILE cardinality(words) > 1 AND words[cardinality(words)] !~ '^[(,<>=!]'
-        AND words[cardinality(words)] <> ALL(spoor._sql_keywords())
-    LOOP
-        words := words[:cardinality(words) - 1];
+    kept := cardinality(words);
+    WHILE kept > 1 AND words[kept] !~ '^[(,<>=!]' AND words[kept] <> ALL(spoor._sql_keywords()) LOOP
+        kept := kept - 1;
     END LOOP;
-    RETURN array_to_string(words || '?'::text, ' ');
+    RETURN array_to_string(words[:kept] || '?'::text, ' ');
 END
 $body$;
 

@@ -151,12 +151,17 @@ LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $body$
     SELECT ARRAY(
-        SELECT replace(regexp_replace(token, $re$^[^']*'|'[^' ]*$$re$, '', 'g'), $re$''$re$, $re$'$re$)
+        SELECT replace(regexp_replace(literal, $re$^[^']*'|'[^' ]*$$re$, '', 'g'), $re$''$re$, $re$'$re$)
         FROM (
-            SELECT (regexp_matches(
-                spoor._flattened(statement, 'postgresql') COLLATE "C", spoor._sql_token_pattern('postgresql'), 'g'))[1]
-        ) AS tokens (token)
-        WHERE token ~ $re$^(?:\.?[0-9]|[\w&]*')$re$)
+            -- A list of numbers is one token.
+            SELECT unnest(CASE WHEN strpos(token, $$'$$) > 0 THEN ARRAY[token] ELSE string_to_array(replace(token, ' ', ''), ',') END)
+            FROM (
+                SELECT (regexp_matches(
+                    spoor._flattened(statement, 'postgresql') COLLATE "C", spoor._sql_token_pattern('postgresql'), 'g'))[1]
+            ) AS tokens (token)
+            WHERE token ~ $re$^(?:[.$]?[0-9]|[\w&]*')$re$
+        ) AS literals (literal)
+        WHERE literal ~ '^[^$]')
 $body$;
 COMMENT ON FUNCTION spoor.sql_literals(text) IS
 'The numbers and quoted strings of a statement, in order and without their quotes.

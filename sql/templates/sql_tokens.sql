@@ -100,6 +100,7 @@ AS $body$
         '[^']* (?:''[^']*)* (?:'(?:[\w\u0080-\U0010ffff]*|[%$])|$)         # a string
       | [eE]' (?:[^'\\] | \\. | '' | '[\ \t]*[\r\n]\s*')* (?:'\w*|\\?$)    # with escapes
       | \$[0-9]+                                                           # a parameter
+      | (?:\$?[0-9]+,\ ?)+                                                 # a list of values
       | (?:[0-9][0-9_]*\.?|\.[0-9]) [0-9_]* (?:[eE][-+]?[0-9]+)? \w*       # a number
       | --[^\r\n]*
       | /\* (?:[^*]|\*+[^*/])* (?:\*+/|\**$)
@@ -113,6 +114,7 @@ AS $body$
       | [\w\u0080-\U0010ffff]* ' (?:[^'\\] | \\. | '')* (?:'(?:[\w\u0080-\U0010ffff]*|[%$])|$)
       | [\w\u0080-\U0010ffff]* " (?:[^"\\] | \\. | "")* (?:"(?:[\w\u0080-\U0010ffff]*|[%$])|$)
       | (?:[0-9]+\.?|\.[0-9]) [0-9]* (?:[eE][-+]?[0-9]+)? \w*              # a number, or a name
+      | (?:[0-9]+,\ ?)+                                                    # a list of numbers
       | (?:\#|--(?=\s|$)) [^\n]*
       | /\* (?!M?!) (?:[^*]|\*+[^*/])* (?:\*+/|\**$)
       | /\*M?! [0-9]* | \*/(?!\*)                                          # around code for some versions
@@ -190,7 +192,22 @@ AS $body$
         pg_catalog.replace(pg_catalog.replace(pg_catalog.replace(pg_catalog.replace(
             pg_catalog.replace(pg_catalog.replace(pg_catalog.replace(run, E'\n', ' '), E'\t', ' '), E'\r', ' '),
             ',', ' , '), '(', ' ( '), ')', ' ) '), '.', ' . '),
-        ' ', ' ~'), '~ ', ''), '~', '')
+        '  ', ' ~'), '~ ', ''), '~', '')
+$body$;
+
+CREATE OR REPLACE FUNCTION spoor._lower_outside_quotes(run text)
+RETURNS text
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $body$
+DECLARE
+    pieces text[] := string_to_array(run, '"');
+BEGIN
+    FOR place IN 1..cardinality(pieces) BY 2 LOOP
+        pieces[place] := lower(pieces[place] COLLATE "C");
+    END LOOP;
+    RETURN array_to_string(pieces, '"');
+END
 $body$;
 
 -- The tokens with one space between them, words in lower case and a ? for each value. U+0001
@@ -202,18 +219,23 @@ SET search_path = pg_catalog, pg_temp
 SET plan_cache_mode = force_generic_plan
 AS $body$
 DECLARE
-    pattern text := spoor._sql_token_pattern(dialect);
+    masked text[] := '{}';
+    token text COLLATE "C";
+    last integer;
 BEGIN
-    RETURN array_to_string(ARRAY(
-        SELECT CASE
+    -- A loop, since a query with this expression would set it up anew for each statement.
+    FOR token IN SELECT (regexp_matches(statement COLLATE "C" || ' ' || chr(1), spoor._sql_token_pattern(dialect), 'g'))[1] LOOP
+        last := ascii(right(token, 1));
+        masked := array_append(masked, CASE
+            WHEN token IN (', ', ',', '=', ')', '::', '.', '*', ' ') THEN nullif(rtrim(token), '')
             WHEN starts_with(token, '--') OR starts_with(token, '/*') OR token = chr(1)
                 OR (ascii(token) = 35 AND dialect = 'mysql') THEN NULL
             WHEN last = 1 THEN chr(1)
+            WHEN last IN (32, 44) AND (ascii(token) BETWEEN 48 AND 57 OR ascii(token) = 36)
+                THEN rtrim(repeat('? , ', cardinality(string_to_array(token, ',')) - 1))
             WHEN last IN (9, 10, 13, 32, 40, 41, 44) THEN nullif(btrim(spoor._spaced(CASE
                 WHEN strpos(token, '"') = 0 OR token !~ '"\w*[A-Z]\w*"' THEN lower(token)
-                ELSE (
-                    SELECT string_agg(CASE WHEN place % 2 = 0 THEN piece ELSE lower(piece) END, '"')
-                    FROM unnest(string_to_array(token, '"')) WITH ORDINALITY AS pieces (piece, place))
+                ELSE spoor._lower_outside_quotes(token)
             END)), '')
             WHEN (ascii(token) = 34 AND dialect <> 'mysql') OR (ascii(token) = 96 AND dialect = 'mysql')
                 OR (ascii(token) = 91 AND dialect = 'sqlserver') THEN
@@ -228,9 +250,8 @@ BEGIN
             WHEN dialect = 'sqlserver' AND token ~ '^[\u00a2-\u00a5\u20a0-\u20cf]' THEN '?'
             WHEN token = '*/' AND dialect = 'mysql' AND statement LIKE '%/*%!%' THEN NULL
             ELSE lower(token)
-        END
-        FROM (SELECT (regexp_matches(statement COLLATE "C" || ' ' || chr(1), pattern, 'g'))[1]) AS tokens (token),
-            LATERAL (SELECT ascii(right(token, 1))) AS ends (last)
-    ), ' ');
+        END);
+    END LOOP;
+    RETURN array_to_string(masked, ' ');
 END
 $body$;

@@ -167,6 +167,7 @@ def test_random_tokens_in_base_64_are_ids(db):
 def test_literals_come_in_order_without_quotes(db):
     statement = "select 'it''s', \"1\", t1.a /* 2 */ from t1 where b = 3.5"
     assert value(db, "SELECT spoor.sql_literals(%s)", [statement]) == ["it's", "3.5"]
+    assert value(db, "SELECT spoor.sql_literals('select f(1, $1,22, 3)')") == ["1", "22", "3"]
 
 
 PIECES = ["'", "''", "\\", '"', "$$", "$a$", "/*", "*/", "--", "\n", " ", "secret", "E", "1", "-"]
