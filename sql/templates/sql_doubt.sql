@@ -27,7 +27,7 @@ AS $body$
     SELECT regexp_replace(coalesce(string_agg(CASE
         WHEN token !~ '^(?:["`\w\u0080-\U0010ffff]|\[.)' OR token = ANY(spoor._sql_keywords())
             OR before IN ('::', ':', 'as', 'collate', 'exec', 'from', 'into', 'join', 'table', 'update')
-            OR after IN ('(', '=>', ':') THEN token
+            OR after IN ('(', '=>', ':') OR (token IN ('_binary', '_utf8', '_utf8mb4') AND after = '?') THEN token
         ELSE '?'
     END, ' ' ORDER BY place), ''), '\?(?: \?)+', '?', 'g')
     FROM (
@@ -76,8 +76,10 @@ BEGIN
     IF verb IN ('insert', 'replace') AND strpos(template, ' values ( ') > 0 AND strpos(template, ' select ') = 0 THEN
         start := strpos(template, ' values ( ');
         region := split_part(split_part(split_part(substr(template, start), ') on ', 1), ' returning ', 1), ') as ', 1);
-    ELSIF verb IN ('call', 'exec', 'execute') OR template LIKE '% exec %' OR (is_first AND verb <> ALL(spoor._sql_verbs())) THEN
-        start := greatest(1, CASE WHEN verb NOT IN ('exec', 'execute') THEN strpos(template, ' exec ') + 1 END);
+    ELSIF verb IN ('call', 'exec', 'execute') OR template LIKE '% exec %' OR (verb NOT IN ('create', 'alter', 'grant', 'revoke', 'explain') AND template LIKE '% execute %')
+        OR (is_first AND verb <> ALL(spoor._sql_verbs())) THEN
+        start := greatest(1, CASE WHEN verb NOT IN ('exec', 'execute') THEN
+            1 + coalesce(nullif(strpos(template, ' exec '), 0), strpos(template, ' execute ')) END);
         start := start + length(substring(substr(template, start)
             FROM $re$^(?:(?:call|exec|execute) (?:@\w+ = )?)?(?:\[[^]]*\]|"[^"]*"|[^ ]| \.(?: \.)? )+$re$));
         region := substr(template, start);
@@ -96,7 +98,7 @@ BEGIN
     END IF;
     IF verb IN ('create', 'alter', 'grant', 'set', 'change') AND template !~ '^\w+(?: \w+){0,3} (?:table|index|view|function|procedure|trigger|type) ' THEN
         template := regexp_replace(template,
-            $re$( (?:\w*password|secret)(?: =)?| identified(?: with \S+)? (?:by|as)(?: password)?) (?![?=(]|(?:null|for|expire|password|random|history|reuse|require)\M).*$re$,
+            $re$( (?:(?:old_|master_|source_)?password|secret)(?: =)?| identified(?: with \S+)? (?:by|as)(?: password)?) (?![?=(),]|(?:null|for|expire|password|random|history|reuse|require)\M).*$re$,
             $re$\1 ?$re$);
     END IF;
     IF template ~ '(?:pass|pwd|secret|token|key)\w*["`\]]? = [^?]' THEN

@@ -42,6 +42,7 @@ STATEMENTS = {
         "EXECUTE plan(secret)": "execute plan (?)",
         "NOTIFY secret_42, 'x'": "notify ?",
         # These are valid, and keep their names.
+        "GRANT SELECT (password) ON u TO ann": "grant select (password) on u to ann",
         "LISTEN jobs": "listen jobs",
         "SET search_path TO shop, public": "set search_path to shop, public",
         "CREATE TABLE u (password text, secret bytea)": "create table u (password text, secret bytea)",
@@ -58,6 +59,7 @@ STATEMENTS = {
     "mysql": {
         'INSERT INTO u VALUES ("5" tall", "secret", "6" wide")': "insert into u values (?",
         "CREATE USER ann@localhost IDENTIFIED BY secret": "create user ann @localhost identified by ?",
+        "ALTER USER a IDENTIFIED WITH mysql_native_password BY 'x'": "alter user a identified with mysql_native_password by ?",
         "SET @p = secret": "set @p = ?",
         "/*!40101 SET NAMES utf8mb4 */": "set names utf8mb4",
         "CREATE TABLE 2fa_codes (a int)": "create table 2fa_codes (a int)",
@@ -67,6 +69,7 @@ STATEMENTS = {
         "exec @r = dbo.Login @name = ann, @word = [secret], @n = @m output": "exec @r = dbo.login @name = ?, @word = ?, @n = @m output",
         "sp_password secret, more": "sp_password ?, ?",
         "declare @a int exec Login secret": "declare @a int exec login ?",
+        "SELECT 1 EXECUTE p secret": "select ? execute p ?",
         "exec sp_reset_connection": "exec sp_reset_connection",
         "SELECT TOP 1 Name FROM [dbo].[T] WHERE a=N'x'": "select top ? name from [dbo].[T] where a = ?",
     },
