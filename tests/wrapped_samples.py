@@ -78,5 +78,17 @@ WRAPPERS = {
     "google, newest first": lambda lines: json.dumps(google(lines)[::-1], indent=2),
     "azure": lambda lines: lines_of_json(*azure(lines)),
     "azure records": lambda lines: lines_of_json({"records": azure(lines)}),
+    "journal": lambda lines: lines_of_json(
+        *({"MESSAGE": each, "__REALTIME_TIMESTAMP": "1772532000000000"} for each in lines)
+    ),
+    "fluent bit": lambda lines: lines_of_json(
+        *({"log": each, "time": stamp(0), "kubernetes": {"pod_name": "a"}} for each in lines)
+    ),
+    "google payloads": lambda lines: lines_of_json(
+        *({"jsonPayload": {"message": each}, "timestamp": stamp(0)} for each in lines)
+    ),
+    "log analytics": lambda lines: cloudwatch_csv(lines).replace(
+        "timestamp,message", "TimeGenerated [UTC],Message", 1
+    ),
     "docker in cloudwatch": lambda lines: lines_of_json(*cloudwatch(docker(lines).splitlines())),
 }

@@ -39,7 +39,7 @@ DECLARE
     first_word text COLLATE "C" := substring(given FROM '^[\s(]*([A-Za-z]+)');
     parts text[];
 BEGIN
-    IF given !~ '[^-\w]' THEN
+    IF given !~ '[^-\w]' THEN  -- One word is a name, even if it is a hash or a product's code.
         RETURN CASE WHEN given IN ('BEGIN', 'COMMIT', 'ROLLBACK') THEN lower(given) ELSE event END;
     END IF;
     parts := regexp_match(given, '^([A-Za-z]+:? +)?(' || url || '(?!\*).*)');
@@ -51,7 +51,7 @@ BEGIN
     IF given ~ '^(?:/\*|--\s.*\n)' OR (lower(first_word) = ANY(spoor._sql_verbs()) AND (
         given ~ $re$[=;*$@]|[\s(]['"`]|\w\(|(?:^select|^SELECT)\s+[0-9]|^exec(?:ute)?\s+\w*[._]$re$ AND given ~ '^[\s(]*[A-Za-z]+[\s(;]'
         OR first_word = upper(first_word) AND given ~ '^[A-Z]+\s.*[a-z0-9]'
-        OR given ~* $re$^(?:select\s.*\sfrom\s+\S*[._]|(?:create|alter|drop|truncate)\s+table\s|set\s+\w+\.\w+\s)$re$
+        OR given ~* $re$^(?:select\s.*\sfrom\s+\S*[._]|(?:create|alter|drop|truncate)\s+table\s|set\s+\w+\.\w+\s|.*\sidentified\s+by\s)$re$
     )) OR given ~ replace(statement_shape, '\m (?:', '^[\s(]* (?:') THEN
         RETURN spoor._any_sql_template(given);
     END IF;
@@ -64,11 +64,8 @@ BEGIN
     given := regexp_replace(event COLLATE "C", $re$[?&#][^\s=?]+=.*$re$, '');
     given := regexp_replace(given, $re$(?i)((?:[=(]|\mlike)\s*(?=['"])|(?:password|passwd|pwd|secret|token|api_?key)["']?\s*[=:]\s*).+$re$, $re$\1?$re$);
     given := spoor._without_addresses(given);
-    IF given ~ '[\s/]' THEN
-        given := spoor._without_tokens(regexp_replace(given,
-            $re$[[:xdigit:]]{8}(?:-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}|[[:xdigit:]]{16,}$re$, '{id}', 'g'));
-    END IF;
-    RETURN given;
+    RETURN spoor._without_tokens(regexp_replace(given,
+        $re$[[:xdigit:]]{8}(?:-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}|[[:xdigit:]]{16,}$re$, '{id}', 'g'));
 END
 $body$;
 COMMENT ON FUNCTION spoor.event_template(text, text[]) IS

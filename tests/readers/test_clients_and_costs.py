@@ -50,6 +50,8 @@ def test_a_forged_header_is_marked_or_ignored(read):
 
 
 def test_a_header_that_the_first_lines_lack_still_counts(read):
+    alone = read(hit(0, start="- - -") * 1100 + hit(1, start="203.0.113.9 - -"))
+    assert alone.rows("ip", "forwarded")[-1] == ("203.0.113.9", True)
     checks = hit(0, start="- 10.0.0.2 - -") * 1100
     assert read(checks + hit(1, start="203.0.113.9 10.0.0.2 - -")).column("ip")[-1] == "203.0.113.9"
 

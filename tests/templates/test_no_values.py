@@ -142,12 +142,14 @@ def test_each_event_is_judged_on_its_own(db):
         "SELEC a FROM t WHERE b = 'secret'": "SELEC a FROM t WHERE b = ?",
         "mail to ann@example.org": "mail to {email}",
         "login password=secret": "login password=?",
+        "share:aB3xY9kLm2Qz": "share:{id}",
+        "grant all on a to b identified by secret": "grant all on a to b identified by ?",
         "SELECT 1": "select ?",
         "COMMIT": "commit",
     }
     names = (
         "Release A|Delete account|Select item from list|Insert Fine Notification|step 2|state=on|"
-        "add_to_cart|Create user|Close|ER Triage|Open / close|<1>|Call 2|Don't save|START TEST"
+        "add_to_cart|B00X4WHP5E12|com.shop.CheckoutActivity|Create user|Close|ER Triage|Open / close|<1>|Call 2|Don't save|START TEST"
     )
     expected |= {name: name for name in names.split("|")}
     assert templates(db, "event_template(t)", expected) == expected

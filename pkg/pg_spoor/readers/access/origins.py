@@ -91,7 +91,12 @@ def _places(rows: Sequence[list[str]]) -> Places:
         for place in range(count)
         if place != peer and not names[place] and (lists[place] or place < count - 1)
     ]
-    return Places(peer, hosts[0] if hosts else None, headers, bool(filled) and not peers)
+    return Places(
+        peer,
+        hosts[0] if hosts else None,
+        headers,
+        not peers and (bool(filled) or "-" in columns[peer]),
+    )
 
 
 class Origins:

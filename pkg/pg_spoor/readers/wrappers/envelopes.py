@@ -27,9 +27,9 @@ STREAM_KEYS = (
 )
 # With these an object is PostgreSQL's own message, or a user's event.
 OWN_KEYS = ("error_severity", "event", "event_name", "event_type", "action", "activity")
-# The start of a list of records, or of an object that has its first key on a line of its own.
 LIST_KEYS = '"(?:events|logEvents|[Rr]ecords|entries)"'
-ENVELOPE = re.compile(rf"\s*\{{[^{{]{{0,2000}}?{LIST_KEYS}\s*:\s*\[\s*\{{")
+ENVELOPE = re.compile(rf"\s*\{{(?![^{{]*\"event\")[^{{]{{0,2000}}?{LIST_KEYS}\s*:\s*\[\s*\{{")
+# The start of an array of objects, or of an object that is spread over lines.
 DOCUMENT = re.compile(r'\s*(?:\[\s*\{|\{[ \t]*\n\s*")')
 LOG_LINE = re.compile(r"\d:\d\d:\d\d.*(?::  |\t|\] |,LOG,)|^\s*\{")
 DAMAGED = "(damaged)"  # It takes the place of a record that cannot be read, and no format takes it.
