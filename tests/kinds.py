@@ -118,6 +118,7 @@ KINDS = [
     *in_both_engines(
         Kind("entropy", EVENTS, "train_sessions", "sessionize", STREAM | {"labels": "session"}, {"method": "entropy", "rule": "absolute", "ngram_order": 2})
     ),
+    Kind("linked", EVENTS, "train_sessions", "sessionize", STREAM | {"labels": "session"}, {"method": "linked"}, needs_python=True),
     *in_both_engines(Kind("ngrams", EVENTS, "train_ngrams", "surprisals", STREAM)),
     *in_both_engines(
         Kind("bkm", POINTS, "train_bkm", "predict", {"id": "id", "label": "label"}, {"k": 2}, "label = 'class ' || (id + 1) % 2", apply_columns={"id": "id"})

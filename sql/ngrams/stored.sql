@@ -6,8 +6,10 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     has_ngrams CONSTANT text := '@.order >= 1 && @.order <= 8 && @.order == @.order.floor()';
-    shape text := CASE CASE version.kind WHEN 'ngrams' THEN 'ngrams' ELSE version.parameters ->> 'method' END
+    parameters jsonb := CASE version.parameters ->> 'method' WHEN 'tag' THEN version.parameters -> 'untagged' ELSE version.parameters END;
+    shape text := CASE CASE version.kind WHEN 'ngrams' THEN 'ngrams' ELSE parameters ->> 'method' END
         WHEN 'ngrams' THEN has_ngrams
+        WHEN 'linked' THEN '@.links.type() == "object"'   -- The kernel checks the rest.
         WHEN 'timeout' THEN '@.timeout >= 0'
         WHEN 'entropy' THEN has_ngrams || ' && @.threshold.type() == "number" && @.rule.type() == "string"'
                                           ' && @.lookahead >= 0 && @.lookahead <= 100'
@@ -18,8 +20,8 @@ DECLARE
             ' && !exists(@.*.**{1 to last} ? (@.type() != "number"))')
     END;
 BEGIN
-    IF jsonb_path_exists(version.parameters, ('strict $ ? (' || shape || ')')::jsonpath) IS NOT TRUE
-       OR jsonb_typeof(version.parameters -> 'slope') NOT IN ('number', 'null') THEN
+    IF jsonb_path_exists(parameters, ('strict $ ? (' || shape || ')')::jsonpath) IS NOT TRUE
+       OR jsonb_typeof(parameters -> 'slope') NOT IN ('number', 'null') THEN
         PERFORM spoor._damaged_model('its parameters are malformed');
     END IF;
     RETURN version;

@@ -77,17 +77,41 @@ BEGIN
 END
 $$;
 
--- Fills a new table `target` with each row's id, session and confidence.
+-- Fills a new table `target` with each row's id, session and confidence. For a model of the method
+-- 'tag', it returns the share of the events that have one.
 CREATE OR REPLACE FUNCTION spoor._apply_sessions(
     version spoor._model_versions, events spoor._event_source, cuts spoor._known_cuts, target text, engine text
 )
-RETURNS void
+RETURNS double precision
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
+DECLARE
+    results CONSTANT text := 'NULL::bigint AS session, NULL::real AS confidence';
+    tagged float8;
+    modelled text := target;
 BEGIN
     cuts.labels := NULL;
-    PERFORM spoor._apply_to_stream(
-        version, events, cuts, target, engine, '_write_session_block', 'NULL::bigint AS session, NULL::real AS confidence');
+    IF version.parameters ->> 'method' = 'tag' THEN
+        tagged := spoor._tagged_share(events);
+        version.parameters := version.parameters -> 'untagged';
+        IF tagged > 0 THEN
+            modelled := CASE WHEN tagged < 1 THEN spoor._draft_table() END;
+            cuts.labels := CASE WHEN version.parameters ->> 'method' = 'linked' THEN events.tags END;
+        END IF;
+    END IF;
+
+    IF modelled IS NOT NULL AND version.parameters ->> 'method' = 'linked' THEN
+        PERFORM spoor._check_linking_engine(engine);
+        PERFORM spoor._apply_to_stream(version, events, cuts, modelled, engine, NULL, results, 100000, 4000,
+                                       'linking.routines.apply', spoor._linking_columns(events));
+    ELSIF modelled IS NOT NULL THEN
+        PERFORM spoor._apply_to_stream(version, events, cuts, modelled, engine, '_write_session_block', results);
+    END IF;
+    IF tagged > 0 THEN
+        PERFORM spoor._write_tagged_sessions(events, modelled::regclass, target);
+        PERFORM spoor._drop_tables(modelled::regclass);
+    END IF;
+    RETURN tagged;
 END
 $$;

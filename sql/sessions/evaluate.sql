@@ -18,34 +18,32 @@ AS $$
 BEGIN
     PERFORM spoor._column_type(source, truth);
     RETURN QUERY EXECUTE format($sql$
-        WITH changes AS (
-            SELECT actor, seconds, own_id, lag(TRUE) OVER stream IS NULL AS is_first,
-                   label IS DISTINCT FROM lag(label) OVER stream AS true_start,
-                   session IS DISTINCT FROM lag(session) OVER stream AS found_start
+        WITH changes AS MATERIALIZED (
+            SELECT actor, label, session,
+                   label <> lag(label) OVER stream AS true_start, session <> lag(session) OVER stream AS found_start
             FROM (%s) AS placed
             WHERE label IS NOT NULL
             WINDOW stream AS (PARTITION BY actor ORDER BY seconds, own_id)
-        ), numbered AS (
-            SELECT *, count(*) FILTER (WHERE true_start) OVER stream AS true_n,
-                   count(*) FILTER (WHERE found_start) OVER stream AS found_n
-            FROM changes
-            WINDOW stream AS (ORDER BY actor, seconds, own_id)
+        ), numbering AS (
+            -- Labels that count from 0 or 1 again for each actor name a session only together with it.
+            SELECT sum(labels) >= 20 AND min(low) = max(low) AND min(low) IN (0, 1) AND bool_and(high - low + 1 = labels) AS restarts
+            FROM (SELECT min(label)::numeric AS low, max(label) AS high, count(DISTINCT label) AS labels FROM changes GROUP BY actor) AS actors
         ), pieces AS (
-            SELECT true_n, found_n, count(*)::float8 AS size, bool_or(is_first) AS is_first,
-                   bool_or(true_start) AS true_start, bool_or(found_start) AS found_start,
-                   count(*) OVER (PARTITION BY true_n) = 1 AND count(*) OVER (PARTITION BY found_n) = 1 AS is_hit
-            FROM numbered GROUP BY true_n, found_n
+            SELECT CASE WHEN restarts THEN actor ELSE 0 END AS owner, label, session, count(*)::float8 AS size
+            FROM changes, numbering GROUP BY 1, 2, 3
         ), totals AS (
-            SELECT sum(size) AS events, max(true_n) AS trues, max(found_n) AS founds,
-                   count(*) FILTER (WHERE is_hit)::float8 AS hits, count(*) FILTER (WHERE is_first) AS actors,
-                   count(*) FILTER (WHERE true_start AND found_start AND NOT is_first)::float8 AS agreed,
-                   (SELECT sum(best) FROM (SELECT max(size) FROM pieces GROUP BY true_n) AS b (best)) AS of_true,
-                   (SELECT sum(best) FROM (SELECT max(size) FROM pieces GROUP BY found_n) AS b (best)) AS of_found
-            FROM pieces
+            SELECT (SELECT count(*) FROM (
+                        SELECT count(*) OVER (PARTITION BY owner, label) + count(*) OVER (PARTITION BY session) AS shared FROM pieces
+                    ) AS sharing WHERE shared = 2)::float8 AS hits, *
+            FROM (SELECT nullif(count(*), 0) AS trues, sum(best) AS of_true, sum(size) AS events
+                  FROM (SELECT max(size) AS best, sum(size) AS size FROM pieces GROUP BY owner, label) AS each) AS truth,
+                 (SELECT nullif(count(*), 0) AS founds, sum(best) AS of_found
+                  FROM (SELECT max(size) AS best FROM pieces GROUP BY session) AS each) AS found,
+                 (SELECT count(*) FILTER (WHERE true_start) AS true_cuts, count(*) FILTER (WHERE found_start) AS found_cuts,
+                         count(*) FILTER (WHERE true_start AND found_start)::float8 AS agreed FROM changes) AS cuts
         )
         SELECT hits / founds, hits / trues, 2 * hits / (trues + founds),
-               agreed / nullif(founds - actors, 0), agreed / nullif(trues - actors, 0),
-               2 * agreed / nullif(trues + founds - 2 * actors, 0),
+               agreed / nullif(found_cuts, 0), agreed / nullif(true_cuts, 0), 2 * agreed / nullif(true_cuts + found_cuts, 0),
                2 * of_true * of_found / (of_true + of_found) / events,
                coalesce(events, 0)::bigint, coalesce(trues, 0), coalesce(founds, 0)
         FROM totals
@@ -55,6 +53,6 @@ END
 $$;
 COMMENT ON FUNCTION spoor.evaluate_sessions IS
 'Scores an output of sessionize against the source''s column truth, on the rows that have both.
-A session is a hit when its first and last events are a true session''s. Boundary scores, which are
-far more lenient, leave out each actor''s first event. match_score weighs by length: it is the
+A session is a hit when it has exactly a true session''s rows, on whichever actors. Boundary scores,
+which are far more lenient, compare the changes of session within each actor. match_score weighs by length: it is the
 harmonic mean of the shares of events in each true session''s best match, and in each found one''s.';

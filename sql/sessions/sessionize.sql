@@ -1,18 +1,5 @@
 -- Finding the sessions of a source.
 
-CREATE OR REPLACE FUNCTION spoor._has_usable_event(events spoor._event_source)
-RETURNS boolean
-LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    any_usable boolean;
-BEGIN
-    EXECUTE format('SELECT EXISTS (%s LIMIT 1)', spoor._events_query(events)) INTO any_usable;
-    RETURN any_usable;
-END
-$$;
-
 -- Names a model's version in an output's record. The hash tells it from one that was dropped and trained anew.
 CREATE OR REPLACE FUNCTION spoor._version_label(version spoor._model_versions)
 RETURNS text
@@ -24,9 +11,47 @@ AS $$
     WHERE version.model IS NOT NULL
 $$;
 
+-- The events that a model has never seen. A timeout knows no events, and misses none.
+CREATE OR REPLACE FUNCTION spoor._count_unknown_events(version_id bigint, events spoor._event_source)
+RETURNS bigint
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET jit = off
+AS $$
+DECLARE
+    known bigint[] := ARRAY(SELECT hashtextextended(event, 0) FROM spoor._vocabulary v WHERE v.version_id = $1);
+    unknown bigint := 0;
+BEGIN
+    IF known <> '{}' THEN
+        EXECUTE format('SELECT count(*) FILTER (WHERE NOT hashtextextended(event, 0) = ANY(%L::bigint[])) FROM (%s) AS events',
+                       known, spoor._events_query(events)) INTO unknown;
+    END IF;
+    RETURN unknown;
+END
+$$;
+
+-- The mean chance that a whole session is right, from its events' confidences.
+CREATE OR REPLACE FUNCTION spoor._mean_session_confidence(output regclass)
+RETURNS double precision
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET jit = off
+AS $$
+DECLARE
+    mean float8;
+BEGIN
+    EXECUTE format($sql$
+        SELECT avg(exp(greatest(log_chance, -50)))
+        FROM (SELECT sum(ln(greatest(confidence::float8, 1e-9))) AS log_chance FROM %s WHERE session IS NOT NULL GROUP BY session) AS sessions
+    $sql$, output) INTO mean;
+    RETURN mean;
+END
+$$;
+
 CREATE OR REPLACE FUNCTION spoor._sessionize(
     source regclass, target text, model text, replace boolean, arguments jsonb, INOUT engine text,
-    OUT events bigint, OUT sessions bigint, OUT unusable bigint, OUT method text, OUT reason text
+    OUT events bigint, OUT sessions bigint, OUT unusable bigint, OUT method text, OUT reason text,
+    OUT expected_f double precision, OUT unknown_events bigint
 )
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -35,6 +60,7 @@ DECLARE
     draft text := spoor._draft_table(target);
     version spoor._model_versions;
     task spoor._session_task;
+    tagged float8;
 BEGIN
     IF model IS NULL THEN
         task := spoor._resolve_task(source, arguments);
@@ -42,17 +68,18 @@ BEGIN
         version := spoor._session_version(model, arguments);
         task := spoor._model_task(version, source, arguments);
     END IF;
-    engine := spoor._session_engine(engine, source, task.method);
+    engine := spoor._task_engine(engine, task);
     PERFORM spoor._check_unique_ids(source, (task.events).id, engine);
 
     IF model IS NULL AND spoor._has_usable_event(task.events) THEN
-        version := spoor._draft_sessions(task, engine);
+        version := spoor._draft_sessions(task, engine, is_kept => FALSE);
     ELSIF model IS NULL THEN
         version.id := 0;
         version.parameters := '{"method": "timeout", "timeout": 0}';
         version.summary := '{"reason": "no row has an actor, an event and a finite time"}';
     END IF;
-    PERFORM spoor._apply_sessions(version, task.events, task.cuts, draft, engine);
+    tagged := spoor._apply_sessions(version, task.events, task.cuts, draft, engine);
+    unknown_events := CASE WHEN model IS NULL THEN 0 ELSE spoor._count_unknown_events(version.id, task.events) END;
     IF model IS NULL THEN
         PERFORM spoor._discard_version(version.id);
     ELSIF NOT EXISTS (SELECT FROM spoor._model_versions v WHERE v.id = version.id) THEN
@@ -63,11 +90,19 @@ BEGIN
         WHEN (task.events).id IS NULL THEN 'count(DISTINCT session)'
         ELSE format('count(*) FILTER (WHERE session = %s)', spoor._key_expression(draft::regclass, 'id')) END, draft)
     INTO events, sessions, unusable;
+    method := CASE WHEN tagged = 0 THEN version.parameters #>> '{untagged, method}' ELSE version.summary ->> 'method' END;
+    expected_f := CASE
+        WHEN tagged = 1 THEN 1
+        WHEN method = 'linked' OR method = 'tag' AND (version.summary ->> 'expected_f')::float8 > 0 THEN spoor._mean_session_confidence(draft::regclass)
+        WHEN version.parameters -> 'level' <> version.summary -> 'level' THEN (jsonb_path_query_first(
+            version.summary, '$.considered[*] ? (@.level == $level)', version.parameters) ->> 'expected_f')::float8
+        ELSE (version.summary ->> 'expected_f')::float8 END;
+    engine := CASE WHEN tagged = 1 THEN 'sql' ELSE engine END;
     PERFORM spoor._publish_table(draft::regclass, target, replace);
     PERFORM spoor._record_session_output(target::regclass, task.events, spoor._version_label(version));
-    method := version.summary ->> 'method';
     reason := CASE WHEN version.parameters -> 'level' <> version.summary -> 'level'
         THEN format('hidden boundaries at level %s, as asked', version.parameters ->> 'level')
+        WHEN tagged IS NOT NULL AND model IS NOT NULL THEN spoor._tag_reason(tagged, version.parameters #>> '{untagged, method}')
         ELSE version.summary ->> 'reason' END;
 END
 $$;
@@ -104,11 +139,13 @@ CREATE OR REPLACE FUNCTION spoor.sessionize(
     seed bigint DEFAULT 0
 )
 RETURNS TABLE (
-    events bigint, sessions bigint, unusable bigint, method text, engine text, reason text
+    events bigint, sessions bigint, unusable bigint, method text, engine text, reason text,
+    expected_f double precision, unknown_events bigint
 )
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 AS $$
-    SELECT found.events, found.sessions, found.unusable, found.method, found.engine, found.reason
+    SELECT found.events, found.sessions, found.unusable, found.method, found.engine, found.reason,
+           found.expected_f, found.unknown_events
     FROM spoor._sessionize(
         source, spoor._output_table(output, pg_catalog.current_schema(), replace, source, development), model, replace, (
         SELECT pg_catalog.to_jsonb(arguments) FROM (
@@ -121,8 +158,9 @@ AS $$
 $$;
 COMMENT ON FUNCTION spoor.sessionize IS
 'Writes (id, session, confidence) for every row of the source. A session''s number is the id of
-its first event, or a hash of it. confidence is the probability that the event rightly does, or
-does not, start a session. Rows that cannot be placed get NULL. With a model, it reads the columns
+its first event, or a hash of it. confidence is the probability that the event rightly starts a session,
+or rightly follows the one before it. expected_f estimates the share of sessions that are exactly right,
+and unknown_events counts the events that the model has never seen. Rows that cannot be placed get NULL. With a model, it reads the columns
 that the model was trained on, unless others are named, and level may pick another of its levels.
 Without one, it takes the arguments of train_sessions and trains on the source. If the source has
 no id, the output has actor, ts and event in its place.';

@@ -19,7 +19,7 @@ LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    method text := spoor._choice('method', task.method, '{auto, hidden, entropy, timeout}');
+    method text := spoor._choice('method', task.method, '{auto, tag, linked, hidden, entropy, timeout}');
     option text;
     owner text;
 BEGIN
@@ -27,7 +27,8 @@ BEGIN
         "level": "hidden", "timeout": "timeout", "smoothing": "entropy", "rule": "entropy",
         "threshold": "entropy", "expected_sessions": "entropy", "lookahead": "entropy", "development": "entropy"
     }') LOOP
-        CONTINUE WHEN to_jsonb(task) ->> option IS NULL;
+        -- Tags and links give requests, which are level 1 of a query log.
+        CONTINUE WHEN to_jsonb(task) ->> option IS NULL OR option = 'level' AND task.level = 1 AND method IN ('tag', 'linked');
         PERFORM spoor._require(method IN ('auto', owner),
             format('%s is an option of the %s method, not of %s', option, owner, method));
         method := owner;
@@ -62,7 +63,10 @@ BEGIN
         (task.development IS NOT NULL AND cuts.labels IS NULL, 'development needs labels, the column with its true sessions'),
         (task.rule LIKE 'mix%' AND task.ngram_order = 1, 'the mix rules need an ngram_order of at least 2'),
         (task.lookahead IS NOT NULL AND task.rule IS DISTINCT FROM 'forward_n', 'lookahead is an option of the rule forward_n'),
-        (task.ngram_order IS NOT NULL AND task.method = 'timeout', 'a timeout has no ngram_order')
+        (task.ngram_order IS NOT NULL AND task.method = 'timeout', 'a timeout has no ngram_order'),
+        (task.method IN ('tag', 'linked') AND num_nonnulls(task.ngram_order, cuts.start_words, cuts.end_words, cuts.key) > 0,
+         format('method %s takes no ngram_order, boundary words or key', task.method)),
+        (task.method = 'tag' AND cuts.labels IS NOT NULL, 'method tag takes its labels from the tags')
     ) AS rules (is_wrong, message);
 END
 $$;
@@ -79,8 +83,13 @@ DECLARE
     cuts spoor._known_cuts := task.cuts;
     events spoor._event_source;
 BEGIN
+    PERFORM spoor._check_source(source);
+    -- It is the default there, and so selects no method.
+    IF task.level = 1 AND task.method = 'auto' AND spoor._is_query_log(source) THEN
+        task.level := NULL;
+    END IF;
     task.method := spoor._implied_method(task);
-    PERFORM spoor._check_source(source), spoor._check_options(task);
+    PERFORM spoor._check_options(task);
     IF given.duration = '' AND NOT spoor._is_query_log(source) THEN
         given.duration := NULL;
     END IF;
@@ -104,6 +113,7 @@ BEGIN
         PERFORM spoor._require(events.event IS NOT NULL,
             format('method %s needs an event column', task.method), 'Only a timeout can do without one.');
     END IF;
+    PERFORM spoor._require(task.method NOT IN ('tag', 'linked') OR events.ts IS NOT NULL, format('method %s needs a ts column', task.method));
     IF task.development IS NOT NULL THEN
         task.development_labels := cuts.labels;
         PERFORM spoor._sequences_query(spoor._events_in(task.development, spoor._stored_columns(events)), cuts);
@@ -145,7 +155,7 @@ BEGIN
     PERFORM spoor._require(misplaced IS NULL,
         format('%s is an option for training, and model %L is already trained', misplaced, model),
         'Leave out the model, or pass the option to spoor.train_sessions.');
-    IF level IS NOT NULL THEN
+    IF level IS NOT NULL AND NOT (level = 1 AND version.parameters ->> 'method' IN ('tag', 'linked')) THEN
         PERFORM spoor._require(level BETWEEN 1 AND jsonb_array_length(version.parameters -> 'levels'),
                                format('model %L has no level %s', model, level), 'Train it with that level.');
         version.parameters := version.parameters || jsonb_build_object('level', level);
@@ -172,7 +182,8 @@ BEGIN
     task.cuts := jsonb_populate_record(NULL::spoor._known_cuts, version.settings - 'labels' || jsonb_strip_nulls(
         jsonb_build_object('key', arguments -> 'key')));
     PERFORM spoor._cut_expressions(task.events, task.cuts), spoor._require(
-        CASE task.method WHEN 'timeout' THEN (task.events).ts ELSE (task.events).event END IS NOT NULL,
+        CASE task.method WHEN 'timeout' THEN (task.events).ts ELSE (task.events).event END IS NOT NULL
+            AND (task.method NOT IN ('tag', 'linked') OR (task.events).ts IS NOT NULL),
         format('model %L cannot do without the column that it was trained on', version.model));
     RETURN task;
 END

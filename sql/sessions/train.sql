@@ -29,8 +29,61 @@ BEGIN
 END
 $$;
 
+-- The best of the methods that cut each actor's events into runs.
+CREATE OR REPLACE FUNCTION spoor._train_cuts(
+    version_id bigint, task spoor._session_task, engine text, OUT chosen spoor._candidate, OUT sampled bigint
+)
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET jit = off
+AS $$
+#variable_conflict use_variable
+DECLARE
+    events spoor._event_source := task.events;
+    -- A timeout that is known beforehand needs no vocabulary and no large sample.
+    is_settled boolean := task.timeout IS NOT NULL OR (task.cuts).labels IS NULL AND spoor._wants_visits(task);
+    taken record := spoor._sample_events(
+        events, task.cuts, CASE WHEN engine = 'python' AND NOT is_settled THEN 100000 ELSE 40000 END, task.seed);
+BEGIN
+    PERFORM spoor._extend_vocabulary(version_id, CASE task.method
+        WHEN 'entropy' THEN spoor._events_query(events) ELSE format('TABLE %s', taken.sample) END)
+    WHERE NOT is_settled;
+    chosen := spoor._choose_method(
+        version_id, task, spoor._sample_stream(taken.sample, events, task.cuts, version_id), taken.usable, engine);
+    sampled := taken.sampled;
+    PERFORM spoor._drop_tables(taken.sample);
+    IF chosen.parameters ->> 'method' = 'timeout' THEN
+        DELETE FROM spoor._vocabulary v WHERE v.version_id = version_id;
+    END IF;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION spoor._has_usable_event(events spoor._event_source)
+RETURNS boolean
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    any_usable boolean;
+BEGIN
+    EXECUTE format('SELECT EXISTS (%s LIMIT 1)', spoor._events_query(events)) INTO any_usable;
+    RETURN any_usable;
+END
+$$;
+
+-- Linking has no SQL engine, so a query log that is long enough to link is worth Python.
+CREATE OR REPLACE FUNCTION spoor._task_engine(engine text, task spoor._session_task)
+RETURNS text
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT CASE WHEN task.method IN ('linked', 'tag') OR spoor._estimated_rows((task.events).source) > 100 AND spoor._may_span_actors(task)
+                THEN spoor._engine(engine, TRUE) ELSE spoor._session_engine(engine, (task.events).source, task.method) END
+$$;
+
 -- Trains a draft version, which the caller publishes or discards. The ids are checked already.
-CREATE OR REPLACE FUNCTION spoor._draft_sessions(task spoor._session_task, engine text)
+-- Unless it `is_kept`, a source whose every statement has a tag needs no training.
+CREATE OR REPLACE FUNCTION spoor._draft_sessions(task spoor._session_task, engine text, is_kept boolean)
 RETURNS spoor._model_versions
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -39,25 +92,46 @@ AS $$
 #variable_conflict use_variable
 DECLARE
     events spoor._event_source := task.events;
+    cuts spoor._known_cuts := task.cuts;
     version_id bigint := spoor._draft_version('sessions', events.source, spoor._task_settings(task));
-    -- A timeout that is known beforehand needs no vocabulary and no large sample.
-    is_settled boolean := task.timeout IS NOT NULL OR (task.cuts).labels IS NULL AND spoor._wants_visits(task);
-    taken record := spoor._sample_events(
-        events, task.cuts, CASE WHEN engine = 'python' AND NOT is_settled THEN 100000 ELSE 40000 END, task.seed);
+    may_span boolean := spoor._may_span_actors(task);
+    tagged float8 := CASE WHEN task.method = 'tag' OR may_span AND cuts.labels IS NULL THEN spoor._tagged_share(events) ELSE 0 END;
+    -- Fewer are some tool's, not the application's.
+    uses_tags boolean := tagged >= 0.01 OR task.method = 'tag';
+    trained record;
     chosen spoor._candidate;
+    sampled bigint;
     version spoor._model_versions;
 BEGIN
-    IF taken.sampled = 0 THEN
+    IF NOT spoor._has_usable_event(events) THEN
         PERFORM spoor._no_events(events.source);
+    ELSIF uses_tags THEN
+        PERFORM spoor._require(tagged > 0, format('no statement of %s has a request id among its tags', events.source),
+                               'The column tags of a loaded query log needs a key such as request_id or traceparent.');
+        cuts.labels := events.tags;
+        task.cuts := cuts;
+        task.method := CASE engine WHEN 'python' THEN 'linked' ELSE 'auto' END;
     END IF;
-    PERFORM spoor._extend_vocabulary(version_id, CASE task.method
-        WHEN 'entropy' THEN spoor._events_query(events) ELSE format('TABLE %s', taken.sample) END)
-    WHERE NOT is_settled;
-    chosen := spoor._choose_method(
-        version_id, task, spoor._sample_stream(taken.sample, events, task.cuts, version_id), taken.usable, engine);
-    PERFORM spoor._drop_tables(taken.sample);
-    IF chosen.parameters ->> 'method' = 'timeout' THEN
-        DELETE FROM spoor._vocabulary v WHERE v.version_id = version_id;
+
+    IF tagged = 1 AND NOT is_kept THEN
+        chosen.parameters := '{"method": "timeout", "timeout": 0}';
+    ELSIF task.method = 'linked' OR may_span AND engine = 'python' THEN
+        trained := spoor._train_linked(version_id, task, engine, only_if_hopping => task.method = 'auto');
+        chosen := trained.chosen;
+        sampled := trained.sampled;
+    END IF;
+    IF chosen.parameters IS NULL THEN
+        trained := spoor._train_cuts(version_id, task, engine);
+        chosen := trained.chosen;
+        sampled := trained.sampled;
+        IF may_span AND engine = 'sql' AND tagged < 0.5 AND spoor._seems_to_hop(events) THEN
+            chosen := spoor._with_hop_warning(chosen);
+        END IF;
+    END IF;
+    IF uses_tags THEN
+        chosen.reason := concat_ws('; ', spoor._tag_reason(tagged, chosen.parameters ->> 'method'),
+                                   CASE WHEN chosen.expected_f = 0 THEN chosen.reason END);
+        chosen.parameters := jsonb_build_object('method', 'tag', 'untagged', chosen.parameters);
     END IF;
 
     UPDATE spoor._model_versions v
@@ -65,7 +139,7 @@ BEGIN
         summary = jsonb_strip_nulls(jsonb_build_object(
             'method', chosen.parameters -> 'method', 'level', chosen.parameters -> 'level',
             'timeout', chosen.parameters -> 'timeout', 'threshold', chosen.parameters -> 'threshold',
-            'reason', chosen.reason, 'engine', engine, 'sampled', taken.sampled,
+            'reason', chosen.reason, 'engine', engine, 'sampled', sampled,
             'held_out_f', chosen.held_out_f, 'expected_f', chosen.expected_f, 'considered', chosen.considered))
     WHERE v.id = version_id
     RETURNING v.* INTO version;
@@ -75,7 +149,8 @@ $$;
 
 CREATE OR REPLACE FUNCTION spoor._train_sessions(
     model text, source regclass, arguments jsonb, INOUT engine text,
-    OUT version integer, OUT method text, OUT reason text, OUT events bigint, OUT unusable bigint
+    OUT version integer, OUT method text, OUT reason text, OUT events bigint, OUT unusable bigint,
+    OUT expected_f double precision
 )
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -86,14 +161,15 @@ DECLARE
 BEGIN
     PERFORM spoor._check_model_name(model, 'sessions');
     task := spoor._resolve_task(source, arguments);
-    engine := spoor._session_engine(engine, source, task.method);
+    engine := spoor._task_engine(engine, task);
     PERFORM spoor._check_unique_ids(source, (task.events).id, engine);
-    draft := spoor._draft_sessions(task, engine);
+    draft := spoor._draft_sessions(task, engine, is_kept => TRUE);
     SELECT * INTO events, unusable FROM spoor._count_events(task.events);
     PERFORM spoor._note_learnt_rows(draft.id, source, (spoor._event_expressions(task.events)).usable, NULL, NULL)
     WHERE task.method = 'entropy';
     method := draft.summary ->> 'method';
     reason := draft.summary ->> 'reason';
+    expected_f := draft.summary ->> 'expected_f';
     version := spoor._publish_version(
         draft.id, model, draft.summary || jsonb_build_object('events', events, 'unusable', unusable));
 END
@@ -129,12 +205,12 @@ CREATE OR REPLACE FUNCTION spoor.train_sessions(
     seed bigint DEFAULT 0
 )
 RETURNS TABLE (
-    version integer, method text, engine text, events bigint, unusable bigint, reason text
+    version integer, method text, engine text, events bigint, unusable bigint, reason text, expected_f double precision
 )
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT trained.version, trained.method, trained.engine, trained.events, trained.unusable, trained.reason
+    SELECT trained.version, trained.method, trained.engine, trained.events, trained.unusable, trained.reason, trained.expected_f
     FROM spoor._train_sessions(model, source, (
         SELECT pg_catalog.to_jsonb(arguments) FROM (
             SELECT id, actor, ts, event, labels, duration, method, level, ngram_order, smoothing, rule,
@@ -149,7 +225,9 @@ COMMENT ON FUNCTION spoor.train_sessions IS
 Columns: id, actor (NULL: one stream), ts (NULL: ordered by id), event, labels (the true session
 where known) and duration (a number, an interval, or the time of the event''s other end).
 Those not named are found by their usual names.
-method: auto, hidden, entropy or timeout. For hidden: level (1 is the finest) and ngram_order.
+method: auto, tag (request ids in statements'' comments), linked (requests that hop between
+connections), hidden, entropy or timeout. expected_f is the model''s estimate of its session F.
+For hidden: level (1 is the finest) and ngram_order.
 For timeout: timeout (NULL: fitted). For entropy: ngram_order, smoothing, rule, lookahead, and
 one of threshold, expected_sessions and development (a labelled table to tune on).
 Evidence for any method: start_words and end_words, used as words_in says (splitting, training

@@ -72,9 +72,11 @@ $$;
 
 -- Fills a new table `target` with a row for each of the source's: its _identity_columns, and then
 -- `results`, which are given as typed NULLs. A result named `session` is the id of an event.
+-- `kernel` names a routine that reads all actors together, with the columns `extras` besides.
 CREATE OR REPLACE FUNCTION spoor._apply_to_stream(
     version spoor._model_versions, events spoor._event_source, cuts spoor._known_cuts, target text, engine text,
-    writer text, results text, block_size integer DEFAULT 400000, margin integer DEFAULT 10000
+    writer text, results text, block_size integer DEFAULT 400000, margin integer DEFAULT 10000,
+    kernel text DEFAULT NULL, extras jsonb DEFAULT NULL
 )
 RETURNS void
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
@@ -87,18 +89,18 @@ DECLARE
     placed text;
     result_names text[];
 BEGIN
-    IF spoor._is_sharded_by_actor(events) AND events.id IS NOT NULL AND spoor._fits_beside(events.source, target) THEN
+    IF kernel IS NULL AND spoor._is_sharded_by_actor(events) AND events.id IS NOT NULL AND spoor._fits_beside(events.source, target) THEN
         PERFORM spoor._apply_on_shards(version, events, cuts, target, engine, writer, results);
         RETURN;
     END IF;
-    input := spoor._engine_input(events, cuts, identity.columns);
+    input := spoor._engine_input(events, cuts, identity.columns, extras);
     placed := CASE WHEN input.work_table IS NULL THEN target ELSE spoor._draft_table() END;
     PERFORM spoor._create_table(placed, CASE WHEN input.work_table IS NULL
         THEN format('SELECT %I AS id, %s FROM %s WHERE %s IS NOT TRUE', events.id, results, events.source,
             input.columns ->> 'usable')
         ELSE format('SELECT NULL::bigint AS id, %s LIMIT 0', results) END);
     IF engine = 'python' THEN
-        PERFORM spoor._kernel('sessions.routines.apply', jsonb_build_object(
+        PERFORM spoor._kernel(coalesce(kernel, 'sessions.routines.apply'), jsonb_build_object(
             'version_id', version.id, 'parameters', version.parameters, 'source', input.source,
             'columns', input.columns,
             'target', placed, 'block_size', block_size, 'margin', margin));

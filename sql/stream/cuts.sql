@@ -19,7 +19,9 @@ LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
-    IF cuts.labels IS NOT NULL THEN
+    IF cuts.labels = events.tags THEN
+        label := format('hashtextextended(spoor._request_tag(%s), 0)', events.tags);
+    ELSIF cuts.labels IS NOT NULL THEN
         label := spoor._group_expression(events.source, cuts.labels);
     END IF;
     IF coalesce(cuts.start_words, cuts.end_words) IS NOT NULL THEN
@@ -39,23 +41,26 @@ $$;
 -- A query for (id, own_id, actor, seconds, duration, event, label, words, key). Each actor's events are a
 -- sequence; with events.sessions, each session stands in for an actor. `carried` names more source columns
 -- to give, as carried_1 and so on. It also brings the rows that cannot be used, and the column `usable`.
+-- `extras` maps the names of further columns to their expressions.
 CREATE OR REPLACE FUNCTION spoor._sequences_query(
-    events spoor._event_source, cuts spoor._known_cuts, carried text[] DEFAULT NULL
+    events spoor._event_source, cuts spoor._known_cuts, carried text[] DEFAULT NULL, extras jsonb DEFAULT NULL
 )
 RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT format(
-        'SELECT id, own_id, %s AS actor, seconds, duration, event, label, words, key%s%s FROM (%s) AS events',
+        'SELECT id, own_id, %s AS actor, seconds, duration, event, label, words, key%s%s%s FROM (%s) AS events',
         CASE WHEN events.sessions IS NULL THEN 'actor' ELSE 'session' END,
+        (SELECT string_agg(', ' || name, '') FROM jsonb_object_keys(extras) AS name),
         ', ' || spoor._for_each('carried_%s', cardinality(carried)),
         CASE WHEN carried IS NULL THEN '' WHEN events.sessions IS NULL THEN ', usable'
              ELSE ', usable AND session IS NOT NULL AS usable' END,
         spoor._events_query(events, ARRAY[
             format('(%s)::bigint AS label', coalesce(label, 'NULL')), coalesce(words, '0') || ' AS words',
             format('(%s)::bigint AS key', coalesce(key, '0'))
-        ] || ARRAY(SELECT format('%I AS carried_%s', name, n) FROM unnest(carried) WITH ORDINALITY AS names (name, n)),
+        ] || ARRAY(SELECT format('%I AS carried_%s', name, n) FROM unnest(carried) WITH ORDINALITY AS names (name, n))
+          || ARRAY(SELECT format('%s AS %s', e.value, e.key) FROM jsonb_each_text(extras) AS e),
         all_rows => carried IS NOT NULL))
     FROM spoor._cut_expressions(events, cuts)
 $$;

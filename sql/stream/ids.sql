@@ -77,9 +77,9 @@ $$;
 -- What an engine reads: `query` for SQL, and `source` with the expressions in `columns` for a kernel.
 -- The engines know only integer ids and single local tables, so anything else is copied to `work_table`,
 -- for the caller to drop. There `id` sorts as the source's does, `number` is the id or its hash, and
--- the `carried` columns are kept as _sequences_query names them.
+-- the `carried` columns and the `extras` are kept as _sequences_query names them.
 CREATE OR REPLACE FUNCTION spoor._engine_input(
-    events spoor._event_source, cuts spoor._known_cuts, carried text[] DEFAULT '{}',
+    events spoor._event_source, cuts spoor._known_cuts, carried text[] DEFAULT '{}', extras jsonb DEFAULT NULL,
     OUT source regclass, OUT columns jsonb, OUT query text, OUT work_table regclass
 )
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
@@ -93,7 +93,7 @@ BEGIN
     columns := jsonb_strip_nulls(to_jsonb(spoor._cut_expressions(events, cuts)) || jsonb_build_object(
         'id', part.id, 'actor', CASE WHEN events.sessions IS NULL THEN part.actor ELSE 'session' END,
         'seconds', part.seconds, 'event', part.event, 'usable', part.usable,
-        'duration', 'coalesce(' || part.duration_ms || ' / 1000, 0)'));
+        'duration', 'coalesce(' || part.duration_ms || ' / 1000, 0)')) || coalesce(extras, '{}');
     IF is_integer AND events.id IS NOT NULL AND events.sessions IS NULL
         AND NOT spoor._is_distributed(events.source) THEN
         source := events.source;
@@ -106,8 +106,9 @@ BEGIN
         SELECT spoor._work_table(format('SELECT %s AS id, id AS number, %s FROM (%s) AS events',
                    CASE WHEN is_integer THEN 'id' ELSE 'dense_rank() OVER (ORDER BY own_id)' END,
                    concat_ws(', ', 'actor, seconds, duration, event, label, words, key, usable',
-                             spoor._for_each('carried_%s', cardinality(carried))),
-                   spoor._sequences_query(events, cuts, carried))),
+                             spoor._for_each('carried_%s', cardinality(carried)),
+                             (SELECT string_agg(name, ', ') FROM jsonb_object_keys(extras) AS name)),
+                   spoor._sequences_query(events, cuts, carried, extras))),
                jsonb_object_agg(name, name)
         INTO work_table, columns FROM jsonb_object_keys(columns) AS name;
         source := work_table;

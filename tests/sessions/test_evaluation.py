@@ -35,3 +35,22 @@ def test_one_odd_session_does_not_make_its_kind_a_loop(db):
     spell(db, "abc " * 30 + "abbbbbc")
     (kind,) = call(db, "session_kinds", source="events", sessions="events")
     assert kind["loops"] == []
+
+
+def test_a_session_is_a_set_of_rows_on_whichever_actors(db):
+    """Of three true sessions one is found whole, and two swap a row: F = 1/3, match = 6/8."""
+    db.execute("""
+        CREATE TABLE events AS
+        SELECT n AS id, n % 2 AS actor, n AS ts, ('{a,a,b,b,b,c,c,c}'::text[])[n] AS session FROM generate_series(1, 8) AS n;
+        CREATE TABLE found AS SELECT id, ('{1,1,3,3,5,5,3,5}'::int[])[id] AS session FROM events
+    """)
+    (scores,) = call(db, "evaluate_sessions", source="events", sessions="found")
+    assert (scores["session_f"], scores["match_score"]) == pytest.approx((1 / 3, 6 / 8))
+
+
+def test_labels_may_count_from_one_for_each_actor(db):
+    db.execute("""
+        CREATE TABLE events AS SELECT n AS id, n / 30 AS actor, n AS ts, n % 30 / 3 + 1 AS session FROM generate_series(0, 89) AS n;
+        CREATE TABLE found AS SELECT id, id / 3 * 3 AS session FROM events
+    """)
+    assert call(db, "evaluate_sessions", source="events", sessions="found")[0]["session_f"] == 1

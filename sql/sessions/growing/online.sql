@@ -18,7 +18,10 @@ DECLARE
     stream spoor._stream;
     score float8;
 BEGIN
-    PERFORM spoor._require(size > 0 AND array_position(events, NULL) IS NULL,
+    PERFORM spoor._require(version.parameters ->> 'method' NOT IN ('tag', 'linked'),
+                           format('the sessions of model %L span actors, so one actor''s events cannot tell', model),
+                           'Use spoor.sessionize or spoor.update_sessions.'),
+            spoor._require(size > 0 AND array_position(events, NULL) IS NULL,
                            'events must hold at least the incoming event, and no NULL'),
             spoor._require(columns.ts IS NULL OR (
                                SELECT count(*) = size FROM unnest(times) AS t WHERE isfinite(t)),

@@ -1,0 +1,147 @@
+"""Links from pairs of statements that follow each other far more often than by chance.
+
+EM fits a model that looks one statement back. Its E step is belief propagation over the matching
+of statements with their recent predecessors.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from spoor_kernels.arrays import Array, Floats, Ints
+from spoor_kernels.jit import kernel
+from spoor_kernels.linking.keys import number
+from spoor_kernels.linking.model import BINS, EDGES, WIDTHS
+from spoor_kernels.linking.statements import Statements
+from spoor_kernels.threads import Tick
+
+ROUNDS = 16
+
+
+class Reach(NamedTuple):
+    """How far back to look: in predecessors and in seconds, and the pause that EM starts from."""
+
+    count: int
+    longest: float
+    typical: float
+
+
+def pair_links(log: Statements, is_head: Array, open_until: Ints, reach: Reach, tick: Tick) -> Ints:
+    """A predecessor for each head, or -1. A statement can be one for heads before `open_until`."""
+    size = len(log.tokens)
+    tokens = number(log.tokens)[0]
+    earlier, later, bins, luck = _candidates(log, is_head, open_until, reach.count, reach.longest)
+    pairs = number(tokens[earlier] * size + tokens[later])[0]
+    middles = np.abs(np.r_[EDGES, EDGES[-1]] - WIDTHS / 2)
+    odds = 5 * np.exp(-middles / reach.typical)[bins] * (1 + (luck > 0)) + 1e-6
+    messages = np.ones(len(odds))
+    starts = np.bincount(tokens, is_head)
+    ends = np.bincount(tokens, open_until > np.arange(size) + 1)
+    for done in range(ROUNDS):
+        tick()
+        chances = _propagate(earlier, later, odds, messages, size, 3)
+        odds = _odds(log, tokens, starts, ends, earlier, later, pairs, bins, luck, chances)
+        if done % 3 == 2:
+            kept = np.flatnonzero((chances > 1e-3) | (odds * messages > 0.1))
+            earlier, later, bins, luck = earlier[kept], later[kept], bins[kept], luck[kept]
+            odds, messages, pairs = odds[kept], messages[kept], number(pairs[kept])[0]
+    chances = _propagate(earlier, later, odds, messages, size, 10)
+    likely = np.flatnonzero(chances > 0.05)
+    return _matching(
+        earlier, later, chances, likely[np.argsort(-chances[likely], kind="stable")], size
+    )
+
+
+@kernel
+def _candidates(
+    log: Statements, is_head: Array, open_until: Ints, reach: int, longest: float
+) -> tuple[Ints, Ints, Ints, Floats]:
+    """Pairs of positions, their pause's bin and, if the connection is the same, 1 / its luck."""
+    room = reach * np.count_nonzero(is_head)
+    found, luck, count = np.empty((3, room), np.int64), np.empty(room), 0
+    for later in range(len(log.bonds)):
+        first, earlier = count, later - 1
+        while is_head[later] and earlier >= max(later - 50 * reach, 0) and count - first < reach:
+            pause = log.starts[later] - log.ends[earlier]
+            if open_until[earlier] > later and -0.02 < pause < longest:
+                found[0, count], found[1, count] = earlier, later
+                found[2, count] = np.searchsorted(EDGES, pause)
+                luck[count] = (log.before[later] == earlier) / log.connection_shares[later]
+                count += 1
+            earlier -= 1
+    return found[0, :count], found[1, :count], found[2, :count], luck[:count]
+
+
+@kernel
+def _propagate(
+    earlier: Ints, later: Ints, odds: Floats, messages: Floats, size: int, steps: int
+) -> Floats:
+    """The chance of each link, where a statement has at most one link either way."""
+    offers, sums = np.empty(len(odds)), np.ones(size)
+    for _ in range(steps):
+        sums[:] = 1
+        for at in range(len(odds)):
+            sums[earlier[at]] += odds[at] * messages[at]
+        for at in range(len(odds)):
+            offers[at] = odds[at] / max(sums[earlier[at]] - odds[at] * messages[at], 1)
+        sums[:] = 1
+        for at in range(len(odds)):
+            sums[later[at]] += offers[at]
+        for at in range(len(odds)):
+            messages[at] = 1 / max(sums[later[at]] - offers[at], 1)
+    for at in range(len(odds)):
+        offers[at] /= sums[later[at]]
+    return offers
+
+
+@kernel
+def _odds(
+    log: Statements,
+    tokens: Ints,
+    heads: Floats,
+    tails: Floats,
+    earlier: Ints,
+    later: Ints,
+    pairs: Ints,
+    bins: Ints,
+    luck: Floats,
+    chances: Floats,
+) -> Floats:
+    """Each link against an end and a start, by the expected counts of all other links."""
+    size, kinds = len(tokens), pairs.max() + 1 if len(pairs) else 0
+    counts, starts, ends = np.bincount(tokens), heads.copy(), tails.copy()
+    by_bin, by_pair, overall = np.zeros((kinds, BINS)), np.zeros((kinds, 2)), np.full(BINS, 0.01)
+    for at in range(len(pairs)):
+        by_bin[pairs[at], bins[at]] += chances[at]
+        by_pair[pairs[at], 0] += chances[at]
+        by_pair[pairs[at], 1] += chances[at] * (luck[at] > 0)
+        overall[bins[at]] += chances[at]
+        starts[tokens[later[at]]] -= chances[at]
+        ends[tokens[earlier[at]]] -= chances[at]
+    usual = by_pair[:, 1].sum() / overall.sum()
+    overall /= overall.sum()
+    rates, odds = np.exp(log.log_rates) / size, np.empty(len(pairs))
+    for at in range(len(pairs)):
+        one, other, own = tokens[earlier[at]], tokens[later[at]], chances[at]
+        seen = max(by_pair[pairs[at], 0] - own, 0)
+        pause = (max(by_bin[pairs[at], bins[at]] - own, 0) + 10 * overall[bins[at]]) / (seen + 10)
+        loyalty = (by_pair[pairs[at], 1] + 10 * usual) / (by_pair[pairs[at], 0] + 10)
+        link = (seen + 0.5 * counts[other] / size) * pause / WIDTHS[bins[at]]
+        link *= 1 - loyalty + loyalty * luck[at]
+        apart = (max(starts[other], 0) + 0.02) * rates[later[at]] * (max(ends[one], 0) + 0.02)
+        odds[at] = min(link / apart, 1e9)
+    return odds
+
+
+@kernel
+def _matching(earlier: Ints, later: Ints, chances: Floats, order: Ints, size: int) -> Ints:
+    links, is_taken = np.full(size, -1, np.int64), np.zeros(size, np.bool_)
+    starts, ends = np.ones(size), np.ones(size)
+    for at in range(len(chances)):
+        starts[later[at]] -= chances[at]
+        ends[earlier[at]] -= chances[at]
+    for at in order:
+        one, other = earlier[at], later[at]
+        if links[other] < 0 and not is_taken[one] and chances[at] > min(starts[other], ends[one]):
+            links[other], is_taken[one] = one, True
+    return links

@@ -1,0 +1,153 @@
+"""What the SQL functions for linked sessions ask of Python: read, compute, write."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from spoor_kernels.arrays import Columns, Floats, Ints, concatenate, take
+from spoor_kernels.bridge import Database, entry
+from spoor_kernels.errors import DamagedModel, KernelError
+from spoor_kernels.linking import storage, training
+from spoor_kernels.linking.keys import number
+from spoor_kernels.linking.model import Model
+from spoor_kernels.linking.statements import BEGINS, ENDS, VALUE_COLUMNS, statements
+from spoor_kernels.linking.values import read_values
+from spoor_kernels.sessions.streams import Block, blocks
+from spoor_kernels.sorting import sorted_chunks
+from spoor_kernels.threads import Tick, aside, submit
+
+FIRST_LOOK = 12_000  # Statements that show whether sessions hop.
+LEAST_HOP_SHARE = 0.004
+# Without labels about one session in ten has a mistake that is made throughout the log, such as
+# a job that is joined to the poll that fetched it. The model cannot see those.
+TRUST_WITHOUT_LABELS = 0.9
+THREADS = 2
+
+
+@entry
+def train(
+    db: Database, version_id: int, source: str, columns: dict[str, str], only_if_hopping: bool
+) -> dict[str, Any] | None:
+    """The parameters and the facts for a summary; None if sessions keep their connections."""
+    rows = concatenate(list(_read(db, version_id, source, columns)))
+    return aside(partial(_trained, rows, only_if_hopping), db.tick)
+
+
+@entry
+def apply(
+    db: Database,
+    version_id: int,
+    parameters: dict[str, Any],
+    source: str,
+    columns: dict[str, str],
+    target: str,
+    block_size: int,
+    margin: int,
+) -> None:
+    if not 0 < margin <= block_size:
+        raise KernelError(f"a block of {block_size} events cannot have a margin of {margin}")
+    model, trust = storage.parsed(parameters.get("links", {})), parameters.get("trust")
+    if not isinstance(trust, int | float) or not 0 <= trust <= 1:
+        raise DamagedModel("its trust is no share")
+    carried, done = np.empty(0, np.int64), 0
+    stream = blocks(_read(db, version_id, source, columns), block_size, margin)
+    for block, (firsts, chances) in _side_by_side(model, stream, db.tick):
+        ids, core = block.events["id"], block.core
+        # A session that reaches back into the margin keeps the number that it has there.
+        numbers = ids.copy()
+        numbers[firsts[: core.start]] = carried
+        sessions = numbers[firsts[core]]
+        confidence = np.rint(chances[core] * np.where(sessions == ids[core], trust, 1) * 10_000)
+        rows = {"id": ids[core], "session": sessions, "confidence": confidence.astype(np.int32)}
+        db.write(target, rows, "id, session, confidence / 10000::float8")
+        carried, done = sessions[-margin:], done + len(sessions)
+        db.progress(f"{done} statements so far")
+
+
+def _trained(rows: Columns, only_if_hopping: bool, tick: Tick) -> dict[str, Any] | None:
+    middle = max(len(rows["id"]) - FIRST_LOOK, 0) // 2
+    look = take(rows, slice(middle, middle + FIRST_LOOK))
+    hop_share = training.hop_share(statements(look)[0], tick) if only_if_hopping else None
+    if hop_share is not None and hop_share < LEAST_HOP_SHARE:
+        return None
+    log = statements(rows)[0]
+    model, sessions, chances = training.train(log, tick)
+    trust = 1 if training.labels_show_everything(log) else TRUST_WITHOUT_LABELS
+    whole = np.exp(np.bincount(number(sessions)[0], np.log(chances + 1e-9)))
+    return {
+        "parameters": {"method": "linked", "trust": trust, "links": storage.stored(model)},
+        "hop_share": hop_share,
+        "sampled": len(sessions),
+        "sessions": len(whole),
+        "expected_f": trust * whole.mean(),
+    }
+
+
+def _placed(model: Model, rows: Columns) -> tuple[Ints, Floats]:
+    """For each row, the first row of its session and the chance of its link."""
+    log, order = statements(rows)
+    sessions, chances = training.sessions_of(log, model)
+    places = np.argsort(order)
+    numbers, firsts, _ = number(sessions[places])
+    return firsts[numbers], chances[places]
+
+
+def _side_by_side(
+    model: Model, stream: Iterable[Block], tick: Tick
+) -> Iterator[tuple[Block, tuple[Ints, Floats]]]:
+    """Search the next blocks on other threads, while this one writes."""
+    pool = ThreadPoolExecutor(THREADS)
+    pending: deque[tuple[Block, Future[tuple[Ints, Floats]]]] = deque()
+
+    def results(kept: int) -> Iterator[tuple[Block, tuple[Ints, Floats]]]:
+        while len(pending) > kept:
+            block, future = pending.popleft()
+            while wait([future], timeout=0.05).not_done:
+                tick()
+            yield block, future.result()
+
+    try:
+        for block in stream:
+            pending.append((block, submit(pool, partial(_placed, model, block.events))))
+            yield from results(THREADS)
+        yield from results(0)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _read(
+    db: Database, version_id: int, source: str, columns: Mapping[str, str]
+) -> Iterator[Columns]:
+    """The statements in order of pool, time and id, with hashes in place of their values."""
+    wanted = {
+        "id": (columns["id"], "bigint"),
+        "seconds": (columns["seconds"], "float8"),
+        "template": (f"hashtextextended({columns['event']}, 0)", "bigint"),
+    }
+    optional = {"actor": "bigint", "pool": "bigint", "duration": "float8", "statement": "text"}
+    wanted |= {name: (columns[name], kind) for name, kind in optional.items() if name in columns}
+    if "label" in columns:
+        wanted["label"] = (f"coalesce(hashint8extended({columns['label']}, 1), 0)", "bigint")
+    parts = db.rows("SELECT * FROM spoor._transaction_statements($1)", version_id)
+
+    def completed(chunk: Columns) -> Columns:
+        size = len(chunk["id"])
+        texts = b"\0".join(chunk.pop("statement", [b""] * size)) + b"\0"
+        values = read_values(np.frombuffer(texts, np.uint8), size).view(np.int64)
+        zeros = np.zeros(size, np.int64)
+        part = sum(
+            code
+            * np.isin(chunk["template"], [row["hash"] for row in parts if row["begins"] == begins])
+            for code, begins in ((BEGINS, True), (ENDS, False))
+        )
+        chunk = {"actor": zeros, "pool": zeros, "label": zeros, "duration": np.zeros(size)} | chunk
+        if columns.get("ts_marks") == "start":
+            chunk["seconds"] = chunk["seconds"] + chunk["duration"]
+        return chunk | {"part": zeros + part} | dict(zip(VALUE_COLUMNS, values.T, strict=True))
+
+    chunks = map(completed, db.read(source, wanted, columns["usable"]))
+    return sorted_chunks(chunks, ["pool", "seconds", "id"], db.tick, db.scratch_folder, 500_000)

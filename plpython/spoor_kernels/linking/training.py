@@ -1,0 +1,90 @@
+"""Learns linked sessions by turns: fit a model to the sessions, then search with that model.
+
+Those turns mend single links, but keep any mistake that is made throughout a log. So steps that
+join or cut all sessions of one shape come between them.
+"""
+
+import numpy as np
+
+from spoor_kernels.arrays import Floats, Ints
+from spoor_kernels.linking.beam import search
+from spoor_kernels.linking.cuts import cut_at_boundaries, cut_at_long_pauses
+from spoor_kernels.linking.keys import joined, number, previous
+from spoor_kernels.linking.model import Model, fit
+from spoor_kernels.linking.pairs import Reach, pair_links
+from spoor_kernels.linking.statements import Statements, regrouped
+from spoor_kernels.threads import Tick
+
+NEARBY = Reach(24, 1.0, 0.01)
+AFTER_A_WAIT = Reach(12, 3.0, 0.1)
+
+
+def hop_share(log: Statements, tick: Tick) -> float:
+    """Among links outside transactions, the share that change the connection.
+
+    The first links are enough to tell: where sessions keep their connection, about one in a
+    thousand does. Fewer than ten count as none.
+    """
+    before = previous(_searched(log, _first_sessions(log, tick), tick))
+    is_free = (before >= 0) & ~log.is_inside
+    hops = np.count_nonzero(is_free & (log.connections != log.connections[before]))
+    return hops / np.count_nonzero(is_free) if hops >= 10 else 0.0
+
+
+def train(log: Statements, tick: Tick) -> tuple[Model, Ints, Floats]:
+    """The model, and the sessions and chances that it was fitted to."""
+    if labels_show_everything(log):
+        sessions = _searched(log, log.labels, tick)
+    else:
+        sessions = pieces = _searched(log, _first_sessions(log, tick), tick)
+        for join in (_join_across_waits, _join_branches, _join_across_waits):
+            sessions = _searched(log, join(log, sessions, tick), tick)
+        sessions = cut_at_boundaries(log, _searched(log, sessions, tick), pieces, tick)
+        sessions = _join_branches(log, cut_at_long_pauses(log, sessions), tick)
+    sessions, chances = sessions_of(log, fit(log, sessions))
+    return fit(log, sessions), sessions, chances
+
+
+def sessions_of(log: Statements, model: Model) -> tuple[Ints, Floats]:
+    """Each statement's session, and the chance that it follows the right statement."""
+    links, chances = search(log, model)
+    return regrouped(log, links), np.minimum(chances, 1)
+
+
+def labels_show_everything(log: Statements) -> bool:
+    """Not so where only some statements get a tag, or where labels are few."""
+    is_labelled = log.labels >= 0
+    return bool(np.isin(log.tokens, log.tokens[is_labelled]).mean() > 0.99)
+
+
+def _searched(log: Statements, sessions: Ints, tick: Tick) -> Ints:
+    tick()
+    return sessions_of(log, fit(log, sessions))[0]
+
+
+def _first_sessions(log: Statements, tick: Tick) -> Ints:
+    open_until = np.full(len(log.bonds), len(log.bonds))
+    open_until[log.bonds[log.bonds >= 0]] = np.flatnonzero(log.bonds >= 0)
+    return regrouped(log, pair_links(log, log.bonds < 0, open_until, NEARBY, tick))
+
+
+def _join_across_waits(log: Statements, sessions: Ints, tick: Tick) -> Ints:
+    """Link ends to starts. There are few of either, so long pauses can be told from chance."""
+    before = previous(sessions)
+    open_until = np.full(len(sessions), len(sessions))
+    open_until[before[before >= 0]] = 0
+    return _merged(log, sessions, pair_links(log, before < 0, open_until, AFTER_A_WAIT, tick))
+
+
+def _join_branches(log: Statements, sessions: Ints, tick: Tick) -> Ints:
+    """A session is a parallel branch if most that start as it does come out of running ones."""
+    is_start, tokens = previous(sessions) < 0, number(log.tokens)[0]
+    lasts = np.zeros(len(sessions), np.int64)
+    lasts[sessions] = np.arange(len(sessions))
+    links = pair_links(log, is_start, lasts[sessions], NEARBY, tick)
+    is_branch = np.bincount(tokens, links >= 0) > 0.6 * (np.bincount(tokens, is_start) + 1)
+    return _merged(log, sessions, np.where(is_branch[tokens], links, -1))
+
+
+def _merged(log: Statements, sessions: Ints, links: Ints) -> Ints:
+    return regrouped(log, previous(joined(sessions, links)))

@@ -1,0 +1,126 @@
+-- What linking reads of a query log.
+
+-- Whether a source's events are SQL statements with times, by a look at a few.
+CREATE OR REPLACE FUNCTION spoor._holds_statements(events spoor._event_source)
+RETURNS boolean
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    statement CONSTANT text := '^\W*(select\s|insert\s+into|update\s.*\sset\s|delete\s+from|with\s.*\sas|set\s|begin\M|commit\M|rollback\M)';
+    are_statements boolean;
+BEGIN
+    IF num_nulls(events.actor, events.ts, events.event) > 0 THEN
+        RETURN FALSE;
+    ELSIF spoor._is_query_log(events.source) THEN
+        RETURN TRUE;
+    END IF;
+    EXECUTE format('SELECT avg((left(event, 200) ~* $1)::integer) > 0.6 FROM (SELECT event FROM (%s) AS events LIMIT 1000) AS few',
+                   spoor._events_query(events)) INTO are_statements USING statement;
+    RETURN are_statements IS TRUE;
+END
+$$;
+
+-- TRUE for a statement that begins a transaction, FALSE for one that ends it, else NULL.
+CREATE OR REPLACE FUNCTION spoor._begins_transaction(event text)
+RETURNS boolean
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+AS $$
+    SELECT CASE WHEN event ~* '(^|;)\s*(commit|rollback|abort|end)(\s+(work|tran|transaction))?[\s;]*$' THEN FALSE
+                WHEN event ~* '^\s*(begin|start\s+transaction)\M' THEN TRUE END
+$$;
+
+-- The hashes of a model's templates that begin or end a transaction.
+CREATE OR REPLACE FUNCTION spoor._transaction_statements(version_id bigint)
+RETURNS TABLE (hash bigint, begins boolean)
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT hashtextextended(event, 0), begins FROM spoor._vocabulary v, spoor._begins_transaction(event) AS begins
+    WHERE v.version_id = _transaction_statements.version_id AND begins IS NOT NULL
+$$;
+
+-- Columns for the kernel beside the usual ones. `pool` keeps users, databases and applications apart.
+-- `statement` is a text that holds the values: the bound ones, or else the statement's own.
+CREATE OR REPLACE FUNCTION spoor._linking_columns(events spoor._event_source)
+RETURNS jsonb
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT jsonb_strip_nulls(jsonb_build_object(
+        'pool', CASE WHEN spoor._column_names(events.source) @> '{db_user, database, application}'
+            THEN $sql$hashtextextended(concat(db_user, '/', database, '/', application), 0)$sql$ END,
+        'statement', CASE WHEN events.raw IS NOT NULL THEN format(
+            $sql$coalesce(%s CASE WHEN octet_length(%2$s) < 8000 THEN %2$s END, '')$sql$,
+            $sql$'''' || left(array_to_string($sql$ || events.parameters || $sql$[1:20], ''' ''', ''), 4000) || '''',$sql$,
+            events.raw) END))
+$$;
+
+-- Stretches of time that hold about `size` events together: four of them, spread over the source.
+-- With labels, a large source's stretches are taken from the seconds that have some.
+-- Gives a condition on the expression `seconds`.
+CREATE OR REPLACE FUNCTION spoor._sampled_times(query text, seconds text, size integer, seed bigint)
+RETURNS text
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET jit = off
+AS $$
+DECLARE
+    condition text;
+BEGIN
+    EXECUTE format($sql$
+        WITH ticks AS MATERIALIZED (
+            SELECT floor(seconds) AS tick, count(*) AS events, count(label) > 0 AS has_labels FROM (%s) AS events GROUP BY 1
+        ), placed AS (
+            SELECT tick, sum(events) OVER (ORDER BY tick) - events AS place, sum(events) OVER () / 4 AS quarter
+            FROM ticks
+            WHERE (SELECT sum(events) > $1 FROM ticks) AND has_labels = (SELECT bool_or(has_labels) FROM ticks)
+        ), stretches AS (
+            SELECT min(tick) AS low, max(tick) + 1 AS high
+            FROM placed, LATERAL (SELECT mod(place, quarter) - $2::numeric * greatest(quarter - $1 / 4, 0)) AS o (into_stretch)
+            WHERE into_stretch >= 0 AND into_stretch < $1 / 4
+            GROUP BY div(place, quarter)
+        )
+        SELECT string_agg(format('%%1$s >= %%2$s AND %%1$s < %%3$s', $3, low, high), ' OR ' ORDER BY low) FROM stretches
+    $sql$, query) INTO condition USING size, (hashint8(seed) & 1023) / 1024.0, seconds;
+    RETURN format('(%s)', coalesce(condition, 'TRUE'));
+END
+$$;
+
+-- Signs, in plain SQL, that sessions hop between connections. Either certain statements follow
+-- certain others on another connection far more often than by chance, or the order within a
+-- connection tells little.
+CREATE OR REPLACE FUNCTION spoor._seems_to_hop(events spoor._event_source)
+RETURNS boolean
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET jit = off
+AS $$
+DECLARE
+    hops boolean;
+BEGIN
+    EXECUTE format($sql$
+        WITH steps AS MATERIALIZED (
+            SELECT event, lag(event) OVER (PARTITION BY actor ORDER BY seconds, id) AS on_connection,
+                   CASE WHEN actor <> lag(actor) OVER log AND seconds - lag(seconds) OVER log < 0.1
+                        THEN lag(event) OVER log END AS elsewhere
+            FROM (SELECT id, actor, seconds, hashtextextended(event, 0) AS event FROM (%s) AS events
+                  ORDER BY seconds, id LIMIT 20000) AS earliest
+            WINDOW log AS (ORDER BY seconds, id)
+        ), crossings AS (
+            SELECT count(*) AS seen, sum(count(*)) OVER (PARTITION BY elsewhere) * sum(count(*)) OVER (PARTITION BY event)
+                                     / sum(count(*)) OVER () AS by_chance
+            FROM steps WHERE elsewhere IS NOT NULL GROUP BY elsewhere, event
+        ), likeliest_followers AS (
+            SELECT max(seen) - 1 AS seen
+            FROM (SELECT on_connection, count(*) AS seen FROM steps GROUP BY on_connection, event) AS pairs
+            GROUP BY on_connection
+        )
+        SELECT (SELECT sum(seen - by_chance) FROM crossings
+                WHERE seen >= 5 AND seen > 3 * by_chance AND seen > by_chance + 5 * sqrt(by_chance)) > 0.003 * count(*)
+            OR count(*) >= 2000 AND bool_or(elsewhere IS NOT NULL) AND (SELECT sum(seen) FROM likeliest_followers) < 0.35 * count(*)
+        FROM steps
+    $sql$, spoor._events_query(events)) INTO hops;
+    RETURN hops IS TRUE;
+END
+$$;

@@ -1,0 +1,133 @@
+"""Requests whose statements hop between connections."""
+
+import psycopg
+import pytest
+from pooled_support import COLUMNS, create_pooled, load_workload, pooled_rows
+from support import column, create_table
+from trace_support import session_f, sessionize
+
+from pg_spoor.base.queries import call, value
+
+
+def summary(db, source="events", **options):
+    return call(db, "sessionize", source=source, output="found", replace=True, **options)[0]
+
+
+@pytest.mark.python
+@pytest.mark.parametrize(
+    ("name", "least_f", "least_match", "least_with_labels"),
+    [("redmine_pgbouncer", 0.70, 0.98, 0.70), ("vendure", 0.80, 0.94, 0.97), ("mediawiki", 0.93, 0.97, 0.94)],
+)  # fmt: skip
+def test_recorded_pools_are_untangled_by_default(db, name, least_f, least_match, least_with_labels):
+    load_workload(db, name)
+    said = summary(db, "log")
+    (scores,) = call(db, "evaluate_sessions", source="events", sessions="found")
+    assert said["method"] == "linked"
+    assert scores["session_f"] >= least_f
+    assert scores["match_score"] >= least_match
+    assert said["expected_f"] == pytest.approx(scores["session_f"], abs=0.15)
+    sessionize(db, labels="known")
+    assert session_f(db, "second_halves") >= least_with_labels
+
+
+@pytest.mark.python
+def test_a_model_links_another_day_and_counts_what_it_never_saw(db):
+    create_pooled(db, "monday")
+    create_pooled(db, seed=1)
+    assert call(db, "train_sessions", model="m", source="monday")[0]["method"] == "linked"
+    assert summary(db, model="m")["unknown_events"] == 0
+    assert session_f(db) > 0.95
+    firsts = "SELECT bool_and(first = session) FROM (SELECT session, min(id) AS first FROM found GROUP BY 1) f"
+    assert value(db, firsts)
+    renamed = db.execute(
+        "UPDATE events SET event = 'select new' WHERE event LIKE '%t4_3%'"
+    ).rowcount
+    assert summary(db, model="m")["unknown_events"] == renamed > 0
+    with pytest.raises(psycopg.errors.InvalidParameterValue, match="span actors"):
+        db.execute("SELECT spoor.starts_session('m', '{begin}', '{2026-01-01}')")
+
+
+@pytest.mark.python
+def test_values_tell_like_requests_apart_and_stay_out_of_the_model(db):
+    create_pooled(db, requests=600, per_second=150)
+    db.execute(
+        "UPDATE events SET raw = replace(raw, '= ', '= ''secret') || '''' WHERE raw LIKE '%= %'"
+    )
+    call(db, "train_sessions", model="m", source="events")
+    sessionize(db, model="m")
+    with_values = session_f(db)
+    db.execute("UPDATE events SET raw = event")
+    sessionize(db, model="m")
+    assert with_values > 0.9 > session_f(db) + 0.2
+    stored = "SELECT concat(v, (SELECT array_agg(w) FROM spoor._vocabulary w)) FROM spoor._model_versions v"
+    assert "secret" not in value(db, stored)
+
+
+@pytest.mark.python
+def test_the_result_is_the_same_for_any_row_order_id_type_and_block_size(db):
+    create_pooled(db)
+    call(db, "train_sessions", model="m", source="events")
+    expected = sessionize(db, model="m")
+    db.execute("""
+        CREATE TABLE shuffled AS SELECT * FROM events ORDER BY hashint8(id);
+        CREATE VIEW text_ids AS SELECT lpad(id::text, 6, '0') AS id, actor, ts, event, raw, duration_ms FROM events
+    """)
+    assert sessionize(db, "shuffled") == expected
+    assert len(set(zip(sessionize(db, "text_ids"), expected, strict=True))) == len(set(expected))
+    db.execute("""
+        SELECT spoor._apply_to_stream(
+            v, (t).events, (t).cuts, 'public.in_blocks', 'python', NULL, 'NULL::bigint AS session, NULL::real AS confidence',
+            500, 400, 'linking.routines.apply', spoor._linking_columns((t).events))
+        FROM spoor._session_version('m') AS v, spoor._model_task(v, 'events') AS t
+    """)
+    assert column(db, "SELECT session FROM in_blocks ORDER BY id") == expected
+
+
+@pytest.mark.python
+def test_an_update_equals_a_full_run_and_unusable_rows_get_null(db):
+    rows = pooled_rows(0)
+    create_table(db, "events", COLUMNS, rows[:1500])
+    call(db, "train_sessions", model="m", source="events")
+    db.execute("SELECT spoor.track_sessions('events', 'updated', 'm')")
+    call(db, "update_sessions", source="events", output="updated", model="m")
+    db.cursor().executemany(
+        "INSERT INTO events VALUES (%s, %s, %s, %s, %s, %s, %s, %s)", rows[1500:]
+    )
+    db.execute("UPDATE events SET ts = NULL WHERE id = 7")
+    call(db, "update_sessions", source="events", output="updated", model="m")
+    whole = sessionize(db, model="m")
+    assert column(db, "SELECT session FROM updated ORDER BY id") == whole
+    assert [n for n, session in enumerate(whole, start=1) if session is None] == [7]
+
+
+@pytest.mark.python
+def test_no_session_spans_two_databases(db):
+    create_pooled(db, "one")
+    db.execute("""
+        CREATE TABLE events AS
+        SELECT id * 2 + n AS id, actor || n AS actor, ts, event, raw, duration_ms, session * 2 + n AS session,
+               'app' AS db_user, 'db' || n AS database, NULL::text AS application
+        FROM one, generate_series(0, 1) AS n
+    """)
+    sessionize(db)
+    assert session_f(db) > 0.95
+
+
+@pytest.mark.python
+def test_a_log_of_any_size_can_be_linked_on_request(db):
+    create_pooled(db)
+    for size in (1, 2, 9, 40):
+        db.execute(f"CREATE OR REPLACE VIEW few AS SELECT * FROM events WHERE id <= {size}")
+        assert None not in sessionize(db, "few", method="linked")
+
+
+def test_the_sql_engine_says_that_a_log_hops_and_what_to_do(db):
+    create_pooled(db, requests=120, per_second=10)
+    said = summary(db, engine="sql")
+    assert "hop between connections" in said["reason"]
+    assert ("--local" in said["reason"]) != value(db, "SELECT spoor._has_python()")
+    assert said["expected_f"] == 0
+    with pytest.raises(psycopg.Error, match=r"no SQL engine|needs PL/Python"):
+        summary(db, engine="sql", method="linked")
+    db.execute("UPDATE events SET actor = session % 7, ts = ts + session")
+    assert "hop" not in summary(db, engine="sql")["reason"]
