@@ -11,4 +11,9 @@ CREATE TYPE spoor._bot_log AS (
 
 -- A model's own parameters. `signs` holds the share of people that show each sign of verdicts.sql.
 DROP TYPE IF EXISTS spoor._bot_model CASCADE;
-CREATE TYPE spoor._bot_model AS (slope double precision, intercept double precision, prior double precision, signs jsonb);
+CREATE TYPE spoor._bot_model AS (
+    slope double precision,
+    intercept double precision,
+    prior double precision,
+    signs jsonb
+);

@@ -229,7 +229,8 @@ BEGIN
                    array_agg(name ORDER BY weight DESC, name) AS rules,
                    array_agg(replace(replace(reason, '{n}', n::text), '{example}', coalesce(left(example, 120), ''))
                              ORDER BY weight DESC, name) FILTER (WHERE weight > 0) AS reasons,
-                   (array_agg(kind ORDER BY weight DESC, name) FILTER (WHERE weight >= 3 AND kind IS NOT NULL))[1] AS kind
+                   (array_agg(kind ORDER BY weight DESC, name) FILTER (WHERE weight >= 3 AND kind IS NOT NULL))[1]
+                       AS kind
             FROM counts JOIN {rules} USING (name)
             JOIN (SELECT visitor, side, verified FROM {visitors}) AS visitors USING (visitor)
             WHERE n >= at_least AND side = ANY(judges) AND verified IS NOT TRUE

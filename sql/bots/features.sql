@@ -30,7 +30,8 @@ AS $$
                CASE WHEN variant <> 3 THEN referrer END AS referrer, is_post, is_odd, is_asset, type
         FROM {requests} JOIN ({cases}) AS cases USING (visitor)
         WHERE place <= 30 AND CASE variant
-            WHEN 1 THEN type NOT IN ('code', 'icon') WHEN 2 THEN type NOT IN ('code', 'image') WHEN 4 THEN type = 'image'
+            WHEN 1 THEN type NOT IN ('code', 'icon') WHEN 2 THEN type NOT IN ('code', 'image') WHEN 4
+                THEN type = 'image'
             ELSE TRUE END
         WINDOW by_key AS (PARTITION BY key ORDER BY place ROWS UNBOUNDED PRECEDING)
     $sql$, 'requests', log.requests::text, 'cases', cases))
@@ -46,7 +47,8 @@ DECLARE
     learnt regclass := spoor._sequence_features(version_id, format(
         'SELECT id, key AS session, event FROM %s JOIN %s USING (page) WHERE is_step', openings, log.pages));
     described regclass := spoor._work_table(spoor._fill($sql$
-        SELECT key, ln(n) AS length, ln(1 + returns) AS returns, quick / n AS quick, slow / n AS slow, urls / n AS variety,
+        SELECT key, ln(n) AS length, ln(1 + returns) AS returns, quick / n AS quick, slow / n AS slow,
+            urls / n AS variety,
                images / n AS images, has_code::integer, has_icon::integer, has_robots::integer, feeds / n AS feeds,
                home / n AS home, least(embeds, 3) AS embeds, errors / n AS errors, unchanged / n AS unchanged,
                unreferred / n AS unreferred, follows_links::integer, posts / n AS posts, odd / n AS odd_methods,

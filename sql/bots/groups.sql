@@ -12,10 +12,10 @@ AS $$
     FROM ltrim(event COLLATE "C", '/') AS path
 $$;
 
--- A work table of (visitor, group_name, addresses, is_swarm). Light visitors that show no sign of a person are
+-- A work table of (visitor, addresses, is_swarm, group_name). Light visitors that show no sign of a person are
 -- grouped by section together with agent (tier 1), with network (2), or alone (3). Popular browsers and large
--- providers form such groups by chance, so a group is evidence (`is_swarm`) only if it sends no referrers, outnumbers the
--- people with its agent or network, and is packed into few networks or shares out a list of URLs.
+-- providers form such groups by chance, so a group is evidence (`is_swarm`) only if it sends no referrers, and is
+-- packed into few networks or shares out a list of paths.
 CREATE OR REPLACE FUNCTION spoor._group_members(log spoor._bot_log)
 RETURNS regclass
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
@@ -23,7 +23,8 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT spoor._work_table(spoor._fill($sql$
         WITH light AS MATERIALIZED (
-            SELECT visitor, ip, coalesce(user_agent, '') AS agent, network, first_page AS page, referred = 0 AS is_direct,
+            SELECT visitor, ip, coalesce(user_agent, '') AS agent, network, first_page AS page,
+                referred = 0 AS is_direct,
                    site_has_referrers, site_has_assets
             FROM {visitors}
             WHERE side = 'undeclared' AND label IS NULL AND requests <= 5 AND embedded = 0 AND icons < requests
@@ -37,7 +38,8 @@ AS $$
             WHERE key IS NOT NULL
         ), people AS (
             SELECT key, count(*) AS people
-            FROM {visitors}, LATERAL (VALUES (coalesce(user_agent, '')), (network::text COLLATE "C"), ('*')) AS keys (key)
+            FROM {visitors},
+                LATERAL (VALUES (coalesce(user_agent, '')), (network::text COLLATE "C"), ('*')) AS keys (key)
             WHERE side = 'undeclared' AND referred > 0 AND (embedded > 0 OR NOT site_has_assets) GROUP BY key
         ), sizes AS (
             SELECT tier, key, section, is_direct, count(DISTINCT ip) AS addresses, count(DISTINCT page) AS pages,

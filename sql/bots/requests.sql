@@ -62,10 +62,12 @@ AS $$
         CASE WHEN has_bytes THEN 'bytes::bigint' ELSE 'NULL::bigint' END || ' AS bytes',
         CASE WHEN 'forwarded' = ANY(columns) THEN 'forwarded::boolean IS NOT FALSE' ELSE 'FALSE' END || ' AS forwarded',
         CASE WHEN labels IS NULL THEN 'NULL::text' ELSE format(
-            $sql$CASE lower(btrim(%1$I::text) COLLATE "C") WHEN 'human' THEN 'human' WHEN '' THEN NULL ELSE %1$I::text END$sql$,
+            $sql$CASE lower(btrim(%1$I::text) COLLATE "C") WHEN 'human' THEN 'human' WHEN '' THEN NULL
+                ELSE %1$I::text END$sql$,
             labels) END || ' COLLATE "C" AS label'])
     FROM spoor._column_names(events.source) AS columns,
-         LATERAL (SELECT CASE WHEN 'bytes' = ANY(columns) THEN spoor._is_number(spoor._column_type(events.source, 'bytes')) END)
+         LATERAL (SELECT CASE WHEN 'bytes' = ANY(columns)
+             THEN spoor._is_number(spoor._column_type(events.source, 'bytes')) END)
              AS found (has_bytes)
 $$;
 

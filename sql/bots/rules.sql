@@ -152,7 +152,8 @@ BEGIN
     PERFORM spoor._require(length(name) BETWEEN 1 AND 200, 'a rule needs a name of 1 to 200 characters');
     test := spoor._choice('test', coalesce(test, earlier.test, 'path'), ARRAY(SELECT t.test FROM spoor._bot_tests() t));
     matches := (SELECT t.matches FROM spoor._bot_tests() t WHERE t.test = test);
-    pattern := coalesce(pattern, CASE WHEN matches IS NOT NULL THEN earlier.pattern END);
+    pattern := coalesce(regexp_replace(pattern, '^[(][?]i[)]', ''), CASE WHEN matches IS NOT NULL
+        THEN earlier.pattern END);
     PERFORM spoor._require((pattern IS NULL) = (matches IS NULL) AND pattern IS DISTINCT FROM '', format(
         'the test %L %s', test, CASE WHEN matches IS NULL THEN 'takes no pattern' ELSE 'needs a pattern' END));
     PERFORM '' ~* ('(?w)' || pattern);  -- Refuses a malformed one now, and not at the next analysis.

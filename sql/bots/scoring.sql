@@ -40,7 +40,8 @@ BEGIN
                CASE WHEN is_scored THEN reasons END AS reasons, verdict,
                CASE WHEN is_scored THEN behaviour END AS behaviour, evidence
         FROM (
-            SELECT DISTINCT ON (session) *, (sum(events) OVER visit)::bigint AS size, min(began) OVER visit AS first_time
+            SELECT DISTINCT ON (session) *, (sum(events) OVER visit)::bigint AS size,
+                min(began) OVER visit AS first_time
             FROM parts JOIN {judged} USING (visitor)
             WINDOW visit AS (PARTITION BY session) ORDER BY session, probability DESC, visitor
         ) AS visits, LATERAL (SELECT size >= {min_requests} OR verdict = 'suspect') AS wanted (is_scored)

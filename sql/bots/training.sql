@@ -12,87 +12,6 @@ BEGIN
 END
 $$;
 
--- A work table of the visitors with a `class`: the owner's label, the declared kind, or what the evidence shows.
--- A browser's agent alone is no label. Where a log shows few pages with their assets, weaker signs of a person
--- have to do, and where it shows none, so does a browser's agent that nothing speaks against.
-CREATE OR REPLACE FUNCTION spoor._labelled_visitors(visitors regclass)
-RETURNS regclass
-LANGUAGE sql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT spoor._work_table(format($sql$
-        WITH site AS (
-            SELECT CASE WHEN count(*) FILTER (WHERE support <= -3) >= greatest(2, count(*) FILTER (WHERE support < 0) / 10) THEN -3
-                        WHEN count(*) FILTER (WHERE support < 0) >= 2 THEN -1e-9 ELSE 0 END AS enough_support
-            FROM %1$s WHERE side = 'undeclared' AND against < 3
-        )
-        SELECT visitor, ip, requests, label IS NULL AS unchecked, class
-        FROM %1$s, site, LATERAL (SELECT CASE
-            WHEN label IS NOT NULL THEN label
-            WHEN side <> 'undeclared' THEN claimed
-            WHEN is_strong OR against >= 3 AND support = 0 THEN coalesce(rule_kind, 'scanner or script')
-            WHEN against < 3 AND support <= enough_support AND (support < 0 OR claimed = 'human') THEN 'human' END
-        ) AS found (class)
-        WHERE class IS NOT NULL AND NOT malformed
-    $sql$, visitors))
-$$;
-
-CREATE OR REPLACE FUNCTION spoor._check_bot_labels(source regclass, visitors regclass, labelled regclass)
-RETURNS void
-LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    lack text;
-BEGIN
-    EXECUTE format($sql$
-        SELECT CASE
-            WHEN NOT EXISTS (TABLE %1$s) THEN 'no request with an id, an actor, an event and a time'
-            WHEN count(*) = 0 THEN 'no user agents or behaviour that tell a person from a bot'
-            WHEN bool_and(class = 'human') THEN 'no bots that declare themselves or that a rule names'
-            WHEN bool_and(class <> 'human') THEN 'no browsers that behave like people'
-            WHEN count(DISTINCT ip) FILTER (WHERE class <> 'human') < 2 THEN 'too few bots'
-            WHEN count(DISTINCT ip) FILTER (WHERE class = 'human') < 2 THEN 'too few people' END
-        FROM %2$s
-    $sql$, visitors, labelled) INTO lack;
-    IF lack IS NOT NULL THEN
-        RAISE no_data_found USING
-            MESSAGE = format('%s has %s', source, lack),
-            HINT = 'Training needs people and bots, from at least two addresses each. spoor.judge_visitors needs no model.';
-    END IF;
-END
-$$;
-
--- A work table of the cases to learn from: at most three visitors of an address and 1,000 of a class, the owner's
--- labels and the longer records first. The addresses fall into two folds, evenly on each side.
--- People are known by their assets and referrers, so the model would take everyone with a warm cache for a bot.
--- Some of them therefore count once more, as a variant (see _bot_openings).
-CREATE OR REPLACE FUNCTION spoor._bot_cases(labelled regclass, seed bigint)
-RETURNS regclass
-LANGUAGE sql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT spoor._work_table(spoor._fill($sql$
-        WITH by_address AS (
-            SELECT *, row_number() OVER (PARTITION BY address, class = 'human' ORDER BY unchecked, requests DESC, visitor) AS turn
-            FROM (SELECT *, hashtextextended(coalesce(ip, visitor::text), 0) AS address FROM {labelled}) AS labelled
-        ), by_class AS (
-            SELECT *, row_number() OVER (PARTITION BY class ORDER BY unchecked, hashint8extended(visitor, {seed})) AS rank
-            FROM by_address WHERE turn <= 3
-        ), chosen AS MATERIALIZED (
-            SELECT *, row_number() OVER (PARTITION BY class = 'human' ORDER BY requests, visitor) AS place
-            FROM by_class WHERE rank <= 1000
-        ), folds AS (
-            SELECT address, row_number() OVER (
-                ORDER BY bool_or(class <> 'human'), bool_and(class <> 'human'), min(class), hashint8extended(address, {seed})) % 2 AS fold
-            FROM chosen GROUP BY address
-        )
-        SELECT visitor # variant AS key, visitor, variant, ip, requests, class, fold
-        FROM chosen JOIN folds USING (address), (VALUES (0, 1), (1, 4), (2, 3), (3, 8), (4, 5)) AS variants (variant, one_in)
-        WHERE variant = 0 OR class = 'human' AND place % one_in = variant % one_in
-    $sql$, 'labelled', labelled::text, 'seed', quote_literal(seed) || '::bigint'))
-$$;
-
 -- Gives a draft a classifier, in place of any that it has in that role, from the `cases` that pass `chosen`.
 -- The detector tells bots from people, with enough clusters to follow the many ways of being either. The other
 -- only names the kind. A floor on the variance keeps clusters smooth, since many features are constant within one.
@@ -210,22 +129,27 @@ BEGIN
     PERFORM spoor._check_bot_labels(source, log.visitors, labelled), spoor._progress('learning the site''s paths');
     sample := spoor._bot_cases(labelled, seed);
     openings := spoor._bot_openings(log, format(
-        'SELECT visitor AS key, visitor, 0 AS variant FROM %s UNION ALL SELECT key, visitor, variant FROM %s WHERE variant > 0',
+        'SELECT visitor AS key, visitor, 0 AS variant FROM %s UNION ALL SELECT key, visitor, variant FROM %s
+            WHERE variant > 0',
         log.visitors, sample));
     PERFORM spoor._fit_bot_sequences(draft, format(
-        'SELECT id, key AS session, event, ip FROM %s JOIN %s USING (key) JOIN %s USING (page) WHERE variant = 0 AND is_step',
+        'SELECT id, key AS session, event, ip FROM %s JOIN %s USING (key) JOIN %s USING (page)
+            WHERE variant = 0 AND is_step',
         openings, sample, log.pages), seed);
     described := spoor._described_visitors(draft, log, openings);
 
     PERFORM spoor._progress('learning to tell bots from people');
-    cases := spoor._work_table(format('SELECT described.*, class, fold FROM %s AS described JOIN %s USING (key)', described, sample));
+    cases := spoor._work_table(format('SELECT described.*, class, fold FROM %s AS described JOIN %s USING (key)',
+        described, sample));
     held_out := spoor._held_out_scores(draft, cases, settings);
     EXECUTE format($sql$
         SELECT (spoor._bot_calibration(scores, is_bot)).*
-        FROM (SELECT array_agg(score ORDER BY key), array_agg(class <> 'human' ORDER BY key) FROM %s JOIN %s USING (key))
+        FROM (SELECT array_agg(score ORDER BY key), array_agg(class <> 'human' ORDER BY key)
+            FROM %s JOIN %s USING (key))
             AS cases (scores, is_bot)
     $sql$, sample, held_out) INTO fitted.slope, fitted.intercept;
-    PERFORM spoor._fit_bot_classifier(draft, role, cases, 'TRUE', settings) FROM unnest('{detector, kinds}'::text[]) AS role;
+    PERFORM spoor._fit_bot_classifier(draft, role, cases, 'TRUE', settings)
+        FROM unnest('{detector, kinds}'::text[]) AS role;
     scores := spoor._bot_scores(draft, described, TRUE);
     EXECUTE format($sql$
         SELECT spoor._bot_prior(ARRAY(SELECT $1 * score + $2 FROM %s JOIN %s ON key = visitor
@@ -235,7 +159,8 @@ BEGIN
     UPDATE spoor._model_versions SET parameters = to_jsonb(fitted) WHERE id = draft;
 
     EXECUTE format($sql$
-        SELECT jsonb_build_object('learnt_from', count(*), 'addresses', count(DISTINCT ip), 'kinds', array_agg(DISTINCT class))
+        SELECT jsonb_build_object('learnt_from', count(*), 'addresses', count(DISTINCT ip), 'kinds',
+            array_agg(DISTINCT class))
             || (SELECT jsonb_build_object('visits', sum(visits), 'unusable', $1 - sum(requests)) FROM %s)
         FROM %s WHERE variant = 0
     $sql$, log.visitors, sample) INTO summary USING spoor._count_rows(source);
@@ -264,7 +189,8 @@ DECLARE
 BEGIN
     PERFORM spoor._check_model_name(model, 'bots'), spoor._require_python('training a bot model'),
             spoor._require(settings ->> 'seed' IS NOT NULL, 'seed must not be NULL'),
-            spoor._require((visits_target = visitors_target) IS NOT TRUE, 'output and visitors must be different tables'),
+            spoor._require((visits_target = visitors_target) IS NOT TRUE,
+                'output and visitors must be different tables'),
             spoor._in_range('min_requests', min_requests, 1, 3),
             spoor._bot_features(ARRAY(SELECT jsonb_array_elements_text(nullif(settings -> 'features', 'null'))));
     events := spoor._access_log(source, sessions, settings ->> 'labels');
@@ -274,7 +200,8 @@ BEGIN
     IF coalesce(visits_target, visitors_target) IS NOT NULL THEN
         judged := spoor._work_table(spoor._verdicts_query(log.visitors, fitted.scores, spoor._bot_parameters(draft)));
         PERFORM spoor._write_visitors(judged, visitors_target, replace) WHERE visitors_target IS NOT NULL;
-        PERFORM spoor._write_bot_scores(events, judged, visits_target, replace, min_requests) WHERE visits_target IS NOT NULL;
+        PERFORM spoor._write_bot_scores(events, judged, visits_target, replace, min_requests)
+            WHERE visits_target IS NOT NULL;
     END IF;
     PERFORM spoor._drop_tables(fitted.scores, judged), spoor._drop_bot_log(log);
     RETURN fitted.summary || jsonb_build_object('version', spoor._publish_version(draft, model, fitted.summary));

@@ -112,9 +112,11 @@ BEGIN
         PERFORM spoor._damaged_model('the habits of browsers are malformed');
     END IF;
     requests := spoor._work_table(format($sql$
-        SELECT session, own_actor::text AS actor, ip, ts, user_agent, label, seconds, event, status, hashtext(path) AS url,
+        SELECT session, own_actor::text AS actor, ip, ts, user_agent, label, seconds, event, status,
+            hashtext(path) AS url,
                hashtext(referrer) AS referrer, method = 'POST' AS post, method NOT IN ('GET', 'POST') AS probe,
-               strpos(path, '?') > 0 AS query, row_number() OVER visit AS place, seconds - lag(seconds) OVER visit AS gap
+               strpos(path, '?') > 0 AS query, row_number() OVER visit AS place,
+                   seconds - lag(seconds) OVER visit AS gap
         FROM (%s) AS requests WINDOW visit AS (PARTITION BY session ORDER BY seconds, own_id)
     $sql$, spoor._requests_query(placed, labels)));
     visits := spoor._visit_features(requests);
