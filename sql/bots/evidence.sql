@@ -119,9 +119,9 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT spoor._work_table(spoor._fill(spoor._fill($sql$
         WITH probes AS MATERIALIZED ({probes}), logins AS MATERIALIZED ({logins}), misdeeds AS (
-            SELECT visitor, 'asks for ' || secret AS example FROM probes WHERE secret IS NOT NULL
+            SELECT visitor, n, 'asks for ' || secret AS example FROM probes WHERE secret IS NOT NULL
             UNION ALL
-            SELECT visitor, 'posts to ' || example
+            SELECT visitor, n::bigint, 'posts to ' || example
             FROM logins JOIN {rules} USING (name) JOIN (SELECT visitor, claimed FROM {visitors}) AS v USING (visitor)
             WHERE test = 'login' AND n >= 3 AND claimed IN ('search engine', 'AI crawler')
         ), measures AS (
@@ -143,7 +143,10 @@ AS $$
             ) AS measured (test, n)
             WHERE n > 0
             UNION ALL
-            SELECT visitor, 'false crawler', count(*), min(example) FROM misdeeds GROUP BY visitor
+            SELECT visitor, test, n, example
+            FROM (SELECT visitor, sum(n)::bigint AS n, min(example) AS example FROM misdeeds GROUP BY visitor) AS totals
+            JOIN {visitors} USING (visitor), unnest('{false crawler, hostile crawler}'::text[]) AS test
+            WHERE test = 'false crawler' OR 10 * n >= requests
         ), agents AS MATERIALIZED (
             SELECT name, user_agent FROM (
                 SELECT name, pattern, unnest(ARRAY(SELECT DISTINCT user_agent FROM {visitors})) AS user_agent

@@ -11,13 +11,14 @@ AS $$
                length, returns, quick, slow, variety, images, has_code, has_icon, has_robots, feeds, home, embeds,
                errors, unchanged, unreferred, follows_links, posts, odd_methods, enters_at_asset}'::text[] END
         || CASE WHEN 'order' = ANY(groups) THEN '{surprisal}'::text[] END
-        || CASE WHEN 'embeddings' = ANY(groups) THEN '{rare, e1, e2, e3, e4, e5, e6, e7, e8}'::text[] END
+        || CASE WHEN 'embeddings' = ANY(groups) THEN '{rare, e1, e2, e3, e4}'::text[] END
 $$;
 
 -- A work table of the first 30 requests of each row of the query `cases` (key, visitor, variant), so that a long
 -- crawl costs no more than a visit. A variant is the visitor as it would look with a browser that has
--- the styles and scripts in its cache (1), has the images there too (2), sends no referrers (3), or shows the images
--- in another site's page (4). The embeddings and n-grams see the steps: the first request and the next pages.
+-- the styles and scripts in its cache (1), has the images there too (2), sends no referrers (3), shows the images
+-- in another site's page (4), or is both 2 and 3 (5).
+-- The embeddings and n-grams see the steps: the first request and the next pages.
 CREATE OR REPLACE FUNCTION spoor._bot_openings(log spoor._bot_log, cases text)
 RETURNS regclass
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
@@ -27,12 +28,11 @@ AS $$
         SELECT row_number() OVER (ORDER BY key, place ROWS UNBOUNDED PRECEDING) AS id, key, url, page,
                seconds - lag(seconds) OVER by_key AS gap, status,
                row_number() OVER by_key = 1 OR NOT is_asset AND place <= 10 AS is_step,
-               CASE WHEN variant <> 3 THEN referrer END AS referrer, is_post, is_odd, is_asset, type
+               CASE WHEN variant NOT IN (3, 5) THEN referrer END AS referrer, is_post, is_odd, is_asset, type
         FROM {requests} JOIN ({cases}) AS cases USING (visitor)
         WHERE place <= 30 AND CASE variant
-            WHEN 1 THEN type NOT IN ('code', 'icon') WHEN 2 THEN type NOT IN ('code', 'image') WHEN 4
-                THEN type = 'image'
-            ELSE TRUE END
+            WHEN 1 THEN type NOT IN ('code', 'icon') WHEN 2 THEN type NOT IN ('code', 'image')
+            WHEN 4 THEN type = 'image' WHEN 5 THEN NOT is_asset ELSE TRUE END
         WINDOW by_key AS (PARTITION BY key ORDER BY place ROWS UNBOUNDED PRECEDING)
     $sql$, 'requests', log.requests::text, 'cases', cases))
 $$;
@@ -48,7 +48,7 @@ DECLARE
         'SELECT id, key AS session, event FROM %s JOIN %s USING (page) WHERE is_step', openings, log.pages));
     described regclass := spoor._work_table(spoor._fill($sql$
         SELECT key, ln(n) AS length, ln(1 + returns) AS returns, quick / n AS quick, slow / n AS slow,
-            urls / n AS variety,
+               urls / n AS variety,
                images / n AS images, has_code::integer, has_icon::integer, has_robots::integer, feeds / n AS feeds,
                home / n AS home, least(embeds, 3) AS embeds, errors / n AS errors, unchanged / n AS unchanged,
                unreferred / n AS unreferred, follows_links::integer, posts / n AS posts, odd / n AS odd_methods,

@@ -24,8 +24,7 @@ AS $$
     SELECT spoor._work_table(spoor._fill($sql$
         WITH light AS MATERIALIZED (
             SELECT visitor, ip, coalesce(user_agent, '') AS agent, network, first_page AS page,
-                referred = 0 AS is_direct,
-                   site_has_referrers, site_has_assets
+                   referred = 0 AS is_direct, site_has_referrers, site_has_assets
             FROM {visitors}
             WHERE side = 'undeclared' AND label IS NULL AND requests <= 5 AND embedded = 0 AND icons < requests
               AND code = 0 AND NOT malformed

@@ -10,10 +10,10 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT spoor._work_table(format($sql$
         WITH site AS (
-            SELECT CASE WHEN count(*) FILTER (WHERE support <= -3) >= greatest(2,
-                count(*) FILTER (WHERE support < 0) / 10) THEN -3
-                        WHEN count(*) FILTER (WHERE support < 0) >= 2 THEN -1e-9 ELSE 0 END AS enough_support
-            FROM %1$s WHERE side = 'undeclared' AND against < 3
+            SELECT CASE WHEN clear >= greatest(2, likely / 10) THEN -3 WHEN likely >= 2 THEN -1e-9 ELSE 0 END
+                AS enough_support
+            FROM (SELECT count(*) FILTER (WHERE support <= -3), count(*) FILTER (WHERE support < 0)
+                  FROM %1$s WHERE side = 'undeclared' AND against < 3) AS people (clear, likely)
         )
         SELECT visitor, ip, requests, label IS NULL AS unchecked, class
         FROM %1$s, site, LATERAL (SELECT CASE
@@ -47,8 +47,8 @@ BEGIN
     IF lack IS NOT NULL THEN
         RAISE no_data_found USING
             MESSAGE = format('%s has %s', source, lack),
-            HINT = 'Training needs people and bots,
-                from at least two addresses each. spoor.judge_visitors needs no model.';
+            HINT = 'Training needs people and bots, from at least two addresses each. '
+                   'spoor.judge_visitors needs no model.';
     END IF;
 END
 $$;
@@ -64,8 +64,8 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT spoor._work_table(spoor._fill($sql$
         WITH by_address AS (
-            SELECT *, row_number() OVER (PARTITION BY address, class = 'human' ORDER BY unchecked, requests DESC,
-                visitor) AS turn
+            SELECT *, row_number() OVER (
+                PARTITION BY address, class = 'human' ORDER BY unchecked, requests DESC, visitor) AS turn
             FROM (SELECT *, hashtextextended(coalesce(ip, visitor::text), 0) AS address FROM {labelled}) AS labelled
         ), by_class AS (
             SELECT *, row_number() OVER (PARTITION BY class ORDER BY unchecked, hashint8extended(visitor, {seed}))
@@ -82,7 +82,7 @@ AS $$
         )
         SELECT visitor # variant AS key, visitor, variant, ip, requests, class, fold
         FROM chosen JOIN folds USING (address),
-            (VALUES (0, 1), (1, 4), (2, 3), (3, 8), (4, 5)) AS variants (variant, one_in)
+            (VALUES (0, 1), (1, 4), (2, 3), (3, 8), (4, 5), (5, 24)) AS variants (variant, one_in)
         WHERE variant = 0 OR class = 'human' AND place % one_in = variant % one_in
     $sql$, 'labelled', labelled::text, 'seed', quote_literal(seed) || '::bigint'))
 $$;

@@ -67,8 +67,7 @@ AS $$
             labels) END || ' COLLATE "C" AS label'])
     FROM spoor._column_names(events.source) AS columns,
          LATERAL (SELECT CASE WHEN 'bytes' = ANY(columns)
-             THEN spoor._is_number(spoor._column_type(events.source, 'bytes')) END)
-             AS found (has_bytes)
+                              THEN spoor._is_number(spoor._column_type(events.source, 'bytes')) END) AS found (has_bytes)
 $$;
 
 -- Lower case, with the escapes undone that probes hide behind.

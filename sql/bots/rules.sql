@@ -26,6 +26,7 @@ AS $$
     ('bulk', NULL, '{undeclared}', 'scraper'),
     ('group', NULL, '{undeclared}', 'scraper'),
     ('false crawler', NULL, '{crawler}', 'false crawler'),
+    ('hostile crawler', NULL, '{crawler}', 'false crawler'),
     ('wrong address', NULL, '{crawler}', 'false crawler'),
     ('assets', NULL, '{undeclared}', NULL),
     ('pages with assets', NULL, '{undeclared}', NULL),
@@ -49,7 +50,7 @@ AS $body$
      1, 10::float8, 'asks for a hidden file that may hold secrets: {example}'),
     ('settings or keys', 'secret',
      '/[._]?(wp-config([._~-][^/]*)?[.](php|txt|bak|old|inc|zip)[^/]*|wp-config|id_[rd]sa|id_ed25519|web[.]config'
-     '|sftp-config[.]json)$|[.]php([.](bak|old|orig|save|swp|txt)|~)$',
+     '|sftp-config[.]json)$',
      1, 10, 'asks for a file of settings or keys: {example}'),
     ('known hole', 'secret',
      'eval-stdin|/phpunit/.*[.]php|/_ignition/|/hnap1|/boaform/|/gponform/|/(timthumb|ofc_upload_image)[^/]+[.]php'
@@ -57,7 +58,7 @@ AS $body$
      1, 10, 'asks for a back door or a known hole: {example}'),
     ('backup', 'probe',
      '^/+((backups?|db|old)/)?(backups?|dump|database|db|site|www|web|wwwroot|public_html|data|mysql)'
-     '[.](sql|zip|tar|tgz|rar|7z|bak)',
+     '[.](sql|zip|tar|tgz|rar|7z|bak)|[.]php([.](bak|old|orig|save|swp)|~)$',
      1, 8, 'asks for a backup that this site does not serve: {example}'),
     ('debug page', 'probe',
      '/(php_?info|server-status|server-info|_profiler|actuator|telescope/requests|debug/default|elmah[.]axd'
@@ -111,7 +112,8 @@ AS $body$
     ('bulk', 'bulk', NULL, 20, 3, 'fetches {n} different URLs with no referrer, style or script'),
     ('large bulk', 'bulk', NULL, 200, 5, 'fetches URLs by the hundred, as no reader does'),
     ('group', 'group', NULL, 10, 4, 'is one of {n} addresses that make a few like requests each, with no referrer'),
-    ('false crawler', 'false crawler', NULL, 1, 10, 'claims to be a crawler, but does what no crawler does: {example}'),
+    ('false crawler', 'false crawler', NULL, 1, 4, 'claims to be a crawler, but does what no crawler does: {example}'),
+    ('hostile crawler', 'hostile crawler', NULL, 1, 6, 'does too little else to be a crawler that followed a bad link'),
     ('wrong address', 'wrong address', NULL, 1, 8, 'claims to be {example}, but its address is not that crawler''s'),
     ('assets', 'assets', NULL, 1, -1.5, 'loads an image, style or script for a page'),
     ('pages with assets', 'pages with assets', NULL, 2, -3, 'loads pages with their assets'),
@@ -152,8 +154,8 @@ BEGIN
     PERFORM spoor._require(length(name) BETWEEN 1 AND 200, 'a rule needs a name of 1 to 200 characters');
     test := spoor._choice('test', coalesce(test, earlier.test, 'path'), ARRAY(SELECT t.test FROM spoor._bot_tests() t));
     matches := (SELECT t.matches FROM spoor._bot_tests() t WHERE t.test = test);
-    pattern := coalesce(regexp_replace(pattern, '^[(][?]i[)]', ''), CASE WHEN matches IS NOT NULL
-        THEN earlier.pattern END);
+    pattern := coalesce(regexp_replace(pattern, '^[(][?]i[)]', ''),
+                        CASE WHEN matches IS NOT NULL THEN earlier.pattern END);
     PERFORM spoor._require((pattern IS NULL) = (matches IS NULL) AND pattern IS DISTINCT FROM '', format(
         'the test %L %s', test, CASE WHEN matches IS NULL THEN 'takes no pattern' ELSE 'needs a pattern' END));
     PERFORM '' ~* ('(?w)' || pattern);  -- Refuses a malformed one now, and not at the next analysis.

@@ -16,7 +16,7 @@ DECLARE
             USING (event)
     $sql$, requests));
     settings jsonb := jsonb_build_object('seed', seed) || '{"role": "embeddings", "id": "id", "session": "session",
-        "event": "event", "dimensions": 8, "window_size": 5, "min_count": 1, "negatives": 5, "epochs": 5,
+        "event": "event", "dimensions": 4, "window_size": 5, "min_count": 1, "negatives": 5, "epochs": 5,
         "threads": 1}';
 BEGIN
     PERFORM spoor._fill_embeddings(
@@ -30,7 +30,7 @@ END
 $$;
 
 -- A work table with a row for each session of the query `requests` (id, session, event): its mean surprisal,
--- its share of rare pages, and its mean embedding.
+-- its share of rare pages, and its mean embedding. Models of 0.1.0 have eight dimensions.
 CREATE OR REPLACE FUNCTION spoor._sequence_features(version_id bigint, requests text)
 RETURNS regclass
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE

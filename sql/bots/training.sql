@@ -29,8 +29,8 @@ BEGIN
     DELETE FROM spoor._model_versions v WHERE v.part_of = version_id AND v.settings ->> 'role' = role;
     PERFORM spoor._bkm_draft(taught, jsonb_build_object(
         'role', role, 'id', 'key', 'label', CASE role WHEN 'detector' THEN 'side' ELSE 'class' END,
-        'k', CASE role WHEN 'detector' THEN least(spoor._count_rows(cases) / 20 + 2, 10) ELSE 1 END,
-        'transform', 'none', 'max_iterations', 15, 'variance_floor', 0.3, 'shrinkage', 0.1, 'seed', settings -> 'seed',
+        'k', CASE role WHEN 'detector' THEN least(spoor._count_rows(cases) / 20 + 2, 8) ELSE 1 END,
+        'transform', 'none', 'max_iterations', 15, 'variance_floor', 0.7, 'shrinkage', 0.1, 'seed', settings -> 'seed',
         'features', spoor._bot_features(ARRAY(SELECT jsonb_array_elements_text(settings -> 'features')))), version_id);
     PERFORM spoor._drop_tables(taught);
 END
@@ -129,12 +129,12 @@ BEGIN
     PERFORM spoor._check_bot_labels(source, log.visitors, labelled), spoor._progress('learning the site''s paths');
     sample := spoor._bot_cases(labelled, seed);
     openings := spoor._bot_openings(log, format(
-        'SELECT visitor AS key, visitor, 0 AS variant FROM %s UNION ALL SELECT key, visitor, variant FROM %s
-            WHERE variant > 0',
+        'SELECT visitor AS key, visitor, 0 AS variant FROM %s'
+        ' UNION ALL SELECT key, visitor, variant FROM %s WHERE variant > 0',
         log.visitors, sample));
     PERFORM spoor._fit_bot_sequences(draft, format(
-        'SELECT id, key AS session, event, ip FROM %s JOIN %s USING (key) JOIN %s USING (page)
-            WHERE variant = 0 AND is_step',
+        'SELECT id, key AS session, event, ip FROM %s JOIN %s USING (key) JOIN %s USING (page)'
+        ' WHERE variant = 0 AND is_step',
         openings, sample, log.pages), seed);
     described := spoor._described_visitors(draft, log, openings);
 
@@ -145,8 +145,7 @@ BEGIN
     EXECUTE format($sql$
         SELECT (spoor._bot_calibration(scores, is_bot)).*
         FROM (SELECT array_agg(score ORDER BY key), array_agg(class <> 'human' ORDER BY key)
-            FROM %s JOIN %s USING (key))
-            AS cases (scores, is_bot)
+              FROM %s JOIN %s USING (key)) AS cases (scores, is_bot)
     $sql$, sample, held_out) INTO fitted.slope, fitted.intercept;
     PERFORM spoor._fit_bot_classifier(draft, role, cases, 'TRUE', settings)
         FROM unnest('{detector, kinds}'::text[]) AS role;
@@ -159,8 +158,8 @@ BEGIN
     UPDATE spoor._model_versions SET parameters = to_jsonb(fitted) WHERE id = draft;
 
     EXECUTE format($sql$
-        SELECT jsonb_build_object('learnt_from', count(*), 'addresses', count(DISTINCT ip), 'kinds',
-            array_agg(DISTINCT class))
+        SELECT jsonb_build_object('learnt_from', count(*), 'addresses', count(DISTINCT ip),
+                                  'kinds', array_agg(DISTINCT class))
             || (SELECT jsonb_build_object('visits', sum(visits), 'unusable', $1 - sum(requests)) FROM %s)
         FROM %s WHERE variant = 0
     $sql$, log.visitors, sample) INTO summary USING spoor._count_rows(source);
@@ -190,7 +189,7 @@ BEGIN
     PERFORM spoor._check_model_name(model, 'bots'), spoor._require_python('training a bot model'),
             spoor._require(settings ->> 'seed' IS NOT NULL, 'seed must not be NULL'),
             spoor._require((visits_target = visitors_target) IS NOT TRUE,
-                'output and visitors must be different tables'),
+                           'output and visitors must be different tables'),
             spoor._in_range('min_requests', min_requests, 1, 3),
             spoor._bot_features(ARRAY(SELECT jsonb_array_elements_text(nullif(settings -> 'features', 'null'))));
     events := spoor._access_log(source, sessions, settings ->> 'labels');

@@ -57,7 +57,7 @@ AS $$
                 WHEN side = 'crawler' AND against > 0 AND probability >= 0.5 THEN 'suspect'
                 WHEN side <> 'undeclared' THEN 'declared'
                 WHEN malformed OR icons = requests AND against < 3 THEN 'unclear'
-                WHEN probability >= 0.5 THEN CASE WHEN against > 0 OR requests >= 3 THEN 'suspect' ELSE 'unclear' END
+                WHEN probability >= 0.5 THEN CASE WHEN against > 1 OR requests >= 3 THEN 'suspect' ELSE 'unclear' END
                 WHEN embedded > 0 OR against = 0 AND (support < 0 OR learnt IS NOT NULL OR NOT site_has_assets)
                      OR against + support < 0 THEN 'person'
                 ELSE 'unclear' END AS verdict

@@ -119,6 +119,7 @@ def test_the_block_list_spares_whoever_might_be_innocent(db):
     site.visit("::ffff:198.51.100.2", probe).visit("198.51.100.3", "/", agent=GOOGLEBOT)
     site.visit("198.51.100.4", "/wp-login.php 404")
     site.visit("198.51.100.70", probe, agent=GOOGLEBOT).visit("198.51.100.70", probe)
+    site.visit("198.51.100.7", probe, *["/"] * 20, agent="bingbot/2.0")
     site.visit("172.70.1.2", "/", agent=GOOGLEBOT)
     spared = {
         **dict.fromkeys(["172.70.1.1", "10.0.0.5", "127.0.0.1", "203.0.113.9"], "proxy"),
