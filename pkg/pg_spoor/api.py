@@ -74,6 +74,9 @@ class Spoor:
     def score_bots(self, model: str, source: Table, output: Table, **options: object) -> Row:
         return self.call("score_bots", model=model, source=source, output=output, **options)[0]
 
+    def judge_visitors(self, source: Table, output: Table, **options: object) -> Row:
+        return self.call("judge_visitors", source=source, output=output, **options)[0]
+
     def train_baskets(self, model: str, source: Table, **options: object) -> Row:
         return self.call("train_baskets", model=model, source=source, **options)[0]
 

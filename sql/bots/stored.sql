@@ -1,6 +1,6 @@
 -- Reading a bot model. A role can write its own model rows, so they are checked before they are used.
 
--- One of a model's parts: embeddings, order, detector or kinds. The last two may use only `features`.
+-- One of a model's parts: embeddings, order, or a classifier, which may use only `features`.
 CREATE OR REPLACE FUNCTION spoor._bot_part(version_id bigint, role text, features text[] DEFAULT NULL)
 RETURNS spoor._model_versions
 LANGUAGE plpgsql STABLE PARALLEL UNSAFE
@@ -64,10 +64,11 @@ AS $$
                   FROM generate_subscripts(labels, 1) AS n WHERE labels[n] <> 'human') AS places (bots)
 $$;
 
--- A work table of (key, score, bot_kind); the kind only if it is wanted. Normal densities make log odds grow with
--- the square of a distance, far too fast, so the score is their asinh. Visitors with a request or two are much
--- alike, so each distinct row is classified once.
-CREATE OR REPLACE FUNCTION spoor._bot_scores(version_id bigint, described regclass, wants_kind boolean)
+-- A work table of (key, score, bot_kind). The score is the mean of the detectors', which depends less on where
+-- their clusters happened to start than one does. With `fold`, it is that of the detector that never saw the fold.
+-- Normal densities make log odds grow with the square of a distance, far too fast, so a score is their asinh.
+-- Visitors with a request or two are much alike, so each distinct row is classified once.
+CREATE OR REPLACE FUNCTION spoor._bot_scores(version_id bigint, described regclass, fold integer DEFAULT NULL)
 RETURNS regclass
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -76,11 +77,16 @@ DECLARE
     distinct_rows regclass := spoor._work_table(format(
         'SELECT min(key) AS key, array_agg(key) AS keys, %1$s FROM %2$s GROUP BY %1$s',
         array_to_string(spoor._bot_features('{behaviour, order, embeddings}'), ', '), described));
+    votes text := (
+        SELECT string_agg(spoor._bot_predictions(version_id, 'detector ' || n, distinct_rows, 'key'), ' UNION ALL ')
+        FROM generate_series(coalesce(fold, 0), coalesce(fold, 2)) AS n);
     scores regclass := spoor._work_table(spoor._fill($sql$
-        SELECT unnest(keys) AS key, asinh(ln(sides.bot + 1e-300) - ln(sides.human + 1e-300)) AS score, kinds.bot_kind
-        FROM {rows} JOIN ({sides}) AS sides USING (key) LEFT JOIN ({kinds}) AS kinds USING (key)
-    $sql$, 'rows', distinct_rows::text, 'sides', spoor._bot_predictions(version_id, 'detector', distinct_rows, 'key'),
-    'kinds', CASE WHEN wants_kind THEN spoor._bot_predictions(version_id, 'kinds', distinct_rows, 'key')
+        SELECT unnest(keys) AS key, score, bot_kind
+        FROM {rows} LEFT JOIN ({kinds}) AS kinds USING (key)
+        JOIN (SELECT key, avg(asinh(ln(bot + 1e-300) - ln(human + 1e-300))) AS score
+              FROM ({votes}) AS votes GROUP BY key) AS means USING (key)
+    $sql$, 'rows', distinct_rows::text, 'votes', votes,
+    'kinds', CASE WHEN fold IS NULL THEN spoor._bot_predictions(version_id, 'kinds', distinct_rows, 'key')
                   ELSE 'SELECT 0 AS key, NULL::text AS bot_kind LIMIT 0' END));
 BEGIN
     PERFORM spoor._drop_tables(distinct_rows);

@@ -1,4 +1,4 @@
--- Training a bot model. Its parts are embeddings, n-grams and two BKM classifiers.
+-- Training a bot model. Its parts are embeddings, n-grams and BKM classifiers.
 
 DO $$
 BEGIN
@@ -12,8 +12,8 @@ BEGIN
 END
 $$;
 
--- Gives a draft a classifier, in place of any that it has in that role, from the `cases` that pass `chosen`.
--- The detector tells bots from people, with enough clusters to follow the many ways of being either. The other
+-- Gives a draft a classifier, from the `cases` that pass `chosen`.
+-- A detector tells bots from people, with enough clusters to follow the many ways of being either. `kinds`
 -- only names the kind. A floor on the variance keeps clusters smooth, since many features are constant within one.
 CREATE OR REPLACE FUNCTION spoor._fit_bot_classifier(
     version_id bigint, role text, cases regclass, chosen text, settings jsonb
@@ -26,10 +26,9 @@ DECLARE
     taught regclass := spoor._work_table(format(
         $sql$SELECT *, CASE class WHEN 'human' THEN class ELSE 'bot' END AS side FROM %s WHERE %s$sql$, cases, chosen));
 BEGIN
-    DELETE FROM spoor._model_versions v WHERE v.part_of = version_id AND v.settings ->> 'role' = role;
     PERFORM spoor._bkm_draft(taught, jsonb_build_object(
-        'role', role, 'id', 'key', 'label', CASE role WHEN 'detector' THEN 'side' ELSE 'class' END,
-        'k', CASE role WHEN 'detector' THEN least(spoor._count_rows(cases) / 20 + 2, 8) ELSE 1 END,
+        'role', role, 'id', 'key', 'label', CASE role WHEN 'kinds' THEN 'class' ELSE 'side' END,
+        'k', CASE role WHEN 'kinds' THEN 1 ELSE least(spoor._count_rows(cases) / 20 + 2, 8) END,
         'transform', 'none', 'max_iterations', 15, 'variance_floor', 0.7, 'shrinkage', 0.1, 'seed', settings -> 'seed',
         'features', spoor._bot_features(ARRAY(SELECT jsonb_array_elements_text(settings -> 'features')))), version_id);
     PERFORM spoor._drop_tables(taught);
@@ -48,9 +47,9 @@ DECLARE
     scores regclass;
 BEGIN
     FOR fold IN 0..1 LOOP
-        PERFORM spoor._fit_bot_classifier(version_id, 'detector', cases, format('fold <> %s', fold), settings);
+        PERFORM spoor._fit_bot_classifier(version_id, 'detector ' || fold, cases, format('fold <> %s', fold), settings);
         held_out := spoor._work_table(format('SELECT * FROM %s WHERE fold = %s', cases, fold));
-        scores := spoor._bot_scores(version_id, held_out, FALSE);
+        scores := spoor._bot_scores(version_id, held_out, fold);
         EXECUTE format('INSERT INTO %s SELECT key, score FROM %s', found_scores, scores);
         PERFORM spoor._drop_tables(held_out, scores);
     END LOOP;
@@ -148,8 +147,8 @@ BEGIN
               FROM %s JOIN %s USING (key)) AS cases (scores, is_bot)
     $sql$, sample, held_out) INTO fitted.slope, fitted.intercept;
     PERFORM spoor._fit_bot_classifier(draft, role, cases, 'TRUE', settings)
-        FROM unnest('{detector, kinds}'::text[]) AS role;
-    scores := spoor._bot_scores(draft, described, TRUE);
+        FROM unnest('{detector 2, kinds}'::text[]) AS role;
+    scores := spoor._bot_scores(draft, described);
     EXECUTE format($sql$
         SELECT spoor._bot_prior(ARRAY(SELECT $1 * score + $2 FROM %s JOIN %s ON key = visitor
                                       WHERE side = 'undeclared' ORDER BY key LIMIT 5000))

@@ -119,7 +119,7 @@ BEGIN
         openings := spoor._bot_openings(log, format(
             'SELECT visitor AS key, visitor, 0 AS variant FROM %s WHERE requests >= %s', log.visitors, min_requests));
         described := spoor._described_visitors(version_id, log, openings);
-        scores := spoor._bot_scores(version_id, described, TRUE);
+        scores := spoor._bot_scores(version_id, described);
     END IF;
     judged := spoor._work_table(spoor._verdicts_query(log.visitors, scores, model));
     PERFORM spoor._drop_tables(openings, described, scores);

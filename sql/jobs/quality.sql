@@ -139,8 +139,9 @@ AS $$
                             CASE WHEN settings ->> 'sessions' IS NULL THEN settings || '{"actor": null}' ELSE settings END) AS events
 $$;
 
--- The mean of the shares of bots' and of browsers' visits that are told right. Its cases are the
--- addresses of the rarer side, since one visitor's visits are much alike.
+-- The mean of the shares of bots' and of people's visits that the model tells right. Its cases are the
+-- addresses of the rarer side, since one visitor's visits are much alike. A model of 0.1.0 writes neither
+-- behaviour nor evidence, and goes by the user agents.
 CREATE OR REPLACE FUNCTION spoor._quality_of_bots(model text, held regclass, settings jsonb, scratch text)
 RETURNS spoor._quality
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
@@ -149,8 +150,13 @@ AS $$
     SELECT spoor.score_bots(model, held, scratch);
     SELECT spoor._share('balanced accuracy', format($sql$
         WITH sides AS (
-            SELECT avg(((probability >= 0.5) = is_bot)::integer) AS recall, count(DISTINCT ip) AS addresses
-            FROM %s, LATERAL (SELECT coalesce(label, claimed) <> 'human') AS truth (is_bot)
+            SELECT avg(((chance >= 0.5) = is_bot)::integer) AS recall, count(DISTINCT ip) AS addresses
+            FROM %s AS visit, jsonb_to_record(to_jsonb(visit)) AS found (behaviour float8, evidence float8),
+                 LATERAL (SELECT coalesce(found.behaviour, probability), CASE
+                     WHEN label IS NOT NULL OR claimed <> 'human' OR found.evidence IS NULL
+                     THEN coalesce(label, claimed) <> 'human'
+                     WHEN found.evidence >= 3 THEN TRUE WHEN found.evidence < 0 THEN FALSE
+                 END) AS truth (chance, is_bot)
             WHERE is_bot IS NOT NULL GROUP BY is_bot
         )
         SELECT avg(recall), count(*) * min(addresses) FROM sides

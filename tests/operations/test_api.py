@@ -62,6 +62,7 @@ def test_bots_and_baskets_have_methods_too(db):
     spoor = Spoor(db)
     spoor.train_bots("b", "bots")
     assert spoor.score_bots("b", "bots", "scores")["bot_visits"] == 30
+    assert spoor.judge_visitors("bots", "visitors", model="b")["people"] == 30
     assert spoor.train_baskets("t", "baskets")["baskets"] == 60
     assert len(spoor.frequent_itemsets("baskets", 0.01, min_size=5)) == 6
 

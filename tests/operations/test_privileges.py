@@ -56,7 +56,8 @@ def test_a_model_is_private_until_shared_and_then_only_readable(db, new_user, ki
     kind.train(owner)
     kind.schedule(owner)
     relations = column(db, "SELECT oid::regclass FROM pg_class WHERE relnamespace = 'spoor'::regnamespace AND relkind IN ('r', 'v')")  # fmt: skip
-    assert [name for name in relations if other.execute(f"TABLE {name}").rowcount] == []
+    readable = [name for name in relations if other.execute(f"TABLE {name}").rowcount]
+    assert readable == ["spoor.bot_rules"]  # The built-in rules are everyone's.
     with pytest.raises(errors.UndefinedObject):
         kind.apply(other)
 
