@@ -1,7 +1,7 @@
 -- Scoring visits, and naming suspects.
 
 -- The source with its visits. Without a table of sessions, a visit ends at a pause of 30 minutes, and the
--- caller drops the result's `sessions`.
+-- caller ends with _drop_visits.
 CREATE OR REPLACE FUNCTION spoor._with_visits(events spoor._event_source)
 RETURNS spoor._event_source
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
@@ -16,6 +16,15 @@ BEGIN
     END IF;
     RETURN events;
 END
+$$;
+
+CREATE OR REPLACE FUNCTION spoor._drop_visits(placed spoor._event_source, given spoor._event_source)
+RETURNS void
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    DELETE FROM spoor._session_outputs WHERE output = placed.sessions AND given.sessions IS NULL;
+    SELECT spoor._drop_tables(CASE WHEN given.sessions IS NULL THEN placed.sessions END);
 $$;
 
 -- A visit has the verdict of its visitor. One that spans several has that of the likeliest bot.
@@ -46,7 +55,7 @@ BEGIN
             WINDOW visit AS (PARTITION BY session) ORDER BY session, probability DESC, visitor
         ) AS visits, LATERAL (SELECT size >= {min_requests} OR verdict = 'suspect') AS wanted (is_scored)
     $sql$, 'events', spoor._events_query(placed), 'judged', judged::text, 'min_requests', min_requests::text), replace);
-    PERFORM spoor._drop_tables(CASE WHEN events.sessions IS NULL THEN placed.sessions END);
+    PERFORM spoor._drop_visits(placed, events);
 END
 $$;
 

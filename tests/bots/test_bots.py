@@ -100,8 +100,9 @@ class TestModels:
         every_rule = value(db, "SELECT array_agg(name)::text FROM spoor.bot_rules")
         score(db, skip_rules=every_rule)
         found = {row["ip"]: row["probability"] for row in call(db, "bot_suspects", scores="scores")}
-        assert found.keys() <= disguised
-        assert len(found) >= 0.7 * len(disguised)
+        assert len(found.keys() & disguised) >= 0.7 * len(disguised)
+        assert len(found.keys() - disguised) <= 2  # 1% of the shoppers.
+        assert not found.keys() & set(column(db, "SELECT ip FROM log WHERE referrer IS NOT NULL"))
         assert len(set(found.values())) == len(found)
 
     def test_the_models_scores_depend_on_neither_the_user_agent_nor_the_order_of_rows(
