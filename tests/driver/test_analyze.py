@@ -1,11 +1,12 @@
 import json
+import random
 from collections import defaultdict
 
 import psycopg
 import pytest
 from support import INPUTS, read_csv, shared, user_tables
 
-from pg_spoor.demos.demo import pgbench_demo, shop_demo
+from pg_spoor.demos.demo import pgbench_demo, pool_demo, shop_demo
 from pg_spoor.installation.installer import install
 from pg_spoor.report.spreadsheet import write_csv
 
@@ -82,6 +83,32 @@ def test_the_demo_finds_the_scripts_that_pgbench_ran(server, tmp_path):
     lines = pgbench_demo(server, tmp_path).splitlines()
     assert float(lines[-2].split()[-1]) > 0.5
     assert (tmp_path / "report.html").exists()
+
+
+@pytest.mark.embedded
+def test_the_demo_untangles_a_pool_that_no_timeout_can(server, tmp_path):
+    with psycopg.connect(server.conninfo(), autocommit=True) as conn:
+        install(conn, warm=False)
+    lines = pool_demo(server, tmp_path, requests=800).splitlines()
+    found, best_timeout = (float(line.split()[-1]) for line in lines[-2:])
+    assert found > 0.7 and best_timeout < 0.1
+    assert "/*" not in (tmp_path / "pooled.log").read_text()
+    assert 'class="lanes"' in (tmp_path / "report.html").read_text()
+
+
+def test_uncertain_sessions_are_called_so_with_the_remedy(spoor, tmp_path):
+    rng = random.Random(0)
+    (tmp_path / "noise.log").write_text(
+        "".join(
+            f"2025-01-01 10:{n // 1200:02}:{n // 20 % 60:02} UTC [{rng.randrange(4) + 1}] LOG:"
+            f"  statement: SELECT 1 FROM {rng.choice('abcdef')}\n"
+            for n in range(2000)
+        )
+    )
+    said = spoor("analyze", tmp_path / "noise.log", "--out", tmp_path).stdout
+    header = (tmp_path / "report.html").read_text().split("</header>")[0]
+    for text in (said, header):
+        assert "These sessions are uncertain" in text and "milliseconds" in text
 
 
 def test_a_spreadsheet_gets_text_as_text_and_numbers_and_times_as_they_are(db, tmp_path):

@@ -58,10 +58,10 @@ def pgbench_demo(server: EmbeddedServer, out: Path) -> str:
     return _scored_analysis(server, log, "pgbench's scripts", PGBENCH_TRUTH)
 
 
-def pool_demo(server: EmbeddedServer, out: Path) -> str:
+def pool_demo(server: EmbeddedServer, out: Path, requests: int = 2000) -> str:
     log = out / "pooled.log"
     say(
-        f"Serving {pooled_shop.REQUESTS:,} requests, {pooled_shop.CLIENTS} at a time, whose"
+        f"Serving {requests:,} requests, {pooled_shop.CLIENTS} at a time, whose"
         f" statements each borrow one of {pooled_shop.CONNECTIONS} connections"
     )
     with _scratch_database(server) as database:
@@ -69,10 +69,11 @@ def pool_demo(server: EmbeddedServer, out: Path) -> str:
             conn.execute(pooled_shop.SCHEMA)
         with _logging(server, database, log), ExitStack() as pool:
             conninfos = [server.conninfo(database)] * pooled_shop.CONNECTIONS
-            pooled_shop.serve([pool.enter_context(open_embedded(each)) for each in conninfos])
-    text, requests = pooled_shop.unmarked(log.read_bytes())
+            connections = [pool.enter_context(open_embedded(each)) for each in conninfos]
+            pooled_shop.serve(connections, requests)
+    text, true_requests = pooled_shop.unmarked(log.read_bytes())
     log.write_bytes(text)
-    return _scored_analysis(server, log, "the true requests", POOLED_TRUTH, [requests])
+    return _scored_analysis(server, log, "the true requests", POOLED_TRUTH, [true_requests])
 
 
 def shop_demo(conn: Connection, out: Path) -> str:

@@ -12,7 +12,7 @@ from psycopg import ClientCursor
 
 from pg_spoor.base.queries import Connection
 
-CLIENTS, CONNECTIONS, REQUESTS = 8, 4, 2000
+CLIENTS, CONNECTIONS = 8, 4
 # Mean seconds that the application works between two statements, and waits between two requests.
 WORK, IDLE = 0.003, 0.03
 SCHEMA = """
@@ -66,7 +66,7 @@ def account_page(run: Run, customer: int, _: random.Random) -> None:
     run("SELECT product FROM carts WHERE customer = %s", customer)
 
 
-def serve(connections: Sequence[Connection]) -> None:
+def serve(connections: Sequence[Connection], requests: int) -> None:
     """Each statement ends in a comment with its request's number, which `unmarked` takes out."""
     pool: SimpleQueue[Connection] = SimpleQueue()
     for conn in connections:
@@ -91,7 +91,7 @@ def serve(connections: Sequence[Connection]) -> None:
         rng.choices(pages, [4, 2, 2, 1])[0](run, customer, rng)
 
     with ThreadPoolExecutor(CLIENTS) as clients:
-        list(clients.map(request, range(REQUESTS)))
+        list(clients.map(request, range(requests)))
 
 
 def unmarked(log: bytes) -> tuple[bytes, list[int]]:

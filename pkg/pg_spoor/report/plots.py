@@ -73,7 +73,8 @@ def histogram(
 
 def gap_histogram(bins: Sequence[Row]) -> Histogram:
     marks = (4 * math.log10(each) for each in ROUND_SECONDS)
-    return histogram(bins, ("inside", "between"), lambda n: seconds(round(10 ** (n / 4), 6)), marks)
+    series = ("inside", "between") if any(row["between"] for row in bins) else ("inside",)
+    return histogram(bins, series, lambda n: seconds(round(10 ** (n / 4), 6)), marks)
 
 
 def length_histogram(bins: Sequence[Row]) -> Histogram:
