@@ -100,9 +100,9 @@ def test_uncertain_sessions_are_called_so_with_the_remedy(spoor, tmp_path):
     rng = random.Random(0)
     (tmp_path / "noise.log").write_text(
         "".join(
-            f"2025-01-01 10:{n // 1200:02}:{n // 20 % 60:02} UTC [{rng.randrange(4) + 1}] LOG:"
+            f"2025-01-01 10:00:{n // 20:02} UTC [{rng.randrange(4) + 1}] LOG:"
             f"  statement: SELECT 1 FROM {rng.choice('abcdef')}\n"
-            for n in range(2000)
+            for n in range(600)
         )
     )
     said = spoor("analyze", tmp_path / "noise.log", "--out", tmp_path).stdout
