@@ -1,6 +1,7 @@
 import random
 
 import pytest
+from pooled_support import load_workload
 from workload_support import loop, make_log, read
 
 from pg_spoor.base.queries import call
@@ -36,6 +37,24 @@ def test_a_loop_counts_only_the_sessions_that_loop(db):
         "example_session": 1,
     }
     assert (second["calls"], second["template_before"]) == (10, first["template_before"])
+
+
+@pytest.mark.python
+def test_the_loops_behind_a_pool_are_found_without_labels(db):
+    load_workload(db, "vendure")
+    call(db, "sessionize", source="log", output="found", duration="duration_ms")
+    rows = call(db, "findings", source="log", sessions="found")
+    found = {row["template"]: row["total_ms"] for row in rows if row["finding"] == "loop"}
+    looping = """
+        SELECT event, sum(ms) FROM (SELECT event, sum(duration_ms) AS ms FROM events
+                                    GROUP BY session, event HAVING count(*) >= 5) AS loops
+        WHERE event NOT IN ('start transaction', 'commit') GROUP BY event ORDER BY 2 DESC
+    """
+    true = dict(db.execute(looping).fetchall())
+    assert [found[each] / true[each] for each in list(true)[:5]] == pytest.approx([1] * 5, abs=0.1)
+    assert len(found.keys() & true.keys()) >= 0.95 * len(found)
+    (poll,) = [row for row in rows if row["finding"] == "polling"]
+    assert "job_record" in poll["template"]
 
 
 def test_what_a_driver_sends_by_itself_is_no_loop(db):

@@ -63,9 +63,11 @@ def test_values_appear_only_when_asked_for(db, log):
     assert db.execute(finding["example"]).fetchall() == [("o'brien", 1)]
 
 
-def test_a_table_of_statements_needs_no_times_or_durations(db, tmp_path):
-    rows = [f"{n},SELECT * FROM a WHERE id = {k}" for n in range(3) for k in range(6)]
-    (tmp_path / "q.csv").write_text("\n".join(["actor,event", *rows]))
+@pytest.mark.parametrize("last_column", ["ts", "untimed"])
+def test_a_table_of_statements_has_columns_of_its_own(db, tmp_path, last_column):
+    rows = [f"{n},SELECT * FROM a WHERE id = {k},x,y,z,{k}" for n in range(3) for k in range(6)]
+    header = f"actor,event,session,kind,parameters,{last_column}"
+    (tmp_path / "q.csv").write_text("\n".join([header, *rows]))
     options = Options(template="postgresql")
     analyze(db, [tmp_path / "q.csv"], tmp_path / "out", options, {}, {"with_values": True})
     assert "select * from a where id = ?" in (tmp_path / "out/report.html").read_text()

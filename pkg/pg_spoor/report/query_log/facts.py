@@ -42,12 +42,14 @@ SELECT session, actor, started, ended, events, first_id, last_id,
 FROM {SUMMARY} ORDER BY first_id
 """
 CALLS = """
-SELECT session, event, ts, {duration} AS duration_ms FROM {events} JOIN {sessions} USING (id)
+SELECT session, event, ts, duration_ms
+FROM (SELECT id, event, ts, {duration} AS duration_ms FROM {events}) AS e JOIN {sessions} USING (id)
 WHERE session = ANY(%s) AND event IS NOT NULL ORDER BY session, ts, id
 """
-# A table of statements need not have the other two columns.
+# A table of statements may have no column of parameters, or one of its own by that name.
 EXAMPLES = """
-SELECT id, to_jsonb(e) ->> 'raw' AS raw, to_jsonb(e) -> 'parameters' AS parameters
+SELECT id, raw,
+       jsonb_path_query_array(to_jsonb(e), 'strict $.parameters[*]', silent => true) AS bound
 FROM {events} AS e WHERE id = ANY(%s)
 """
 
@@ -136,4 +138,4 @@ def _waterfalls(
 
 def _examples(study: Study, ids: Iterable[int]) -> dict[int, str]:
     found = rows(study.conn, EXAMPLES.format(events=study.events), [list(ids)])
-    return {row["id"]: with_values(row["raw"], row["parameters"]) for row in found if row["raw"]}
+    return {row["id"]: with_values(row["raw"], row["bound"]) for row in found if row["raw"]}

@@ -18,9 +18,9 @@ FROM query_sessions
 """
 LOAD = """
 SELECT floor(date_part('epoch', ts) / %s)::bigint AS bin, least(kind, %s) - 1 AS series,
-       {amount} AS amount
-FROM {events} JOIN {sessions} USING (id) JOIN (SELECT session, kind FROM query_sessions) AS kinds
-USING (session) GROUP BY 1, 2 ORDER BY 1, 2
+       coalesce(sum(amount), 0) AS amount
+FROM (SELECT id, ts, {amount} AS amount FROM {events}) AS e JOIN {sessions} USING (id)
+JOIN (SELECT session, kind FROM query_sessions) AS kinds USING (session) GROUP BY 1, 2 ORDER BY 1, 2
 """
 
 
@@ -37,7 +37,7 @@ def load_over_time(study: Study) -> Load | None:
         return None
     least_step = (span["last"] - span["first"]) / MOST_BARS
     step = next((each for each in ROUND_SECONDS if each >= least_step), least_step)
-    amount = "coalesce(sum(duration_ms), 0)" if study.has_durations else "count(*)"
+    amount = "duration_ms" if study.has_durations else "1"
     word = milliseconds if study.has_durations else number
     query = LOAD.format(amount=amount, events=study.events, sessions=study.sessions)
     cells = rows(study.conn, query, [step, KINDS_APART + 1])
