@@ -1,6 +1,7 @@
 """Exports, several servers, deleted rows, and what a table remembers of how it was read."""
 
 import gzip
+import json
 import random
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
@@ -137,6 +138,49 @@ def test_a_filtered_or_edited_copy_stops_the_load_and_names_the_options(put):
         with pytest.raises(InputError, match=r"--again.*--source"):
             put(second, table=f"t{table}")
         assert put(second, table=f"t{table}", again=True) == lacking
+
+
+def cloud_entries(text):
+    return [
+        {"textPayload": line, "timestamp": f"2026-03-03T10:00:00.{place:03}Z"}
+        for place, line in enumerate(text.splitlines())
+    ]
+
+
+def test_overlapping_exports_of_a_log_add_each_event_once(db, put):
+    statements = "".join(logged(second, 41, "statement: SELECT 1") for second in range(40))
+    forms = (lambda some: json.dumps(some, indent=2), lambda some: lines_of_json(*some[::-1]))
+    for kind, text in ("a", hits(0, 40)), ("q", statements):
+        for number, form in enumerate(forms):
+            entries, table = cloud_entries(text), f"{kind}{number}"
+            windows = entries[10:20], entries[15:30], entries[29:35], entries, entries
+            assert [put(form(each), table=table) for each in windows] == [10, 10, 5, 15, 0]
+            assert column(db, f"SELECT count(DISTINCT actor) FROM {table}") == [1]
+
+
+def test_the_same_events_in_other_lines_stop_the_load(put):
+    lines = hits(0, 60).splitlines(keepends=True)
+    put("".join(lines[:40]))
+    wrapped = "".join(f"2026-03-03T10:00:00.1Z {line}" for line in lines)
+    shuffled = "".join(random.Random(1).sample(lines[20:], 40))
+    for copy in wrapped, shuffled, "".join(lines[3:40:6]):
+        with pytest.raises(InputError, match=r"--again.*--source"):
+            put(copy)
+    assert (put(wrapped, again=True), put(wrapped)) == (20, 0)
+
+
+def test_edited_events_outlast_new_rules_and_new_templates(db, put):
+    text = "".join(hit(second, f"/blog/{name}") for second, name in enumerate("abc"))
+    put(text)
+    db.execute("UPDATE t SET event = CASE id WHEN 1 THEN 'article' ELSE 'blog' END WHERE id < 3")
+    put(text, path_rules=["/blog/{slug}"])
+    assert column(db, "SELECT event FROM t ORDER BY id") == ["article", "blog", "/blog/{slug}"]
+    assert "2 rows that you edited" in str(put.loaded)
+    db.execute("UPDATE spoor._loads SET templates = NULL")
+    put(text)
+    rows = db.execute("SELECT event, previous_event FROM t ORDER BY id").fetchall()
+    assert rows == [("article", None), ("/blog/{slug}", "blog"), ("/blog/{slug}", None)]
+    assert "previous_event" in str(put.loaded)
 
 
 def test_a_log_is_followed_through_copytruncate(put):

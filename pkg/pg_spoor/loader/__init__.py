@@ -9,17 +9,18 @@ from pg_spoor.base.errors import InputError
 from pg_spoor.base.queries import Connection
 from pg_spoor.loader import spelling
 from pg_spoor.loader.contents import Contents
+from pg_spoor.loader.copies import refuse_copies
 from pg_spoor.loader.history import History
 from pg_spoor.loader.inputs import Input, blamed_on, open_inputs, open_sources
 from pg_spoor.loader.overlap import known_runs
 from pg_spoor.loader.reading import as_remembered, to_remember
-from pg_spoor.loader.results import Loaded, LoadedFile
+from pg_spoor.loader.results import Loaded, LoadedFile, Respelled
 from pg_spoor.loader.servers import server_of
 from pg_spoor.loader.target import Target
 from pg_spoor.loader.templates import Templates
 from pg_spoor.loader.transfer import Transfer
 from pg_spoor.readers.connections import Connections
-from pg_spoor.readers.records import QUERY_LOG, Options
+from pg_spoor.readers.records import EVENT_TABLE, QUERY_LOG, Options
 
 __all__ = ["Loaded", "LoadedFile", "load"]
 
@@ -47,12 +48,16 @@ def load(conn: Connection, paths: Sequence[Path], table: str, options: Options) 
             rules = spelling.rules_in_use(conn, target, layout)
         templates = spelling.templates_used(layout, replace(remembered, path_rules=rules))
         is_outdated = history.kind and templates != history.templates
-        respelled = spelling.respell(conn, target, history, layout, rules) if is_outdated else 0
-        contents = Contents(inputs[0], target, history)
+        respelled = Respelled()
+        if is_outdated:
+            respelled = spelling.respell(conn, target, history, layout, rules)
+        contents, last_id = Contents(inputs[0], target, history), target.last_id
         with target.writing(Templates(conn, rules)):
             files = _transfer(inputs, target, history, contents)
         _require_events(inputs, files)
         target.finish()
+        if layout.name != EVENT_TABLE.name and not options.again:
+            refuse_copies(conn, target, history.loads, last_id)
         reading = {**to_remember(inputs), "compared": contents.compared}
         history.save(layout.name, bytes(contents.digests), reading, templates)
     opened = {each.path for each in inputs}
@@ -79,10 +84,11 @@ def _transfer(
                 continue
             server = ""
             if file.reader.layout.name == QUERY_LOG.name:
-                server = server_of(file, runs, history)
-                if runs or server not in connections:
+                repeats = bool(runs) or contents.knows_some(file)
+                server = runs[0].load.outline.server if runs else server_of(file, repeats, history)
+                if repeats or server not in connections:
                     # Known lines name their connections again, as they did when they were new.
-                    actors = target.actors(file.start if runs else None)
+                    actors = target.actors(file.start if repeats else None)
                     connections[server] = Connections(actors, server)
             transfer.run(connections.get(server) or Connections(), history, server)
             contents.check(transfer.result.events)

@@ -59,6 +59,16 @@ class Contents:
 
         return judge
 
+    def knows_some(self, file: Input) -> bool:
+        """Whether the export of a log repeats events that were loaded."""
+        if not (file.is_export and (earlier := self._earlier + self.digests)):
+            return False
+        loaded = KnownRows(earlier)
+        return any(
+            any(loaded.take(self._digests((seconds(each.ts), None, each.raw) for each in batch)))
+            for batch in file.batches()
+        )
+
     def check(self, new_rows: int) -> None:
         altered = self._loaded.altered if self._loaded else 0
         if altered >= FEWEST_ALTERED_ROWS and 2 * altered > new_rows:

@@ -36,7 +36,7 @@ class Input:
         """Its rows are known by their content. Rows without times recur, so those are not."""
         if self.reader.layout.name == EVENT_TABLE.name:
             return bool(self.reader.settled.get("ts"))
-        return self.shares_lines
+        return self.reader.is_export or self.shares_lines
 
     @cached_property
     def shares_lines(self) -> bool:
@@ -63,10 +63,14 @@ class Input:
     @cached_property
     def outline(self) -> Outline:
         """This takes a reading of the whole file, which most loads do without."""
-        outline, events = Outline(self.is_piped), self._events(self.source.lines())
-        while batch := sorted(itertools.islice(events, BATCH_EVENTS)):
+        outline = Outline(self.is_piped)
+        for batch in self.batches():
             outline.see(batch)
         return outline
+
+    def batches(self) -> Iterator[list[Event]]:
+        events = self._events(self.source.lines())
+        return iter(lambda: sorted(itertools.islice(events, BATCH_EVENTS)), [])
 
     def _events(self, lines: Iterable[str]) -> Iterator[Event]:
         return (each for each in self.reader.read(lines, Connections()) if isinstance(each, Event))

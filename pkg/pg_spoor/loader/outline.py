@@ -12,6 +12,8 @@ from pg_spoor.readers.records import Event
 
 # Standard input is often many logs joined. A named file seldom is.
 MOST_SEAMS = {True: 1000, False: 50}
+# One server's files may overlap by this much, since its processes write at their own pace.
+ROTATION_SECONDS = 2
 
 
 @dataclass
@@ -57,6 +59,15 @@ class Outline:
         if start < len(timed):
             self._find_seams(timed[start:], times[start:])
         self.last_line = max(self.last_line, events[-1].line)
+
+    def time_shared_with(self, other: "Outline") -> tuple[float, float] | None:
+        """The stretch that both cover, unless it is as short as at a rotation."""
+        if not (self.earliest and self.latest and other.earliest and other.latest):
+            return None
+        enough = min(ROTATION_SECONDS, (other.latest - other.earliest) / 2)
+        if min(other.latest - self.earliest, self.latest - other.earliest) < enough:
+            return None
+        return max(self.earliest, other.earliest), min(self.latest, other.latest)
 
     def _find_seams(self, events: list[Event], times: list[Any]) -> None:
         steps = [((self.last_time or 0) - _seconds(times[0]), self.last_line, events[0].line)]

@@ -5,20 +5,15 @@ is seen twice agrees from where either copy starts to where either copy ends.
 """
 
 import itertools
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from pg_spoor.base.errors import InputError
 from pg_spoor.loader.history import History, Load
 from pg_spoor.loader.inputs import Input
 from pg_spoor.loader.marks import Marks
 from pg_spoor.loader.outline import Outline
 
 MOST_PLACES = 100
-# So many lines that differ in more than their numbers are no monitor's.
-VARIED_LINES = 20
-SAMPLED_LINES = 200
 
 
 @dataclass(frozen=True)
@@ -72,13 +67,13 @@ def known_runs(file: Input, history: History) -> list[Run]:
     settled = {run.load for run in runs if len(run.lines) == run.load.lines}
     if not (is_whole or file.is_export) and (doubtful | piped) - settled:
         runs, _ = _matched(file, Copy(file.marks, file.outline, True), loads, history, True)
-    if not (is_whole or file.is_export or file.options.again):
-        _refuse_altered_copies(file, runs, loads, history)
     return sorted(runs, key=lambda run: (run.lines.start, -len(run.lines)))
 
 
 def _candidates(file: Input, history: History) -> list[Load]:
     """Those that may overlap it in time or begin in it, and the latest, which a join may hold."""
+    if file.reader.is_export:
+        return []
     if file.is_export:  # Its lines matter only for a row that was half written, and for 0.1.0.
         return [load for load in history.loads if load.beginning]
     if not history.loads:
@@ -175,46 +170,3 @@ def _equal_lines(ours: Marks, theirs: Marks, line: int, place: int, *, forward: 
         else:
             step //= 2
     return count
-
-
-def _refuse_altered_copies(
-    file: Input, runs: list[Run], loads: list[Load], history: History
-) -> None:
-    """A filtered or edited log cannot be told from another server's, so the user must say."""
-    new, line = Marks(), 1
-    for lines in sorted((run.lines for run in runs), key=lambda each: each.start):
-        new += file.marks.of(line, max(lines.start - line, 0))
-        line = max(line, lines.stop)
-    new += file.marks.of(line, file.marks.lines)
-    shapes = {
-        re.sub(r"\d+", "", event.raw): file.marks.of(event.line)
-        for event in file.first_events
-        if not any(event.line in run.lines for run in runs)
-    }
-    samples = [list(_sample(new)), list(shapes.values())[:VARIED_LINES]]
-    for load in loads:
-        if load.outline.latest is None:
-            continue
-        theirs = history.marks(load)
-        is_unmatched = all(run.load is not load for run in runs)
-        if any(_holds(theirs, sample) for sample in samples) or (
-            is_unmatched and _holds(new, _sample(theirs))
-        ):
-            raise InputError(
-                f"it looks like a filtered or edited copy of {load.file}, or the reverse; add only "
-                "the lines that the table lacks with --again or, if it is another server's log, "
-                "name that with --source"
-            )
-
-
-def _sample(marks: Marks) -> Iterator[bytes]:
-    return map(marks.of, range(marks.lines, 0, -max(marks.lines // SAMPLED_LINES, 1)))
-
-
-def _holds(marks: Marks, sample: Iterable[bytes]) -> bool:
-    found = set()
-    for mark in sample:
-        if not any(marks.places(mark)):
-            return False
-        found.add(mark)
-    return len(found) >= VARIED_LINES

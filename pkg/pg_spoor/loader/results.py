@@ -1,5 +1,6 @@
 """What a load read, added and rejected."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -40,11 +41,30 @@ class LoadedFile:
 
 
 @dataclass(frozen=True)
+class Respelled:
+    """The earlier rows whose event is now spelled differently, and those that keep their own."""
+
+    changed: int = 0
+    edited: int = 0
+    saved_in: str | None = None
+
+    def notes(self) -> Iterator[str]:
+        if self.changed:
+            yield (
+                f"The templates have changed, and with them the event of "
+                f"{counted(self.changed, 'earlier row')}; train this table's models again."
+            )
+        if self.saved_in:
+            yield f"Their events so far are in the column {self.saved_in}, which you may drop."
+        if self.edited:
+            yield f"Left as it is: the event of {counted(self.edited, 'row')} that you edited."
+
+
+@dataclass(frozen=True)
 class Loaded:
     layout: Layout
     files: list[LoadedFile]
-    # The earlier rows whose event is now spelled differently.
-    respelled: int = 0
+    respelled: Respelled = Respelled()
 
     @property
     def events(self) -> int:
@@ -58,9 +78,4 @@ class Loaded:
         event = "new event" if any(file.earlier for file in self.files) else "event"
         total = f"Read {counted(self.events, event)}; rejected {counted(self.rejected, 'line')}."
         notes = [note for file in self.files for note in file.notes()]
-        if self.respelled:
-            notes.append(
-                f"The templates have changed, and with them the event of "
-                f"{counted(self.respelled, 'earlier row')}; train this table's models again."
-            )
-        return "\n".join([*notes, total])
+        return "\n".join([*notes, *self.respelled.notes(), total])

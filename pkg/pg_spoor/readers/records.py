@@ -127,12 +127,14 @@ class Reader(NamedTuple):
 
     If `resumable`, it can read the file's first lines and then its last, without those between.
     `settled` holds its choices, such as the order of day and month, which later loads must follow.
+    With `is_export`, the same events may stand in other lines or another order the next time.
     """
 
     layout: Layout
     read: Callable[[Iterable[str], Connections], Records]
     resumable: bool = True
     settled: Mapping[str, str] = {}
+    is_export: bool = False
 
 
 @dataclass(frozen=True)

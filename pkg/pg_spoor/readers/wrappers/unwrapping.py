@@ -9,7 +9,7 @@ from itertools import islice
 
 from pg_spoor.readers.backwards import backwards, is_newest_first
 from pg_spoor.readers.connections import Connections
-from pg_spoor.readers.records import Caution, Format, Options, Reader, Records
+from pg_spoor.readers.records import EVENT_TABLE, Caution, Format, Options, Reader, Records
 from pg_spoor.readers.source import HEAD_CHARACTERS, HEAD_LINES, Source
 from pg_spoor.readers.wrappers.entries import Entry, Line, Wrapper, whole
 from pg_spoor.readers.wrappers.envelopes import ENVELOPES
@@ -187,4 +187,8 @@ def unwrapping_reader(layer: Unwrapped, found: Format, options: Options) -> Read
         if source.skipped:
             yield OTHER_STREAMS
 
-    return inner._replace(read=read, resumable=inner.resumable and source.resumable)
+    return inner._replace(
+        read=read,
+        resumable=inner.resumable and source.resumable,
+        is_export=not source.resumable and inner.layout.name != EVENT_TABLE.name,
+    )
