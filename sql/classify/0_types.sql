@@ -1,7 +1,7 @@
 -- Types. A model is stored as the JSON of a spoor._bkm, so reading it back makes every
 -- number a number before it can reach a generated query.
 
--- All vectors are in standard units, with one element for each feature.
+-- All vectors are in standard units and, unless noted, have one element for each feature.
 DROP TYPE IF EXISTS spoor._bkm_cluster CASCADE;
 CREATE TYPE spoor._bkm_cluster AS (
     label text COLLATE "C",
@@ -11,9 +11,23 @@ CREATE TYPE spoor._bkm_cluster AS (
     counts double precision [],      -- the weight of the members that have this feature
     means double precision [],
     variances double precision [],
+    products double precision [],    -- see covariance.sql; NULL with a diagonal covariance
+    tallies double precision [],     -- the weight of the members with each level; NULL without categories
     share double precision,          -- the class's prior times the cluster's weight within it
-    spreads double precision []      -- the regularised variances; NULL for a constant feature
+    spreads double precision [],     -- the regularised variances; NULL for a constant feature or a category
+    interactions double precision [],
+    log_frequencies double precision []
 );
+
+DROP TYPE IF EXISTS spoor._bkm_category CASCADE;
+CREATE TYPE spoor._bkm_category AS (
+    feature integer,
+    after integer,                   -- the number of levels in the categories before it
+    levels text []                   -- commonest first
+);
+
+DROP TYPE IF EXISTS spoor._bkm_calibration CASCADE;
+CREATE TYPE spoor._bkm_calibration AS (label text COLLATE "C", slope double precision, shift double precision);
 
 -- A value x is (x - centre) / scale in standard units. Where a feature has a width,
 -- asinh((x - origin) / width) takes the place of x.
@@ -33,18 +47,28 @@ CREATE TYPE spoor._bkm AS (
     features text [],
     is_array boolean,                -- the one column in `features` is an array
     booleans text [],                -- the features that were boolean in training
+    categories spoor._bkm_category [],
+    left_out jsonb,                  -- the reason for each column that is no feature
     dimensions integer,
     weights text,
     balanced boolean,
+    classic boolean,
     k integer,
     variance_floor double precision, -- NULL: plain naive Bayes's smoothing
     shrinkage double precision,
+    correlated integer [],           -- the features of the full covariance; NULL: it is diagonal
+    correlation double precision,
+    focus boolean,                   -- the axes are scaled by relevance
+    calibration spoor._bkm_calibration [],
     axes spoor._bkm_axis [],
     clusters spoor._bkm_cluster [],  -- in order of label and number
     skipped bigint,                  -- rows without a label or a weight
     iterations integer,
     movement double precision,       -- the mean squared step of a centre's coordinate in the last iteration
-    validation jsonb
+    -- These are not stored with the rest.
+    validation jsonb,
+    ordering text [],                -- columns whose newest values a scan is to find, for update jobs
+    newest jsonb
 );
 
 -- Row (label, cluster) of an E step: N, the sum of z and the sum of z squared, all weighted.
@@ -56,7 +80,10 @@ CREATE TYPE spoor._bkm_sums AS (
     weight double precision,
     counts double precision [],
     sums double precision [],
-    squares double precision []
+    squares double precision [],
+    products double precision [],
+    tallies double precision [],
+    newest jsonb
 );
 
 -- What every function that makes a version returns.
@@ -80,5 +107,19 @@ BEGIN
             engine text
         );
     END IF;
+    IF NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = 'spoor.bkm_summary'::regclass AND attname = 'left_out') THEN
+        ALTER TYPE spoor.bkm_summary ADD ATTRIBUTE covariance text, ADD ATTRIBUTE left_out jsonb;
+    END IF;
 END
 $$;
+
+-- Rows that fared alike with one class.
+DROP TYPE IF EXISTS spoor._bkm_outcome CASCADE;
+CREATE TYPE spoor._bkm_outcome AS (
+    class text,
+    is_actual boolean,
+    is_predicted boolean,
+    score double precision,
+    size bigint,
+    loss double precision
+);

@@ -41,7 +41,7 @@ BEGIN
 END
 $$;
 
-CREATE OR REPLACE FUNCTION spoor._bkm_axes(sample regclass, dimensions integer, logarithmic boolean)
+CREATE OR REPLACE FUNCTION spoor._bkm_axes(sample regclass, bkm spoor._bkm, logarithmic boolean)
 RETURNS spoor._bkm_axis[]
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -50,7 +50,36 @@ DECLARE
     axes spoor._bkm_axis[];
 BEGIN
     EXECUTE format('SELECT ARRAY[%s] FROM %s',
-        spoor._for_each('spoor._bkm_axis(array_agg(x%s), $1)', dimensions), sample) INTO axes USING logarithmic;
+        spoor._for_each('spoor._bkm_axis(array_agg(x%1$s), $1 AND %1$s <> ALL($2))', bkm.dimensions), sample)
+    INTO axes USING logarithmic, ARRAY(SELECT feature FROM unnest(bkm.categories));
+    RETURN axes;
+END
+$$;
+
+-- The axes, with each feature shrunk as far as it is less relevant than the best, so that K-means spends its clusters
+-- where the classes differ. Relevance is chi squared per row, of class against the feature in bins of half a standard
+-- deviation, less what chance would give.
+CREATE OR REPLACE FUNCTION spoor._bkm_focused(sample regclass, axes spoor._bkm_axis[])
+RETURNS spoor._bkm_axis[]
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    EXECUTE format($sql$
+        WITH cells AS (
+            SELECT j, class, CASE WHEN z IS NULL THEN 6 ELSE least(greatest(floor(2 * z + 0.501), -5), 5) END AS bin,
+                   count(*)::float8 AS n
+            FROM (SELECT class, %s FROM %s) AS points, unnest(ARRAY[%s]) WITH ORDINALITY AS cell (z, j) GROUP BY 1, 2, 3
+        ), terms AS (
+            SELECT *, n * n / sum(n) OVER (PARTITION BY j, class) / sum(n) OVER (PARTITION BY j, bin) AS term FROM cells
+        ), relevances AS (
+            SELECT j, greatest(sum(term) - 1 - (count(DISTINCT bin) - 1) * (count(DISTINCT class) - 1) / sum(n), 1e-9) AS relevance
+            FROM terms GROUP BY j
+        )
+        SELECT ARRAY(
+            SELECT (centre, scale / greatest((relevance / max(relevance) OVER ()) ^ 0.75, 0.05), origin, width)::spoor._bkm_axis
+            FROM unnest($1) WITH ORDINALITY AS axis JOIN relevances ON j = ordinality ORDER BY j)
+    $sql$, spoor._bkm_standardised(axes), sample, spoor._for_each('z%s', cardinality(axes))) INTO axes USING axes;
     RETURN axes;
 END
 $$;

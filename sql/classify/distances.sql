@@ -147,6 +147,28 @@ LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$ SELECT ARRAY(SELECT DISTINCT label FROM unnest(bkm.clusters) ORDER BY label) $$;
 
+-- A class's place among the labels, or NULL for NULL.
+CREATE OR REPLACE FUNCTION spoor._bkm_class_place(model text, bkm spoor._bkm, class text)
+RETURNS integer
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    labels text[] := spoor._bkm_labels(bkm);
+    place integer := array_position(labels, class);
+BEGIN
+    -- 't' and 'true' are one class, and so are 1 and 1.0.
+    IF place IS NULL AND bkm.label_type = 'boolean' THEN
+        place := array_position(labels, class::boolean::text);
+    ELSIF place IS NULL AND spoor._is_number(to_regtype(bkm.label_type)) THEN
+        place := array_position(labels::numeric[], class::numeric);
+    END IF;
+    PERFORM spoor._require(place > 0, format('model %L has no class %L', model, class),
+                           format('Its classes are %s.', array_to_string(labels, ', ')));
+    RETURN place;
+END
+$$;
+
 -- The forms that join need a number on each point, and so a copy of the points.
 CREATE OR REPLACE FUNCTION spoor._bkm_assigned_by_join(
     points text, bkm spoor._bkm, k integer, distance text, nearest text, OUT assigned text, OUT work regclass[]
@@ -156,8 +178,9 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     numbered regclass := spoor._work_table(format(
-        'SELECT row_number() OVER () AS i, %s AS class, label, w, %s FROM %s',
-        spoor._bkm_class_expression(spoor._bkm_labels(bkm)), spoor._for_each('z%s', bkm.dimensions), points));
+        'SELECT row_number() OVER () AS i, %s AS class, %s FROM %s',
+        spoor._bkm_class_expression(spoor._bkm_labels(bkm)),
+        spoor._bkm_kept(bkm) || spoor._for_each('z%s', bkm.dimensions), points));
     distances text;
     choices text;
 BEGIN
@@ -182,11 +205,11 @@ END
 $$;
 
 -- Whether the model is small enough to be written out term by term. Each takes the planner some 20 kB.
-CREATE OR REPLACE FUNCTION spoor._bkm_unrolls(bkm spoor._bkm, copies integer DEFAULT 1)
+CREATE OR REPLACE FUNCTION spoor._bkm_unrolls(bkm spoor._bkm)
 RETURNS boolean
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
-AS $$ SELECT cardinality(bkm.clusters) * bkm.dimensions * copies <= 15000 $$;
+AS $$ SELECT cardinality(bkm.clusters) * bkm.dimensions <= 15000 $$;
 
 -- A query of the points with their `cluster`, and the tables to drop once it has run.
 CREATE OR REPLACE FUNCTION spoor._bkm_assigned(
@@ -205,7 +228,7 @@ BEGIN
     ELSIF distance = 'horizontal' AND spoor._bkm_unrolls(bkm) THEN
         assigned := format('SELECT *, %s AS cluster FROM %s',
             spoor._bkm_nearest_column(k, form ->> 'nearest'),
-            spoor._bkm_layer(format('label, w, %s, %s', coordinates,
+            spoor._bkm_layer(format('%s%s, %s', spoor._bkm_kept(bkm), coordinates,
                 spoor._bkm_distance_columns(bkm.clusters, form @> '{"complete": true}')), points));
     ELSIF distance IN ('horizontal', 'udf') THEN
         SELECT format(

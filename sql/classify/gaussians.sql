@@ -1,63 +1,83 @@
 -- From clusters to probabilities.
 
--- Fills in each cluster's share and spreads. A cluster that never saw a feature borrows its class's
--- mean and variance for it, or else the whole table's.
+-- Fills in what follows from each cluster's statistics. A cluster that never saw a feature borrows its class's
+-- mean and variance for it, or else the whole table's. Naive Bayes adds 1e-9 of the largest variance to each,
+-- but where that would drown a feature in small units, 1e-9 of its own.
 CREATE OR REPLACE FUNCTION spoor._bkm_regularised(bkm spoor._bkm)
 RETURNS spoor._bkm
 LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
+DECLARE
+    categories integer[] := ARRAY(SELECT feature FROM unnest(bkm.categories));
+    pulls float8[] := ARRAY(SELECT spoor._bkm_pull(bkm.shrinkage, bkm.correlated, members) FROM unnest(bkm.clusters));
+    given spoor._bkm_cluster[] := bkm.clusters;
 BEGIN
     bkm.clusters := ARRAY(
         WITH cells AS (
-            SELECT label, cluster, members, weight, j, n, mean, variance,
+            SELECT c.ordinality::integer AS place, label, cluster, members, weight, j, n, mean, variance,
                    sum(weight) OVER in_class AS class_weight, sum(weight) OVER overall AS total_weight,
                    sum(n * mean) OVER in_class / nullif(sum(n) OVER in_class, 0) AS class_mean,
                    sum(n * (variance + mean * mean)) OVER in_class / nullif(sum(n) OVER in_class, 0) AS class_square,
                    sum(n * mean) OVER overall / nullif(sum(n) OVER overall, 0) AS total_mean,
                    sum(n * (variance + mean * mean)) OVER overall / nullif(sum(n) OVER overall, 0) AS total_square,
                    sum(n * variance) OVER overall / nullif(sum(n) OVER overall, 0) AS pooled
-            FROM unnest(bkm.clusters), unnest(counts, means, variances) WITH ORDINALITY AS cell (n, mean, variance, j)
+            FROM unnest(given) WITH ORDINALITY AS c,
+                 unnest(counts, means, variances) WITH ORDINALITY AS cell (n, mean, variance, j)
             WINDOW overall AS (PARTITION BY j), in_class AS (PARTITION BY j, label)
         ), totalled AS (
-            SELECT *, CASE WHEN total_square - total_mean ^ 2 > 1e-12 * total_square + 1e-90
+            SELECT *, CASE WHEN total_square - total_mean ^ 2 > 1e-12 * total_square + 1e-90 AND j <> ALL(categories)
                            THEN total_square - total_mean ^ 2 END AS total
             FROM cells
         ), spread AS (
-            SELECT label, cluster, members, weight, j, n, variance,
+            SELECT place, label, cluster, members, weight, j, n, variance,
                    CASE WHEN n > 0 OR weight = 0 THEN mean ELSE coalesce(class_mean, total_mean, 0) END AS mean,
                    weight / CASE WHEN bkm.balanced THEN class_weight * (SELECT count(DISTINCT label) FROM cells)
                                  ELSE total_weight END AS share,
-                   (1 - bkm.shrinkage) * CASE WHEN n > 0 THEN variance
-                                              ELSE greatest(coalesce(class_square - class_mean ^ 2, total), 0) END
-                       + bkm.shrinkage * pooled + 0 * total
-                       + coalesce((bkm.variance_floor + 1e-9) * total, 1e-9 * max(total) OVER ()) AS spread
+                   (1 - pulls[place]) * CASE WHEN n > 0 THEN variance
+                                             ELSE greatest(coalesce(class_square - class_mean ^ 2, total), 0) END
+                       + pulls[place] * pooled + 0 * total + coalesce(
+                           (bkm.variance_floor + 1e-9) * total,
+                           1e-9 * CASE WHEN bkm.classic OR 1e-9 * max(total) OVER () <= 0.01 * pooled
+                                       THEN max(total) OVER () ELSE total END) AS spread
             FROM totalled
         )
         SELECT (label, cluster, members, weight, array_agg(n ORDER BY j), array_agg(mean ORDER BY j),
-                array_agg(variance ORDER BY j), min(share), array_agg(spread ORDER BY j))::spoor._bkm_cluster
-        FROM spread GROUP BY label, cluster, members, weight ORDER BY label, cluster);
+                array_agg(variance ORDER BY j), CASE WHEN bkm.correlated IS NOT NULL THEN (given[place]).products END,
+                (given[place]).tallies, min(share), array_agg(spread ORDER BY j), NULL, NULL)::spoor._bkm_cluster
+        FROM spread GROUP BY place, label, cluster, members, weight ORDER BY label, cluster);
+    IF spoor._bkm_levels(bkm) > 0 THEN
+        bkm.clusters := spoor._bkm_with_frequencies(bkm);
+    END IF;
+    IF bkm.correlated IS NOT NULL THEN
+        bkm.clusters := spoor._bkm_with_interactions(bkm);
+    END IF;
     RETURN bkm;
 END
 $$;
 
--- The array of each cluster's log(share * density) at z1, z2, ..., up to a constant.
+-- The array of each cluster's log(share * density) at z1, z2, ... and `levels`, up to a constant.
 CREATE OR REPLACE FUNCTION spoor._bkm_log_densities(bkm spoor._bkm, complete boolean)
 RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT format('ARRAY[%s]', string_agg(
-        format('%L::float8%s', ln(share) - CASE WHEN complete THEN coalesce(norm, 0) ELSE 0 END, terms),
-        E',\n' ORDER BY ordinality))
-    FROM unnest(bkm.clusters) WITH ORDINALITY, LATERAL (
+        format('%L::float8%s', ln(share) - CASE WHEN complete THEN coalesce(norm, 0) ELSE 0 END,
+               concat(terms, ' + coalesce(' || spoor._bkm_polynomial(interactions, bkm.correlated) || ', 0)', lookups)),
+        E',\n' ORDER BY own.ordinality))
+    FROM unnest(bkm.clusters) WITH ORDINALITY AS own, LATERAL (
         SELECT sum(ln(spread) / 2) AS norm, string_agg(CASE WHEN complete
             THEN format(' - (z%1$s - %2$L) * (z%1$s - %2$L) * %3$L', j, mean, 0.5 / spread)
             ELSE format(' - coalesce((z%1$s - %2$L) * (z%1$s - %2$L) * %3$L + %4$L, 0)',
                         j, mean, 0.5 / spread, ln(spread) / 2) END, '') AS terms
         FROM unnest(means, spreads) WITH ORDINALITY AS cell (mean, spread, j)
         WHERE spread IS NOT NULL
-    ) AS product
+    ) AS product, LATERAL (
+        SELECT string_agg(format(' + coalesce((%L::float8[])[levels[%s] - %s], 0)',
+                                 log_frequencies[after + 1:after + cardinality(levels)], c.ordinality, after), '') AS lookups
+        FROM unnest(bkm.categories) WITH ORDINALITY AS c WHERE log_frequencies IS NOT NULL
+    ) AS frequencies
     WHERE weight > 0
 $$;
 
@@ -67,21 +87,49 @@ RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT format($sql$ARRAY(
+    SELECT spoor._fill($sql$ARRAY(
         SELECT ln(share) - (
             SELECT coalesce(sum((z - mean) * (z - mean) / spread + ln(spread)) / 2, 0)
-            FROM unnest(point, means, spreads) AS cell (z, mean, spread))
-        FROM (SELECT ARRAY[%s] AS point OFFSET 0) AS given, (VALUES %s) AS clusters (place, share, means, spreads)
+            FROM unnest(point, means, spreads) AS cell (z, mean, spread)){interactions}{frequencies}
+        FROM (SELECT ARRAY[{point}] AS point, ARRAY[{products}]::float8[] AS products OFFSET 0) AS given,
+             (VALUES {clusters}) AS clusters (place, share, means, spreads, interactions, log_frequencies)
         ORDER BY place)$sql$,
-        spoor._for_each('z%s', bkm.dimensions),
-        string_agg(format('(%s, %L::float8, %L::float8[], %L::float8[])', ordinality, share, means, spreads), ', '))
-    FROM unnest(bkm.clusters) WITH ORDINALITY WHERE weight > 0
+        'point', spoor._for_each('z%s', bkm.dimensions), 'products', spoor._bkm_for_each_product('%s', bkm.correlated),
+        'interactions', CASE WHEN bkm.correlated IS NOT NULL THEN ' + CASE WHEN array_position(products, NULL) > 0 THEN 0'
+            ' ELSE (SELECT sum(a * b) FROM unnest(products, interactions) AS term (a, b)) END' END,
+        'frequencies', CASE WHEN spoor._bkm_levels(bkm) > 0
+            THEN ' + (SELECT coalesce(sum(log_frequencies[level]), 0) FROM unnest(levels) AS level)' END,
+        'clusters', (
+            SELECT string_agg(format('(%s, %L::float8, %L::float8[], %L::float8[], %L::float8[], %L::float8[])',
+                                     ordinality, share, means, spreads, interactions, log_frequencies), ', ')
+            FROM unnest(bkm.clusters) WITH ORDINALITY WHERE weight > 0))
 $$;
 
--- A FROM item with the `carried` columns (each followed by a comma), `odds`, an array in the order
--- of _bkm_labels, its `total`, and the place of the `best`. The total is NULL for an unusable row.
-CREATE OR REPLACE FUNCTION spoor._bkm_posterior(
-    points text, bkm spoor._bkm, carried text, complete boolean DEFAULT FALSE
+-- The points, with the array of their `levels` if the model has categories.
+CREATE OR REPLACE FUNCTION spoor._bkm_levelled(points text, bkm spoor._bkm, carried text)
+RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT CASE WHEN spoor._bkm_levels(bkm) = 0 THEN points ELSE spoor._bkm_layer(format('%s%s, ARRAY[%s] AS levels',
+        carried, spoor._for_each('z%s', bkm.dimensions), array_to_string(spoor._bkm_point_levels(bkm), ', ')), points) END
+$$;
+
+-- From a FROM item with `odds`, one that also has their `total` and the place of the `best`, or NULLs for an unusable row.
+CREATE OR REPLACE FUNCTION spoor._bkm_totalled(below text, classes integer, carried text)
+RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT spoor._bkm_layer(format(
+        $sql$%sodds, nullif(%s, 'NaN') AS total, array_position(odds, nullif(greatest(%s), 'NaN')) AS best$sql$,
+        carried, spoor._for_each('odds[%s]', classes, ' + '), spoor._for_each('odds[%s]', classes)), below)
+$$;
+
+-- A FROM item with the `carried` columns (each followed by a comma), and the classes' uncalibrated `odds`, in the
+-- order of _bkm_labels, with their `total` and `best`. For a few rows, the `looped` form saves more planning than it costs.
+CREATE OR REPLACE FUNCTION spoor._bkm_mixture(
+    points text, bkm spoor._bkm, carried text, complete boolean DEFAULT FALSE, looped boolean DEFAULT FALSE
 )
 RETURNS text
 LANGUAGE plpgsql STABLE PARALLEL SAFE
@@ -91,9 +139,9 @@ DECLARE
     clusters integer;
     classes integer;
     odds text;
-    layer text := spoor._bkm_layer(carried || CASE WHEN spoor._bkm_unrolls(bkm)
+    layer text := spoor._bkm_layer(carried || CASE WHEN spoor._bkm_unrolls(bkm) AND NOT looped
         THEN spoor._bkm_log_densities(bkm, complete)
-        ELSE spoor._bkm_looped_log_densities(bkm) END || ' AS logs', points);
+        ELSE spoor._bkm_looped_log_densities(bkm) END || ' AS logs', spoor._bkm_levelled(points, bkm, carried));
 BEGIN
     -- exp raises an error where it would underflow.
     SELECT sum(size), count(*), string_agg(terms, ', ' ORDER BY label) INTO clusters, classes, odds
@@ -109,10 +157,23 @@ BEGIN
 
     layer := spoor._bkm_layer(
         format('%slogs, greatest(%s) AS peak', carried, spoor._for_each('logs[%s]', clusters)), layer);
-    layer := spoor._bkm_layer(format('%sARRAY[%s] AS odds', carried, odds), layer);
-    RETURN spoor._bkm_layer(format(
-        $sql$%sodds, nullif(%s, 'NaN') AS total, array_position(odds, nullif(greatest(%s), 'NaN')) AS best$sql$,
-        carried, spoor._for_each('odds[%s]', classes, ' + '), spoor._for_each('odds[%s]', classes)), layer);
+    RETURN spoor._bkm_totalled(spoor._bkm_layer(format('%sARRAY[%s] AS odds', carried, odds), layer), classes, carried);
+END
+$$;
+
+-- The same, calibrated if the model is. Every prediction goes through this.
+CREATE OR REPLACE FUNCTION spoor._bkm_posterior(points text, bkm spoor._bkm, carried text, looped boolean DEFAULT FALSE)
+RETURNS text
+LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    mixture text := spoor._bkm_mixture(points, bkm, carried, FALSE, looped);
+BEGIN
+    RETURN CASE WHEN bkm.calibration IS NULL THEN mixture ELSE spoor._bkm_totalled(
+        spoor._bkm_layer(format('%s%s AS odds', carried, spoor._bkm_calibrated_odds(bkm)),
+                         spoor._bkm_evidence(mixture, bkm, carried)),
+        cardinality(spoor._bkm_labels(bkm)), carried) END;
 END
 $$;
 

@@ -5,7 +5,8 @@ CREATE OR REPLACE FUNCTION spoor.bkm_e_step(
 )
 RETURNS TABLE (
     label text, cluster integer, members bigint, weight double precision,
-    counts double precision[], sums double precision[], squares double precision[]
+    counts double precision[], sums double precision[], squares double precision[],
+    products double precision[], tallies double precision[]
 )
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -14,7 +15,8 @@ SET extra_float_digits = 3
 SET datestyle = 'ISO'
 SET intervalstyle = 'iso_8601'
 AS $$
-    SELECT * FROM unnest(spoor._bkm_scan(source, spoor._bkm_current(model), spoor._bkm_form(distance, nearest)))
+    SELECT label, cluster, members, weight, counts, sums, squares, products, tallies
+    FROM unnest(spoor._bkm_merged(spoor._bkm_scan(source, spoor._bkm_current(model), spoor._bkm_form(distance, nearest))))
     ORDER BY 1, 2
 $$;
 COMMENT ON FUNCTION spoor.bkm_e_step IS
@@ -40,17 +42,20 @@ AS $$
 DECLARE
     version spoor._model_versions := spoor._bkm_locked(model);
     bkm spoor._bkm := spoor._bkm_parsed(version.parameters);
+    extras text[] := ARRAY[CASE WHEN bkm.correlated IS NULL THEN 'NULL' ELSE 'products' END,
+                           CASE WHEN spoor._bkm_levels(bkm) = 0 THEN 'NULL' ELSE 'tallies' END];
     given spoor._bkm_sums[];
 BEGIN
     PERFORM spoor._column_type(statistics, name)
-    FROM unnest('{label, cluster, members, weight, counts, sums, squares}'::text[]) AS name;
+    FROM unnest('{label, cluster, members, weight, counts, sums, squares}'::text[] || array_remove(extras, 'NULL')) AS name;
     EXECUTE format(
-        'SELECT array_agg((label, cluster, members, weight, counts, sums, squares)::spoor._bkm_sums) FROM %s',
-        statistics) INTO given;
+        'SELECT array_agg((label, cluster, members, weight, counts, sums, squares, %s, %s, NULL)::spoor._bkm_sums) FROM %s',
+        extras[1], extras[2], statistics) INTO given;
     PERFORM spoor._require(
         bool_and(coalesce(
             cluster BETWEEN 1 AND 256 AND members > 0 AND weight > 0 AND 0 <= ALL(counts || squares)
             AND bkm.dimensions = ALL(ARRAY[cardinality(counts), cardinality(sums), cardinality(squares)])
+            AND spoor._bkm_fits_extras(bkm.correlated, spoor._bkm_levels(bkm), products, tallies)
             AND 'Infinity' > ALL(counts || sums || squares || weight), FALSE)),
         format('%s does not hold statistics of model %L', statistics, model), 'Fill it from spoor.bkm_e_step.')
     FROM unnest(given) WHERE label IS NOT NULL;
@@ -74,6 +79,7 @@ AS $$
 DECLARE
     version spoor._model_versions := spoor._bkm_locked(model);
     old spoor._bkm := spoor._bkm_parsed(version.parameters);
+    settings jsonb := spoor._bkm_stored_settings(version);
     new spoor._bkm;
 BEGIN
     -- A feature that has been NULL so far has yet to learn where its values lie.
@@ -82,10 +88,10 @@ BEGIN
                 scale, origin, width)::spoor._bkm_axis
         FROM unnest(old.axes) WITH ORDINALITY AS axis (centre, scale, origin, width, j) ORDER BY j);
     old := spoor._bkm_centred(source, old);
+    old.ordering := spoor._ordering_columns(source, settings);
     new := spoor._bkm_maximise(old, spoor._bkm_stored_sums(old) || spoor._bkm_scan(source, old, '{}'));
     new.skipped := new.skipped + old.skipped;
-    RETURN QUERY SELECT * FROM spoor._bkm_publish(spoor._bkm_with_learnt_rows(
-        spoor._bkm_store(new, source, spoor._bkm_stored_settings(version)), source, version.id), model);
+    RETURN QUERY SELECT * FROM spoor._bkm_publish(spoor._bkm_store_learnt(new, source, settings, version), model);
 END
 $$;
 COMMENT ON FUNCTION spoor.update_bkm IS

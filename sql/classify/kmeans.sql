@@ -1,28 +1,5 @@
 -- K-means within each class: seeds, the E step, the M step and their loop.
 
--- The query of the assigned points' sufficient statistics. Parallel workers each sum their own pages.
--- Without weights, avg and var_pop share one state, which is cheaper to keep than two sums.
-CREATE OR REPLACE FUNCTION spoor._bkm_sums_query(assigned text, bkm spoor._bkm, weighted boolean)
-RETURNS text
-LANGUAGE sql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT format($sql$
-        SELECT %s, cluster, count(*), %s, ARRAY[%s]::float8[], ARRAY[%s], ARRAY[%s]
-        FROM (%s) AS assigned GROUP BY assigned.label, cluster
-    $sql$,
-        spoor._bkm_class_expression(spoor._bkm_labels(bkm)), weight,
-        spoor._for_each('coalesce(' || counted || ', 0)', bkm.dimensions),
-        spoor._for_each('coalesce(' || linear || ', 0)', bkm.dimensions),
-        spoor._for_each('coalesce(' || square || ', 0)', bkm.dimensions), assigned)
-    FROM (VALUES
-        (TRUE, 'sum(w)', 'sum(w) FILTER (WHERE z%s IS NOT NULL)', 'sum(w * z%s)', 'sum(w * z%1$s * z%1$s)'),
-        (FALSE, 'count(*)::float8', 'count(z%s)', 'count(z%1$s) * avg(z%1$s)',
-         'count(z%1$s) * (var_pop(z%1$s) + avg(z%1$s) ^ 2)')
-    ) AS forms (with_weights, weight, counted, linear, square)
-    WHERE with_weights = weighted
-$$;
-
 -- The planner expects far more groups than there are, and work tables have no statistics. So it might
 -- sort every point, or join them in a quadratic loop.
 CREATE OR REPLACE FUNCTION spoor._bkm_summed(assigned text, bkm spoor._bkm, weighted boolean)
@@ -35,7 +12,7 @@ AS $$
 DECLARE
     sums spoor._bkm_sums[];
 BEGIN
-    EXECUTE format('SELECT array_agg(sums::spoor._bkm_sums) FROM (%s LIMIT %s) AS sums',
+    EXECUTE format('SELECT array_agg(found::spoor._bkm_sums) FROM (%s LIMIT %s) AS found',
         spoor._bkm_sums_query(assigned, bkm, weighted), coalesce(cardinality(bkm.clusters), 0) + 2002) INTO sums;
     -- Only more classes than are allowed can reach that limit.
     PERFORM spoor._bkm_check_size(bkm, count(DISTINCT label), 1) FROM unnest(sums);
@@ -69,7 +46,8 @@ DECLARE
     found_sums spoor._bkm_sums[];
 BEGIN
     IF (spoor._distribution(source)).key IS NOT NULL
-       AND (form ->> 'distance' <> 'horizontal' OR form ->> 'nearest' = 'aggregate') THEN
+       AND (form ->> 'distance' <> 'horizontal' OR form ->> 'nearest' = 'aggregate'
+            OR spoor._bkm_levels(bkm) > 0 OR spoor._bkm_has_too_many_sums(bkm)) THEN
         RETURN spoor._bkm_expect_on_shards(source, bkm, form);
     END IF;
     BEGIN
@@ -85,41 +63,6 @@ BEGIN
     END IF;
     RETURN found_sums;
 END
-$$;
-
--- Merges any number of partial sums, and makes a cluster of each total. A feature that a cluster
--- never saw is put at 0, the middle of the data.
-CREATE OR REPLACE FUNCTION spoor._bkm_clusters(partial_sums spoor._bkm_sums[])
-RETURNS spoor._bkm_cluster[]
-LANGUAGE sql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    WITH totals AS (
-        SELECT label, cluster, j, sum(members)::bigint AS members, sum(weight) AS weight, sum(n) AS n,
-               coalesce(sum(linear) / nullif(sum(n), 0), 0) AS mean,
-               coalesce(sum(square) / nullif(sum(n), 0), 0) AS mean_square
-        FROM unnest(partial_sums), unnest(counts, sums, squares) WITH ORDINALITY AS cell (n, linear, square, j)
-        WHERE label IS NOT NULL
-        GROUP BY label, cluster, j
-    )
-    SELECT ARRAY(
-        SELECT (label, cluster, min(members), min(weight), array_agg(n ORDER BY j), array_agg(mean ORDER BY j),
-                array_agg(greatest(mean_square - mean * mean, 0) ORDER BY j), NULL, NULL)::spoor._bkm_cluster
-        FROM totals GROUP BY label, cluster ORDER BY label, cluster)
-$$;
-
--- The sums that a model's clusters were made of.
-CREATE OR REPLACE FUNCTION spoor._bkm_stored_sums(bkm spoor._bkm)
-RETURNS spoor._bkm_sums[]
-LANGUAGE sql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT array_agg((label, cluster, members, weight, counts, sums, squares)::spoor._bkm_sums)
-    FROM unnest(bkm.clusters), LATERAL (
-        SELECT array_agg(n * mean ORDER BY j) AS sums, array_agg(n * (variance + mean * mean) ORDER BY j) AS squares
-        FROM unnest(counts, means, variances) WITH ORDINALITY AS cell (n, mean, variance, j)
-    ) AS moments
-    WHERE weight > 0
 $$;
 
 -- New centres for the clusters of `before` that lost all their members. Each lies just beside the
@@ -139,7 +82,7 @@ AS $$
         WHERE variance > 1e-4 AND label IN (SELECT label FROM emptied)
     )
     SELECT ARRAY(
-        SELECT (label, NULL, 0, 0, zeros, means, zeros, NULL, NULL)::spoor._bkm_cluster
+        SELECT (label, NULL, 0, 0, zeros, means, zeros, NULL, NULL, NULL, NULL, NULL, NULL)::spoor._bkm_cluster
         FROM emptied JOIN donors USING (label, turn), array_fill(0::float8, ARRAY[cardinality(means)]) AS zeros
         ORDER BY label, turn)
 $$;
@@ -162,10 +105,35 @@ BEGIN
 
     bkm.clusters := ARRAY(
         SELECT (label, row_number() OVER (PARTITION BY label ORDER BY cluster, ordinality),
-                members, weight, counts, means, variances, NULL, NULL)::spoor._bkm_cluster
+                members, weight, counts, means, variances, products, tallies, NULL, NULL, NULL, NULL)::spoor._bkm_cluster
         FROM unnest(moved) WITH ORDINALITY ORDER BY label, cluster, ordinality);
     bkm.skipped := (SELECT coalesce(sum(members), 0) FROM unnest(sums) WHERE label IS NULL);
+    IF bkm.ordering IS NOT NULL THEN
+        bkm.newest := spoor._bkm_newest(sums);
+    END IF;
     bkm.iterations := coalesce(bkm.iterations, 0) + 1;
+    RETURN bkm;
+END
+$$;
+
+-- The model as K-means needs it: an E step with this one gathers no products or tallies.
+CREATE OR REPLACE FUNCTION spoor._bkm_bare(bkm spoor._bkm)
+RETURNS spoor._bkm
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$ SELECT jsonb_populate_record(bkm, '{"correlated": null, "categories": null}') $$;
+
+-- Once K-means has settled, one more iteration gathers the products and tallies, if the model has any. It is not counted.
+CREATE OR REPLACE FUNCTION spoor._bkm_completed(points text, bkm spoor._bkm, form jsonb, source regclass DEFAULT NULL)
+RETURNS spoor._bkm
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF bkm.correlated IS NOT NULL OR spoor._bkm_levels(bkm) > 0 THEN
+        bkm.clusters := (spoor._bkm_maximise(bkm, CASE WHEN source IS NULL THEN spoor._bkm_expect(points, bkm, form)
+                                                       ELSE spoor._bkm_scan(source, bkm, form) END)).clusters;
+    END IF;
     RETURN bkm;
 END
 $$;
@@ -180,7 +148,7 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
     FOR iteration IN 1..max_iterations LOOP
-        bkm := spoor._bkm_maximise(bkm, spoor._bkm_expect(points, bkm, form));
+        bkm := spoor._bkm_maximise(bkm, spoor._bkm_expect(points, spoor._bkm_bare(bkm), form));
         EXIT WHEN bkm.movement <= tolerance;
     END LOOP;
     RETURN bkm;
@@ -222,7 +190,7 @@ BEGIN
         EXIT WHEN winners = '{}';
 
         EXECUTE format(
-            'SELECT array_agg((%s, $2, 0, 0, NULL, ARRAY[%s], NULL, NULL, NULL)::spoor._bkm_cluster)'
+            'SELECT array_agg((%s, $2, 0, 0, NULL, ARRAY[%s], NULL, NULL, NULL, NULL, NULL, NULL, NULL)::spoor._bkm_cluster)'
             ' FROM %s WHERE n = ANY($1)',
             spoor._bkm_class_expression(labels), spoor._for_each('coalesce(z%s, 0)', bkm.dimensions), points)
         INTO newest USING winners, round;

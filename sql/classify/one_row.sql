@@ -1,8 +1,8 @@
 -- Classifying one row, inside a query or a trigger.
 
 -- The features of a record, a JSON object or an array, in the model's order.
-CREATE OR REPLACE FUNCTION spoor._bkm_row_values(bkm spoor._bkm, given jsonb)
-RETURNS double precision[]
+CREATE OR REPLACE FUNCTION spoor._bkm_row_cells(bkm spoor._bkm, given jsonb)
+RETURNS jsonb
 LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
@@ -24,7 +24,7 @@ BEGIN
         ) END;
     END IF;
     IF cells = 'null' THEN
-        RETURN '{}';
+        RETURN '[]';
     ELSIF jsonb_typeof(cells) <> 'array' THEN
         RAISE datatype_mismatch USING
             MESSAGE = format('expected a row or an array with %s, not %s', array_to_string(bkm.features, ', '), cells);
@@ -36,55 +36,90 @@ BEGIN
     SELECT (spoor._bkm_feature_names(bkm))[j] AS feature, x INTO bad
     FROM jsonb_array_elements(cells) WITH ORDINALITY AS cell (x, j)
     WHERE jsonb_typeof(x) NOT IN ('number', 'boolean', 'null')
+      AND (j NOT IN (SELECT feature FROM unnest(bkm.categories))
+           OR bkm.features[j] = ANY(bkm.booleans) AND x #>> '{}' NOT IN ('true', 'false'))
       AND x #>> '{}' !~* '^\s*[-+]?(nan|inf(inity)?|(\d+\.?\d*|\.\d+)(e[-+]?\d+)?)\s*$' LIMIT 1;
     IF FOUND THEN
         RAISE datatype_mismatch USING MESSAGE = format('column %s of the row holds %s, not a number', bad.feature, bad.x);
     END IF;
-    RETURN ARRAY(SELECT CASE x WHEN 'true' THEN 1 WHEN 'false' THEN 0 ELSE x::float8 END
-                 FROM jsonb_array_elements_text(cells) AS x);
+    RETURN cells;
 END
 $$;
 
--- The arithmetic of _bkm_scored as a fixed query, since planning a generated one for each row is slow.
-CREATE OR REPLACE FUNCTION spoor._bkm_row_probabilities(model text, given jsonb)
-RETURNS TABLE (class text, probability double precision)
-LANGUAGE plpgsql STABLE STRICT PARALLEL UNSAFE
+-- Those features in standard units. A boolean may come as a number.
+CREATE OR REPLACE FUNCTION spoor._bkm_row_point(bkm spoor._bkm, cells jsonb)
+RETURNS double precision[]
+LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN ARRAY(
+        WITH numbers AS MATERIALIZED (
+            SELECT j, centre, scale, origin, width, CASE
+                WHEN levels IS NULL THEN CASE cell WHEN 'true' THEN 1 WHEN 'false' THEN 0 ELSE cell::float8 END
+                WHEN bkm.features[j] = ANY(bkm.booleans) AND cell NOT IN ('true', 'false')
+                    THEN after + array_position(levels, (cell::float8 <> 0)::text)
+                ELSE after + array_position(levels, rtrim(cell)) END AS x
+            FROM ROWS FROM (unnest(bkm.axes), jsonb_array_elements_text(cells))
+                WITH ORDINALITY AS given (centre, scale, origin, width, cell, j)
+            LEFT JOIN unnest(bkm.categories) ON feature = j
+        )
+        SELECT (CASE WHEN abs(x) > 1e50 THEN 'NaN' WHEN width IS NULL THEN x
+                     ELSE asinh((x - (origin + 1e-50)) / width) END - (centre + 1e-50)) / scale
+        FROM numbers ORDER BY j);
+END
+$$;
+
+-- A FROM item of the one point in the parameter $1.
+CREATE OR REPLACE FUNCTION spoor._bkm_row_source(bkm spoor._bkm)
+RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$ SELECT format('(SELECT %s) AS given', spoor._for_each('$1[%1$s] AS z%1$s', bkm.dimensions)) $$;
+
+CREATE OR REPLACE FUNCTION spoor._bkm_row_odds(bkm spoor._bkm, point double precision[])
+RETURNS double precision[]
+LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 SET jit = off
-SET plan_cache_mode = force_generic_plan
+SET extra_float_digits = 3
+AS $$
+DECLARE
+    odds float8[];
+BEGIN
+    EXECUTE 'SELECT odds FROM ' || spoor._bkm_posterior(spoor._bkm_row_source(bkm), bkm, '', looped => TRUE)
+    INTO odds USING point;
+    RETURN odds;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION spoor._bkm_row_probabilities(model text, given jsonb, probability_of text)
+RETURNS TABLE (class text, probability double precision)
+LANGUAGE plpgsql STABLE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     bkm spoor._bkm := spoor._bkm_current(model);
-    point float8[] := ARRAY(
-        SELECT (CASE WHEN abs(x) > 1e50 THEN 'NaN' WHEN width IS NULL THEN x
-                     ELSE asinh((x - (origin + 1e-50)) / width) END - (centre + 1e-50)) / scale
-        FROM ROWS FROM (unnest(bkm.axes), unnest(spoor._bkm_row_values(bkm, given)))
-            AS cell (centre, scale, origin, width, x));
+    found_odds float8[] := spoor._bkm_row_odds(bkm, spoor._bkm_row_point(bkm, spoor._bkm_row_cells(bkm, given)));
+    wanted integer := spoor._bkm_class_place(model, bkm, probability_of);
 BEGIN
     RETURN QUERY
-        WITH logs AS MATERIALIZED (
-            SELECT label, ln(share) - (
-                SELECT coalesce(sum((z - mean) * (z - mean) / spread + ln(spread)) / 2, 0)
-                FROM unnest(point, means, spreads) AS cell (z, mean, spread)) AS density
-            FROM unnest(bkm.clusters) WHERE weight > 0
-        ), classes AS (
-            SELECT label, sum(exp(greatest(density - (SELECT max(density) FROM logs), -300))) AS odds
-            FROM logs GROUP BY label
-        )
-        SELECT label COLLATE "default", odds / sum(odds) OVER () FROM classes WHERE odds <> 'NaN'
-        ORDER BY odds DESC, classes.label;
+        SELECT label, odds / (SELECT sum(each) FROM unnest(found_odds) AS each)
+        FROM unnest(spoor._bkm_labels(bkm), found_odds) WITH ORDINALITY AS classes (label, odds, place)
+        WHERE given IS NOT NULL AND odds <> 'NaN' AND place = coalesce(wanted, place) ORDER BY odds DESC, place;
 END
 $$;
 
-CREATE OR REPLACE FUNCTION spoor.class_probabilities(model text, features anyelement)
+CREATE OR REPLACE FUNCTION spoor.class_probabilities(model text, features anyelement, probability_of text DEFAULT NULL)
 RETURNS TABLE (label text, probability double precision)
 LANGUAGE sql STABLE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET extra_float_digits = 3
-AS $$ SELECT * FROM spoor._bkm_row_probabilities(model, to_jsonb(features)) $$;
+AS $$ SELECT * FROM spoor._bkm_row_probabilities(model, to_jsonb(features), probability_of) $$;
 COMMENT ON FUNCTION spoor.class_probabilities IS
 'The probability of each class for one row, likeliest first. features is a record or a JSON object with the
-model''s columns, or an array of their values in order. NaN or infinity among them gives no rows.';
+model''s columns, or an array of their values in order. NaN or infinity among them gives no rows.
+probability_of keeps only that class.';
 
 CREATE OR REPLACE FUNCTION spoor.predict_row(model text, features anyelement)
 RETURNS text

@@ -18,7 +18,7 @@ AS $$
 $$;
 
 CREATE OR REPLACE FUNCTION spoor._bkm_predict(
-    model text, source regclass, target text, id text, replace boolean, probabilities boolean,
+    model text, source regclass, target text, id text, replace boolean, probabilities boolean, probability_of text,
     OUT rows bigint, OUT unusable bigint
 )
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
@@ -31,7 +31,8 @@ DECLARE
     draft text := spoor._draft_table(target);
     key text := CASE WHEN spoor._fits_beside(source, draft) THEN spoor._key_column(source, id) END;
 BEGIN
-    PERFORM spoor._fill_beside(source, draft, format('SELECT id, label, probability%s%s FROM (%s) AS predicted',
+    PERFORM spoor._fill_beside(source, draft, format('SELECT id, label, %s AS probability%s%s FROM (%s) AS predicted',
+        coalesce('probabilities[' || spoor._bkm_class_place(model, bkm, probability_of) || ']', 'probability'),
         CASE WHEN probabilities THEN format(
             ', (SELECT jsonb_object_agg(class, p) FROM unnest(%L::text[], probabilities) AS each (class, p)'
             ' WHERE p IS NOT NULL) AS probabilities', spoor._bkm_labels(bkm)) END,
@@ -47,31 +48,34 @@ CREATE OR REPLACE FUNCTION spoor.predict(
     output text,
     id text DEFAULT 'id',
     replace boolean DEFAULT FALSE,
-    probabilities boolean DEFAULT FALSE
+    probabilities boolean DEFAULT FALSE,
+    probability_of text DEFAULT NULL
 )
 RETURNS TABLE (rows bigint, unusable bigint)
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 AS $$
     SELECT * FROM spoor._bkm_predict(
         model, source, spoor._output_table(output, pg_catalog.current_schema(), replace, source),
-        id, replace, probabilities)
+        id, replace, probabilities, probability_of)
 $$;
 COMMENT ON FUNCTION spoor.predict IS
 'Writes (id, label, probability) for every row of the source: the likeliest class, in the type of the
-label column, and its probability. probabilities => true adds a jsonb column with that of every class.
-A NULL feature is left out. A row with NaN, infinity or an array of the wrong length gets NULL.';
+label column, and its probability or, with probability_of, that class''s. probabilities => true adds a jsonb column with
+that of every class. A NULL feature, or a value that training never saw, is left out.
+A row with NaN, infinity or an array of the wrong length gets NULL.';
 
-CREATE OR REPLACE FUNCTION spoor.export_bkm(model text, result text DEFAULT 'label')
+CREATE OR REPLACE FUNCTION spoor.export_bkm(model text, result text DEFAULT 'label', probability_of text DEFAULT NULL)
 RETURNS text
 LANGUAGE sql STABLE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT format('(SELECT %s FROM %s)',
         CASE spoor._choice('result', result, '{label, probability}')
-            WHEN 'label' THEN spoor._bkm_best_label(bkm) ELSE 'odds[best] / total' END,
+            WHEN 'label' THEN spoor._bkm_best_label(bkm)
+            ELSE format('odds[%s] / total', coalesce(spoor._bkm_class_place(model, bkm, probability_of)::text, 'best')) END,
         spoor._bkm_scored(NULL, bkm, '{}'))
     FROM spoor._bkm_current(model) AS bkm
 $$;
 COMMENT ON FUNCTION spoor.export_bkm IS
 'The model as an SQL expression over the feature columns, for a database without pg_spoor.
-result is label or probability.';
+result is label or probability: that of the likeliest class, or of the class probability_of.';

@@ -48,6 +48,11 @@ BEGIN
         found_type := spoor._column_type(source, feature);
         IF bkm.is_array AND NOT spoor._bkm_is_vector(found_type) THEN
             PERFORM spoor._wrong_column_type(source, feature, 'an array of numbers');
+        ELSIF feature IN (SELECT bkm.features[c.feature] FROM unnest(bkm.categories) AS c) THEN
+            IF NOT spoor._bkm_is_category(found_type)
+               AND NOT (feature = ANY(bkm.booleans) AND spoor._is_number(found_type)) THEN
+                PERFORM spoor._wrong_column_type(source, feature, 'text, an enum or a boolean');
+            END IF;
         ELSIF NOT bkm.is_array AND NOT spoor._is_number(found_type) AND found_type <> 'boolean'::regtype THEN
             PERFORM spoor._wrong_column_type(source, feature, 'a number');
         END IF;
@@ -72,10 +77,15 @@ RETURNS text[]
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT array_agg(format(CASE WHEN is_boolean THEN '%I::integer::float8' ELSE '%I::float8' END, feature) ORDER BY j)
-    FROM unnest(bkm.features) WITH ORDINALITY AS listed (feature, j), LATERAL (
-        SELECT CASE WHEN source IS NULL THEN feature = ANY(bkm.booleans)
-                    ELSE spoor._column_type(source, feature) = 'boolean'::regtype END AS is_boolean) AS typed
+    SELECT array_agg(CASE
+        WHEN category.feature IS NOT NULL THEN spoor._bkm_level_expression(
+            CASE WHEN name = ANY(bkm.booleans) AND spoor._is_number(found) THEN format('(%I <> 0)', name)
+                 ELSE quote_ident(name) END, category)
+        WHEN coalesce(found = 'boolean'::regtype, name = ANY(bkm.booleans)) THEN format('%I::integer::float8', name)
+        ELSE format('%I::float8', name) END ORDER BY j)
+    FROM unnest(bkm.features) WITH ORDINALITY AS listed (name, j)
+    LEFT JOIN unnest(bkm.categories) AS category ON category.feature = j,
+    LATERAL (SELECT CASE WHEN source IS NOT NULL THEN spoor._column_type(source, name) END AS found) AS typed
 $$;
 
 -- A FROM item with x1, x2, ... and the columns in `carried`, a map from name to expression.
@@ -143,13 +153,21 @@ AS $$
     FROM unnest(axes) WITH ORDINALITY AS axis (centre, scale, origin, width, j)
 $$;
 
+-- The columns of a point besides its coordinates, each followed by a comma. o1, o2, ... are the ordering columns.
+CREATE OR REPLACE FUNCTION spoor._bkm_kept(bkm spoor._bkm)
+RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$ SELECT concat('label, w, ', spoor._for_each('o%s, ', cardinality(bkm.ordering), '')) $$;
+
 CREATE OR REPLACE FUNCTION spoor._bkm_points(source regclass, bkm spoor._bkm, x text DEFAULT 'x%1$s')
 RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT spoor._bkm_layer('label, w, ' || spoor._bkm_standardised(bkm.axes, x),
-                            spoor._bkm_features(source, bkm, spoor._bkm_teaching(source, bkm)))
+    SELECT spoor._bkm_layer(spoor._bkm_kept(bkm) || spoor._bkm_standardised(bkm.axes, x), spoor._bkm_features(
+        source, bkm, spoor._bkm_teaching(source, bkm) || coalesce(jsonb_object_agg('o' || n, quote_ident(name)), '{}')))
+    FROM unnest(bkm.ordering) WITH ORDINALITY AS listed (name, n)
 $$;
 
 -- Names the column that would spoil a sum. It costs a scan, of the source or else of a `copy` of some rows.

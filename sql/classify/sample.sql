@@ -33,7 +33,7 @@ END
 $$;
 
 -- The expressions for a row's label, w, class (its place in `labels`), grouping and key. The key
--- is a hash of all that the row holds.
+-- is a hash of all that the row holds or, with the setting id_is_key, of its id, which is cheaper.
 CREATE OR REPLACE FUNCTION spoor._bkm_sampling(source regclass, bkm spoor._bkm, settings jsonb, labels text[])
 RETURNS jsonb
 LANGUAGE plpgsql STABLE PARALLEL SAFE
@@ -51,11 +51,18 @@ BEGIN
     FOREACH part IN ARRAY array_remove(ARRAY[settings ->> 'id', settings ->> 'groups'], NULL) LOOP
         key := format('hashint8extended(coalesce(%s, 0), %s)', spoor._key_expression(source, part), key);
     END LOOP;
-    IF bkm.is_array THEN
+    IF settings ? 'id_is_key' THEN
+        NULL;
+    ELSIF bkm.is_array THEN
         key := format($sql$hash_array_extended(coalesce(%I::float8[], '{}'), %s)$sql$, bkm.features[1], key);
     ELSE
         -- A zero hashes to the seed itself. Unless an id tells rows apart, the seed is stirred between features.
-        FOREACH part IN ARRAY spoor._bkm_column_expressions(source, bkm) LOOP
+        -- A category counts by its text, since its levels may not be known yet.
+        FOR part IN
+            SELECT CASE WHEN feature IS NULL THEN x ELSE format('hashtext(%s)::float8', spoor._text_expression(source, name)) END
+            FROM unnest(spoor._bkm_column_expressions(source, bkm), bkm.features) WITH ORDINALITY AS listed (x, name, j)
+            LEFT JOIN unnest(bkm.categories) ON feature = j ORDER BY j
+        LOOP
             key := format($sql$hashfloat8extended(coalesce(%s, 'NaN'), %s%s)$sql$,
                           part, key, CASE WHEN NOT settings ? 'id' THEN ' / 2 + 1' END);
         END LOOP;
@@ -110,17 +117,20 @@ BEGIN
 END
 $$;
 
--- Rows with one id and the same features share a key, and are drawn all or not at all. Whether that has
--- spoiled a sample that was meant to be full, so that it must be drawn again as if there were no id.
-CREATE OR REPLACE FUNCTION spoor._bkm_has_too_few_keys(sample regclass, key text, bkm spoor._bkm)
+-- Rows that share a key are drawn all or not at all, and in no set order. Whether that has spoiled a sample, so that
+-- it must be drawn again with less trust in the id. `is_partial` says that it was meant to hold only some of the rows.
+CREATE OR REPLACE FUNCTION spoor._bkm_has_too_few_keys(
+    sample regclass, key text, bkm spoor._bkm, settings jsonb, is_partial boolean
+)
 RETURNS boolean
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
+    size bigint;
     keys bigint;
 BEGIN
-    EXECUTE format('SELECT count(DISTINCT %s) FROM %s', key, sample) INTO keys;
-    RETURN keys < spoor._bkm_sample_size(bkm) / 2;
+    EXECUTE format('SELECT count(*), count(DISTINCT %s) FROM %s', key, sample) INTO size, keys;
+    RETURN settings ? 'id_is_key' AND keys < size OR is_partial AND keys < spoor._bkm_sample_size(bkm) / 2;
 END
 $$;

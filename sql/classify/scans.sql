@@ -40,7 +40,8 @@ BEGIN
         PERFORM spoor._drop_tables(glimpse);
         glimpse := spoor._bkm_glimpse(source, bkm, settings, CASE WHEN scans > 1 THEN 'all' ELSE 'head' END);
         IF scans > 1 AND settings ? 'id' AND spoor._count_rows(glimpse) = spoor._bkm_sample_size(bkm)
-           AND spoor._bkm_has_too_few_keys(glimpse, spoor._bkm_sampling(source, bkm, settings, '{NULL}') ->> 'key', bkm)
+           AND spoor._bkm_has_too_few_keys(glimpse, spoor._bkm_sampling(source, bkm, settings, '{NULL}') ->> 'key',
+                                           bkm, settings, TRUE)
         THEN
             PERFORM spoor._drop_tables(glimpse);
             settings := settings - 'id';
@@ -51,8 +52,9 @@ BEGIN
     -- The fit would find these faults too, but would blame the work table.
     PERFORM spoor._bkm_check_classes(source, bkm, least(spoor._count_rows(glimpse), 1), 1),
             spoor._bkm_refuse_bad_values(source, bkm, glimpse);
-    bkm := spoor._bkm_fit(glimpse, bkm, settings);
+    bkm := spoor._bkm_fit(glimpse, spoor._bkm_with_levels(glimpse, bkm, settings), settings);
     PERFORM spoor._drop_tables(glimpse);
+    SELECT spoor._ordering_columns(source, settings), '{}' INTO bkm.ordering, bkm.newest;
     RETURN spoor._bkm_refined(source, bkm, settings, scans);
 END
 $$;

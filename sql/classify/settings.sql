@@ -10,17 +10,43 @@ AS $$
         'nearest', CASE WHEN nearest IS NOT NULL THEN spoor._choice('nearest', nearest, '{case, aggregate}') END)
 $$;
 
--- Every numeric column that has no other job or, failing that, the one array of numbers.
-CREATE OR REPLACE FUNCTION spoor._bkm_default_features(source regclass, taken text[])
-RETURNS text[]
+-- The columns with no other job, as the settings `features` and, with the reason for each, `left_out`.
+-- An array of numbers is taken only if it is the one numeric column, and then stands alone.
+CREATE OR REPLACE FUNCTION spoor._bkm_default_features(source regclass, taken text[], classic boolean)
+RETURNS jsonb
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT coalesce(array_agg(name ORDER BY place) FILTER (WHERE spoor._is_number(found)),
-                    CASE WHEN count(*) = 1 THEN array_agg(name) END)
-    FROM unnest(spoor._column_names(source)) WITH ORDINALITY AS listed (name, place),
-         spoor._column_type(source, name) AS found
-    WHERE array_position(taken, name) IS NULL AND (spoor._is_number(found) OR spoor._bkm_is_vector(found))
+    WITH columns AS (
+        SELECT name, place, found, spoor._is_number(found) AS is_number, spoor._bkm_is_vector(found) AS is_vector
+        FROM unnest(spoor._column_names(source)) WITH ORDINALITY AS listed (name, place),
+             spoor._column_type(source, name) AS found
+        WHERE array_position(taken, name) IS NULL
+    ), judged AS (
+        SELECT name, place, CASE
+            WHEN takes_array THEN CASE WHEN NOT is_vector THEN 'an array cannot be used beside other features' END
+            WHEN is_vector THEN 'an array cannot be used beside other features'
+            WHEN is_number THEN NULL
+            WHEN NOT spoor._bkm_is_category(found) THEN format('its type is %s', found)
+            WHEN classic THEN 'the classic model takes only numbers' END AS reason
+        FROM columns, (SELECT count(*) = 1 AND bool_and(is_vector) AS takes_array
+                       FROM columns WHERE is_number OR is_vector) AS numeric_columns
+    )
+    SELECT jsonb_build_object(
+        'features', coalesce(array_agg(name ORDER BY place) FILTER (WHERE reason IS NULL), '{}'),
+        'left_out', coalesce(jsonb_object_agg(name, reason) FILTER (WHERE reason IS NOT NULL), '{}'))
+    FROM judged
+$$;
+
+CREATE OR REPLACE FUNCTION spoor._bkm_require_features(source regclass, bkm spoor._bkm)
+RETURNS void
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT spoor._require(bkm.dimensions > 0, format('%s has no feature to learn from', source), concat(
+        string_agg(format('Column %I is left out: %s. ', key, value), ''),
+        'Name numeric, text, enum or boolean columns, or one array column, in features.'))
+    FROM jsonb_each_text(bkm.left_out)
 $$;
 
 -- What can be checked without the source.
@@ -33,11 +59,13 @@ BEGIN
     PERFORM spoor._check_ranges(settings, '{"k": [1, 256], "variance_floor": [0, 100], "shrinkage": [0, 1],
         "max_iterations": [1, 10000], "tolerance": [0, 100], "scans": [0, 3]}');
     PERFORM spoor._choice('transform', settings ->> 'transform', '{auto, none, log}'),
+            spoor._choice('covariance', coalesce(settings ->> 'covariance', 'auto'), '{auto, diagonal, full}'),
             spoor._choice('init', settings ->> 'init', '{kmeans++, random}'),
             spoor._bkm_form(settings ->> 'distance', settings ->> 'nearest');
     PERFORM spoor._require(label IS NOT NULL AND seed IS NOT NULL, 'label and seed must not be NULL'),
             spoor._require(coalesce(array_ndims(features), 1) = 1, 'features must be a list of column names')
-    FROM jsonb_to_record(settings) AS given (label text, seed bigint, features text[], balanced boolean, k integer);
+    FROM jsonb_to_record(settings)
+        AS given (label text, seed bigint, features text[], balanced boolean, classic boolean, k integer);
 END
 $$;
 
@@ -49,7 +77,8 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     settings jsonb := '{"id": "id", "engine": "auto", "balanced": false, "transform": "auto", "init": "kmeans++",
-        "max_iterations": 50, "tolerance": 1e-4, "distance": "horizontal", "seed": 0}' || jsonb_strip_nulls(given);
+        "max_iterations": 50, "tolerance": 1e-4, "distance": "horizontal", "seed": 0,
+        "covariance": "auto", "classic": false}' || jsonb_strip_nulls(given);
 BEGIN
     PERFORM spoor._column_type(source, settings ->> 'label'), spoor._bkm_check_settings(settings);
     PERFORM spoor._column_type(source, settings ->> name) FROM unnest('{weights, groups}'::text[]) AS name
@@ -61,9 +90,9 @@ BEGIN
         PERFORM spoor._column_type(source, settings ->> 'id');
     END IF;
     IF NOT settings ? 'features' THEN
-        settings := settings || jsonb_build_object('features', coalesce(spoor._bkm_default_features(source, ARRAY[
+        settings := settings || spoor._bkm_default_features(source, ARRAY[
             settings ->> 'label', settings ->> 'id', settings ->> 'weights', settings ->> 'groups'
-        ]), '{}'));
+        ], (settings -> 'classic')::boolean);
     END IF;
     RETURN settings;
 END
@@ -82,14 +111,17 @@ BEGIN
     bkm.label_type := spoor._column_type(source, bkm.label_column);
     bkm.label_typmod := (SELECT atttypmod FROM pg_attribute WHERE attrelid = source AND attname = bkm.label_column);
     bkm.dimensions := cardinality(bkm.features);
-    PERFORM spoor._require(bkm.dimensions > 0, format('%s has no feature to learn from', source),
-                           'Name numeric columns, or one array column, in features.');
+    bkm.left_out := coalesce(bkm.left_out, '{}');
+    PERFORM spoor._bkm_require_features(source, bkm);
     PERFORM spoor._require(array_position(bkm.features, bkm.label_column) IS NULL,
                            format('column %I cannot be both the label and a feature', bkm.label_column));
     PERFORM spoor._require(count(*) = 1, format('column %s is among the features twice', feature))
     FROM unnest(bkm.features) AS feature GROUP BY feature;
 
     bkm.is_array := bkm.dimensions = 1 AND spoor._bkm_is_vector(spoor._column_type(source, bkm.features[1]));
+    bkm.categories := ARRAY(
+        SELECT (j, 0, '{}')::spoor._bkm_category FROM unnest(bkm.features) WITH ORDINALITY AS listed (feature, j)
+        WHERE spoor._bkm_is_category(spoor._column_type(source, feature)) AND NOT (settings -> 'classic')::boolean);
     PERFORM spoor._bkm_check_features(source, bkm);
     bkm.booleans := ARRAY(
         SELECT feature FROM unnest(bkm.features) AS feature WHERE spoor._column_type(source, feature) = 'boolean'::regtype);

@@ -1,5 +1,6 @@
 -- The classifier's E step on shards. Its usual form is one query that Citus sends to the workers by
 -- itself. The other forms make work tables or correlated subqueries, so they run once on each shard.
+-- So do the steps that tally categories or have too many sums for one row.
 
 CREATE OR REPLACE FUNCTION spoor._bkm_expect_on_shard(shard regclass, target regclass, job jsonb)
 RETURNS SETOF jsonb
@@ -18,16 +19,6 @@ RETURNS spoor._bkm_sums[]
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    WITH totals AS (
-        SELECT label, cluster, j, sum(members)::bigint AS members, sum(weight) AS weight,
-               sum(n) AS n, sum(linear) AS linear, sum(square) AS square
-        FROM spoor._on_shards(source, '_bkm_expect_on_shard', jsonb_build_object('bkm', bkm, 'form', form)) AS found,
-             jsonb_populate_record(NULL::spoor._bkm_sums, found),
-             unnest(counts, sums, squares) WITH ORDINALITY AS cell (n, linear, square, j)
-        GROUP BY label, cluster, j
-    )
-    SELECT ARRAY(
-        SELECT (label, cluster, min(members), min(weight), array_agg(n ORDER BY j), array_agg(linear ORDER BY j),
-                array_agg(square ORDER BY j))::spoor._bkm_sums
-        FROM totals GROUP BY label, cluster)
+    SELECT array_agg(jsonb_populate_record(NULL::spoor._bkm_sums, found))
+    FROM spoor._on_shards(source, '_bkm_expect_on_shard', jsonb_build_object('bkm', bkm, 'form', form)) AS found
 $$;

@@ -1,7 +1,21 @@
 -- Models as rows of the registry.
 
+-- Whether a cluster has as many products and tallies, or terms made from them, as its model calls for.
+CREATE OR REPLACE FUNCTION spoor._bkm_fits_extras(
+    correlated integer[], levels integer, products double precision[], tallies double precision[]
+)
+RETURNS boolean
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT coalesce(cardinality(products), 0)
+           = coalesce((cardinality(correlated) + 1) * (cardinality(correlated) + 2) / 2, 0)
+       AND coalesce(cardinality(tallies), 0) = levels
+       AND 1e230 > ALL(coalesce(products || tallies, '{}')) AND -1e230 < ALL(coalesce(products || tallies, '{}'))
+$$;
+
 -- The bounds are wider than any data can reach, and narrow enough that no square overflows.
-CREATE OR REPLACE FUNCTION spoor._bkm_is_whole(bkm spoor._bkm)
+CREATE OR REPLACE FUNCTION spoor._bkm_is_valid(bkm spoor._bkm)
 RETURNS boolean
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -21,8 +35,20 @@ AS $$
                 AND bkm.dimensions = ALL(ARRAY[cardinality(counts), cardinality(means), cardinality(variances),
                                                cardinality(spreads)])
                 AND 0 <= ALL(counts || variances) AND -1e110 < ALL(means)
-                AND 1e110 > ALL(counts || means || weight || share) AND 1e220 > ALL(variances), FALSE))
-            FROM unnest(bkm.clusters))
+                AND 1e110 > ALL(counts || means || weight || share) AND 1e220 > ALL(variances)
+                AND (weight = 0 OR spoor._bkm_fits_extras(bkm.correlated, levels, products, tallies)
+                                   AND spoor._bkm_fits_extras(bkm.correlated, levels, interactions, log_frequencies)
+                                   AND 0 <= ALL(coalesce(tallies, '{}') || coalesce(products[1], 0))), FALSE))
+            FROM unnest(bkm.clusters), spoor._bkm_levels(bkm) AS levels)
+       AND (bkm.correlated IS NULL OR cardinality(bkm.correlated) BETWEEN 2 AND 64 AND bkm.correlation BETWEEN 0 AND 0.999
+            AND 1 <= ALL(bkm.correlated) AND bkm.dimensions >= ALL(bkm.correlated))
+       AND NOT EXISTS (
+            SELECT FROM (SELECT *, sum(cardinality(levels)) OVER (ORDER BY feature) AS reached FROM unnest(bkm.categories)) AS c
+            WHERE (feature BETWEEN 1 AND bkm.dimensions AND NOT bkm.is_array AND after + cardinality(levels) = reached
+                   AND array_position(levels, NULL) IS NULL) IS NOT TRUE)
+       AND (SELECT count(DISTINCT label) FILTER (WHERE slope BETWEEN 0.01 AND 10 AND abs(shift) <= 50) = count(*)
+            FROM unnest(bkm.calibration))
+       AND jsonb_typeof(coalesce(bkm.left_out, '{}')) = 'object'
 $$;
 
 CREATE OR REPLACE FUNCTION spoor._bkm_parsed(parameters jsonb)
@@ -33,15 +59,15 @@ AS $$
 DECLARE
     bkm spoor._bkm;
 BEGIN
-    bkm := jsonb_populate_record(NULL::spoor._bkm, parameters);
-    PERFORM spoor._require(spoor._bkm_is_whole(bkm), 'its clusters do not fit its features');
+    bkm := jsonb_populate_record(NULL::spoor._bkm, parameters - '{ordering, newest}'::text[]);
+    PERFORM spoor._require(spoor._bkm_is_valid(bkm), 'its clusters do not fit its features');
     RETURN bkm;
 EXCEPTION WHEN data_exception THEN
     PERFORM spoor._damaged_model(SQLERRM);
 END
 $$;
 
--- The arguments that a version was trained with.
+-- The arguments that a version was trained with. Before there was a choice, every model was classic.
 CREATE OR REPLACE FUNCTION spoor._bkm_stored_settings(version spoor._model_versions)
 RETURNS jsonb
 LANGUAGE plpgsql STABLE PARALLEL UNSAFE
@@ -49,7 +75,7 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
     PERFORM spoor._bkm_check_settings(version.settings);
-    RETURN version.settings;
+    RETURN '{"classic": true}' || version.settings;
 EXCEPTION WHEN data_exception THEN
     PERFORM spoor._damaged_model(SQLERRM);
 END
@@ -72,6 +98,8 @@ AS $$
         'transform', CASE WHEN EXISTS (SELECT FROM unnest(bkm.axes) WHERE width > 0) THEN 'log' ELSE 'none' END,
         'iterations', bkm.iterations, 'movement', bkm.movement,
         'converged', bkm.k = 1 OR coalesce(bkm.movement <= (settings ->> 'tolerance')::float8, FALSE),
+        'covariance', CASE WHEN bkm.correlated IS NULL THEN 'diagonal' ELSE 'full' END, 'correlation', bkm.correlation,
+        'focus', bkm.focus, 'calibrated', bkm.calibration IS NOT NULL, 'left_out', coalesce(bkm.left_out, '{}'),
         'engine', settings -> 'engine', 'validation', bkm.validation)
     FROM unnest(bkm.clusters) WHERE weight > 0
 $$;
@@ -90,6 +118,11 @@ BEGIN
         RAISE program_limit_exceeded USING
             MESSAGE = format('%s classes with k = %s and %s features are too many', classes, k, bkm.dimensions),
             HINT = 'Their product may be at most 100000.';
+    ELSIF classes * k * spoor._bkm_levels(bkm) > 1000000 THEN
+        RAISE program_limit_exceeded USING
+            MESSAGE = format('%s classes with k = %s and %s values in categories are too many',
+                             classes, k, spoor._bkm_levels(bkm)),
+            HINT = 'Their product may be at most 1000000.';
     END IF;
 END
 $$;
@@ -102,13 +135,14 @@ RETURNS bigint
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET extra_float_digits = 3
+SET jit = off
 AS $$
 DECLARE
     draft bigint;
 BEGIN
     PERFORM spoor._bkm_check_classes(source, bkm, cardinality(spoor._bkm_labels(bkm)), 2);
     bkm := spoor._bkm_regularised(bkm);
-    draft := spoor._draft_version('bkm', source, settings, to_jsonb(bkm) - 'validation', part_of);
+    draft := spoor._draft_version('bkm', source, settings, to_jsonb(bkm) - '{validation, ordering, newest}'::text[], part_of);
     UPDATE spoor._model_versions v SET summary = spoor._bkm_summary(bkm, v.settings) WHERE id = draft;
     RETURN draft;
 END

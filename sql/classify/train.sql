@@ -1,6 +1,6 @@
 -- Training.
 
--- Up to `scans` iterations on the whole source.
+-- Up to `scans` iterations on the whole source. Where the user bounds them, each gathers all statistics.
 CREATE OR REPLACE FUNCTION spoor._bkm_refined(source regclass, bkm spoor._bkm, settings jsonb, scans integer)
 RETURNS spoor._bkm
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
@@ -10,14 +10,15 @@ BEGIN
     bkm.iterations := 0;
     FOR scan IN 1..scans LOOP
         PERFORM spoor._progress(format('scan %s of %s', scan, source));
-        bkm := spoor._bkm_maximise(bkm, spoor._bkm_scan(source, bkm, settings));
+        bkm := spoor._bkm_maximise(bkm, spoor._bkm_scan(
+            source, CASE WHEN settings ? 'scans' THEN bkm ELSE spoor._bkm_bare(bkm) END, settings));
         EXIT WHEN bkm.k = 1 OR bkm.movement <= (settings ->> 'tolerance')::float8;
     END LOOP;
-    RETURN bkm;
+    RETURN CASE WHEN settings ? 'scans' THEN bkm ELSE spoor._bkm_completed(NULL, bkm, settings, source) END;
 END
 $$;
 
-CREATE OR REPLACE FUNCTION spoor._bkm_naive_bayes(source regclass, bkm spoor._bkm)
+CREATE OR REPLACE FUNCTION spoor._bkm_naive_bayes(source regclass, bkm spoor._bkm, settings jsonb)
 RETURNS spoor._bkm
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -26,6 +27,7 @@ DECLARE
     sums spoor._bkm_sums[];
 BEGIN
     bkm.shrinkage := 0;
+    bkm.ordering := spoor._ordering_columns(source, settings);
     bkm.axes := array_fill((NULL, 1, NULL, NULL)::spoor._bkm_axis, ARRAY[bkm.dimensions]);
     bkm := spoor._bkm_centred(source, bkm);
     sums := spoor._bkm_scan(source, bkm, '{}');
@@ -48,8 +50,9 @@ DECLARE
     sample regclass := spoor._bkm_sample(source, bkm, settings, labels, rates);
     points regclass;
     spoiled boolean;
+    form jsonb;
 BEGIN
-    IF settings ? 'id' AND 1 > ANY(rates) AND spoor._bkm_has_too_few_keys(sample, 'key', bkm) THEN
+    IF settings ? 'id' AND spoor._bkm_has_too_few_keys(sample, 'key', bkm, settings, 1 > ANY(rates)) THEN
         PERFORM spoor._drop_tables(sample);
         RETURN bkm;
     END IF;
@@ -61,10 +64,13 @@ BEGIN
     bkm := spoor._bkm_centred(source, spoor._bkm_validated(sample, bkm, settings, labels));
     points := spoor._bkm_sample_points(sample, bkm.axes);
     bkm.clusters := spoor._bkm_seeds(points::text, bkm, labels, settings ->> 'init');
-    bkm := spoor._bkm_settle(points::text, bkm, settings || spoor._bkm_sample_form(points, bkm),
-                             max_iterations, (settings ->> 'tolerance')::float8);
+    form := settings || spoor._bkm_sample_form(points, bkm);
+    bkm := spoor._bkm_settle(points::text, bkm, form, max_iterations, (settings ->> 'tolerance')::float8);
+    IF 1 = ALL(rates) THEN
+        bkm := spoor._bkm_completed(points::text, bkm, form);
+    END IF;
     PERFORM spoor._drop_tables(sample, points);
-    RETURN CASE WHEN 1 = ALL(rates) THEN bkm ELSE spoor._bkm_refined(source, bkm, settings, max_iterations) END;
+    RETURN CASE WHEN 1 = ALL(rates) THEN bkm ELSE spoor._bkm_refined(source, bkm, settings - 'scans', max_iterations) END;
 END
 $$;
 
@@ -93,13 +99,14 @@ BEGIN
     EXECUTE 'SELECT spoor._kernel($1, $2)' INTO fitted USING 'classify.routines.fit', jsonb_build_object(
         'source', coalesce(work, source)::text,
         'expressions', expressions, 'features', features, 'settings', settings, 'labels', labels, 'rates', rates,
-        'candidates', spoor._bkm_candidates(bkm, settings, cardinality(labels)), 'size', spoor._bkm_sample_size(bkm));
+        'candidates', spoor._bkm_candidates(bkm, settings, labels), 'size', spoor._bkm_sample_size(bkm),
+        'categories', ARRAY(SELECT ARRAY[feature, cardinality(levels)] FROM unnest(bkm.categories)));
     PERFORM spoor._drop_tables(work);
     IF fitted = '{}' THEN
         PERFORM spoor._bkm_refuse_bad_values(source, bkm);
         RAISE serialization_failure USING MESSAGE = format('%s changed while it was read', source);
     END IF;
-    RETURN jsonb_populate_record(bkm, fitted);
+    RETURN spoor._bkm_with(bkm, fitted);
 END
 $$;
 
@@ -110,19 +117,24 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     census record;
+    fitted spoor._bkm;
 BEGIN
     IF spoor._bkm_is_naive(settings) THEN
-        RETURN spoor._bkm_naive_bayes(source, bkm);
+        RETURN spoor._bkm_naive_bayes(source, bkm, settings);
     END IF;
     census := spoor._bkm_census(source, bkm);
-    bkm := CASE settings ->> 'engine'
-        WHEN 'python' THEN spoor._bkm_fit_in_python(source, bkm, settings, census.labels, census.rates)
-        ELSE spoor._bkm_fit_in_sql(source, bkm, settings, census.labels, census.rates) END;
-    IF bkm.clusters IS NULL THEN
-        RETURN spoor._bkm_fit(source, bkm, settings - 'id');
+    IF settings ? 'id' AND spoor._bkm_is_tuned(settings) THEN
+        settings := settings || '{"id_is_key": true}';
     END IF;
-    bkm.skipped := census.skipped;
-    RETURN bkm;
+    LOOP
+        fitted := CASE settings ->> 'engine'
+            WHEN 'python' THEN spoor._bkm_fit_in_python(source, bkm, settings, census.labels, census.rates)
+            ELSE spoor._bkm_fit_in_sql(source, bkm, settings, census.labels, census.rates) END;
+        EXIT WHEN fitted.clusters IS NOT NULL;
+        settings := settings - CASE WHEN settings ? 'id_is_key' THEN 'id_is_key' ELSE 'id' END;
+    END LOOP;
+    fitted.skipped := census.skipped;
+    RETURN fitted;
 END
 $$;
 
@@ -132,7 +144,7 @@ LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT settings @> '{"k": 1}' AND NOT settings ?| '{variance_floor, shrinkage}'
-       AND settings ->> 'transform' <> 'log'
+       AND settings ->> 'transform' <> 'log' AND settings ->> 'covariance' <> 'full'
 $$;
 
 -- One scan needs no Python, and a call that names an SQL form of the distance step wants that form.
@@ -145,7 +157,7 @@ AS $$
     SELECT CASE WHEN spoor._bkm_is_naive(settings) OR spoor._is_distributed(source) THEN 'sql' ELSE engine END
     FROM spoor._engine(settings ->> 'engine',
         settings ->> 'distance' = 'horizontal' AND NOT settings ? 'nearest'
-        AND spoor._estimated_rows(source) * bkm.dimensions > 5000) AS engine
+        AND spoor._estimated_rows(source) * bkm.dimensions > CASE WHEN bkm.k IS NULL THEN 500 ELSE 5000 END) AS engine
 $$;
 
 -- `given` holds arguments of train_bkm by name, and `settings` is that with the defaults and the engine.
@@ -163,7 +175,8 @@ BEGIN
     bkm := spoor._bkm_blank(source, settings);
     settings := settings || jsonb_build_object('engine', spoor._bkm_engine(source, bkm, settings));
     bkm := CASE WHEN settings ? 'scans' THEN spoor._bkm_fit_in_scans(source, bkm, settings)
-                ELSE spoor._bkm_fit(source, bkm, settings) END;
+                ELSE spoor._bkm_fit(source, spoor._bkm_with_levels(source, bkm, settings), settings) END;
+    settings := settings - 'left_out' || jsonb_build_object('features', bkm.features);
 END
 $$;
 
@@ -195,24 +208,28 @@ CREATE OR REPLACE FUNCTION spoor.train_bkm(
     distance text DEFAULT 'horizontal',
     nearest text DEFAULT NULL,
     scans integer DEFAULT NULL,
-    seed bigint DEFAULT 0
+    seed bigint DEFAULT 0,
+    covariance text DEFAULT 'auto',
+    classic boolean DEFAULT FALSE
 )
 RETURNS SETOF spoor.bkm_summary
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT spoor._check_model_name(model, 'bkm');
-    SELECT * FROM spoor._bkm_publish(spoor._bkm_with_learnt_rows(spoor._bkm_draft(source, (
+    SELECT published.*
+    FROM spoor._bkm_trained(source, (
         SELECT to_jsonb(arguments) FROM (
             SELECT label, features, k, engine, id, weights, balanced, groups, transform, variance_floor, shrinkage,
-                   init, max_iterations, tolerance, distance, nearest, scans, seed
+                   init, max_iterations, tolerance, distance, nearest, scans, seed, covariance, classic
         ) AS arguments
-    )), source), model);
+    )), spoor._bkm_publish(spoor._bkm_store_learnt(bkm, source, settings), model) AS published;
 $$;
 COMMENT ON FUNCTION spoor.train_bkm IS
-'Trains a Bayesian classifier with k K-means clusters in each class. features names numeric columns
-or one array column; NULL means every numeric column with no other job. k, variance_floor, shrinkage
-and the transform of skewed features are chosen by validation unless given, and k => 1 alone is Gaussian
-naive Bayes. weights names a column of row weights, balanced gives every class the same prior, and
-validation never splits the rows that agree in the column groups. scans (0 to 3) reads the source at most
-that often; 0 and 1 start from a sample of pages.';
+'Trains a Bayesian classifier with k K-means clusters in each class. features names numeric, text, enum or
+boolean columns, or one array column; NULL means every such column with no other job, and left_out names the rest.
+k, variance_floor, shrinkage, the covariance (diagonal or full) and the transform of skewed features are chosen by
+validation unless given, which also calibrates the probabilities. k => 1 alone is naive Bayes, and classic => true
+is the published algorithm: numbers only, diagonal and uncalibrated. weights names a column of row weights,
+balanced gives every class the same prior, and validation never splits the rows that agree in the column groups.
+scans (0 to 3) reads the source at most that often; 0 and 1 start from a sample of pages.';

@@ -87,10 +87,11 @@ $$;
 
 -- A trainer whose models can be updated calls this once it has read its source. `usable` is the condition
 -- on the rows that it learns from, and `rows_read` is how many it found, if it knows: any beyond that
--- number arrived while it worked. `earlier` is the version that an update adds to.
+-- number arrived while it worked. `earlier` is the version that an update adds to. A trainer that has
+-- found the `newest` value of each ordering column in its own scan passes them, which saves a scan here.
 CREATE OR REPLACE FUNCTION spoor._note_learnt_rows(
     version_id bigint, source regclass, usable text, rows_read bigint, earlier bigint DEFAULT NULL,
-    sessions regclass DEFAULT NULL
+    sessions regclass DEFAULT NULL, newest jsonb DEFAULT NULL
 )
 RETURNS void
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
@@ -102,10 +103,9 @@ DECLARE
     settings jsonb := (SELECT v.settings FROM spoor._model_versions v WHERE v.id = version_id);
     columns text[] := spoor._ordering_columns(source, settings);
     totals record;
-    newest jsonb := '{}';
 BEGIN
     usable := concat_ws(' AND ', usable, spoor._reached_by_sessions(sessions, settings ->> 'id', settings ->> 'ts'));
-    IF columns IS NOT NULL THEN
+    IF columns IS NOT NULL AND newest IS NULL THEN
         EXECUTE format('SELECT count(*) AS "usable rows", %s FROM %s WHERE %s',
                        (SELECT string_agg(format('max(%1$I) AS %1$I', name), ', ') FROM unnest(columns) AS name),
                        source, usable) INTO totals;
@@ -120,7 +120,8 @@ BEGIN
     SET learnt = spoor._merged_learnt(
         (SELECT coalesce(v.learnt, jsonb_build_object(v.source, '{}'::jsonb))
          FROM spoor._model_versions v WHERE v.id = earlier),
-        (SELECT jsonb_object_agg(origin, jsonb_strip_nulls(newest)) FROM spoor._origins(_note_learnt_rows.source) AS origin))
+        (SELECT jsonb_object_agg(origin, jsonb_strip_nulls(coalesce(newest, '{}')))
+         FROM spoor._origins(_note_learnt_rows.source) AS origin))
     WHERE id = version_id;
 END
 $$;

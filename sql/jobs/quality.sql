@@ -3,6 +3,13 @@
 DROP TYPE IF EXISTS spoor._quality CASCADE;
 CREATE TYPE spoor._quality AS (measure text, value double precision, variance double precision);
 
+-- Two cases are added on either side, since a share of 0 or 1 among few is far from certain.
+CREATE OR REPLACE FUNCTION spoor._variance_of_share(share double precision, cases double precision)
+RETURNS double precision
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$ SELECT (share * cases + 2) * ((1 - share) * cases + 2) / (cases + 4) ^ 3 $$;
+
 -- `query` gives a share and the number of cases behind it.
 CREATE OR REPLACE FUNCTION spoor._share(measure text, query text)
 RETURNS spoor._quality
@@ -14,8 +21,7 @@ DECLARE
     cases float8;
 BEGIN
     EXECUTE query INTO share, cases;
-    -- Two cases are added on either side, since a share of 0 or 1 among few is far from certain.
-    RETURN (measure, share, (share * cases + 2) * ((1 - share) * cases + 2) / (cases + 4) ^ 3)::spoor._quality;
+    RETURN (measure, share, spoor._variance_of_share(share, cases))::spoor._quality;
 END
 $$;
 
@@ -97,19 +103,18 @@ BEGIN
 END
 $$;
 
--- A model with balanced priors gives up some accuracy to find the rare classes, and is judged by its own aim.
+-- Plain accuracy would not notice that a rare class is lost, so each class counts alike, by its recall. Without
+-- balanced priors a good model may never name a rare class, so there its AUC counts too.
 CREATE OR REPLACE FUNCTION spoor._quality_of_bkm(model text, held regclass, settings jsonb, scratch text)
 RETURNS spoor._quality
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT spoor._share(measure, format(query, model, held))
-    FROM (VALUES
-        (FALSE, 'accuracy', 'SELECT accuracy, rows FROM spoor.accuracy(%L, %L) WHERE label IS NULL'),
-        (TRUE, 'balanced accuracy',
-         'SELECT avg(accuracy), count(*) ^ 2 / sum(1.0 / rows) FROM spoor.accuracy(%L, %L) WHERE label IS NOT NULL')
-    ) AS measures (balanced, measure, query)
-    WHERE balanced = settings @> '{"balanced": true}'
+    SELECT CASE WHEN settings @> '{"balanced": true}' THEN 'balanced accuracy' ELSE 'balanced accuracy and AUC' END,
+           avg(share), sum(spoor._variance_of_share(share, rows)) / count(*) ^ 2
+    FROM spoor.accuracy(model, held),
+         unnest(ARRAY[recall, CASE WHEN NOT settings @> '{"balanced": true}' THEN auc END]) AS share
+    WHERE label IS NOT NULL AND share IS NOT NULL
 $$;
 
 -- How often an event is closer to the next one in its session than to one drawn from anywhere.

@@ -94,14 +94,14 @@ def test_unusable_tables_and_arguments_are_refused(db, bkm, xor, engine):
     bkm.load(*xor(40))
     db.execute("""
         CREATE VIEW one AS SELECT * FROM t WHERE y = 1; CREATE VIEW nothing AS SELECT * FROM t LIMIT 0;
-        CREATE VIEW words AS SELECT y, 'a' AS word FROM t;
+        CREATE VIEW words AS SELECT y, 'a' AS word, current_date AS day FROM t;
         CREATE VIEW many AS SELECT n AS y, n AS x FROM generate_series(1, 3000) n
     """)
     for source, arguments, error, message in (
         ("one", {}, errors.DataException, "column y .* only one class"),
         ("nothing", {}, errors.DataException, "column y .* no labelled row"),
         ("words", {}, errors.InvalidParameterValue, "no feature"),
-        ("words", {"features": ["word"]}, errors.DatatypeMismatch, "column word"),
+        ("words", {"features": ["day"]}, errors.DatatypeMismatch, "column day"),
         ("many", {}, errors.ProgramLimitExceeded, "column y has more than 2000 classes"),
         ("t", {"features": ["x1", "y"]}, errors.InvalidParameterValue, "column y"),
         ("t", {"features": [["x1"]]}, errors.InvalidParameterValue, "list of column names"),

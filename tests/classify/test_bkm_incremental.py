@@ -117,7 +117,7 @@ def test_an_update_equals_training_on_all_rows_without_the_old_ones(db, bkm, xor
     y[-20:] = 2
     bkm.load(x[:120], y[:120])
     bkm.load(x[120:], y[120:], table="later")
-    bkm.train(k=1)
+    bkm.train(k=1, classic=True)
     db.execute("DROP TABLE t")
     summary = call(db, "update_bkm", model="m", source="later")[0]
     assert (summary["version"], summary["rows"], summary["classes"]) == (2, 200, 3)

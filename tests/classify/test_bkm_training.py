@@ -28,7 +28,10 @@ def test_weights_and_balanced_priors_match_scikit_learn(bkm, xor):
     w = np.random.default_rng(1).integers(0, 5, len(y)) * (1 + 3 * y)
     bkm.load(x, y, w=w)
     for balanced, priors in ((False, None), (True, [0.5, 0.5])):
-        assert bkm.train(k=1, weights="w", balanced=balanced)["skipped"] == (w == 0).sum()
+        assert (
+            bkm.train(k=1, weights="w", balanced=balanced, classic=True)["skipped"]
+            == (w == 0).sum()
+        )
         peer = GaussianNB(priors=priors).fit(np.repeat(x, w, axis=0), np.repeat(y, w))
         assert_allclose(bkm.probabilities(), peer.predict_proba(x), atol=1e-9)
 
@@ -223,4 +226,4 @@ def test_accuracy_on_public_data(db):
     floors |= {"spambase": 91.3}
     sets = {data.name: data for data in read_data_sets(shared("classify"))}
     for name, floor in floors.items():
-        assert 100 * cross_validate(db, sets[name], None, "python")[0]["accuracy"] >= floor, name
+        assert 100 * cross_validate(db, sets[name], "python")[0]["accuracy"] >= floor, name

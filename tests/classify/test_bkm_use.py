@@ -125,13 +125,14 @@ def test_confusion_and_cross_validation_match_scikit_learn(db, bkm, xor):
     x, y = xor()
     own = np.arange(200) // 70
     bkm.load(x, y, own=own)
-    bkm.train(k=1, features=["x1", "x2", "x3"])
+    bkm.train(k=1, features=["x1", "x2", "x3"], classic=True)
     cells = call(db, "confusion_matrix", model="m", source="t")
     expected = confusion_matrix(y, GaussianNB().fit(x, y).predict(x))
     assert {(int(c["actual"]), int(c["predicted"])): c["rows"] for c in cells} == dict(
         np.ndenumerate(expected)
     )
-    for arguments, folds in (({}, np.arange(200) % 5), ({"fold": "own"}, own)):
+    dealt = np.argsort(np.argsort(y, kind="stable")) % 5
+    for arguments, folds in (({}, dealt), ({"fold": "own"}, own)):
         predicted = cross_val_predict(GaussianNB(), x, y, cv=PredefinedSplit(folds))
         found = call(db, "cross_validate", model="m", source="t", **arguments)
         assert [row["label"] for row in found] == [None, "0", "1"]

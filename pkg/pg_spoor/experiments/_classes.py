@@ -10,7 +10,7 @@ from psycopg import sql
 from xopen import xopen
 
 from pg_spoor.base.errors import InputError
-from pg_spoor.base.queries import Connection, Row, rows
+from pg_spoor.base.queries import Connection, Row, call
 
 FOLDS = 5
 
@@ -44,21 +44,21 @@ def _read_data_set(path: Path) -> DataSet:
     return DataSet(path.name.partition(".csv")[0], features, cells[:, -1])
 
 
-def cross_validate(conn: Connection, data: DataSet, k: int | None, engine: str) -> list[Row]:
-    """Accuracy over folds by row number: of all rows, then of each class. Nothing is kept."""
+def cross_validate(conn: Connection, data: DataSet, engine: str, **options: object) -> list[Row]:
+    """Measures over folds by row number: of all rows, then of each class. Nothing is kept."""
     columns = "".join(f"x{j + 1} float8, " for j in range(data.features.shape[1]))
     with conn.transaction(force_rollback=True):
-        conn.execute(f"CREATE TEMP TABLE spoor_examples (id integer, {columns} class text)")
+        conn.execute(f"CREATE TEMP TABLE spoor_examples (id int, fold int, {columns} class text)")
         with conn.cursor().copy("COPY spoor_examples FROM STDIN") as copy:
             for n, (x, label) in enumerate(zip(data.features.tolist(), data.labels, strict=True)):
-                copy.write_row([n, *(None if np.isnan(each) else each for each in x), str(label)])
+                copy.write_row(
+                    [n, n % FOLDS, *(None if np.isnan(each) else each for each in x), str(label)]
+                )
         model = f"experiment {conn.info.backend_pid}"
-        conn.execute(
-            "SELECT spoor.train_bkm(%s, 'spoor_examples', 'class', k => %s, engine => %s)",
-            [model, k, engine],
-        )
-        query = "SELECT * FROM spoor.cross_validate(%s, 'spoor_examples', %s, engine => %s)"
-        return rows(conn, query, [model, FOLDS, engine])
+        features = [f"x{j + 1}" for j in range(data.features.shape[1])]
+        given = {"model": model, "source": "spoor_examples", "engine": engine}
+        call(conn, "train_bkm", **given, label="class", features=features, **options)
+        return call(conn, "cross_validate", **given, fold="fold")
 
 
 def generate_points(conn: Connection, table: sql.Identifier, n: int, d: int) -> None:

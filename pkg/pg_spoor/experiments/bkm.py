@@ -71,7 +71,7 @@ def _bundled_data_sets() -> Iterator[DataSet]:
 
 
 def _in_database(conn: Connection, data: DataSet, k: int | None, engine: str) -> Scores:
-    found = cross_validate(conn, data, k, engine)
+    found = cross_validate(conn, data, engine, k=k, classic=True)
     return {row["label"]: 100 * (row["correct"] / row["rows"]) for row in found}
 
 

@@ -64,7 +64,7 @@ def _points(conn: Connection, n: int, d: int) -> Iterator[str]:
 
 def _iteration_seconds(conn: Connection, n: int, d: int, k: int) -> list[float]:
     with _points(conn, n, d) as name:
-        call(conn, "train_bkm", model=name, source=name, label="class", k=k, scans=0)
+        call(conn, "train_bkm", model=name, source=name, label="class", k=k, scans=0, classic=True)
         step = partial(call, conn, "bkm_e_step", model=name, source=name)
         return [timeit.timeit(partial(step, distance=form), number=1) for form in FORMS]
 

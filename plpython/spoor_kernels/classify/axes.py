@@ -1,10 +1,10 @@
 """Standard units for each feature, as spoor._bkm_axis finds them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from spoor_kernels.arrays import Floats
+from spoor_kernels.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -47,3 +47,17 @@ def standardise(x: Floats, axes: list[Axis]) -> Floats:
         column = x[:, j] if axis.width is None else np.arcsinh((x[:, j] - axis.origin) / axis.width)
         z[:, j] = (column - ((axis.centre or 0) + 1e-50)) / axis.scale
     return z
+
+
+def focused(x: Floats, classes: Ints, axes: list[Axis]) -> list[Axis]:
+    """The axes, scaled by relevance as spoor._bkm_focused scales them."""
+    bins = np.nan_to_num(np.clip(np.floor(2 * standardise(x, axes) + 0.501), -5, 5), nan=6) + 5
+    relevances = np.empty(len(axes))
+    for j, own in enumerate(bins.T.astype(np.int64)):
+        cells = np.bincount(classes * 12 + own, minlength=(classes.max() + 1) * 12).reshape(-1, 12)
+        cells = cells[cells.any(axis=1)][:, cells.any(axis=0)]
+        terms = cells**2 / cells.sum(axis=0) / cells.sum(axis=1, keepdims=True)
+        chance = (cells.shape[0] - 1) * (cells.shape[1] - 1) / len(x)
+        relevances[j] = max(terms.sum() - 1 - chance, 1e-9)
+    factors = np.maximum((relevances / relevances.max()) ** 0.75, 0.05)
+    return [replace(axis, scale=axis.scale / f) for axis, f in zip(axes, factors, strict=True)]

@@ -10,6 +10,7 @@ import numpy as np
 
 from spoor_kernels.arrays import Bools, Columns, Floats, Ints
 from spoor_kernels.classify import passes
+from spoor_kernels.classify.axes import Axis
 from spoor_kernels.threads import Tick
 
 PRIME = 2**31 - 1
@@ -25,11 +26,15 @@ class Clusters:
     counts: Floats
     means: Floats
     variances: Floats
+    products: Floats
+    tallies: Floats
 
     @staticmethod
     def seeded(classes: Ints, centres: Floats) -> "Clusters":
         nothing, zeros = np.zeros(len(classes)), np.zeros_like(centres)
-        return Clusters(classes, nothing, nothing, zeros, centres, zeros)
+        return Clusters(
+            classes, nothing, nothing, zeros, centres, zeros, zeros[:, :0], zeros[:, :0]
+        )
 
     def __getitem__(self, rows: Ints | Bools) -> "Clusters":
         return Clusters(*(getattr(self, field.name)[rows] for field in fields(self)))
@@ -42,6 +47,22 @@ class Clusters:
     def first(self, classes: int) -> Ints:
         """Where each class's rows begin, and where the last one's end."""
         return np.searchsorted(self.classes, np.arange(classes + 1))
+
+
+@dataclass(frozen=True)
+class Extras:
+    """What a model gathers besides moments: products of some features, and tallies of levels."""
+
+    correlated: Ints
+    categories: Ints
+    sizes: Ints  # Each category's number of levels.
+    axes: list[Axis]
+
+    def levels(self, z: Floats) -> Ints:
+        """Each point's level in each category, from 1, or 0 if it has none."""
+        axes = [self.axes[j] for j in self.categories]
+        x = z[:, self.categories] * [a.scale for a in axes] + [a.centre or 0 for a in axes]
+        return np.rint(np.nan_to_num(x)).astype(np.int64)
 
 
 @dataclass(frozen=True)
@@ -93,18 +114,42 @@ def settle(
     return fit
 
 
-def _moved(chunks: Iterable[Columns], clusters: Clusters, tick: Tick) -> Clusters:
-    sizes, moments = np.zeros((len(clusters.classes), 2)), np.zeros((*clusters.means.shape, 3))
+def completed(
+    chunks: Iterable[Columns], clusters: Clusters, extras: Extras, tick: Tick
+) -> Clusters:
+    """The clusters, after one more iteration if there are extras to gather."""
+    if len(extras.correlated) or extras.sizes.any():
+        moved = _moved(chunks, clusters, tick, extras)
+        return moved[moved.weights > 0]
+    return clusters
+
+
+def _moved(
+    chunks: Iterable[Columns], clusters: Clusters, tick: Tick, extras: Extras | None = None
+) -> Clusters:
+    size = len(clusters.classes)
+    sizes, moments = np.zeros((size, 2)), np.zeros((*clusters.means.shape, 3))
+    width, levels = (len(extras.correlated), extras.sizes.sum()) if extras else (0, 0)
+    products = np.zeros((size, (width + 1) * (width + 2) // 2 if width else 0))
+    tallies = np.zeros((size, levels + 1))
     first = clusters.first(clusters.classes[-1] + 1)
     for chunk in chunks:
-        passes.add_to_nearest(
-            chunk["z"], chunk["class"], chunk["w"], first, clusters.means, sizes, moments
-        )
+        z, w = chunk["z"], chunk["w"]
+        chosen = passes.add_to_nearest(z, chunk["class"], w, first, clusters.means, sizes, moments)
+        if extras and width:
+            passes.add_products(z, extras.correlated, w, chosen, products)
+        if extras and levels:
+            for level in extras.levels(z).T:
+                cells = np.bincount(chosen * (levels + 1) + level, w, tallies.size)
+                tallies += cells.reshape(tallies.shape)
         tick()
     counts = moments[..., 0]
     means, squares = (moments[..., n] / np.where(counts > 0, counts, 1) for n in (1, 2))
     variances = np.maximum(squares - means**2, 0)
-    return Clusters(clusters.classes, sizes[:, 0], sizes[:, 1], counts, means, variances)
+    members, weights = sizes.T
+    return Clusters(
+        clusters.classes, members, weights, counts, means, variances, products, tallies[:, 1:]
+    )
 
 
 def _reseeded(clusters: Clusters) -> Clusters:

@@ -21,8 +21,9 @@ def add_to_nearest(
     centres: Floats,
     sizes: Floats,
     moments: Floats,
-) -> None:
+) -> Ints:
     """The E step: add each point to its cluster's (members, weight) and (N, sum, squares)."""
+    chosen = np.empty(len(z), np.int64)
     for i in range(len(z)):
         nearest, least = first[classes[i]], np.inf
         for cluster in range(first[classes[i]], first[classes[i] + 1]):
@@ -32,6 +33,7 @@ def add_to_nearest(
                 distance += step * step if step == step else 0.0
             nearest = cluster if distance < least else nearest
             least = min(distance, least)
+        chosen[i] = nearest
         sizes[nearest, 0] += 1
         sizes[nearest, 1] += w[i]
         for j in range(z.shape[1]):
@@ -39,29 +41,22 @@ def add_to_nearest(
                 moments[nearest, j, 0] += w[i]
                 moments[nearest, j, 1] += w[i] * z[i, j]
                 moments[nearest, j, 2] += w[i] * z[i, j] * z[i, j]
+    return chosen
 
 
 @kernel
-def class_probabilities(
-    z: Floats, first: Ints, shares: Floats, means: Floats, spreads: Floats
-) -> Floats:
-    """Each class's share * Normal(z | mean, spread), summed over its clusters and normalised."""
-    precisions, norms = (0.5 / spreads).T.copy(), (0.5 * np.log(spreads)).T.copy()
-    centres, log_shares = means.T.copy(), np.log(shares)
-    probabilities = np.zeros((len(z), len(first) - 1))
-    logs = np.empty(len(shares))
-    for i in range(len(z)):
-        logs[:] = log_shares
-        for j in range(z.shape[1]):
-            if z[i, j] == z[i, j]:
-                for cluster in range(len(logs)):
-                    step = z[i, j] - centres[j, cluster]
-                    logs[cluster] -= step * step * precisions[j, cluster] + norms[j, cluster]
-        peak, total = logs.max(), 0.0
-        for label in range(len(first) - 1):
-            for cluster in range(first[label], first[label + 1]):
-                probabilities[i, label] += np.exp(max(logs[cluster] - peak, -300.0))
-            total += probabilities[i, label]
-        for label in range(len(first) - 1):
-            probabilities[i, label] /= total
-    return probabilities
+def add_products(z: Floats, correlated: Ints, w: Floats, chosen: Ints, products: Floats) -> None:
+    """Add u(i) * u(j), j <= i, to each point's cluster, where u = (1, the correlated features)."""
+    u = np.ones(len(correlated) + 1)
+    for n in range(len(z)):
+        total = 0.0
+        for i in range(len(correlated)):
+            u[i + 1] = z[n, correlated[i]]
+            total += u[i + 1]
+        if total == total:
+            own, place = products[chosen[n]], 0
+            for i in range(len(u)):
+                factor = w[n] * u[i]
+                for j in range(i + 1):
+                    own[np.uint64(place + j)] += factor * u[j]
+                place += i + 1

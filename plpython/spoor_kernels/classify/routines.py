@@ -3,6 +3,7 @@
 import json
 import tempfile
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,16 +13,16 @@ from spoor_kernels.bridge import Database, entry
 from spoor_kernels.classify import kmeans
 from spoor_kernels.classify.axes import Axis, standardise
 from spoor_kernels.classify.chunks import Chunks, draw_sample
-from spoor_kernels.classify.validation import Search, validate
+from spoor_kernels.classify.validation import Json, Search, validate
 from spoor_kernels.errors import KernelError
 
 # Stands for NULL on the way in, where NaN must still be told apart.
 MISSING = -1.2345678987654321e300
-SEARCH = "SELECT to_jsonb(spoor._bkm_search($1::jsonb, $2::jsonb, $3))"
+SEARCH = "SELECT to_jsonb(spoor._bkm_search($1::jsonb, $2::jsonb))"
 
 
 @entry
-def fit(db: Database, source: str, **job: Any) -> dict[str, Any]:
+def fit(db: Database, source: str, **job: Any) -> Json:
     """The fitted fields of a spoor._bkm, or nothing if the source holds a value out of range."""
     settings, rates = job["settings"], np.array(job["rates"], float)
     with tempfile.TemporaryFile(dir=db.scratch_folder) as overflow:
@@ -30,24 +31,23 @@ def fit(db: Database, source: str, **job: Any) -> dict[str, Any]:
             return {}
         sample = draw_sample(chunks, rates, "id" not in settings, db.tick)
         keys = len(np.unique(sample["key"]))  # As in spoor._bkm_has_too_few_keys.
-        if "id" in settings and rates.min() < 1 and keys < job["size"] // 2:
+        is_short = "id" in settings and rates.min() < 1 and keys < job["size"] // 2
+        if is_short or ("id_is_key" in settings and keys < len(sample["key"])):
             return {"clusters": None}
+        categories, sizes = np.reshape(np.array(job["categories"], np.int64), (-1, 2)).T
         search = Search(
-            transforms=job["candidates"]["transforms"],
-            regularisations=job["candidates"]["regularisations"],
-            next_step=lambda trials: json.loads(
-                db.value(
-                    SEARCH, json.dumps(job["candidates"]), json.dumps(trials), len(sample["w"])
-                )
-            ),
-            classes=len(rates),
+            candidates=job["candidates"],
+            step=partial(_search_step, db),
+            categories=categories - 1,
+            sizes=sizes,
             balanced=settings["balanced"],
             spread=settings["init"] == "kmeans++",
             tick=db.tick,
         )
         db.progress(f"validating on {len(sample['w'])} rows")
-        best, axes, trials = validate(sample, search)
-        axes = [_centred(axis, j, chunks) for j, axis in enumerate(axes)]
+        best, extras, trials = validate(sample, search)
+        axes = [_centred(axis, j, chunks) for j, axis in enumerate(extras.axes)]
+        extras = replace(extras, axes=axes)
 
         points = sample | {"z": standardise(sample["x"], axes)}
         limits = settings["max_iterations"], settings["tolerance"], db.tick
@@ -57,16 +57,23 @@ def fit(db: Database, source: str, **job: Any) -> dict[str, Any]:
             db.progress("iterating on all rows")
             chunks.change(lambda chunk: _as_points(chunk, axes), db.tick)
             found = kmeans.settle(chunks, _for_all(found.clusters, len(rates)), *limits)
+        all_rows = chunks if rates.min() < 1 else [points]
+        clusters = kmeans.completed(all_rows, found.clusters, extras, db.tick)
     return best | {
         "axes": [asdict(axis) for axis in axes],
-        "clusters": _as_rows(found.clusters, job["labels"]),
+        "clusters": _as_rows(clusters, job["labels"]),
+        "correlated": extras.correlated + 1,
         "iterations": found.iterations,
         "movement": found.movement,
         "validation": trials,
     }
 
 
-def _read(db: Database, source: str, job: dict[str, Any], chunks: Chunks) -> bool:
+def _search_step(db: Database, candidates: Json, trials: list[Json]) -> Json:
+    return dict(json.loads(db.value(SEARCH, json.dumps(candidates), json.dumps(trials))))
+
+
+def _read(db: Database, source: str, job: Json, chunks: Chunks) -> bool:
     given, classes = job["expressions"], len(job["rates"])
     features = {
         f"x{j}": (f"coalesce({x}, '{MISSING!r}')", "float8") for j, x in enumerate(job["features"])
@@ -113,7 +120,7 @@ def _for_all(clusters: kmeans.Clusters, classes: int) -> kmeans.Clusters:
     return clusters + kmeans.Clusters.seeded(missed, centres)
 
 
-def _as_rows(clusters: kmeans.Clusters, labels: list[str]) -> list[dict[str, Any]]:
+def _as_rows(clusters: kmeans.Clusters, labels: list[str]) -> list[Json]:
     first = clusters.first(len(labels))
     return [
         {
@@ -124,6 +131,8 @@ def _as_rows(clusters: kmeans.Clusters, labels: list[str]) -> list[dict[str, Any
             "counts": clusters.counts[n],
             "means": clusters.means[n],
             "variances": clusters.variances[n],
+            "products": clusters.products[n] if clusters.products.size else None,
+            "tallies": clusters.tallies[n] if clusters.tallies.size else None,
         }
         for n, label in enumerate(clusters.classes)
     ]

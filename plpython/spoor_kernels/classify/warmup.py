@@ -10,4 +10,4 @@ def warm() -> None:
     passes.add_to_nearest(
         table, first[:1], ones, first, table, np.zeros((1, 2)), np.zeros((1, 1, 3))
     )
-    passes.class_probabilities(table, first, ones, table, table)
+    passes.add_products(table, first[:1], ones, first[:1], np.zeros((1, 3)))

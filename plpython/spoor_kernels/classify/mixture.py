@@ -1,0 +1,122 @@
+"""A fitted model's odds at held-out points, as spoor._bkm_mixture gives them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from spoor_kernels.arrays import Floats, Ints
+from spoor_kernels.classify.kmeans import Clusters, Extras
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """Each cluster's log density, as coefficients of the terms that `odds` makes of a point."""
+
+    extras: Extras
+    starts: Ints  # Where each class's clusters begin.
+    log_shares: Floats
+    diagonal: Floats
+    interactions: Floats | None
+    log_frequencies: Floats
+
+    def odds(self, z: Floats) -> Floats:
+        """A row for each class and a column for each point."""
+        is_given, filled = ~np.isnan(z), np.nan_to_num(z)
+        logs = self.diagonal @ np.hstack([is_given, filled, filled * filled]).T
+        logs += self.log_shares[:, None]
+        if self.interactions is not None:
+            u = np.vstack([np.ones(len(z)), filled.T[self.extras.correlated]])
+            u *= is_given[:, self.extras.correlated].all(axis=1)
+            i, j = np.tril_indices(len(u))
+            logs += self.interactions @ (u[i] * u[j])
+        for level in self.extras.levels(z).T:
+            logs += self.log_frequencies[:, level]
+        logs -= logs.max(axis=0)
+        np.exp(np.maximum(logs, -300, out=logs), out=logs)
+        return np.array([own.sum(axis=0) for own in np.split(logs, self.starts[1:])])
+
+
+def mixture(
+    clusters: Clusters,
+    shares: Floats,
+    extras: Extras,
+    variance_floor: float,
+    shrinkage: float,
+    correlation: float,
+) -> Mixture:
+    width = len(extras.correlated) if correlation else 0
+    pulls = (shrinkage + (1 - shrinkage) * width / (clusters.members + width))[:, None]
+    means, spreads = _regularised(clusters, variance_floor, pulls)
+    spreads[:, extras.categories] = np.nan
+    constant = -(means * means / spreads + np.log(spreads)) / 2
+    diagonal = np.nan_to_num(np.hstack([constant, means / spreads, -0.5 / spreads]))
+    interactions = None
+    if correlation:
+        own = extras.correlated
+        interactions = _interactions(
+            clusters.products, means[:, own], spreads[:, own], pulls, correlation
+        )
+    starts = np.unique(clusters.classes, return_index=True)[1]
+    frequencies = _log_frequencies(clusters, extras.sizes)
+    return Mixture(extras, starts, np.log(shares), diagonal, interactions, frequencies)
+
+
+def _log_frequencies(clusters: Clusters, sizes: Ints) -> Floats:
+    """As in spoor._bkm_with_frequencies, after a column of zeros for points with no level."""
+    seen = clusters.tallies * (clusters.members / clusters.weights)[:, None]
+    logs = [np.zeros((len(seen), 1))]
+    for own in np.split(seen, np.cumsum(sizes)[:-1], axis=1):
+        if size := own.shape[1]:
+            overall = (own.sum(axis=0) + 1) / (own.sum() + size)
+            logs.append(np.log((own + size * overall) / (own.sum(axis=1, keepdims=True) + size)))
+    return np.hstack(logs)
+
+
+def _interactions(
+    products: Floats, means: Floats, spreads: Floats, pulls: Floats, correlation: float
+) -> Floats:
+    """As in spoor._bkm_interactions."""
+    identity = np.eye(means.shape[1])
+    i, j = np.tril_indices(len(identity) + 1)
+    n = products[:, 0]
+    moments = np.empty((len(n), len(identity) + 1, len(identity) + 1))
+    moments[:, i, j] = moments[:, j, i] = products / np.where(n > 0, n, 1)[:, None]
+    covariances = moments[:, 1:, 1:] - moments[:, 1:, :1] * moments[:, :1, 1:]
+    pooled = np.tensordot(n / (n.sum() or 1), covariances, 1)
+    drawn = (1 - pulls[:, :, None]) * covariances + pulls[:, :, None] * pooled
+
+    def per_deviation(matrices: Floats, variances: Floats) -> Floats:
+        roots = np.sqrt(variances)
+        return np.nan_to_num(matrices / roots[:, :, None] / roots[:, None, :])
+
+    variances = np.maximum(np.einsum("cii->ci", drawn), spreads)
+    correlations = identity + (1 - identity) * correlation * per_deviation(drawn, variances)
+    q = per_deviation(np.linalg.inv(correlations) - identity, spreads)
+    means = np.nan_to_num(means)
+    linear = np.einsum("cij,cj->ci", q, means)
+    terms = np.empty_like(moments)
+    terms[:, 0, 0] = -((linear * means).sum(axis=1) + np.linalg.slogdet(correlations)[1]) / 2
+    terms[:, 1:, 0] = linear
+    terms[:, 1:, 1:] = -q / (1 + identity)
+    return terms[:, i, j]
+
+
+@np.errstate(invalid="ignore")
+def _regularised(clusters: Clusters, floor: float, pulls: Floats) -> tuple[Floats, Floats]:
+    """Means and variances as spoor._bkm_regularised gives them; NaN for a constant feature."""
+    n, means, variances = clusters.counts, clusters.means, clusters.variances
+    _, starts, place = np.unique(clusters.classes, return_index=True, return_inverse=True)
+    moments = (means, variances + means**2, variances)
+    mean, square, pooled = ((n * each).sum(axis=0) / n.sum(axis=0) for each in moments)
+    class_mean, class_square = (
+        (np.add.reduceat(n * each, starts) / np.add.reduceat(n, starts))[place]
+        for each in moments[:2]
+    )
+    total = np.where(square - mean**2 > 1e-12 * square + 1e-90, square - mean**2, np.nan)
+    unseen = np.isnan(class_mean)
+    borrowed = np.where(unseen, total, np.maximum(class_square - class_mean**2, 0))
+    own = np.where(n > 0, variances, borrowed)
+    return (
+        np.where(n > 0, means, np.where(unseen, mean, class_mean)),
+        (1 - pulls) * own + pulls * pooled + (floor + 1e-9) * total,
+    )

@@ -1,0 +1,141 @@
+-- Features that are categories. Each value that the model knows is a level, and levels are numbered across all
+-- such features. A row reads as its level's number, so sampling and K-means treat a category like any other
+-- feature. Only the likelihood differs: it takes the level's frequency in place of a normal density.
+
+CREATE OR REPLACE FUNCTION spoor._bkm_is_category(column_type regtype)
+RETURNS boolean
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$ SELECT typcategory IN ('S', 'E', 'B') FROM pg_type WHERE oid = column_type $$;
+
+CREATE OR REPLACE FUNCTION spoor._bkm_levels(bkm spoor._bkm)
+RETURNS integer
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$ SELECT coalesce(sum(cardinality(levels)), 0)::integer FROM unnest(bkm.categories) $$;
+
+-- The template of a column's value as a level. Trailing blanks do not count, as in char(n).
+CREATE OR REPLACE FUNCTION spoor._bkm_level_name()
+RETURNS text
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+AS $$ SELECT 'rtrim(%s::text COLLATE "C")' $$;
+
+-- The expression of a value's level number, which is NULL if the model does not know it.
+CREATE OR REPLACE FUNCTION spoor._bkm_level_expression(value text, category spoor._bkm_category)
+RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT format('(%L::jsonb -> %s)::float8',
+                  coalesce(jsonb_object_agg(level, category.after + place), '{}'), format(spoor._bkm_level_name(), value))
+    FROM unnest(category.levels) WITH ORDINALITY AS known (level, place)
+$$;
+
+-- The expressions that give a point's level numbers back from z1, z2, ...
+CREATE OR REPLACE FUNCTION spoor._bkm_point_levels(bkm spoor._bkm)
+RETURNS text[]
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT array_agg(format('(z%s * %L + %L)::integer', feature, (bkm.axes[feature]).scale, (bkm.axes[feature]).centre)
+                     ORDER BY feature)
+    FROM unnest(bkm.categories)
+$$;
+
+-- For each of the columns, its 1000 commonest values in the labelled rows, and why it would be of no use.
+CREATE OR REPLACE FUNCTION spoor._bkm_found_levels(source regclass, bkm spoor._bkm, columns text[])
+RETURNS TABLE (name text, levels text[], fault text)
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RETURN QUERY EXECUTE spoor._fill($sql$
+        WITH counted AS MATERIALIZED (
+            SELECT place, value, count(*) AS size
+            FROM (SELECT unnest(ARRAY[{places}]) AS place, unnest(ARRAY[{values}]) AS value
+                  FROM {source} WHERE {label} IS NOT NULL) AS cells
+            GROUP BY place, value
+        ), ranked AS (
+            SELECT *, row_number() OVER (PARTITION BY place ORDER BY size DESC, value) AS rank
+            FROM counted WHERE value IS NOT NULL
+        )
+        SELECT name, coalesce(array_agg(value ORDER BY rank) FILTER (WHERE rank <= 1000), '{}') COLLATE "default", CASE
+            WHEN count(value) = 0 THEN 'it has no values'
+            WHEN count(value) = 1 THEN 'it has only one value'
+            WHEN max(size) = 1 OR count(value) > greatest(10, sum(size) / 2)
+                THEN format('it is nearly unique: %s values in %s rows', count(value), sum(size))
+            WHEN sum(size) FILTER (WHERE rank <= 1000) < sum(size) / 10
+                THEN format('it has %s values, and none is common', count(value)) END
+        FROM unnest($1) WITH ORDINALITY AS listed (name, place) LEFT JOIN ranked USING (place) GROUP BY name
+    $sql$, 'places', spoor._for_each('%s', cardinality(columns)), 'source', source::text,
+    'values', (SELECT string_agg(format(spoor._bkm_level_name(), quote_ident(each)), ', ') FROM unnest(columns) AS each),
+    'label', spoor._bkm_teaching(source, bkm) ->> 'label') USING columns;
+END
+$$;
+
+-- Gives a blank model its levels, in one scan if it has categories. A useless one is left out unless the user named it.
+CREATE OR REPLACE FUNCTION spoor._bkm_with_levels(source regclass, bkm spoor._bkm, settings jsonb)
+RETURNS spoor._bkm
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    columns text[] := ARRAY(SELECT bkm.features[feature] FROM unnest(bkm.categories));
+    known jsonb;
+    faults jsonb;
+BEGIN
+    IF columns = '{}' THEN
+        RETURN bkm;
+    END IF;
+    SELECT jsonb_object_agg(name, levels),
+           coalesce(jsonb_object_agg(name, fault) FILTER (WHERE fault IS NOT NULL AND settings ? 'left_out'), '{}')
+    INTO known, faults FROM spoor._bkm_found_levels(source, bkm, columns);
+    bkm.left_out := bkm.left_out || faults;
+    bkm.features := ARRAY(SELECT name FROM unnest(bkm.features) AS name WHERE NOT faults ? name);
+    bkm.dimensions := cardinality(bkm.features);
+    PERFORM spoor._bkm_require_features(source, bkm);
+    bkm.categories := ARRAY(
+        SELECT (j, sum(cardinality(levels)) OVER (ORDER BY j) - cardinality(levels), levels)::spoor._bkm_category
+        FROM unnest(bkm.features) WITH ORDINALITY AS listed (name, j),
+             LATERAL (SELECT ARRAY(SELECT jsonb_array_elements_text(known -> name)) AS levels) AS own
+        WHERE known ? name ORDER BY j);
+    RETURN bkm;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION spoor._bkm_dense(levels integer[], weights double precision[], size integer)
+RETURNS double precision[]
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT array_agg(coalesce(weight, 0) ORDER BY level)
+    FROM generate_series(1, size) AS level LEFT JOIN unnest(levels, weights) AS seen (level, weight) USING (level)
+$$;
+
+-- Fills in each cluster's log_frequencies. A feature with L levels adds L rows to each cluster, dealt out as the
+-- levels are in the whole table. Tallies count in rows of mean weight, so that the weights' unit does not matter.
+CREATE OR REPLACE FUNCTION spoor._bkm_with_frequencies(bkm spoor._bkm)
+RETURNS spoor._bkm_cluster[]
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = off
+AS $$
+    WITH cells AS (
+        SELECT c.ordinality AS place, level, feature, size, tally * members / weight AS seen
+        FROM unnest(bkm.clusters) WITH ORDINALITY AS c,
+             unnest(tallies, (SELECT array_agg(feature ORDER BY feature) FROM unnest(bkm.categories) AS own, unnest(levels)),
+                    (SELECT array_agg(cardinality(levels) ORDER BY feature) FROM unnest(bkm.categories) AS own, unnest(levels)))
+                 WITH ORDINALITY AS cell (tally, feature, size, level)
+        WHERE weight > 0
+    ), smoothed AS (
+        SELECT place, level, ln(
+            (seen + size * (sum(seen) OVER (PARTITION BY level) + 1) / (sum(seen) OVER (PARTITION BY feature) + size))
+            / (sum(seen) OVER (PARTITION BY place, feature) + size)) AS log_frequency
+        FROM cells
+    )
+    SELECT array_agg((label, cluster, members, weight, counts, means, variances, products, tallies,
+                      share, spreads, interactions, logs)::spoor._bkm_cluster ORDER BY ordinality)
+    FROM unnest(bkm.clusters) WITH ORDINALITY
+    LEFT JOIN (SELECT place, array_agg(log_frequency ORDER BY level) AS logs FROM smoothed GROUP BY place) AS found
+        ON place = ordinality
+$$;
