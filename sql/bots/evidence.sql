@@ -132,7 +132,7 @@ AS $$
                 ('bare posts', CASE WHEN assets = 0 AND site_has_assets THEN posts END),
                 ('browser age', floor(1970 + first_seconds / 31556952 - browser_year)::bigint),
                 ('errors', CASE WHEN errors = requests AND embedded = 0 AND icons < requests THEN requests END),
-                ('bare pages', CASE WHEN referred + assets = 0 AND site_has_referrers AND site_has_assets
+                ('bare pages', CASE WHEN referred + assets + posts = 0 AND site_has_referrers AND site_has_assets
                                     THEN least(urls, read_pages) END),
                 ('bulk', CASE WHEN referred = 0 AND code = 0 AND site_has_referrers THEN urls END),
                 ('wrong address', (NOT verified)::integer),

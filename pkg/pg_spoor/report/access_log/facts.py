@@ -58,7 +58,8 @@ FROM {VISITORS} WHERE verdict = 'person' AND requests > 1
 PEOPLES_REQUESTS = f"""
 CREATE TEMP TABLE report_people AS
 WITH requests AS MATERIALIZED (
-    SELECT id, ts, event, address FROM {REQUESTS} WHERE is_clear AND (status >= 400) IS NOT TRUE
+    SELECT id, ts, event, address FROM {REQUESTS}
+    WHERE is_clear AND (status >= 400 OR status IN (301, 308)) IS NOT TRUE
 ), types AS MATERIALIZED (
     SELECT event, spoor.resource_type(event) AS type FROM requests GROUP BY event
 )
