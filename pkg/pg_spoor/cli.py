@@ -7,7 +7,7 @@ import sys
 import click
 import psycopg
 
-from pg_spoor.base.errors import SpoorError
+from pg_spoor.base.errors import SpoorError, described
 from pg_spoor.commands import ModuleGroup
 
 
@@ -28,10 +28,7 @@ def main() -> None:
     gc.set_threshold(100_000)
     try:
         spoor()
-    except psycopg.Error as error:
-        parts = [error.diag.message_primary or str(error).strip(), error.diag.message_detail]
-        sys.exit("Error: " + "\n".join(filter(None, [*parts, error.diag.message_hint])))
-    except (SpoorError, OSError) as error:
-        sys.exit(f"Error: {error}")
+    except (psycopg.Error, SpoorError, OSError) as error:
+        sys.exit(f"Error: {described(error)}")
     finally:
         gc.freeze()  # Spares the last collection, which is slow and frees nothing that matters.

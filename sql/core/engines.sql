@@ -9,7 +9,7 @@ AS $$
     SELECT coalesce(has_function_privilege(to_regprocedure('spoor._load_kernels()'), 'EXECUTE'), FALSE)
 $$;
 
-CREATE OR REPLACE FUNCTION spoor._require_python(feature text)
+CREATE OR REPLACE FUNCTION spoor._require_python(feature text, remedy text DEFAULT NULL)
 RETURNS void
 LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -18,8 +18,8 @@ BEGIN
     IF NOT spoor._has_python() THEN
         RAISE feature_not_supported USING
             MESSAGE = format('%s needs PL/Python, which this installation lacks', feature),
-            HINT = 'Put PL/Python, numpy, scipy and numba on the server and run '
-                   '"spoor install" as a superuser, or use the embedded server.';
+            HINT = coalesce(remedy, 'Make the call with "spoor run --local FUNCTION NAME=VALUE ...", which computes '
+                   'on your own machine and writes the result back.') || ' "spoor doctor" says what the server lacks.';
     END IF;
 END
 $$;

@@ -4,7 +4,7 @@ DECLARE
     obstacle text := '';
 BEGIN
     IF NOT EXISTS (SELECT FROM pg_available_extensions WHERE name = 'plpython3u') THEN
-        obstacle := 'the server has no PL/Python (on Debian: postgresql-plpython3-<version>)';
+        obstacle := 'the server has no PL/Python';
     END IF;
     IF NOT current_setting('is_superuser')::boolean THEN
         obstacle := concat_ws(', and ', 'only a superuser can create PL/Python functions', nullif(obstacle, ''));

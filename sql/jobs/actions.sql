@@ -13,16 +13,47 @@ AS $$
     WHERE pronamespace = 'spoor'::regnamespace AND proname = action
 $$;
 
+-- Whether all that a function does is to return rows, store a model or write outputs. The others work on
+-- this database's own records, such as jobs, grants, loads and the triggers of update_sessions.
+CREATE OR REPLACE FUNCTION spoor._can_run_elsewhere(action text)
+RETURNS boolean
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT bool_and(
+        prorettype <> 'void'::regtype AND NOT 'target' = ANY(coalesce(proargnames[1:pronargs], '{}'))
+        AND proname !~ '^(_|load_|local_)' AND proname NOT IN ('update_sessions', 'create_job', 'next_run')
+        AND (provolatile <> 'v' OR 'regclass'::regtype = ANY(proargtypes) OR proname = 'starts_session'))
+    FROM pg_proc WHERE pronamespace = 'spoor'::regnamespace AND proname = action
+$$;
+
+CREATE OR REPLACE FUNCTION spoor._check_runs_elsewhere(action text)
+RETURNS void
+LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    PERFORM spoor._require(spoor._can_run_elsewhere(action) IS NOT NULL, format('there is no function spoor.%s', action));
+    IF NOT spoor._can_run_elsewhere(action) THEN
+        RAISE feature_not_supported USING
+            MESSAGE = format('spoor.%s works on this database''s own records, so it cannot run on another server', action),
+            HINT = CASE action WHEN 'update_sessions' THEN 'Use sessionize with replace, or leave out --local.'
+                               ELSE 'Leave out --local.' END;
+    END IF;
+END
+$$;
+
 -- A missing engine shows when the job is made, not at night.
 CREATE OR REPLACE FUNCTION spoor._check_server_can_run(action text, arguments jsonb)
 RETURNS void
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT spoor._engine(arguments ->> 'engine', FALSE) WHERE arguments ? 'engine';
-    SELECT spoor._require_python(format('this call of spoor.%s', action))
-    FROM spoor._model_kinds() AS kind, jsonb_array_elements(kind.needs_python) AS needed
+    SELECT spoor._require_python(format('this call of spoor.%s', action),
+                                 'Pass local => true to create_job, and run the job with "spoor jobs run --local".')
+    FROM spoor._model_kinds() AS kind, jsonb_array_elements(kind.needs_python || '{"engine": "python"}') AS needed
     WHERE arguments @> needed AND (action IN (kind.trains, kind.updates) OR action = ANY(kind.applies) AND needed <> '{}');
+    SELECT spoor._engine(arguments ->> 'engine', FALSE) WHERE arguments ? 'engine';
 $$;
 
 -- A query for the action's summary row, which takes the arguments as $1. Names and types come

@@ -146,7 +146,8 @@ LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    schedule text := (SELECT j.schedule FROM spoor._jobs j WHERE j.name = job AND j.owner = current_user AND j.active);
+    schedule text := (
+        SELECT j.schedule FROM spoor._jobs j WHERE j.name = job AND j.owner = current_user AND j.active AND NOT j.local);
 BEGIN
     IF NOT spoor._has_pg_cron() THEN
         RETURN;

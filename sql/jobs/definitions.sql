@@ -54,7 +54,12 @@ BEGIN
     job.next_run := spoor.next_run(job.schedule, clock_timestamp());
     job.arguments := spoor._job_arguments(
         job.action, job.arguments, schemas, default_schema, earlier.arguments ->> 'output');
-    PERFORM spoor._check_server_can_run(job.action, job.arguments);
+    PERFORM spoor._require(job.local IS NOT NULL, 'local must not be NULL');
+    IF job.local THEN
+        PERFORM spoor._check_runs_elsewhere(job.action);
+    ELSE
+        PERFORM spoor._check_server_can_run(job.action, job.arguments);
+    END IF;
     job.holdout := CASE WHEN holdout IS NOT NULL THEN spoor._lasting_table(holdout::text, schemas) END;
     IF NOT spoor._teaches_a_model(job.action) THEN
         PERFORM spoor._require(coalesce(job.holdout, job.newest_by) IS NULL,
@@ -73,8 +78,9 @@ BEGIN
         END IF;
     ELSE
         UPDATE spoor._jobs j
-        SET (schedule, action, arguments, holdout, newest_by, tolerance, active, next_run) = (
-                job.schedule, job.action, job.arguments, job.holdout, job.newest_by, job.tolerance, TRUE, job.next_run)
+        SET (schedule, action, arguments, holdout, newest_by, tolerance, active, next_run, local) = (
+                job.schedule, job.action, job.arguments, job.holdout, job.newest_by, job.tolerance, TRUE, job.next_run,
+                job.local)
         WHERE j.name = job.name;
     END IF;
     PERFORM spoor._update_cron_entry(job.name);
@@ -89,13 +95,14 @@ CREATE OR REPLACE FUNCTION spoor.create_job(
     holdout regclass DEFAULT NULL,
     newest_by text DEFAULT NULL,
     tolerance double precision DEFAULT 0.02,
-    replace boolean DEFAULT FALSE
+    replace boolean DEFAULT FALSE,
+    local boolean DEFAULT FALSE
 )
 RETURNS TABLE (next_run timestamptz, runner text)
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 AS $$
     SELECT spoor._create_job(
-        ROW(job, NULL, schedule, action, arguments, NULL, newest_by, tolerance, NULL, NULL)::spoor._jobs,
+        ROW(job, NULL, schedule, action, arguments, NULL, newest_by, tolerance, NULL, NULL, local)::spoor._jobs,
         holdout, replace, pg_catalog.current_schemas(TRUE), pg_catalog.current_schema());
     SELECT j.next_run, j.runner FROM spoor.jobs j WHERE j.name OPERATOR(pg_catalog.=) job;
 $$;
@@ -103,7 +110,8 @@ COMMENT ON FUNCTION spoor.create_job IS
 'Schedules a call. action names a train_ or update_ function, or sessionize, surprisals, predict or
 score_bots, and arguments holds its named arguments. schedule is a cron schedule (see next_run). A new version
 of a model is kept unless its quality falls by more than the share `tolerance`, plus chance, on the table
-holdout or else on the source''s newest rows by the column newest_by (by default id or ts).';
+holdout or else on the source''s newest rows by the column newest_by (by default id or ts). local => true makes a job
+that only "spoor jobs run --local" runs, for an action that needs the PL/Python that this server lacks.';
 
 CREATE OR REPLACE FUNCTION spoor.alter_job(job text, schedule text DEFAULT NULL, active boolean DEFAULT NULL)
 RETURNS void
@@ -180,7 +188,11 @@ SELECT
     latest.started_at AS last_run,
     latest.status AS last_status,
     CASE WHEN j.active THEN j.next_run END AS next_run,
-    CASE WHEN spoor._is_in_pg_cron(j.name, j.owner) THEN 'pg_cron' ELSE 'spoor jobs run' END AS runner
+    CASE
+        WHEN j.local THEN 'spoor jobs run --local'
+        WHEN spoor._is_in_pg_cron(j.name, j.owner) THEN 'pg_cron'
+        ELSE 'spoor jobs run'
+    END AS runner
 FROM spoor._jobs AS j
 LEFT JOIN latest ON j.name = latest.job
 WHERE spoor._acts_as(ARRAY[j.owner]) OR NOT pg_catalog.row_security_active('spoor._jobs');

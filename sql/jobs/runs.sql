@@ -19,7 +19,7 @@ END
 $$;
 
 -- The number of a new run, or NULL if there is nothing to do.
-CREATE OR REPLACE FUNCTION spoor._start_run(job_name text, starter text)
+CREATE OR REPLACE FUNCTION spoor._start_run(job_name text, starter text, is_local boolean DEFAULT FALSE)
 RETURNS bigint
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -35,6 +35,10 @@ BEGIN
         RETURN NULL;
     END IF;
     PERFORM spoor._check_login(spoor._job(job_name));
+    IF (spoor._job(job_name)).local AND NOT is_local THEN
+        RAISE feature_not_supported USING
+            MESSAGE = format('job %L does not run on this server', job_name), HINT = 'Use "spoor jobs run --local".';
+    END IF;
 
     UPDATE spoor._jobs SET next_run = spoor.next_run(schedule, clock_timestamp())
     WHERE name = (SELECT name FROM spoor._jobs
@@ -69,35 +73,58 @@ BEGIN
 END
 $$;
 
+-- Marks a run as under way until the transaction ends, and returns its job.
+CREATE OR REPLACE FUNCTION spoor._hold_run(run bigint)
+RETURNS spoor._jobs
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    job spoor._jobs;
+BEGIN
+    PERFORM pg_advisory_xact_lock('spoor._job_runs'::regclass::oid::integer, run::oid::integer);
+    SELECT j.* INTO job FROM spoor._jobs j JOIN spoor._job_runs r ON r.job = j.name
+    WHERE r.id = run FOR NO KEY UPDATE OF j;
+    PERFORM spoor._check_login(job);
+    RETURN job;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION spoor._note_outcome(run bigint, job spoor._jobs, outcome spoor._job_runs)
+RETURNS text
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    UPDATE spoor._job_runs
+    SET (finished_at, status, rows, measure, quality, previous_quality, result, error) = (
+        clock_timestamp(), outcome.status, outcome.rows, outcome.measure, outcome.quality,
+        outcome.previous_quality, outcome.result,
+        -- A work table or view here stands for some rows of the job's own tables.
+        regexp_replace(outcome.error, '\mspoor_[0-9a-f]{32}\M', replace(
+            concat_ws(' or ', _note_outcome.job.arguments ->> 'source', _note_outcome.job.holdout), '\', '\\'), 'g'))
+    WHERE id = run
+    RETURNING error
+$$;
+
 -- Does the work and notes how it went. An error is returned, so that the note can be committed.
 CREATE OR REPLACE FUNCTION spoor._finish_run(run bigint, OUT error_code text, OUT error text)
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    job spoor._jobs;
+    job spoor._jobs := spoor._hold_run(run);
     outcome spoor._job_runs;
     hint text;
 BEGIN
-    PERFORM pg_advisory_xact_lock('spoor._job_runs'::regclass::oid::integer, run::oid::integer);
-    SELECT j.* INTO job FROM spoor._jobs j JOIN spoor._job_runs r ON r.job = j.name
-    WHERE r.id = run FOR NO KEY UPDATE OF j;
-    PERFORM spoor._check_login(job);
     BEGIN
         outcome := spoor._do_job(job);
     EXCEPTION WHEN OTHERS OR query_canceled THEN
         GET STACKED DIAGNOSTICS hint = PG_EXCEPTION_HINT;
         error_code := SQLSTATE;
-        -- A work table or view here stands for some rows of the job's own tables.
-        error := regexp_replace(concat_ws('. ', SQLERRM, nullif(hint, '')), '\mspoor_[0-9a-f]{32}\M',
-                                replace(concat_ws(' or ', job.arguments ->> 'source', job.holdout), '\', '\\'), 'g');
+        outcome.error := concat_ws('. ', SQLERRM, nullif(hint, ''));
         outcome.status := 'failed';
     END;
-    UPDATE spoor._job_runs
-    SET (finished_at, status, rows, measure, quality, previous_quality, result, error) = (
-        clock_timestamp(), outcome.status, outcome.rows, outcome.measure, outcome.quality,
-        outcome.previous_quality, outcome.result, _finish_run.error)
-    WHERE id = run;
+    error := spoor._note_outcome(run, job, outcome);
 END
 $$;
 
@@ -144,8 +171,8 @@ RETURNS text[]
 LANGUAGE sql VOLATILE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT ARRAY(SELECT name FROM spoor._jobs WHERE owner = current_user AND active AND next_run <= clock_timestamp()
-                 ORDER BY next_run, name)
+    SELECT ARRAY(SELECT name FROM spoor._jobs WHERE owner = current_user AND active AND NOT local
+                 AND next_run <= clock_timestamp() ORDER BY next_run, name)
 $$;
 
 CREATE OR REPLACE PROCEDURE spoor.run_due_jobs()

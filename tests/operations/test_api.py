@@ -1,3 +1,5 @@
+import inspect
+
 import numpy as np
 import pandas as pd
 import psycopg
@@ -75,3 +77,33 @@ def test_embeddings_come_back_as_lists_and_rows(db):
     assert len(spoor.embedding("m", "task 0 step 0")) == 8
     assert spoor.embedding("m", "unseen") is None
     assert [row["event"][:6] for row in spoor.nearest("m", "task 0 step 0", 2)] == ["task 0"] * 2
+
+
+def test_every_public_routine_is_a_method_with_its_arguments_and_comment(db):
+    installed = """
+        SELECT proname::text, obj_description(oid, 'pg_proc'), coalesce(proargnames[1:pronargs], '{}')
+        FROM pg_proc WHERE pronamespace = 'spoor'::regnamespace AND proname !~ '^_'
+        UNION ALL SELECT relname::text, obj_description(oid, 'pg_class'), '{}'
+        FROM pg_class WHERE relnamespace = 'spoor'::regnamespace AND relkind = 'v' AND relname !~ '^_'
+    """
+    for name, comment, arguments in db.execute(installed):
+        method = getattr(Spoor, name)
+        assert comment in method.__doc__
+        assert list(inspect.signature(method).parameters)[1:][: len(arguments)] == arguments, name
+
+
+def test_a_connection_string_and_the_servers_url_connect(db, server):
+    url = sqlalchemy.make_url(server.sqlalchemy_url()).set(database=db.info.dbname, username=db.info.user)  # fmt: skip
+    db.execute("CREATE TABLE points AS SELECT n AS id, n % 2 * 9.0 + n % 3 AS x, n % 5 AS y, n % 2 AS label FROM generate_series(1, 60) n")  # fmt: skip
+    engine = sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)
+    for version, bind in enumerate([db.info.dsn, url.render_as_string(), engine], start=1):
+        with Spoor(bind) as spoor:
+            arguments = {"model": "m", "source": sqlalchemy.table("points"), "label": "label", "k": np.int64(1)}  # fmt: skip
+            assert spoor.create_job("j", "@daily", "train_bkm", arguments, replace=True)["runner"]
+            assert spoor.run_job("j") is None
+            assert spoor.predict_row("m", {"x": np.float32(10), "y": 1}) == "1"
+            assert spoor.predict_row("m", [0.5, 1]) == "0"
+            assert spoor.import_model("copy", spoor.export_model("m")) == version
+            assert spoor.job_runs()[-1]["status"] == "succeeded"
+    with pytest.raises(TypeError, match=r"sessionize.*'output'"):
+        spoor.sessionize("points")

@@ -23,6 +23,12 @@ def test_an_empty_database_is_told_to_install_and_is_not_changed(bare_db):
     assert column(bare_db, "SELECT extname FROM pg_extension") == ["plpgsql"]
 
 
+def test_a_role_that_cannot_add_python_is_told_of_local_and_not_of_packages(bare_db, connect):
+    found = remedies(connect(dbname=bare_db.info.dbname, user="plain_owner"))
+    assert "--local" in found["Python engine"]
+    assert "apt-get" not in str(found)
+
+
 def test_the_remedy_for_a_role_that_is_shut_out_works(db, new_user):
     user = new_user(granted=False)
     db.execute(remedies(user)["Role"].split(": ")[1])

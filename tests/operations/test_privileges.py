@@ -151,3 +151,21 @@ def test_names_full_of_quotes_on_a_hostile_path_change_nothing(db, kind):
     db.execute("CALL spoor.run_job(%s)", [NASTY])
     assert kind.apply(db, NASTY, table, output) == expected
     assert value(db, "SELECT status FROM spoor.job_runs") == "succeeded"
+
+
+def test_an_import_cannot_reach_another_roles_model(db, new_user):
+    owner, other = new_user(), new_user()
+    NGRAMS.create(owner, rows=100)
+    NGRAMS.train(owner)
+    with pytest.raises(errors.UndefinedObject):
+        call(other, "export_model", model="m")
+    call(owner, "share_model", model="m", role=other.info.user)
+    exported = value(other, "SELECT spoor.export_model('m')")
+    with pytest.raises(errors.InsufficientPrivilege):
+        call(other, "import_model", model="m", exported=exported)
+
+    exported["versions"][0] |= {"part_of": str(value(db, "SELECT id FROM spoor._model_versions"))}
+    exported["checksum"] = call(db, "_export_checksum", exported=exported)[0]["_export_checksum"]
+    call(other, "import_model", model="mine", exported=exported)
+    stored = "SELECT model, owner, part_of FROM spoor._model_versions ORDER BY id"
+    assert db.execute(stored).fetchall() == [("m", owner.info.user, None), ("mine", other.info.user, None)]

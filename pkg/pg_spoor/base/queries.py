@@ -23,11 +23,22 @@ class Query(TypedDict):
 
 def query(function: str, /, **arguments: object) -> Query:
     """A call of `spoor.<function>`, not yet run. None is passed as NULL."""
+    return _named_call("SELECT * FROM", function, arguments)
+
+
+def procedure_call(procedure: str, /, **arguments: object) -> Query:
+    return _named_call("CALL", procedure, arguments)
+
+
+def _named_call(verb: str, routine: str, arguments: Mapping[str, object]) -> Query:
+    # An argument of any type, such as predict_row's features, cannot tell that text is JSON.
     named = sql.SQL(", ").join(
-        sql.SQL("{} => {}").format(sql.Identifier(name), sql.Placeholder(name))
-        for name in arguments
+        sql.SQL("{} => {}::pg_catalog.jsonb" if isinstance(given, Mapping) else "{} => {}").format(
+            sql.Identifier(name), sql.Placeholder(name)
+        )
+        for name, given in arguments.items()
     )
-    call = sql.SQL("SELECT * FROM spoor.{}({})").format(sql.Identifier(function), named)
+    call = sql.SQL("{} spoor.{}({})").format(sql.SQL(verb), sql.Identifier(routine), named)
     params = {name: _parameter(given) for name, given in arguments.items()}
     return Query(sql=call.as_string(), params=params)
 
@@ -51,6 +62,19 @@ def call(conn: Connection, function: str, /, **arguments: object) -> list[Row]:
     return rows(conn, built["sql"].encode(), built["params"])
 
 
+def result(conn: Connection, function: str, /, **arguments: object) -> Any:
+    """The same, for a function that returns one value."""
+    built = query(function, **arguments)
+    return value(conn, built["sql"].encode(), built["params"])
+
+
+def call_into(conn: Connection, table: str, function: str, /, **arguments: object) -> int:
+    """The same, into a new table. Returns the number of rows."""
+    built, name = query(function, **arguments), table_name(conn, table).as_string()
+    create = f"CREATE TABLE {name.replace('%', '%%')} AS {built['sql']}"
+    return conn.execute(create.encode(), built["params"], prepare=False).rowcount
+
+
 def table_name(conn: Connection, name: str) -> sql.Identifier:
     """A name as typed in SQL, with or without its schema."""
     return sql.Identifier(*value(conn, "SELECT pg_catalog.parse_ident(%s)", [name]))
@@ -67,7 +91,20 @@ def _parameter(given: Any) -> object:
     if hasattr(given, "fullname"):
         return sql.Identifier(*filter(None, [given.schema, given.name])).as_string()
     if isinstance(given, Mapping):
-        return json.dumps(given)
+        return json.dumps(dict(given), default=_in_json)
     if isinstance(given, Iterable) and not isinstance(given, str | bytes | bytearray | memoryview):
-        return list(given)
+        items = list(given)
+        # psycopg refuses a list of mixed types, such as [1, 2.5].
+        kinds = {type(item) for item in items if item is not None}
+        if len(kinds) > 1 and all(issubclass(kind, Real) for kind in kinds):
+            return [item if item is None else float(item) for item in items]
+        return items
     return str(given) if isinstance(given, Real) else given
+
+
+def _in_json(given: Any) -> object:
+    """What JSON has no type for: numpy's values, tables, times and the like."""
+    if hasattr(given, "tolist"):
+        return given.tolist()
+    converted = _parameter(given)
+    return str(given) if converted is given else converted

@@ -1,4 +1,4 @@
-"""One module for each subcommand of `spoor`, and the option that they all take."""
+"""One module for each subcommand of `spoor`, and the options that several take."""
 
 import importlib
 import pkgutil
@@ -12,6 +12,11 @@ db_option = click.option(
     show_envvar=True,
     metavar="CONNINFO",
     help="Your own server. Without it, the embedded one is used.",
+)
+local_option = click.option(
+    "--local",
+    is_flag=True,
+    help="Copy the needed columns to this machine, and compute on the embedded server.",
 )
 
 

@@ -5,13 +5,22 @@ from tabulate import tabulate
 
 from pg_spoor.base.progress import say
 from pg_spoor.base.queries import Row, rows, value
-from pg_spoor.commands import db_option
+from pg_spoor.commands import db_option, local_option
+from pg_spoor.local import jobs as local_jobs
+from pg_spoor.local.workspace import Workspace
 from pg_spoor.server.connections import connect
 
 RUNS = """
 SELECT job, started_at::timestamptz(0), duration::interval(1), status, rows, measure,
        quality, previous_quality AS previous, error
 FROM spoor.job_runs
+"""
+OUT_OF_REACH = """
+SELECT name, CASE owner WHEN current_user THEN 'with --local'
+                        ELSE 'on a connection of ' || quote_literal(owner) END
+FROM spoor.jobs
+WHERE next_run < now() - interval '1 hour' AND last_status IS DISTINCT FROM 'running'
+  AND (owner <> current_user OR runner = 'spoor jobs run --local' AND NOT %s)
 """
 
 
@@ -22,17 +31,21 @@ def command() -> None:
 
 @command.command()
 @click.argument("job", required=False)
+@local_option
 @db_option
-def run(job: str | None, db: str | None) -> None:
+def run(job: str | None, local: bool, db: str | None) -> None:
     """Run your jobs that are due, or JOB now. Exits with 1 if one fails."""
-    with connect(db) as conn:
+    with connect(db) as conn, Workspace() as workspace:
         last = value(conn, "SELECT coalesce(max(run), 0) FROM spoor.job_runs")
         if job is None:
-            conn.execute("CALL spoor.run_due_jobs()")
-            others = """SELECT name, owner FROM spoor.jobs
-                WHERE next_run < now() - interval '1 hour' AND owner <> current_user"""
-            for name, owner in conn.execute(others):
-                say(f"Job {name!r} is overdue. It runs only on a connection of {owner!r}.")
+            if local:
+                local_jobs.run_due_jobs(conn, workspace)
+            else:
+                conn.execute("CALL spoor.run_due_jobs()")
+            for name, runs in conn.execute(OUT_OF_REACH, [local]):
+                say(f"Job {name!r} is overdue. It runs only {runs}.")
+        elif local:
+            local_jobs.run_job(conn, workspace, job)
         else:
             conn.execute("CALL spoor.run_job(%s)", [job])
         ours = """WHERE run > %s AND started_by = %s AND status <> 'running'

@@ -25,6 +25,8 @@ def stop() -> None:
 
 
 @command.command()
-def url() -> None:
+@click.option("--sqlalchemy", is_flag=True, help="Print a URL for sqlalchemy.create_engine.")
+def url(sqlalchemy: bool) -> None:
     """Print a libpq connection string for the server, starting it if need be."""
-    click.echo(embedded().conninfo())
+    server = embedded()
+    click.echo(server.sqlalchemy_url() if sqlalchemy else server.conninfo())

@@ -82,6 +82,16 @@ def _python(conn: Connection, facts: Row) -> Finding:
             obstacle = ""
     if is_installed and not (obstacle and facts["is_superuser"]):
         return Finding("Python engine", "installed")
+    # On a managed host nobody is a superuser, and nobody can add packages.
+    if not facts["is_superuser"]:
+        return Finding(
+            "Python engine",
+            "not installed, and only a superuser can add it",
+            "On a managed host, add --local to `spoor run`, `spoor analyze --table` and "
+            "`spoor jobs run`: they then copy the needed columns to this machine, compute here "
+            f"and write the results back. That gives {installer.PYTHON_FEATURES}. "
+            "If the server is your own, run `spoor doctor` as a superuser.",
+        )
     packages = f"postgresql-plpython3-{facts['major']} python3-numpy python3-scipy python3-numba"
     remedy = "Run `spoor install` as a superuser."
     if obstacle:
@@ -94,6 +104,9 @@ def _python(conn: Connection, facts: Row) -> Finding:
 
 
 def _cron(conn: Connection, facts: Row) -> Finding:
+    if facts["extensions"].get("pg_cron") is None and not facts["is_superuser"]:
+        remedy = "Call `spoor jobs run` from cron or a timer, or ask your host to enable pg_cron."
+        return Finding("pg_cron", "not in this database", remedy, is_optional=True)
     if facts["extensions"].get("pg_cron") is None:
         package = f"On Debian: apt-get install postgresql-{facts['major']}-cron. "
         return Finding(

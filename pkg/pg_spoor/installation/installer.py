@@ -6,7 +6,10 @@ from pg_spoor.base.errors import InstallError
 from pg_spoor.base.queries import Connection, value
 from pg_spoor.installation import bundles, citus, sources
 
-PYTHON_FEATURES = "the Python engine, skip-gram training, fits, itemset mining and the generators"
+PYTHON_FEATURES = (
+    "the Python engine, linked sessions, training of embeddings and bot models, fits, "
+    "the mining of itemsets and sequences, and the generators"
+)
 NOT_INSTALLED = "pg_spoor is not installed in this database"
 
 INSTALLED_RELEASE = """
@@ -49,7 +52,8 @@ class Installed:
             return f"{done} pg_spoor with both engines."
         return (
             f"{done} the SQL part of pg_spoor. Left out: {PYTHON_FEATURES}, "
-            f"because {self.python_left_out_because}."
+            f"because {self.python_left_out_because}. "
+            "`spoor run --local` computes those on this machine."
         )
 
 

@@ -28,6 +28,7 @@ LAYERS = (
     "workload",
     "bots",
     "jobs",
+    "transfer",
 )
 PYTHON_SUFFIX = ".py.sql"
 VERSION = metadata.version("pg-spoor")

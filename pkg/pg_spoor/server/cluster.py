@@ -6,6 +6,7 @@ import shlex
 import shutil
 import time
 from pathlib import Path
+from urllib.parse import quote
 
 import platformdirs
 import psutil
@@ -68,6 +69,10 @@ class EmbeddedServer:
         return make_conninfo(
             host=str(self.socket_folder), hostaddr="", port=PORT, user=SUPERUSER, dbname=dbname
         )
+
+    def sqlalchemy_url(self) -> str:
+        host = quote(str(self.socket_folder))
+        return f"postgresql+psycopg://{SUPERUSER}@/postgres?host={host}&port={PORT}"
 
     def start(self) -> None:
         """Do whatever is still needed for the server to accept connections."""

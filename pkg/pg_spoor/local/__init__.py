@@ -1,0 +1,1 @@
+"""Borrows the embedded server to compute for a database that has no PL/Python."""

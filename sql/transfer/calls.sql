@@ -1,0 +1,139 @@
+-- A call that another server computes, as for `spoor run --local`. This server makes the plan and publishes the
+-- outputs, in one transaction. The driver copies the tables and the model.
+
+-- A function's arguments, with the defaults of those that name columns or choose a method.
+CREATE OR REPLACE FUNCTION spoor._routine_arguments(action text)
+RETURNS TABLE (name text, type regtype, default_text text)
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT proargnames[place], type::regtype,
+           substring(pg_get_function_arg_default(p.oid, place::integer) FROM '^''(.*)''::text$')
+    FROM pg_proc p, unnest(proargtypes) WITH ORDINALITY AS parameters (type, place)
+    WHERE pronamespace = 'spoor'::regnamespace AND proname = action
+$$;
+
+-- `arguments` name their tables in full. For a job, `job` adds what the check of a new version reads.
+CREATE OR REPLACE FUNCTION spoor._local_plan(
+    action text, arguments jsonb, default_schema name, job spoor._jobs DEFAULT NULL
+)
+RETURNS jsonb
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    given jsonb := (SELECT jsonb_object_agg(name, default_text) FROM spoor._routine_arguments(action)) || arguments;
+    model text := arguments ->> 'model';
+    is_training boolean := starts_with(action, 'train_');
+    is_checked boolean := job.name IS NOT NULL AND spoor._teaches_a_model(action);
+    version spoor._model_versions;
+    tables jsonb;
+    outputs jsonb;
+BEGIN
+    IF is_training OR spoor._updates_a_model(action) OR action = 'bkm_m_step' THEN
+        PERFORM spoor._check_model_name(model, (spoor._kind_taught_by(action)).name);
+        version := spoor._locked_version(model);
+    END IF;
+    IF model IS NOT NULL AND NOT is_training THEN
+        version := spoor._current_version(model, NULL);
+    END IF;
+
+    WITH named (argument, relation) AS (
+        SELECT name, (arguments ->> name)::regclass FROM spoor._routine_arguments(action)
+        WHERE type = 'regclass'::regtype AND arguments ->> name IS NOT NULL
+        UNION SELECT 'holdout', job.holdout::regclass WHERE job.holdout IS NOT NULL
+    ), needed (relation, name) AS (
+        SELECT relation, spoor._columns_read(argument, relation, given, CASE WHEN NOT is_training THEN version END) FROM named
+        UNION SELECT relation, spoor._columns_read(argument, relation, jsonb_build_object('sessions', given -> 'sessions'), version)
+        FROM named WHERE is_checked AND version.id IS NOT NULL
+        UNION SELECT relation, job.newest_by FROM named WHERE argument = 'source'
+    )
+    SELECT jsonb_agg(jsonb_build_object(
+        'name', relation::text, 'columns', columns, 'empty_columns', spoor._telling_columns(relation)
+    ) ORDER BY relation::text)
+    INTO tables
+    FROM (SELECT relation, coalesce(array_agg(name) FILTER (WHERE name = ANY(spoor._column_names(relation))), '{}') AS columns
+          FROM needed GROUP BY relation) AS listed;
+
+    SELECT jsonb_object_agg(name, (
+        SELECT min(spoor._output_table(arguments ->> name, default_schema,
+                                       name <> 'into' AND (arguments ->> 'replace')::boolean, source::regclass))
+        FROM (SELECT listed ->> 'name' FROM jsonb_array_elements(coalesce(tables, '[{}]')) AS listed) AS read (source)))
+    INTO outputs FROM unnest('{output, visitors, into}'::text[]) AS name
+    WHERE arguments ->> name IS NOT NULL AND (name, 'regclass'::regtype) NOT IN (
+        SELECT a.name, a.type FROM spoor._routine_arguments(action) a);
+    PERFORM spoor._require(value NOT LIKE 'pg\_temp%', format('the temporary table %s would be lost at once', value))
+    FROM jsonb_each_text(outputs);
+
+    RETURN jsonb_build_object(
+        'action', action, 'arguments', arguments || coalesce(outputs, '{}'), 'tables', coalesce(tables, '[]'),
+        'outputs', ARRAY(SELECT value FROM jsonb_each_text(outputs)), 'model', model,
+        'reads_model', version.id IS NOT NULL AND (is_checked OR NOT is_training));
+END
+$$;
+
+CREATE OR REPLACE FUNCTION spoor._with_full_names(action text, arguments jsonb, schemas name[])
+RETURNS jsonb
+LANGUAGE sql STABLE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT spoor._check_runs_elsewhere(action),
+           spoor._require(jsonb_typeof(arguments) = 'object', 'arguments must be a JSON object');
+    SELECT arguments || coalesce(jsonb_object_agg(name, spoor._lasting_table(arguments ->> name, schemas)), '{}')
+    FROM spoor._routine_arguments(action) WHERE type = 'regclass'::regtype AND arguments ->> name IS NOT NULL;
+$$;
+
+CREATE OR REPLACE FUNCTION spoor.local_plan(action text, arguments jsonb)
+RETURNS jsonb
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+AS $$
+    SELECT spoor._local_plan(
+        action, spoor._with_full_names(action, arguments, pg_catalog.current_schemas(TRUE)), pg_catalog.current_schema())
+$$;
+COMMENT ON FUNCTION spoor.local_plan IS
+'What "spoor run --local" would copy for a call of the function action with these named arguments: the columns of each
+table, and whether its model. It checks the outputs'' names, and locks a model that the call would change.
+The argument into names a table for the rows that the call returns.';
+
+CREATE OR REPLACE FUNCTION spoor.local_record(sessions regclass, made jsonb DEFAULT NULL)
+RETURNS jsonb
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT spoor._record_session_output(sessions, spoor._events_in(
+        coalesce(to_regclass(made ->> 'source_name'), sessions), made -> 'columns'), NULL)
+    WHERE made IS NOT NULL;
+    SELECT jsonb_build_object('source_name', source_name, 'columns', columns)
+    FROM spoor._session_output(sessions) WHERE output IS NOT NULL;
+$$;
+COMMENT ON FUNCTION spoor.local_record IS
+'For "spoor run --local": the source and columns that an output of sessionize was made from, or NULL for another
+table. Given made, which is this function''s result on another server, it records that first.';
+
+CREATE OR REPLACE FUNCTION spoor.local_publish(draft regclass, output text, replace boolean)
+RETURNS void
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$ SELECT spoor._publish_table(draft, output, replace) $$;
+COMMENT ON FUNCTION spoor.local_publish IS
+'For "spoor run --local": turns a filled table into an output that local_plan named in the same transaction.';
+
+CREATE OR REPLACE FUNCTION spoor.local_import(model text, exported jsonb)
+RETURNS integer
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+#variable_conflict use_variable
+DECLARE
+    imported integer := spoor.import_model(model, exported);
+BEGIN
+    UPDATE spoor._model_versions v
+    SET learnt = spoor._merged_learnt(v.learnt, (
+        SELECT jsonb_object_agg(origin, v.learnt -> v.source) FROM spoor._origins(to_regclass(v.source)) AS origin))
+    WHERE v.model = model AND v.version = imported AND v.learnt ? v.source AND to_regclass(v.source) IS NOT NULL;
+    RETURN imported;
+END
+$$;
+COMMENT ON FUNCTION spoor.local_import IS
+'For "spoor run --local": import_model for a model that was trained on a copy of this database''s rows. What it
+learnt from the copy of a view or partition also counts for the table behind that.';
