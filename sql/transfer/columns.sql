@@ -18,6 +18,9 @@ DECLARE
 BEGIN
     FOREACH part IN ARRAY '{id, actor, ts, event, duration}'::text[] LOOP
         named := coalesce(nullif(given -> part, '""'), version.settings -> part, given -> part);
+        IF part = 'event' AND named = 'null' THEN
+            named := version.settings -> part;   -- No model does without its events.
+        END IF;
         IF part = 'id' AND given ->> 'id' IS NOT DISTINCT FROM '' AND (named #>> '{}' = ANY(present)) IS NOT TRUE
            -- Rows are joined to their sessions by the columns that the sessions have.
            OR part = ANY(spoor._column_names(sessions)) AND (named #>> '{}' = ANY(present)) IS NOT TRUE THEN

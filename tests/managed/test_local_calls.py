@@ -18,6 +18,7 @@ from pg_spoor.base.queries import call, result, value
 from pg_spoor.cli import spoor as cli
 from pg_spoor.local import calls
 from pg_spoor.local.workspace import PREFIX, Workspace
+from pg_spoor.server.connections import open_connection
 
 APP = f"""
     CREATE SCHEMA "My App"; SET search_path = "My App"; SET timezone = 'Asia/Kathmandu';
@@ -158,10 +159,11 @@ def test_ctrl_c_leaves_nothing_on_either_side(db):
             wait_until(lambda: value(watcher, asleep, [pid]))
         os.kill(os.getpid(), signal.SIGINT)
 
-    pid = db.info.backend_pid
+    remote = open_connection(db.info.dsn)
+    pid = remote.info.backend_pid
     threading.Thread(target=interrupt).start()
-    with pytest.raises(KeyboardInterrupt), Workspace() as own:
-        calls.run(db, own, "train_ngrams", {"model": "m", "source": "slow"})
+    with pytest.raises(KeyboardInterrupt), remote, Workspace() as own:
+        calls.run(remote, own, "train_ngrams", {"model": "m", "source": "slow"})
     assert set(column(db, databases)) <= set(before)
     assert (user_tables(db), column(db, "SELECT name FROM spoor.models")) == (set(), [])
 

@@ -1,8 +1,9 @@
 """Copies some columns of a table from one server to another."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 
-from psycopg import sql
+from psycopg import pq, sql
 
 from pg_spoor.base.progress import say
 from pg_spoor.base.queries import Connection, Row, rows, table_name, value
@@ -115,6 +116,17 @@ def _declared(column: Row) -> sql.Composed:
     return declared + sql.SQL(" COLLATE {}").format(collation) if collation else declared
 
 
+@contextmanager
+def _closed_if_stuck(*connections: Connection) -> Iterator[None]:
+    """Ctrl-C just as a COPY starts leaves a connection that can be rolled back only by closing."""
+    try:
+        yield
+    finally:
+        for conn in connections:
+            if conn.info.transaction_status == pq.TransactionStatus.ACTIVE:
+                conn.close()
+
+
 def _pipe(
     reader: Connection,
     source: sql.Identifier,
@@ -128,7 +140,7 @@ def _pipe(
     listed = sql.SQL(", ").join(map(sql.Identifier, columns))
     read = sql.SQL("COPY (SELECT {} FROM {}) TO STDOUT").format(listed, source)
     write = sql.SQL("COPY {} ({}) FROM STDIN").format(target, listed)
-    with reader.cursor() as reading, writer.cursor() as writing:
+    with _closed_if_stuck(reader, writer), reader.cursor() as reading, writer.cursor() as writing:
         with reading.copy(read) as lines, writing.copy(write) as sink:
             batch = bytearray()
             for line in lines:
