@@ -68,6 +68,9 @@ BEGIN
     RETURN jsonb_build_object(
         'action', action, 'arguments', arguments || coalesce(outputs, '{}'), 'tables', coalesce(tables, '[]'),
         'outputs', ARRAY(SELECT value FROM jsonb_each_text(outputs)), 'model', model,
+        -- A classifier's output has the type of its labels.
+        'types', ARRAY(SELECT jsonb_build_array(nspname, typname) FROM pg_type t JOIN pg_namespace n ON n.oid = typnamespace
+                       WHERE version.kind = 'bkm' AND t.oid::regtype::text = version.parameters ->> 'label_type'),
         'reads_model', version.id IS NOT NULL AND (is_checked OR NOT is_training));
 END
 $$;

@@ -155,7 +155,9 @@ def test_ctrl_c_leaves_nothing_on_either_side(db):
 
     def interrupt():
         with psycopg.connect(db.info.dsn, autocommit=True) as watcher:
-            asleep = "SELECT count(*) FROM pg_stat_activity WHERE pid = %s AND wait_event = 'PgSleep'"
+            asleep = (
+                "SELECT count(*) FROM pg_stat_activity WHERE pid = %s AND wait_event = 'PgSleep'"
+            )
             wait_until(lambda: value(watcher, asleep, [pid]))
         os.kill(os.getpid(), signal.SIGINT)
 
@@ -180,7 +182,9 @@ def test_the_command_reads_values_and_copies_only_with_the_flag(db, tmp_path):
     assert "Copied" not in done.output
     run("train_ngrams", "model=m", "source=source")
     (tmp_path / "m.json").write_text(run("export_model", "model=m").stdout)
-    assert run("import_model", "model=copy", "--read", f"exported={tmp_path}/m.json").stdout == "1\n"
+    assert (
+        run("import_model", "model=copy", "--read", f"exported={tmp_path}/m.json").stdout == "1\n"
+    )
     assert result(db, "export_model", model="copy") == result(db, "export_model", model="m")
 
     steps = "steps=task 0 step 0, task 0 step 1"
@@ -192,6 +196,27 @@ def test_the_command_reads_values_and_copies_only_with_the_flag(db, tmp_path):
     assert "sessionize needs output" in run("sessionize", "source=source", status=2).output
     assert "no argument 'table'" in run("sessionize", "table=source", status=2).output
     assert "as NAME=VALUE" in run("sessionize", "source=>source", status=2).output
+
+
+def test_a_report_is_the_same_with_local(db, tmp_path):
+    db.execute(APP)
+    given = [
+        "analyze",
+        "--table",
+        '"My App"."Clicks 100%"',
+        "--timeout",
+        "5 min",
+        "--db",
+        db.info.dsn,
+    ]
+    for folder, flags in (("here", []), ("there", ["--local"])):
+        done = CliRunner().invoke(
+            cli, [*given, "--out", tmp_path / folder, *flags], catch_exceptions=False
+        )
+        assert done.exit_code == 0, done.output
+    assert "to this machine: click, userId, created_at, event_name\n" in done.stderr
+    for name in ("sessions.csv", "summary.json"):
+        assert (tmp_path / "here" / name).read_text() == (tmp_path / "there" / name).read_text()
 
 
 def test_without_python_every_kernel_names_the_way_out(db):

@@ -168,4 +168,7 @@ def test_an_import_cannot_reach_another_roles_model(db, new_user):
     exported["checksum"] = call(db, "_export_checksum", exported=exported)[0]["_export_checksum"]
     call(other, "import_model", model="mine", exported=exported)
     stored = "SELECT model, owner, part_of FROM spoor._model_versions ORDER BY id"
-    assert db.execute(stored).fetchall() == [("m", owner.info.user, None), ("mine", other.info.user, None)]
+    assert db.execute(stored).fetchall() == [
+        ("m", owner.info.user, None),
+        ("mine", other.info.user, None),
+    ]

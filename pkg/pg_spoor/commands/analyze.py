@@ -1,14 +1,17 @@
 """spoor analyze"""
 
+from contextlib import ExitStack
 from pathlib import Path
 
 import click
 from click.core import ParameterSource
 
-from pg_spoor.commands import db_option
+from pg_spoor.commands import db_option, local_option
 from pg_spoor.commands.load import input_options
+from pg_spoor.local.calls import borrowed_table
 from pg_spoor.readers.records import Options
 from pg_spoor.report.analysis import analyze
+from pg_spoor.report.inputs import columns_read
 from pg_spoor.report.options import OPTIONS
 from pg_spoor.server.connections import connect
 
@@ -40,23 +43,30 @@ FOR_FILES_ONLY = (
 )
 @click.option("--level", type=int, help="A level of hidden boundaries; 1 is the finest.")
 @click.option("--timeout", metavar="INTERVAL", help="Cut at longer pauses, such as '10 minutes'.")
+@local_option
 @db_option
 def command(
     files: tuple[Path, ...],
     options: Options,
     table: str | None,
     out: Path,
+    local: bool,
     db: str | None,
     **others: object,
 ) -> None:
     """Find the sessions in logs or a table, and write a report. The database is left as it was."""
     if bool(files) == bool(table):
         raise click.UsageError("give either files or --table NAME")
+    if local and not table:
+        raise click.UsageError("--local is for --table; without --db, files stay on this machine")
     for name in filter(_was_given, FOR_FILES_ONLY if table else ()):
         raise click.UsageError(f"--{name.replace('_', '-')} is for files, not for --table")
     how = {name: others.pop(name) for name in ("method", "level", "timeout")}
     choices = {name: given for name, given in others.items() if _was_given(name)}
-    with connect(db) as conn:
+    with connect(db) as conn, ExitStack() as stack:
+        if local and table:
+            columns = columns_read(conn, table, options)
+            conn = stack.enter_context(borrowed_table(conn, table, columns))
         click.echo(analyze(conn, table or files, out, options, how, choices))
 
 

@@ -1,7 +1,7 @@
 """Makes a call on the embedded server, and writes its model and outputs back."""
 
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -14,6 +14,7 @@ from pg_spoor.local import tables
 from pg_spoor.local.workspace import Workspace
 
 VERSION = "SELECT (SELECT version FROM spoor.models WHERE name = %s)"
+FULL_NAME = "SELECT (pg_identify_object('pg_class'::regclass, %s::regclass, 0)).identity"
 # The other server waits while this machine computes.
 NO_IDLE_LIMIT = "SET LOCAL idle_in_transaction_session_timeout = 0"
 
@@ -39,6 +40,18 @@ def run(
         plan = result(remote, "local_plan", action=function, arguments={**arguments, **extras})
         found, version = carry_out(remote, workspace, plan, compute)
     return [with_version(row, version) for row in found]
+
+
+@contextmanager
+def borrowed_table(remote: Connection, name: str, columns: Collection[str]) -> Iterator[Connection]:
+    """A connection to the embedded server on which `name` is a copy of some of a table."""
+    with Workspace() as workspace, workspace.borrowed_by(remote) as local:
+        with waiting_transaction(remote):
+            table = value(remote, FULL_NAME, [name])
+            tables.copy_in(remote, local, table, columns)
+        path = sql.Identifier(tables.schema_of(local, table))
+        local.execute(sql.SQL("SET LOCAL search_path = {}").format(path))
+        yield local
 
 
 @contextmanager
@@ -80,6 +93,8 @@ def _copy_inputs(remote: Connection, local: Connection, plan: Row) -> None:
     if plan["reads_model"]:
         exported = result(remote, "export_model", model=plan["model"])
         call(local, "import_model", model=plan["model"], exported=exported)
+    for schema, kind in plan["types"]:
+        tables.copy_type(remote, local, schema, kind)
     for table in plan["tables"]:
         tables.copy_in(remote, local, table["name"], table["columns"], table["empty_columns"])
     for table in plan["tables"]:

@@ -18,9 +18,7 @@ WITH RECURSIVE typed (attnum, type) AS (
     UNION ALL
     SELECT attnum, typbasetype FROM typed JOIN pg_type t ON t.oid = type AND typtype = 'd'
 )
-SELECT attname AS name, ARRAY[nspname, typname]::text[] AS type, typtype = 'e' AS is_enum,
-       ARRAY(SELECT enumlabel::text FROM pg_enum WHERE enumtypid = t.oid ORDER BY enumsortorder)
-           AS labels,
+SELECT attname AS name, ARRAY[nspname, typname]::text[] AS type, atttypmod AS modifier,
        EXISTS (SELECT FROM pg_constraint
                WHERE conrelid = attrelid AND contype = 'p' AND conkey = ARRAY[attnum]) AS is_key,
        collname = 'C' AS is_bytewise,
@@ -32,7 +30,9 @@ JOIN pg_namespace n ON n.oid = typnamespace LEFT JOIN pg_collation c ON c.oid = 
 WHERE attrelid = %(table)s::regclass
 ORDER BY attnum
 """
-TEXT = ["pg_catalog", "text"]
+ENUM_LABELS = """
+SELECT array_agg(enumlabel::text ORDER BY enumsortorder) FROM pg_enum WHERE enumtypid = %s::regtype
+"""
 
 
 def describe(conn: Connection, table: str) -> list[Row]:
@@ -51,7 +51,7 @@ def copy_in(
     columns = [each for each in describe(remote, table) if each["name"] in {*wanted, *empty}]
     filled = [column["name"] for column in columns if column["name"] in wanted]
     create_schema_of(local, table)
-    _create(local, name, [_with_local_type(local, column) for column in columns])
+    _create(local, name, [_for_local(remote, local, column) for column in columns])
     copied = _pipe(remote, name, local, name, filled)
     say(f"Copied {counted(copied, 'row')} of {table} to this machine: {', '.join(filled)}")
     # An unnamed id is found as the primary key.
@@ -81,20 +81,27 @@ def _create_schema(local: Connection, schema: str) -> None:
         local.execute(sql.SQL("CREATE SCHEMA {}").format(sql.Identifier(schema)))
 
 
-def _with_local_type(local: Connection, column: Row) -> Row:
-    """Make the types and collations that decide which values are equal. Others become text."""
-    schema, kind = column["type"]
+def copy_type(remote: Connection, local: Connection, schema: str, kind: str) -> bool:
+    """Make an enum or citext on `local` if need be, and say whether it now has the type."""
     name = sql.Identifier(schema, kind)
-    is_known = value(local, "SELECT to_regtype(%s) IS NOT NULL", [name.as_string()])
-    if not is_known and column["is_enum"]:
-        _create_schema(local, schema)
-        labels = sql.SQL(", ").join(map(sql.Literal, column["labels"]))
-        local.execute(sql.SQL("CREATE TYPE {} AS ENUM ({})").format(name, labels))
-    elif not is_known and kind == "citext":
-        _create_schema(local, schema)
-        local.execute(sql.SQL("CREATE EXTENSION citext SCHEMA {}").format(sql.Identifier(schema)))
-    elif not is_known:
-        return column | {"type": TEXT}
+    if value(local, "SELECT to_regtype(%s) IS NOT NULL", [name.as_string()]):
+        return True
+    if labels := value(remote, ENUM_LABELS, [name.as_string()]):
+        listed = sql.SQL(", ").join(map(sql.Literal, labels))
+        create = sql.SQL("CREATE TYPE {} AS ENUM ({})").format(name, listed)
+    elif kind == "citext":
+        create = sql.SQL("CREATE EXTENSION citext SCHEMA {}").format(sql.Identifier(schema))
+    else:
+        return False
+    _create_schema(local, schema)
+    local.execute(create)
+    return True
+
+
+def _for_local(remote: Connection, local: Connection, column: Row) -> Row:
+    """Keep the types and collations that decide which values are equal. Others become text."""
+    if not copy_type(remote, local, *column["type"]):
+        return column | {"type": ["pg_catalog", "text"], "modifier": -1}
     if locale := column["loose_locale"]:
         collation = sql.Identifier("public", f"loose {locale}")
         if not value(local, "SELECT to_regcollation(%s) IS NOT NULL", [collation.as_string()]):
@@ -105,13 +112,14 @@ def _with_local_type(local: Connection, column: Row) -> Row:
 
 
 def _create(conn: Connection, table: sql.Identifier, columns: Sequence[Row]) -> None:
-    conn.execute(
-        sql.SQL("CREATE TABLE {} ({})").format(table, sql.SQL(", ").join(map(_declared, columns)))
-    )
+    declared = sql.SQL(", ").join(_declared(conn, column) for column in columns)
+    conn.execute(sql.SQL("CREATE TABLE {} ({})").format(table, declared))
 
 
-def _declared(column: Row) -> sql.Composed:
-    declared = sql.Identifier(column["name"]) + sql.SQL(" ") + sql.Identifier(*column["type"])
+def _declared(conn: Connection, column: Row) -> sql.Composed:
+    kind = sql.Identifier(*column["type"]).as_string()
+    spelt = value(conn, "SELECT format_type(%s::regtype, %s)", [kind, column["modifier"]])
+    declared = sql.SQL("{} {}").format(sql.Identifier(column["name"]), sql.SQL(spelt))
     collation = sql.Identifier("C") if column["is_bytewise"] else column.get("collation")
     return declared + sql.SQL(" COLLATE {}").format(collation) if collation else declared
 

@@ -78,11 +78,7 @@ def from_files(conn: Connection, files: Sequence[Path], options: Options) -> Inp
 
 def from_table(conn: Connection, name: str, options: Options) -> Input:
     """The table is read once, and nothing but the right to read it is needed."""
-    table = table_name(conn, name)
-    if value(conn, "SELECT to_regclass(%s)", [table.as_string()]) is None:
-        raise InputError(f"there is no table or view {name}; is --db the right database?")
-    types = {row["name"]: row["type"] for row in rows(conn, COLUMN_TYPES, [table.as_string()])}
-    layout = EVENT_TABLE if options.columns or options.template else _layout(types)
+    table, types, layout = _examine(conn, name, options)
     if layout is EVENT_TABLE:
         columns = _find_columns(conn, table, options)
         copied = conn.execute(_copy_events(table, columns, types, options)).rowcount
@@ -109,6 +105,25 @@ def from_table(conn: Connection, name: str, options: Options) -> Input:
     )
 
 
+def columns_read(conn: Connection, name: str, options: Options) -> list[str]:
+    """The columns that `from_table` reads, if the table has them."""
+    table, _, layout = _examine(conn, name, options)
+    if layout is not EVENT_TABLE:
+        return list(_log_columns(layout))
+    columns = _find_columns(conn, table, options)
+    return [columns[part] for part in COMMON_COLUMNS if columns[part]]
+
+
+def _examine(
+    conn: Connection, name: str, options: Options
+) -> tuple[sql.Identifier, dict[str, str], Layout]:
+    table = table_name(conn, name)
+    if value(conn, "SELECT to_regclass(%s)", [table.as_string()]) is None:
+        raise InputError(f"there is no table or view {name}; is --db the right database?")
+    types = {row["name"]: row["type"] for row in rows(conn, COLUMN_TYPES, [table.as_string()])}
+    return table, types, EVENT_TABLE if options.columns or options.template else _layout(types)
+
+
 def _kind(layout: Layout, template: str) -> str:
     if layout.name == ACCESS_LOG.name:
         return "access_log"
@@ -132,16 +147,19 @@ def _find_columns(conn: Connection, table: sql.Identifier, options: Options) -> 
     return columns
 
 
+def _log_columns(layout: Layout) -> dict[str, str]:
+    tags = {"tags": "jsonb"} if layout is QUERY_LOG else {}
+    return {**COMMON_COLUMNS, "raw": "text", **layout.extra_columns, **tags}
+
+
 def _copy_log(table: sql.Identifier, layout: Layout, types: Mapping[str, str]) -> sql.Composed:
     """Columns that an earlier version did not load are empty."""
-    wanted = {**COMMON_COLUMNS, "raw": "text", **layout.extra_columns}
-    wanted |= {"tags": "jsonb"} if layout is QUERY_LOG else {}
     columns = [
         sql.SQL("{} AS {}").format(
             sql.Identifier(name) if name in types else sql.SQL(f"NULL::{kind}"),
             sql.Identifier(name),
         )
-        for name, kind in wanted.items()
+        for name, kind in _log_columns(layout).items()
     ]
     copy = sql.SQL("CREATE TABLE {} AS SELECT {} FROM {}")
     return copy.format(sql.SQL(EVENTS), sql.SQL(", ").join(columns), table)
