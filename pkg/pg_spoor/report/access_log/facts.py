@@ -36,6 +36,7 @@ SELECT coalesce(label, claimed, 'unclear'), count(*)
 FROM report_sessions JOIN {VISITORS} USING (actor) GROUP BY 1 ORDER BY 2 DESC, 1
 """
 # One pass over the log gives what the page needs of each request. `suspect` is an actor or a group.
+# A browser at a busy bot's address is often that bot's other half, so it is no clear person.
 JUDGED_REQUESTS = f"""
 CREATE TABLE {REQUESTS} AS
 SELECT id, ts, log.bytes, status, verdict, CASE WHEN is_shown THEN event END AS event, suspect,
@@ -43,8 +44,9 @@ SELECT id, ts, log.bytes, status, verdict, CASE WHEN is_shown THEN event END AS 
 FROM {{events}} AS log JOIN (
     SELECT actor, ip, verdict, verdict IN ('person', 'suspect') AS is_shown,
            CASE verdict WHEN 'suspect' THEN coalesce(group_name, actor) END AS suspect,
-           verdict = 'person' AND requests > 1 AND (label IS NOT NULL OR evidence <= {{clear}})
-               AS is_clear
+           verdict = 'person' AND requests > 1 AND (label IS NOT NULL OR evidence <= {{clear}}
+               AND ip NOT IN (SELECT ip FROM {VISITORS} WHERE verdict = 'declared'
+                              AND requests >= 20 AND proxy IS NULL AND ip IS NOT NULL)) AS is_clear
     FROM {VISITORS}
 ) AS visitors USING (actor) WHERE ts IS NOT NULL
 """
