@@ -58,8 +58,10 @@ FROM (SELECT id, ts, session, starts FROM report_events
       ORDER BY id LIMIT {limit}) AS stretch
 JOIN (SELECT id, actor, event FROM {events}) AS e USING (id) ORDER BY ts, id
 """
+# Where sessions span actors, some actors start none.
 OVERVIEW = """
-SELECT count(DISTINCT actor) AS actors, min(started) AS started, max(ended) AS ended,
+SELECT (SELECT count(DISTINCT actor) FROM {actors}) AS actors,
+       min(started) AS started, max(ended) AS ended,
        percentile_disc(0.5) WITHIN GROUP (ORDER BY events) AS median_events
 FROM report_sessions
 """
@@ -75,7 +77,9 @@ def gather(
     conn.execute(PLACED.format(events=events, sessions=sessions, duration=duration, stream=stream))
     picture, limit = (LANES, LANE_EVENTS) if spanning else (TIMELINE, TIMELINE_EVENTS)
     return {
-        "overview": rows(conn, OVERVIEW)[0],
+        "overview": rows(conn, OVERVIEW.format(actors=events if spanning else "report_sessions"))[
+            0
+        ],
         "gaps": rows(conn, GAPS),
         "lengths": rows(conn, LENGTHS),
         "spanning": spanning,
