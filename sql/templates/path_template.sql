@@ -75,13 +75,19 @@ BEGIN
     IF strpos(template, '=') > 0 OR strpos(template, '%') > 0 THEN
         template := regexp_replace(template, $re$(?i)(=|%(?:25)?3D)(?!=|%3D|\{email})[^/]+$re$, $re$\1{id}$re$, 'g');
     END IF;
+    -- A quoted value, as in OData's Users('ann'), a secret after its name, and an IPv6 address.
+    IF strpos(template, ':') > 0 OR strpos(template, '(') > 0 OR strpos(template, '%') > 0 THEN
+        template := regexp_replace(template,
+            $re$(?i)((?:[(:,]|%28|%3A|%2C)(?:['"]|%2[27]))(?!\{email})(?:(?!%2[27])[^'"])+$re$, $re$\1{id}$re$, 'g');
+        template := regexp_replace(template,
+            $re$(?i)((?:password|passwd|pwd|secret|token|api_?key)(?::|%3A))(?!:)[^/]+|(/)[[:xdigit:]]{4}:[[:xdigit:]]*:[[:xdigit:]:]+(?![^/])$re$,
+            $re$\1\2{id}$re$, 'g');
+    END IF;
     IF template LIKE '%-____-____-____-%' THEN
         template := regexp_replace(template,
             $re$[[:xdigit:]]{8}(?:-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}$re$, '{id}', 'g');
     END IF;
-    -- Random small letters nearly always have a digit or four consonants in a row among them.
-    has_long_run := (CASE WHEN template <> lower(template) THEN template ~ '[-\w]{12}'
-        ELSE template ~ '[a-z0-9]{12}' AND template ~ '[a-z][0-9]|[0-9][a-z]|[b-df-hj-np-tv-z]{4}' END);
+    has_long_run := CASE WHEN template <> lower(template) THEN template ~ '[-\w]{12}' ELSE template ~ '[a-z0-9]{12}' END;
     IF has_long_run THEN
         template := spoor._without_tokens(template);
     END IF;

@@ -101,12 +101,71 @@ BEGIN
             $re$( (?:(?:old_|master_|source_)?password|secret)(?: =)?| identified(?: with \S+)? (?:by|as)(?: password)?) (?![?=(),]|(?:null|for|expire|password|random|history|reuse|require)\M).*$re$,
             $re$\1 ?$re$);
     END IF;
-    IF template ~ '(?:pass|pwd|secret|token|key)\w*["`\]]? = [^?]' THEN
+    IF template LIKE 'set password for %' THEN
+        template := regexp_replace(template, ' = (?!password \( \? \)$).*', ' = ?');
+    END IF;
+    IF template ~ '(?:pass|pw|secret|token|key)\w*["`\]]? = [^?]' THEN
         template := regexp_replace(template,
-            $re$((?:password|passwd|pwd|secret|token|api_?key|\mpass)["`\]]? =) (?!(?:null|true|false|default|case)\M)(?:"[^"]*"|[\w\u0080-\U0010ffff]+)(?![^ ]| [.(?])$re$,
+            $re$((?:password|passwd|pwd|secret|token|api_?key|\mpass|\mpw|passphrase|passcode|(?:access|private|secret)_?key)["`\]]? =) (?!(?:null|true|false|default|case)\M)(?:"[^"]*"|[\w\u0080-\U0010ffff]+)(?![^ ]| [.(?])$re$,
             $re$\1 ?$re$, 'g');
     END IF;
     RETURN template;
+END
+$body$;
+
+-- Where a log does not tell that a statement failed, the word in a = word may be a value that lacks
+-- its quotes. It stays if the statement names it elsewhere, if it shares a part with the other side,
+-- as in created_at = updated_at, or if it may join two tables. This takes and gives a whole template.
+CREATE OR REPLACE FUNCTION spoor._without_lone_words(template text)
+RETURNS text
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $body$
+DECLARE
+    comparison CONSTANT text :=
+        $re$ (?:=|<>|!=|like|in) \(?[A-Za-z_\u0080-\U0010ffff][\w$\u0080-\U0010ffff]*(?:$|[,;)]| (?!\())$re$;
+    given text COLLATE "C" := template;
+    tokens text[];
+    names text[];
+    has_joins boolean;
+    clause text;
+    operand text COLLATE "C";
+    token text COLLATE "C";
+    before text;
+    is_compared boolean := FALSE;
+    in_list boolean := FALSE;
+    places integer[] := '{}';
+    place integer;
+BEGIN
+    IF given !~ comparison OR split_part(given, ' ', 1) NOT IN ('select', 'update', 'delete', 'insert', 'replace', 'with') THEN
+        RETURN template;
+    END IF;
+    has_joins := given ~ $re$ join | using |.select |(?:from|^update) [^ ]+(?: as)?(?: \w+)?, |^update .* from $re$;
+    tokens := ARRAY(SELECT (regexp_matches(given, $re$(?:"[^"]*"|`[^`]*`|\[[^]]*\]|[^ ,;()])+(?: \()?| |.$re$, 'g'))[1]);
+    FOR i IN 1..cardinality(tokens) LOOP
+        token := tokens[i];
+        CONTINUE WHEN token = ' ';
+        IF NOT is_compared OR token !~ '^[A-Za-z_\u0080-\U0010ffff][\w$\u0080-\U0010ffff]*$' THEN
+            names := array_append(names, lower(token));
+        ELSIF clause IS NOT NULL AND token <> ALL(spoor._sql_keywords())
+            AND NOT string_to_array(token, '_') && regexp_split_to_array(lower(operand), '[]_."`[]')
+            AND NOT (has_joins AND (clause = 'on' OR token ~ '^(?:[a-z]+(?:_[a-z]+)+|[a-z]*id)$')) THEN
+            places := array_append(places, i);
+        END IF;
+        clause := CASE WHEN rtrim(token, ' (') IN ('where', 'set', 'on', 'having', 'update') THEN rtrim(token, ' (') ELSE clause END;
+        in_list := token = 'in (' OR (in_list AND token NOT IN (')', 'select'));
+        is_compared := token IN ('=', '<>', '!=', 'like', 'in (') OR (in_list AND token = ',');
+        operand := CASE WHEN is_compared AND token <> ',' THEN before ELSE operand END;
+        before := token;
+    END LOOP;
+    FOR place IN
+        SELECT i FROM unnest(tokens) WITH ORDINALITY AS compared (word, i)
+        WHERE i IN (SELECT unnest(places))
+            AND word NOT IN (SELECT regexp_split_to_table(name, '[]."`[]') FROM unnest(names) AS name)
+    LOOP
+        tokens[place] := '?';
+    END LOOP;
+    RETURN regexp_replace(array_to_string(tokens, ''), $re$ in \(\?(?:, \?)+\)$re$, ' in (?)', 'g');
 END
 $body$;
 

@@ -122,8 +122,13 @@ BEGIN
         template := regexp_replace(template,
             $re$[\w\u0080-\U0010ffff]+(?:[-+.][\w\u0080-\U0010ffff]+)*@\w+(?:-\w+)*(?:\.\w+(?:-\w+)*)+$re$, '0', 'g');
     END IF;
+    IF strpos(template, 'eyJ') > 0 THEN  -- So is a JSON Web Token.
+        template := regexp_replace(template, $re$\meyJ\w[-\w]{11,}(?:\.[-\w]*\w){2,4}$re$, '0', 'g');
+    END IF;
     template := btrim(spoor._masked_tokens(template, dialect), '; ');
-    RETURN spoor._folded_template(spoor._without_doubt(template, dialect, malformed IS TRUE));
+    template := spoor._folded_template(spoor._without_doubt(template, dialect, malformed IS TRUE));
+    -- Only PostgreSQL's logs always tell which statements were malformed.
+    RETURN CASE WHEN dialect = 'postgresql' THEN template ELSE spoor._without_lone_words(template) END;
 END
 $body$;
 COMMENT ON FUNCTION spoor.sql_template(text, text, boolean) IS

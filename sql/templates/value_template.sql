@@ -12,13 +12,13 @@ DECLARE
     unquoted text COLLATE "C" := regexp_replace(given, $re$'[^']*'|"[^"]*"$re$, '"', 'g');
     dialect text := CASE
         WHEN strpos(unquoted, '`') > 0 OR given ~ $re$\\['"]$re$ THEN 'mysql'
-        WHEN unquoted ~* $re$^\s*exec\s|^\s*declare\s+@|[\s.,(]\[[a-z][^]]*\]$re$ THEN 'sqlserver'
+        WHEN unquoted ~* $re$^\s*(?:exec\s|[sx]p_)|^\s*declare\s+@|[\s.,(]\[[a-z][^]]*\]$re$ THEN 'sqlserver'
         WHEN unquoted ~* $re$"\."|\m(?:from|into|update|join|table)\s+"|\$\w*\$|\$[0-9]|::$re$ THEN 'postgresql'
         WHEN unquoted ~ '["#]' THEN 'mysql'
         ELSE 'postgresql'
     END;
 BEGIN
-    RETURN regexp_replace(spoor.sql_template(given, dialect) COLLATE "C",
+    RETURN regexp_replace(spoor._without_lone_words(spoor.sql_template(given, dialect)) COLLATE "C",
         $re$( (?:[<>=!]+|i?like)) "[^"]*"(?![."])$re$, $re$\1 ?$re$, 'g');
 END
 $body$;
@@ -48,7 +48,7 @@ BEGIN
     THEN
         RETURN concat(parts[1], spoor.path_template(regexp_replace(parts[2], ' HTTP/[0-9.]+$', ''), rules));
     END IF;
-    IF given ~ '^(?:/\*|--\s.*\n)' OR (lower(first_word) = ANY(spoor._sql_verbs()) AND (
+    IF given ~ '^(?:/\*|--\s.*\n|[sx]p_\w+\s+\S)' OR (lower(first_word) = ANY(spoor._sql_verbs()) AND (
         given ~ $re$[=;*$@]|[\s(]['"`]|\w\(|(?:^select|^SELECT)\s+[0-9]|^exec(?:ute)?\s+\w*[._]$re$ AND given ~ '^[\s(]*[A-Za-z]+[\s(;]'
         OR first_word = upper(first_word) AND given ~ '^[A-Z]+\s.*[a-z0-9]'
         OR given ~* $re$^(?:select\s.*\sfrom\s+\S*[._]|(?:create|alter|drop|truncate)\s+table\s|set\s+\w+\.\w+\s|.*\sidentified\s+by\s)$re$
@@ -62,10 +62,13 @@ BEGIN
 
     -- A name, which keeps all but the values that were written into it.
     given := regexp_replace(event COLLATE "C", $re$[?&#][^\s=?]+=.*$re$, '');
-    given := regexp_replace(given, $re$(?i)((?:[=(]|\mlike)\s*(?=['"])|(?:password|passwd|pwd|secret|token|api_?key)["']?\s*[=:]\s*).+$re$, $re$\1?$re$);
+    given := regexp_replace(given, $re$(?xi) (
+          (?: [=([] | \mlike | [{(] [^:]* : ) \s* (?=['"])
+        | (?: password|passwd|passphrase|pwd|\mpw|secret|token|api_?key|authorization|cookie ) ["']? \s* [=:] \s*
+        | \mbearer \s+ (?=\S*[^a-z\s]) | \s (?:-u|--user|--password) \s+ ) .+$re$, $re$\1?$re$);
     given := spoor._without_addresses(given);
     RETURN spoor._without_tokens(regexp_replace(given,
-        $re$[[:xdigit:]]{8}(?:-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}|[[:xdigit:]]{16,}$re$, '{id}', 'g'));
+        $re$[[:xdigit:]]{8}(?:-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}|[[:xdigit:]]{16,}|\m[0-9]{4}(?:[- ][0-9]{4}){3}\M$re$, '{id}', 'g'));
 END
 $body$;
 COMMENT ON FUNCTION spoor.event_template(text, text[]) IS

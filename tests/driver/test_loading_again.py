@@ -183,6 +183,17 @@ def test_edited_events_outlast_new_rules_and_new_templates(db, put):
     assert "previous_event" in str(put.loaded)
 
 
+@pytest.mark.parametrize("late", ["203.0.113.9, 198.51.100.1", "-"])
+def test_a_late_line_shows_that_the_peers_place_holds_a_header(db, put, late):
+    text = hits(0, 1100)
+    put(text)
+    assert column(db, "SELECT DISTINCT forwarded FROM t") == [False]
+    text += hit(1100, start=f"{late} - -")
+    for grown in text, text + hits(1101, 1400), text + hits(1101, 1500):
+        put(grown)
+        assert column(db, "SELECT DISTINCT forwarded FROM t") == [True]
+
+
 def test_a_log_is_followed_through_copytruncate(put):
     old = hits(0, 5)
     assert put(old) == 5

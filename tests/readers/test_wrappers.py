@@ -116,3 +116,13 @@ def test_an_unknown_log_is_called_so_with_advice_that_fits(read, line, advice):
 def test_xml_that_no_trace_has_is_refused(read, body, reason):
     with pytest.raises(InputError, match=reason):
         read(f"<TraceData>{body}")
+
+
+@pytest.mark.parametrize("name", ["mysql-slow", "mysql-general"])
+def test_mysql_containers_whose_lines_are_mixed_keep_their_connections_apart(read, name):
+    lines = (QUERY_LOGS[name] * 2).splitlines()
+    alone = read("\n".join(lines))
+    mixed = read("".join(f"db-{n}  | {line}\n" for line in lines for n in (1, 2)))
+    assert sorted(mixed.column("raw")) == sorted(alone.column("raw") * 2)
+    assert len(set(mixed.column("actor"))) == 2 * len(set(alone.column("actor")))
+    assert not mixed.rejected

@@ -41,6 +41,8 @@ STATEMENTS = {
         "BEGIN; SET LOCAL app.tenant TO secret; CALL app.p(secret, n => two)": "begin; set local app.tenant to ?; call app.p (?, n => ?)",
         "EXECUTE plan(secret)": "execute plan (?)",
         "NOTIFY secret_42, 'x'": "notify ?",
+        "UPDATE u SET pw = Tr0ub4dor": "update u set pw = ?",
+        "SELECT a FROM u WHERE k = eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.secret": "select a from u where k = ?",
         # These are valid, and keep their names.
         "GRANT SELECT (password) ON u TO ann": "grant select (password) on u to ann",
         "LISTEN jobs": "listen jobs",
@@ -60,6 +62,11 @@ STATEMENTS = {
         'INSERT INTO u VALUES ("5" tall", "secret", "6" wide")': "insert into u values (?",
         "CREATE USER ann@localhost IDENTIFIED BY secret": "create user ann @localhost identified by ?",
         "ALTER USER a IDENTIFIED WITH mysql_native_password BY 'x'": "alter user a identified with mysql_native_password by ?",
+        "SET PASSWORD FOR ann = secret": "set password for ann = ?",
+        "UPDATE u SET a = secret, b = b + 1 WHERE name = ann AND nick = ann": "update u set a = ?, b = b + ? where name = ? and nick = ?",
+        "SELECT a FROM u WHERE b IN (ann, secret) AND (c LIKE secret OR d = a)": "select a from u where b in (?) and (c like ? or d = a)",
+        "SELECT 1 FROM u JOIN v ON owner = person WHERE page = rev_doc AND b = secret": "select ? from u join v on owner = person where page = rev_doc and b = ?",
+        "SELECT 1 FROM u WHERE made_at = seen_at AND b = u.c AND d = now() AND e = CURRENT_DATE": "select ? from u where made_at = seen_at and b = u.c and d = now () and e = current_date",
         "SET @p = secret": "set @p = ?",
         "/*!40101 SET NAMES utf8mb4 */": "set names utf8mb4",
         "CREATE TABLE 2fa_codes (a int)": "create table 2fa_codes (a int)",
@@ -67,6 +74,7 @@ STATEMENTS = {
     },
     "sqlserver": {
         "exec @r = dbo.Login @name = ann, @word = [secret], @n = @m output": "exec @r = dbo.login @name = ?, @word = ?, @n = @m output",
+        "SELECT total = price FROM t WHERE b = secret": "select total = price from t where b = ?",
         "sp_password secret, more": "sp_password ?, ?",
         "declare @a int exec Login secret": "declare @a int exec login ?",
         "SELECT 1 EXECUTE p secret": "select ? execute p ?",
@@ -92,6 +100,12 @@ def test_paths_lose_their_values_and_keep_their_slugs(db):
         "/api/users('ann.o'neil@mail.example')": "/api/users('{email}')",
         "/u/ann%40mail%2Eexample/x": "/u/{email}/x",
         "/u/ann@mail.example,x": "/u/{email},x",
+        "/odata/Users('secret')/x": "/odata/Users('{id}')/x",
+        "/odata/Users(%27secret%27)": "/odata/Users(%27{id}%27)",
+        '/api/{"a":"secret"}': '/api/{"a":"{id}"}',
+        "/login/password:secret/x": "/login/password:{id}/x",
+        "/ip/2001:db8::1": "/ip/{id}",
+        "/wiki/Special:Search": "/wiki/Special:Search",
         "/go/https://ann:secret@host/x": "/go/https://host/x",
         "/login/password%3Dsecret/next": "/login/password%3D{id}/next",
         "/doc/notes-on-the-meeting-k3j4h5g6f7d8": "/doc/notes-on-the-meeting-{id}",
@@ -109,10 +123,10 @@ def test_paths_lose_their_values_and_keep_their_slugs(db):
 def test_nearly_all_random_tokens_of_12_to_26_characters_are_ids(db):
     chance = random.Random(7)
     small, capital, digits = string.ascii_lowercase, string.ascii_uppercase, string.digits
-    for alphabet in (small + capital + digits, small + digits, capital + "234567"):
+    for alphabet in (small + capital + digits, small + digits, capital + "234567", small):
         paths = ["/" + "".join(chance.choices(alphabet, k=12 + n % 15)) for n in range(600)]
         found = column(db, "SELECT spoor.path_template(unnest(%s::text[]))", [paths])
-        assert found.count("/{id}") >= 0.985 * len(paths)
+        assert found.count("/{id}") >= (0.98 if alphabet == small else 0.995) * len(paths)
 
 
 def test_a_path_rule_can_ask_for_parameters(db):
@@ -144,6 +158,13 @@ def test_each_event_is_judged_on_its_own(db):
         "login password=secret": "login password=?",
         "share:aB3xY9kLm2Qz": "share:{id}",
         "grant all on a to b identified by secret": "grant all on a to b identified by ?",
+        "SELECT a FROM t WHERE b = secret": "select a from t where b = ?",
+        "db.users.find({name: 'secret'})": "db.users.find({name: ?",
+        '{"query": "select 1 /* secret */"}': '{"query": ?',
+        "sp_login 'secret'": "sp_login ?",
+        "sent Bearer abc.secret": "sent Bearer ?",
+        "curl -u ann:secret host": "curl -u ?",
+        "pay 4111 1111 1111 1111": "pay {id}",
         "SELECT 1": "select ?",
         "COMMIT": "commit",
     }

@@ -40,6 +40,8 @@ class Outline:
     options: int | None = None
     # Of a query log: what keeps its connections apart from other servers'.
     server: str = ""
+    # Of an access log: its later lines showed that all its addresses come from a header.
+    is_forwarded: bool = False
 
     def see(self, events: list[Event]) -> None:
         """They are in order, though some may have come before the last one seen."""

@@ -11,7 +11,7 @@ from pg_spoor.base.progress import say
 from pg_spoor.base.queries import Connection
 from pg_spoor.loader.history import History
 from pg_spoor.loader.results import Respelled
-from pg_spoor.loader.target import Target
+from pg_spoor.loader.target import Target, among
 from pg_spoor.loader.templates import template_call
 from pg_spoor.readers.records import EVENT_TABLE, QUERY_LOG, Layout, Options
 
@@ -29,18 +29,17 @@ MAY_BE_TEMPLATE = r"""
 regexp_split_to_array(lower(regexp_replace(was, '[{]\w+[}]', ' ', 'g') COLLATE "C"), '[^a-z]+')
     <@ regexp_split_to_array(lower(t COLLATE "C") || ' ', '[^a-z]+')
 """
-LOADED = "(SELECT pg_catalog.range_agg(r) FROM unnest({}::int8range[]) AS r)"
 RESPELL = """
 WITH texts AS (
     SELECT {text} AS t, {malformed} AS m, event AS was, count(*) AS uses FROM {table}
-    WHERE id <@ {loaded} AND {text} <> '' GROUP BY 1, 2, 3
+    WHERE {loaded} AND {text} <> '' GROUP BY 1, 2, 3
 ),
 templates AS MATERIALIZED (SELECT *, {call} AS template FROM texts),
 differing AS (SELECT *, {is_template} AS is_template FROM templates WHERE was <> template),
 changed AS (
     UPDATE {table} AS earlier SET {save} event = now.template FROM differing AS now
     WHERE (earlier.{text}, {malformed}, earlier.event) = (now.t, now.m, now.was)
-        AND now.is_template AND earlier.id <@ {loaded}
+        AND now.is_template AND {loaded}
     RETURNING 1
 )
 SELECT (SELECT count(*) FROM changed), coalesce(sum(uses), 0)::bigint
@@ -89,7 +88,7 @@ def respell(
         conn.execute(sql.SQL(f"ALTER TABLE {{}} ADD {SAVED_COLUMN} text").format(target.table))
     query = sql.SQL(RESPELL).format(
         table=target.table,
-        loaded=sql.SQL(LOADED).format(history.all_ids),
+        loaded=among(history.all_ids),
         text=sql.Identifier(layout.template_of),
         malformed=sql.SQL("malformed IS TRUE" if layout.name == QUERY_LOG.name else "0 = 1"),
         call=template_call(layout, rules, malformed="m"),

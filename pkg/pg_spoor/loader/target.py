@@ -108,6 +108,13 @@ class Target:
 
         self._write(write)
 
+    def mark_forwarded(self, ids: list[Int8Range]) -> None:
+        self.wait()
+        self._run(
+            "UPDATE {table} SET forwarded = true WHERE NOT forwarded AND {these}",
+            these=among(ids),
+        )
+
     def actors(self, before: float | None) -> Iterator[str]:
         """Those of the rows that were loaded before any of that time, or else of all rows."""
         self.wait()
@@ -122,12 +129,11 @@ class Target:
         """The time in seconds and these columns, of the rows with these ids."""
         self.wait()
         query = self._query(
-            "SELECT extract(epoch FROM ts)::float8, {columns} FROM {table}"
-            " WHERE id <@ (SELECT pg_catalog.range_agg(r) FROM unnest({ids}::int8range[]) AS r)",
+            "SELECT extract(epoch FROM ts)::float8, {columns} FROM {table} WHERE {these}",
             columns=sql.SQL(", ").join(
                 sql.Identifier(name) if name in self.columns else sql.NULL for name in columns
             ),
-            ids=sql.Literal(ids),
+            these=among(ids),
         )
         with self._conn.cursor("loaded_rows", binary=True) as cursor:
             cursor.itersize = 10_000
@@ -170,6 +176,11 @@ class Target:
 
     def _run(self, text: str, **parts: sql.Composable) -> None:
         self._conn.execute(self._query(text, **parts))
+
+
+def among(ids: list[Int8Range]) -> sql.Composed:
+    condition = "id <@ (SELECT pg_catalog.range_agg(r) FROM unnest({}::int8range[]) AS r)"
+    return sql.SQL(condition).format(ids)
 
 
 def _extra_columns(layout: Layout) -> dict[str, str]:

@@ -22,7 +22,7 @@ from pg_spoor.loader.overlap import Run
 from pg_spoor.loader.results import LoadedFile
 from pg_spoor.loader.target import Target
 from pg_spoor.readers.connections import Connections
-from pg_spoor.readers.records import QUERY_LOG, Caution, Event, Rejected
+from pg_spoor.readers.records import HEADER_FOR_PEER, QUERY_LOG, Caution, Event, Rejected
 from pg_spoor.readers.source import HEAD_LINES
 from pg_spoor.readers.times import JITTER, RepeatedHour
 
@@ -98,6 +98,7 @@ class Transfer:
                 batch.append(record)
             elif isinstance(record, Caution):
                 self.result.warn(record.text)
+                self._outline.is_forwarded |= record is HEADER_FOR_PEER
             else:
                 self._reject(record._replace(line=self._line(record.line)))
         last = self._last if self._file.source.open_length else []
@@ -236,6 +237,8 @@ class Transfer:
             marks=marks,
         )
         history.add(load, whole)
+        if self._outline.is_forwarded:
+            target.mark_forwarded(load.ids)
 
 
 def _is_older_copy(file: Input, run: Run) -> bool:

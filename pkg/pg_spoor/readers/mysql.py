@@ -21,6 +21,7 @@ from pg_spoor.readers.records import (
 from pg_spoor.readers.slow import SlowCheck
 from pg_spoor.readers.source import Record, Source
 from pg_spoor.readers.times import BAD_TIME, server_time
+from pg_spoor.readers.wrappers.entries import Line
 
 LAYOUT = replace(QUERY_LOG, template="mysql")
 TIME = r"\d{4}-\d\d-\d\dT[\d:.]++(?:Z|[-+]\d\d:\d\d)?|\d{6} [ \d]?\d:\d\d:\d\d"
@@ -50,25 +51,31 @@ class Command(NamedTuple):
     kind: str
     argument: str
     user: str | None = None
+    server: str = ""
 
 
 def _entries(
     lines: Iterable[str], source: Source, begins: Callable[[str, str], object]
-) -> Iterator[Record | Rejected]:
-    """`begins` sees a line and the one before it. The banner recurs at each FLUSH LOGS."""
-    entry, previous = None, ""
+) -> Iterator[tuple[Record, str] | Rejected]:
+    """Each with its server, since the lines of several containers may be mixed.
+
+    `begins` sees a line and the one before it. The banner recurs at each FLUSH LOGS.
+    """
+    entries: dict[str, Record] = {}
+    previous: dict[str, str] = {}
     for number, line in enumerate(lines, start=1):
-        if (banner := BANNER.match(line, 0, 500)) or begins(line, previous):
-            if entry:
-                yield entry
-            entry = None if banner else Record(source, number, line)
-        elif entry:
-            entry.add("\n" + line)
+        server = line.stream if isinstance(line, Line) else ""
+        if (banner := BANNER.match(line, 0, 500)) or begins(line, previous.get(server, "")):
+            if server in entries:
+                yield entries.pop(server), server
+            if not banner:
+                entries[server] = Record(source, number, line)
+        elif server in entries:
+            entries[server].add("\n" + line)
         elif line.strip():
             yield Rejected(number, "a line of an entry whose beginning is missing")
-        previous = line
-    if entry:
-        yield entry
+        previous[server] = line
+    yield from ((entry, server) for server, entry in entries.items())
 
 
 def _time(text: str, options: Options) -> datetime | None:
@@ -84,40 +91,44 @@ def _commands(
     lines: Iterable[str], source: Source, options: Options
 ) -> Iterator[Command | Rejected]:
     # After FLUSH LOGS, entries have no time until the second changes. They get the next one.
-    time = next((match[1] for match in map(COMMAND.match, source.head) if match and match[1]), "")
-    for entry in _entries(lines, source, lambda line, _: COMMAND.match(line)):
-        if isinstance(entry, Rejected):
-            yield entry
-        elif match := COMMAND.match(text := str(entry)):
-            time = match[1] or time
+    first = next((match[1] for match in map(COMMAND.match, source.head) if match and match[1]), "")
+    times: dict[str, str] = {}
+    for found in _entries(lines, source, lambda line, _: COMMAND.match(line)):
+        if isinstance(found, Rejected):
+            yield found
+            continue
+        entry, server = found
+        if match := COMMAND.match(text := str(entry)):
+            time = times[server] = match[1] or times.get(server, first)
             if (ts := _time(time, options)) or not time:
                 argument = text[match.start(4) :].rstrip()
-                yield Command(entry.line, ts, match[2], match[3], argument)
+                yield Command(entry.line, ts, match[2], match[3], argument, None, server)
             else:
                 yield Rejected(entry.line, BAD_TIME)
 
 
 def command_events(commands: Iterable[Command | Rejected], connections: Connections) -> Records:
     numbers, unknown = itertools.count(1), Execution()
-    clients: dict[str, Execution] = {}
+    clients: dict[tuple[str, str], Execution] = {}
     for command in commands:
         if isinstance(command, Rejected):
             yield command
             continue
-        line, ts, thread, kind, argument, user = command
-        client = clients.get(thread, unknown)
+        line, ts, thread, kind, argument, user, server = command
+        client = clients.get(key := (server, thread), unknown)
         if kind in ("Connect", "Quit"):
-            connections.close(thread)
-            clients.pop(thread, None)
+            connections.close(thread, server=server)
+            clients.pop(key, None)
             if login := CONNECT.match(argument):
-                clients[thread] = Execution(db_user=login[1] or None, database=login[2] or None)
+                clients[key] = Execution(db_user=login[1] or None, database=login[2] or None)
         elif kind == "Init DB":
-            clients[thread] = client._replace(database=argument)
+            clients[key] = client._replace(database=argument)
         elif kind == "Execute" or (kind == "Query" and not EXECUTE.match(argument)):
             execution = client._replace(db_user=user) if user else client
-            yield Event(next(numbers), line, ts, connections.actor(thread), argument, execution)
+            actor = connections.actor(thread, server=server)
+            yield Event(next(numbers), line, ts, actor, argument, execution)
             if use := USE.fullmatch(argument):
-                clients[thread] = client._replace(database=use[1])
+                clients[key] = client._replace(database=use[1])
 
 
 def _general(
@@ -134,29 +145,32 @@ def _slow(
     lines: Iterable[str], connections: Connections, source: Source, options: Options
 ) -> Records:
     numbers, slow = itertools.count(1), SlowCheck("long_query_time")
-    database, local_time = None, ""
-    for entry in _entries(lines, source, _begins_slow_entry):
-        if isinstance(entry, Rejected):
-            yield entry
-        elif header := SLOW_HEADER.match(text := str(entry)):
+    databases: dict[str, str] = {}
+    local_times: dict[str, str] = {}
+    for found in _entries(lines, source, _begins_slow_entry):
+        if isinstance(found, Rejected):
+            yield found
+            continue
+        entry, server = found
+        if header := SLOW_HEADER.match(text := str(entry)):
             statement = text[header.end() :].rstrip()
             seconds = re.search(r"Query_time: (\d{1,9}(?:\.\d+)?)", header[0])
             thread = re.search(r"\b(?:Id|Thread_id): +(\d+)", header[0])
             # The server writes `use` when the database differs from that of the entry before.
             if named := re.search(r"\bSchema: (\S*)", header[0]) or USE.search(header[0]):
-                database = named[1] or None
+                databases[server] = named[1]
             # The line with the time is exact to the microsecond, but has a zone only since 5.7.
             time = re.match(r"# Time: (\d{4}-\S+)", header[0]) or header
             # Old servers give only a local time, and only when it changes.
             if local := re.match(rf"# Time: ({TIME})", header[0]):
-                local_time = local[1]
+                local_times[server] = local[1]
             if "# administrator command: " in text[: header.end() + 30]:
                 continue
             if not seconds or not statement:
                 yield Rejected(entry.line, "not a whole entry of a slow log")
-            elif ts := _time(time[1] or local_time, options):
+            elif ts := _time(time[1] or local_times.get(server, ""), options):
                 slow.see(duration_ms := round(float(seconds[1]) * 1000, 6))
-                actor = connections.actor(thread[1] if thread else "all")
+                actor = connections.actor(thread[1] if thread else "all", server=server)
                 user = re.search(r"User@Host: ([^\[\s]+)", header[0])
                 error = ERROR_NUMBER.search(header[0])
                 execution = Execution(
@@ -164,7 +178,7 @@ def _slow(
                     failed=bool(error),
                     malformed=bool(error and error[1] in MALFORMED_ERRORS),
                     db_user=user[1] if user else None,
-                    database=database,
+                    database=databases.get(server) or None,
                 )
                 yield Event(next(numbers), entry.line, ts, actor, statement, execution)
             else:

@@ -63,7 +63,8 @@ def _reader(source: Source, options: Options) -> Reader:
             )
             user = re.match(r"[^\[\s]*", row.get("user_host", ""))
             argument = _statement(row[text], is_batch)
-            yield Command(found[0], ts, thread, kind or "Query", argument, user and user[0]), row
+            command = Command(found[0], ts, thread, kind or "Query", argument, user and user[0])
+            yield command._replace(server=row.get("server_id", "")), row
 
     def general(lines: Iterable[str], connections: Connections) -> Records:
         found = (each if isinstance(each, Rejected) else each[0] for each in commands(lines))
@@ -87,7 +88,7 @@ def _reader(source: Source, options: Options) -> Reader:
                     db_user=command.user or None,
                     database=row.get("db", "").strip() or None,
                 )
-                actor = connections.actor(command.thread)
+                actor = connections.actor(command.thread, server=command.server)
                 yield Event(
                     next(numbers), command.line, command.ts, actor, command.argument, execution
                 )

@@ -97,6 +97,9 @@ class Caution(NamedTuple):
     text: str
 
 
+HEADER_FOR_PEER = Caution(
+    "its clients' addresses are those of a header such as X-Forwarded-For, which a client can forge"
+)
 Records = Iterator[Event | Rejected | Caution]
 
 

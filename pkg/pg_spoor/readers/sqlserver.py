@@ -99,9 +99,10 @@ def _events(trace: Trace, connections: Connections, wanted: set[str], dates: Dat
             continue
         line, row = found
         kind, spid = row.get("eventclass", ""), _whole(row.get("spid", "")) or "all"
-        kind = CLASSES.get(_whole(kind), kind)
+        kind, server = CLASSES.get(_whole(kind), kind), _name(row, "servername") or ""
         if kind == "Audit Login" and not row.get("eventsubclass", "").startswith("2"):
-            connections.close(spid)  # Subclass 2 is a pooled connection that is used again.
+            # Subclass 2 is a pooled connection that is used again.
+            connections.close(spid, server=server)
         if kind not in wanted:
             continue
         text = next(filter(None, map(row.get, TEXT_COLUMNS)), "NULL")
@@ -116,7 +117,7 @@ def _events(trace: Trace, connections: Connections, wanted: set[str], dates: Dat
         if text == "NULL":
             yield Rejected(line, "the statement's text is missing")
         else:
-            actor = connections.actor(spid)
+            actor = connections.actor(spid, server=server)
             text, parameters = prepared.resolve(actor, text)
             execution = Execution(
                 duration_ms,

@@ -9,7 +9,16 @@ from functools import lru_cache
 
 from pg_spoor.readers.access.origins import Origins
 from pg_spoor.readers.access.requests import QUOTED, request_time, split_request
-from pg_spoor.readers.records import ACCESS_LOG, Event, Format, Options, Reader, Records, Rejected
+from pg_spoor.readers.records import (
+    ACCESS_LOG,
+    HEADER_FOR_PEER,
+    Event,
+    Format,
+    Options,
+    Reader,
+    Records,
+    Rejected,
+)
 from pg_spoor.readers.source import Source
 from pg_spoor.readers.times import BAD_TIME
 
@@ -78,6 +87,8 @@ def _read(lines: Iterable[str], origins: Origins, options: Options) -> Records:
         )
         actor = f"{ip} {agent}" if agent else ip
         yield new_event(Event, (count, number, ts, actor, line, extras))
+    if origins.was_misled:
+        yield HEADER_FOR_PEER
 
 
 def _timestamp(text: str, options: Options) -> str:

@@ -107,6 +107,8 @@ class Origins:
         for start, _ in sample:
             rows.setdefault(len(fields := _start_fields(start)), []).append(fields)
         self._places = {count: _places(some) for count, some in rows.items()}
+        # Whether a later line has shown that what passed for the peer is a header.
+        self.was_misled = False
         self._start = lru_cache(maxsize=1 << 14)(self._read_start)
         self._servers_own = self._own_places(sample)
         headers = (self._start(start)[2] or self._header(tail) for start, tail in sample)
@@ -125,6 +127,8 @@ class Origins:
         peer = fields[places.peer]
         header = next((fields[each] for each in places.headers if _is_list(fields[each])), "")
         is_header = places.peer_is_header or "," in peer
+        if len(fields) in self._places and not places.peer_is_header:
+            self.was_misled |= peer == "-" or ("," in peer and _is_list(peer))
         if is_header and _is_list(peer):
             peer, header = "", peer
         return None if host == "-" else host, peer, header, is_header

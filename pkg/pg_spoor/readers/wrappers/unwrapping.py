@@ -182,7 +182,7 @@ def unwrapping_reader(layer: Unwrapped, found: Format, options: Options) -> Read
                 yield record
             else:
                 yield record._replace(line=numbers.outer(record.line))
-        if len(source.streams) > 1 and inner.layout.template in ("mysql", "sqlserver"):
+        if len(source.streams) > 1 and found.name.endswith(("-table", "-xml")):
             yield SEVERAL_SERVERS
         if source.skipped:
             yield OTHER_STREAMS
