@@ -49,8 +49,8 @@ def _run(remote: Connection, workspace: Workspace, job: str, only_if_due: bool) 
 
 def _outcome(remote: Connection, workspace: Workspace, run: int) -> Row:
     plan = result(remote, "local_plan_run", run=run)
-    outcome: Row
     outcome, version = carry_out(
         remote, workspace, plan, lambda local: result(local, "local_do_job", job=plan["job"])
     )
-    return outcome | {"result": outcome["result"] and with_version(outcome["result"], version)}
+    summary = outcome["result"]
+    return {**outcome, "result": summary and with_version(summary, version)}
