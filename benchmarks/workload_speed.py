@@ -1,6 +1,7 @@
 """Kinds of session, beside the usual timeout query. Its argument is the number of events."""
 
 import sys
+from functools import partial
 
 from harness import compare, scratch_database, seconds
 
@@ -44,5 +45,5 @@ with scratch_database() as db, open_connection(db) as conn:
         usual = seconds(lambda: conn.execute(TIMEOUT_QUERY))
         for function, target in [("session_kinds", "at most 1"), ("session_summary", "none")]:
             query = f"SELECT count(*) FROM spoor.{function}('events', 'found')"
-            ours = seconds(lambda query=query: conn.execute(query), 2)
+            ours = seconds(partial(conn.execute, query), 2)
             compare(f"{function}, {name}", ours, "timeout query", usual, target)
