@@ -127,6 +127,7 @@ DECLARE
     given text COLLATE "C" := template;
     tokens text[];
     names text[];
+    known jsonb;
     has_joins boolean;
     clause text;
     operand text COLLATE "C";
@@ -158,12 +159,12 @@ BEGIN
         operand := CASE WHEN is_compared AND token <> ',' THEN before ELSE operand END;
         before := token;
     END LOOP;
-    FOR place IN
-        SELECT i FROM unnest(tokens) WITH ORDINALITY AS compared (word, i)
-        WHERE i IN (SELECT unnest(places))
-            AND word NOT IN (SELECT regexp_split_to_table(name, '[]."`[]') FROM unnest(names) AS name)
-    LOOP
-        tokens[place] := '?';
+    SELECT jsonb_object_agg(name, TRUE) INTO known
+    FROM unnest(string_to_array(translate(array_to_string(names, '.'), '"`[]', ''), '.')) AS name;
+    FOREACH place IN ARRAY places LOOP
+        IF NOT known ? tokens[place] THEN
+            tokens[place] := '?';
+        END IF;
     END LOOP;
     RETURN regexp_replace(array_to_string(tokens, ''), $re$ in \(\?(?:, \?)+\)$re$, ' in (?)', 'g');
 END
