@@ -53,7 +53,8 @@ def copy_in(
     create_schema_of(local, table)
     _create(local, name, [_for_local(remote, local, column) for column in columns])
     copied = _pipe(remote, name, local, name, filled)
-    say(f"Copied {counted(copied, 'row')} of {table} to this machine: {', '.join(filled)}")
+    if filled:
+        say(f"Copied {counted(copied, 'row')} of {table} to this machine: {', '.join(filled)}")
     # An unnamed id is found as the primary key.
     for key in (each["name"] for each in columns if each["is_key"] and each["name"] in filled):
         add_key = sql.SQL("ALTER TABLE {} ADD PRIMARY KEY ({})")
