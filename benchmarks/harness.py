@@ -1,11 +1,14 @@
 """What the benchmarks share: a scratch database, timing, peak memory and a table of ratios."""
 
+import math
+import os
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
 from psycopg.conninfo import make_conninfo
 
 from pg_spoor.base.queries import Connection, value
@@ -35,14 +38,45 @@ def scratch_database() -> Iterator[str]:
             admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
 
+def timings(
+    work: Callable[[], object],
+    reset: Callable[[], object] = lambda: None,
+    budget: float = math.inf,
+    repeats: int = 3,
+    clock: Callable[[], float] = time.perf_counter,
+) -> list[float]:
+    """The seconds of a few runs; fewer once they have used up the budget. `reset` is not timed."""
+    times: list[float] = []
+    while len(times) < repeats and sum(times) < budget:
+        reset()
+        started = clock()
+        work()
+        times.append(clock() - started)
+    return times
+
+
 def seconds(work: Callable[[], object], repeats: int = 3) -> float:
     """The fastest of a few runs."""
-    times = []
-    for _ in range(repeats):
-        started = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - started)
-    return min(times)
+    return min(timings(work, repeats=repeats))
+
+
+def cpu_clock(conn: Connection) -> Callable[[], float]:
+    """CPU seconds of this process and the whole server, with children that have ended."""
+    server = psutil.Process(value(conn, "SELECT pg_backend_pid()")).parent()
+
+    overhead = 0.0
+
+    def clock() -> float:
+        nonlocal overhead
+        started = time.process_time()
+        total = started - overhead + sum(os.times()[2:4])
+        for process in (*server.children(), server):
+            with suppress(psutil.NoSuchProcess):
+                total += sum(process.cpu_times()[:4])
+        overhead += time.process_time() - started
+        return total
+
+    return clock
 
 
 def backend_peak_mb(conn: Connection) -> float:

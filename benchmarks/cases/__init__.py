@@ -1,0 +1,1 @@
+"""What everything.py times. Each module lists the cases of one kind of input."""

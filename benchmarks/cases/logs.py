@@ -1,0 +1,87 @@
+"""Real access logs and query logs, cut to the size: loading, reports, bots and workloads."""
+
+from functools import partial
+from itertools import islice
+
+from harness import SHARED_DATA
+from xopen import xopen
+
+from cases.bench import Bench, Case, Suite, UnavailableError, select
+
+
+def first_lines(name: str, bench: Bench) -> None:
+    """Makes the file `log`, and loads it."""
+    path = SHARED_DATA / f"{name}.log.gz"
+    if not path.exists():
+        raise UnavailableError(f"{path} is absent")
+    with xopen(path, "rb") as file:
+        (bench.folder / "log").write_bytes(b"".join(islice(file, bench.size)))
+    bench.run("$ spoor load log --table source --db ${db}")
+
+
+def shapes(folder: str, *names: str) -> dict:
+    return {name: partial(first_lines, f"{folder}/{name}") for name in names}
+
+
+def on_each_row(call: str) -> Case:
+    return Case(f"SELECT count(spoor.{call}) FROM ${{source}}")
+
+
+LOAD = "$ spoor load log --table result --db ${db}"
+ANALYZE = "$ spoor analyze log --out report --db ${db}"
+LOAD_RECORDS = [
+    *("record_load", "record_load_digests", "record_load_marks", "record_reading"),
+    *("earlier_loads", "load_digests", "load_marks"),
+]
+
+ACCESS_LOGS = Suite(
+    shapes("weblogs", "wordpress_blog_2016", "small_site_2005_2018"),
+    [
+        Case(LOAD, "GoAccess", 0.6, covers=LOAD_RECORDS),
+        Case(LOAD, "GoAccess", 0.3, "again", before=LOAD),
+        Case(ANALYZE, "GoAccess", 2.5),
+        select("loads('${source}')", shapes=()),
+        on_each_row("path_template(path)"),
+        on_each_row("event_template(event)"),
+        on_each_row("resource_type(event)"),
+        select("agent_kinds(ARRAY(SELECT DISTINCT user_agent FROM ${source}))"),
+        select("judge_visitors('${source}', 'result')"),
+        select("train_bots('new', '${source}')", shapes=()),
+        select("score_bots('${bots}', '${source}', 'result')", shapes=()),
+        select("bot_suspects('${visitors}')", shapes=()),
+        select("bot_groups('${visitors}')", shapes=()),
+        select("bot_blocklist('${visitors}')", shapes=()),
+        Case(
+            "SELECT spoor.set_bot_rule('trap', pattern => '^/trap', weight => 9),"
+            " spoor.drop_bot_rule('trap')",
+            shapes=(),
+        ),
+    ],
+    {
+        "visitors": "SELECT spoor.judge_visitors('${source}', 'visitors')",
+        "bots": "SELECT spoor.train_bots('bots', '${source}')",
+    },
+    {"GoAccess": "$ goaccess log --log-format=COMBINED --no-progress -o goaccess.html"},
+)
+
+QUERY_LOGS = Suite(
+    shapes("workloads", "wagtail_requests", "redmine_pgbouncer"),
+    [
+        Case(LOAD, "pgBadger"),
+        Case(ANALYZE, "pgBadger", 0.5),
+        Case("$ spoor compare log log --out report --db ${db}", "pgBadger", shapes=()),
+        on_each_row("sql_template(raw)"),
+        on_each_row("sql_literals(raw)"),
+        on_each_row("sql_tags(raw)"),
+        select("sessionize('${source}', 'result')", note="default"),
+        select("statements('${source}', '${sessions}')"),
+        select("findings('${source}', '${sessions}')"),
+        select(
+            "compare_kinds('${source}', '${sessions}',"
+            " (SELECT min(ts) + (max(ts) - min(ts)) / 2 FROM source))"
+        ),
+        Case("$ spoor demo --out demo", "start-up", shapes=()),
+    ],
+    {"sessions": "SELECT spoor.sessionize('${source}', 'sessions')"},
+    {"pgBadger": "$ pgbadger -q -f stderr -p '%m [%p] %q%u@%d ' -o pgbadger.html log"},
+)
