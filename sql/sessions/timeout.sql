@@ -10,6 +10,23 @@ AS $$
         FROM (SELECT unnest(stream.gaps) AS gap, unnest(stream.marks) AS mark) AS given)
 $$;
 
+-- The writer of sessions for spoor._apply_to_stream. A timeout judges each gap alone, so one query does it.
+CREATE OR REPLACE FUNCTION spoor._timeout_sessions_query(version spoor._model_versions, query text)
+RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT spoor._fill($sql$
+        SELECT id,
+               spoor._last_value(id) FILTER (WHERE mark > 0 OR gap > {timeout}::float8)
+                   OVER (PARTITION BY actor ORDER BY seconds, id ROWS UNBOUNDED PRECEDING),
+               CASE WHEN mark > 0 THEN 1::real ELSE spoor._confidence(
+                   coalesce(ln((gap + 1e-4) / ({timeout}::float8 + 1e-4)), -30), {slope}::float8) END
+        FROM ({query}) AS gaps
+    $sql$, 'timeout', quote_literal(version.parameters ->> 'timeout'),
+    'slope', quote_nullable(version.parameters ->> 'slope'), 'query', query)
+$$;
+
 -- A slope of NULL makes every confidence 1: a timeout that the user chose defines the sessions.
 CREATE OR REPLACE FUNCTION spoor._timeout_candidate(
     seconds double precision, slope double precision, why text, stream spoor._stream

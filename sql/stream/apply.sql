@@ -2,7 +2,7 @@
 -- however many events one actor has. A block is scored with a margin of events on either side,
 -- far wider than any event's influence.
 
--- `query` gives (id, token, gap, mark) in order. spoor.WRITER(version, target, ids, block, low, high, running,
+-- `query` gives id, token, gap and mark in order. spoor.WRITER(version, target, ids, block, low, high, running,
 -- session) appends the results for positions `low` to `high`, and returns the last two for the next block.
 CREATE OR REPLACE FUNCTION spoor._sql_apply(
     version spoor._model_versions, query text, target regclass, writer text, block_size integer, margin integer
@@ -73,12 +73,14 @@ $$;
 -- Fills a new table `target` with a row for each of the source's: its _identity_columns, and then
 -- `results`, which are given as typed NULLs. A result named `session` is the id of an event.
 -- `kernel` names a routine that reads all actors together, with the columns `extras` besides.
+-- A model that needs no blocks has a writer spoor.WRITER(version, query), which returns a query for the results.
+-- Returns the number of events that the model has never seen, or NULL if that was not counted on the way.
 CREATE OR REPLACE FUNCTION spoor._apply_to_stream(
     version spoor._model_versions, events spoor._event_source, cuts spoor._known_cuts, target text, engine text,
     writer text, results text, block_size integer DEFAULT 400000, margin integer DEFAULT 10000,
     kernel text DEFAULT NULL, extras jsonb DEFAULT NULL
 )
-RETURNS void
+RETURNS bigint
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET jit = off
@@ -87,28 +89,34 @@ DECLARE
     identity record := spoor._identity_columns(events);
     input record;
     placed text;
+    first_rows text;
+    in_order text;
     result_names text[];
+    unknown bigint;
 BEGIN
     IF kernel IS NULL AND spoor._is_sharded_by_actor(events) AND events.id IS NOT NULL AND spoor._fits_beside(events.source, target) THEN
         PERFORM spoor._apply_on_shards(version, events, cuts, target, engine, writer, results);
-        RETURN;
+        RETURN NULL;
     END IF;
     input := spoor._engine_input(events, cuts, identity.columns, extras);
     placed := CASE WHEN input.work_table IS NULL THEN target ELSE spoor._draft_table() END;
-    PERFORM spoor._create_table(placed, CASE WHEN input.work_table IS NULL
+    first_rows := CASE WHEN input.work_table IS NULL
         THEN format('SELECT %I AS id, %s FROM %s WHERE %s IS NOT TRUE', events.id, results, events.source,
             input.columns ->> 'usable')
-        ELSE format('SELECT NULL::bigint AS id, %s LIMIT 0', results) END);
+        ELSE format('SELECT NULL::bigint AS id, %s WHERE FALSE', results) END;
+    in_order := format(
+        'SELECT id, token, gap, %s AS mark, actor, seconds FROM (%s) AS gaps', spoor._mark_expression(cuts, 'splitting'),
+        spoor._gaps_query(spoor._tokens_query(input.query, version.id), events, cuts));
     IF engine = 'python' THEN
-        PERFORM spoor._kernel(coalesce(kernel, 'sessions.routines.apply'), jsonb_build_object(
+        unknown := spoor._kernel(coalesce(kernel, 'sessions.routines.apply'), jsonb_build_object(
             'version_id', version.id, 'parameters', version.parameters, 'source', input.source,
-            'columns', input.columns,
-            'target', placed, 'block_size', block_size, 'margin', margin));
+            'columns', input.columns, 'target', spoor._create_table(placed, first_rows),
+            'block_size', block_size, 'margin', margin)) ->> 'unknown_events';
+    ELSIF to_regprocedure(format('spoor.%I(spoor._model_versions, text)', writer)) IS NULL THEN
+        PERFORM spoor._sql_apply(version, in_order, spoor._create_table(placed, first_rows), writer, block_size, margin);
     ELSE
-        PERFORM spoor._sql_apply(version, format(
-            'SELECT id, token, gap, %s AS mark FROM (%s) AS gaps', spoor._mark_expression(cuts, 'splitting'),
-            spoor._gaps_query(spoor._tokens_query(input.query, version.id), events, cuts)
-        ), placed::regclass, writer, block_size, margin);
+        EXECUTE format('SELECT spoor.%I($1, $2)', writer) INTO in_order USING version, in_order;
+        EXECUTE format('INSERT INTO %s %s', spoor._create_table(placed, first_rows), in_order);
     END IF;
 
     IF input.work_table IS NOT NULL THEN
@@ -123,5 +131,6 @@ BEGIN
                 THEN format('LEFT JOIN %s AS firsts ON firsts.id = placed.session', input.work_table) END));
         PERFORM spoor._drop_tables(input.work_table, placed::regclass);
     END IF;
+    RETURN unknown;
 END
 $$;

@@ -116,4 +116,4 @@ LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
 AS $$ SELECT later $$;
 
 -- The last value that is not NULL.
-CREATE OR REPLACE AGGREGATE spoor._last_value (bigint)(sfunc = spoor._second, stype = bigint);
+CREATE OR REPLACE AGGREGATE spoor._last_value (bigint)(sfunc = spoor._second, stype = bigint, parallel = safe);

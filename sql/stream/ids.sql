@@ -41,9 +41,11 @@ BEGIN
         repeated := spoor._kernel('sessions.streams.repeated_id',
                                   jsonb_build_object('source', source, 'column', quote_ident(id))) #>> '{}';
     ELSE
-        EXECUTE format(
-            'SELECT min(id::text) FROM (SELECT %1$I AS id FROM %2$s GROUP BY 1 HAVING count(*) > 1) AS repeats',
-            id, source) INTO repeated;
+        -- Counting is much quicker than grouping, which is left to name the id.
+        EXECUTE format($sql$
+            SELECT (SELECT min(id::text) FROM (SELECT %1$I AS id FROM %2$s GROUP BY 1 HAVING count(*) > 1) AS repeats)
+            FROM %2$s WHERE %1$I IS NOT NULL HAVING count(DISTINCT %3$s) < count(*)
+        $sql$, id, source, spoor._group_expression(source, id)) INTO repeated;
     END IF;
     IF repeated IS NOT NULL THEN
         RAISE unique_violation USING

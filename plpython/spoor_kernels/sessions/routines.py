@@ -41,7 +41,7 @@ def apply(
     target: str,
     block_size: int,
     margin: int,
-) -> None:
+) -> dict[str, int] | None:
     if not 0 <= margin <= block_size or block_size < 1:
         raise KernelError(f"a block of {block_size} events cannot have a margin of {margin}")
     stream = streams.read_stream(db, version_id, source, columns, "splitting")
@@ -49,13 +49,15 @@ def apply(
     if parameters.get("method") == "surprisal":
         model = scoring.backoff_model(db, version_id, parameters["order"])
         _write_surprisals(db, model, blocks, target)
-        return
-    score, session = scoring.scorer(db, version_id, parameters), 0
+        return None
+    score, session, unknown = scoring.scorer(db, version_id, parameters), 0, 0
     for block in blocks:
+        unknown += np.count_nonzero(block.events["token"][block.core] == 0)
         ids = block.events["id"][block.core]
         rows = scoring.sessions_of(ids, score(block), parameters.get("slope"), session)
         db.write(target, rows, "id, session, confidence / 10000::float8")
         session = rows["session"][-1]
+    return {"unknown_events": 0 if parameters["method"] == "timeout" else unknown}
 
 
 @entry
