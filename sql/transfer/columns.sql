@@ -66,7 +66,9 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT CASE
         WHEN version.kind = 'sessions' THEN version.parameters ->> 'method' NOT IN ('timeout', 'entropy', 'hidden')
-        WHEN NOT given ? 'timeout' OR given ->> 'timeout' IS NOT NULL THEN FALSE
+            OR given ->> 'level' = '2' AND version.summary @> '{"finds_requests": true}'
+        -- These options select a method that cuts.
+        WHEN NOT given ? 'timeout' OR jsonb_strip_nulls(given) ?| '{timeout, smoothing, rule, threshold, expected_sessions}' THEN FALSE
         WHEN given ->> 'method' <> 'auto' THEN given ->> 'method' NOT IN ('timeout', 'entropy', 'hidden')
         ELSE spoor._holds_statements(spoor._find_events(
             source, given ->> 'id', given ->> 'actor', given ->> 'ts', given ->> 'event', needs => '{}', ts_unit => 's'))

@@ -93,7 +93,7 @@ def test_a_classifier_keeps_an_enum_label_and_reads_no_label_to_predict(db, same
     given = {"model": "m", "source": "points"}
     same("train_bkm", "id label x y", **given, label="label", features="{x,y}", k=1)
     same("predict", "id x y", **given, output="guesses")
-    same("accuracy", "id label x y", **given)
+    same("confusion_matrix", "id label x y", **given)
 
 
 @pytest.mark.python
@@ -168,6 +168,16 @@ def test_ctrl_c_leaves_nothing_on_either_side(db):
         calls.run(remote, own, "train_ngrams", {"model": "m", "source": "slow"})
     assert set(column(db, databases)) <= set(before)
     assert (user_tables(db), column(db, "SELECT name FROM spoor.models")) == (set(), [])
+
+
+def test_a_killed_commands_database_goes_and_a_living_ones_stays(db, workspace, server):
+    abandoned = PREFIX + "0" * 32
+    with psycopg.connect(server.conninfo(), autocommit=True) as admin:
+        admin.execute(f"CREATE DATABASE {abandoned} TEMPLATE template0")
+        with workspace.borrowed_by(db) as living, Workspace() as later, later.borrowed_by(db):
+            databases = column(admin, "SELECT datname FROM pg_database")
+            assert living.info.dbname in databases
+            assert abandoned not in databases
 
 
 def test_the_command_reads_values_and_copies_only_with_the_flag(db, tmp_path):
