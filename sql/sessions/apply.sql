@@ -92,7 +92,11 @@ DECLARE
     modelled text := target;
 BEGIN
     cuts.labels := NULL;
-    IF version.parameters ->> 'method' = 'tag' THEN
+    IF version.parameters ->> 'method' = 'tasks' THEN
+        PERFORM spoor._check_tasks_engine(engine);
+        PERFORM spoor._apply_tasks(version, events, cuts, target);
+        RETURN NULL;
+    ELSIF version.parameters ->> 'method' = 'tag' THEN
         tagged := spoor._tagged_share(events);
         version.parameters := version.parameters -> 'untagged';
         IF tagged > 0 THEN

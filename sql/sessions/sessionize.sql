@@ -61,14 +61,16 @@ DECLARE
     version spoor._model_versions;
     task spoor._session_task;
     tagged float8;
+    adds_tasks boolean;
 BEGIN
     IF model IS NULL THEN
         task := spoor._resolve_task(source, arguments);
     ELSE
         version := spoor._session_version(model, arguments);
         task := spoor._model_task(version, source, arguments);
+        adds_tasks := arguments ->> 'level' = '2' AND version.summary @> '{"finds_requests": true}';
     END IF;
-    engine := spoor._task_engine(engine, task);
+    engine := CASE WHEN adds_tasks THEN spoor._engine(engine, TRUE) ELSE spoor._task_engine(engine, task) END;
     PERFORM spoor._check_unique_ids(source, (task.events).id, engine);
 
     IF model IS NULL AND spoor._has_usable_event(task.events) THEN
@@ -77,6 +79,8 @@ BEGIN
         version.id := 0;
         version.parameters := '{"method": "timeout", "timeout": 0}';
         version.summary := '{"reason": "no row has an actor, an event and a finite time"}';
+    ELSIF adds_tasks THEN
+        version := spoor._at_level_two(version, task, engine);
     END IF;
     tagged := spoor._apply_sessions(version, task.events, task.cuts, draft, engine);
     unknown_events := CASE WHEN model IS NULL THEN 0 ELSE spoor._count_unknown_events(version.id, task.events) END;
@@ -93,7 +97,7 @@ BEGIN
     method := CASE WHEN tagged = 0 THEN version.parameters #>> '{untagged, method}' ELSE version.summary ->> 'method' END;
     expected_f := CASE
         WHEN tagged = 1 THEN 1
-        WHEN method = 'linked' OR method = 'tag' AND (version.summary ->> 'expected_f')::float8 > 0 THEN spoor._mean_session_confidence(draft::regclass)
+        WHEN method IN ('linked', 'tasks') OR method = 'tag' AND (version.summary ->> 'expected_f')::float8 > 0 THEN spoor._mean_session_confidence(draft::regclass)
         WHEN version.parameters -> 'level' <> version.summary -> 'level' THEN (jsonb_path_query_first(
             version.summary, '$.considered[*] ? (@.level == $level)', version.parameters) ->> 'expected_f')::float8
         ELSE (version.summary ->> 'expected_f')::float8 END;

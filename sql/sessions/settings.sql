@@ -10,7 +10,19 @@ CREATE OR REPLACE FUNCTION spoor._is_query_log(source regclass)
 RETURNS boolean
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
-AS $$ SELECT spoor._column_names(source) @> '{actor, ts, event, raw, duration_ms}' AND NOT spoor._is_access_log(source) $$;
+AS $$
+    SELECT spoor._column_names(source) @> '{actor, ts, event, raw, duration_ms}' AND NOT spoor._is_access_log(source)
+$$;
+
+-- A loaded query log, or a loaded table of statements that has no durations.
+CREATE OR REPLACE FUNCTION spoor._is_loaded_statements(events spoor._event_source)
+RETURNS boolean
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT CASE WHEN spoor._is_query_log(events.source) THEN TRUE
+                WHEN events.raw IS NOT NULL THEN spoor._holds_statements(events) ELSE FALSE END
+$$;
 
 -- An option that belongs to one method selects it.
 CREATE OR REPLACE FUNCTION spoor._implied_method(task spoor._session_task)
@@ -27,8 +39,7 @@ BEGIN
         "level": "hidden", "timeout": "timeout", "smoothing": "entropy", "rule": "entropy",
         "threshold": "entropy", "expected_sessions": "entropy", "lookahead": "entropy", "development": "entropy"
     }') LOOP
-        -- Tags and links give requests, which are level 1 of a query log.
-        CONTINUE WHEN to_jsonb(task) ->> option IS NULL OR option = 'level' AND task.level = 1 AND method IN ('tag', 'linked');
+        CONTINUE WHEN to_jsonb(task) ->> option IS NULL;
         PERFORM spoor._require(method IN ('auto', owner),
             format('%s is an option of the %s method, not of %s', option, owner, method));
         method := owner;
@@ -82,11 +93,16 @@ DECLARE
     given spoor._event_source := spoor._events_in(source, arguments);
     cuts spoor._known_cuts := task.cuts;
     events spoor._event_source;
+    in_query_log spoor._session_task;
 BEGIN
     PERFORM spoor._check_source(source);
-    -- It is the default there, and so selects no method.
-    IF task.level = 1 AND task.method = 'auto' AND spoor._is_query_log(source) THEN
-        task.level := NULL;
+    -- In a query log these levels are requests and tasks, and so select no method.
+    IF task.level IN (1, 2) AND task.method IN ('auto', 'tag', 'linked') AND task.ngram_order IS NULL THEN
+        in_query_log := spoor._resolve_task(source, arguments - 'level');
+        IF spoor._has_request_levels(in_query_log) THEN
+            in_query_log.level := task.level;
+            RETURN in_query_log;
+        END IF;
     END IF;
     task.method := spoor._implied_method(task);
     PERFORM spoor._check_options(task);
@@ -140,6 +156,7 @@ SET search_path = pg_catalog, pg_temp
 AS $$ SELECT to_jsonb(task) - '{events, cuts}'::text[] || to_jsonb(task.cuts) || spoor._stored_columns(task.events) $$;
 
 -- A model's current version, at the level that `arguments` ask for. They must hold no option of training.
+-- A model of a query log's requests stays as it is at level 2, where the caller adds the tasks.
 CREATE OR REPLACE FUNCTION spoor._session_version(model text, arguments jsonb DEFAULT '{}')
 RETURNS spoor._model_versions
 LANGUAGE plpgsql STABLE PARALLEL SAFE
@@ -155,7 +172,10 @@ BEGIN
     PERFORM spoor._require(misplaced IS NULL,
         format('%s is an option for training, and model %L is already trained', misplaced, model),
         'Leave out the model, or pass the option to spoor.train_sessions.');
-    IF level IS NOT NULL AND NOT (level = 1 AND version.parameters ->> 'method' IN ('tag', 'linked')) THEN
+    IF version.parameters ->> 'method' = 'tasks' AND level IS NOT NULL THEN
+        PERFORM spoor._require(level IN (1, 2), format('model %L has no level %s', model, level), 'It has requests (1) and tasks (2).');
+        version := CASE level WHEN 1 THEN spoor._requests_version(version) ELSE version END;
+    ELSIF level IS NOT NULL AND NOT (level IN (1, 2) AND version.summary @> '{"finds_requests": true}') THEN
         PERFORM spoor._require(level BETWEEN 1 AND jsonb_array_length(version.parameters -> 'levels'),
                                format('model %L has no level %s', model, level), 'Train it with that level.');
         version.parameters := version.parameters || jsonb_build_object('level', level);
@@ -183,7 +203,7 @@ BEGIN
         jsonb_build_object('key', arguments -> 'key')));
     PERFORM spoor._cut_expressions(task.events, task.cuts), spoor._require(
         CASE task.method WHEN 'timeout' THEN (task.events).ts ELSE (task.events).event END IS NOT NULL
-            AND (task.method NOT IN ('tag', 'linked') OR (task.events).ts IS NOT NULL),
+            AND (task.method NOT IN ('tag', 'linked', 'tasks') OR (task.events).ts IS NOT NULL),
         format('model %L cannot do without the column that it was trained on', version.model));
     RETURN task;
 END

@@ -25,7 +25,7 @@ BEGIN
         RETURN spoor._timeout_candidate(1800, NULL, 'the usual one for visits in an access log', stream);
     END IF;
     RETURN spoor._choose_sessions(version_id, engine, stream, task.method, (task.events).ts IS NOT NULL,
-                                  task.ngram_order, task.level, spoor._is_query_log((task.events).source));
+                                  task.ngram_order, task.level, spoor._is_loaded_statements(task.events));
 END
 $$;
 
@@ -77,13 +77,13 @@ RETURNS text
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT CASE WHEN task.method IN ('linked', 'tag') OR spoor._estimated_rows((task.events).source) > 100 AND spoor._may_span_actors(task)
+    SELECT CASE WHEN task.method IN ('linked', 'tag', 'tasks') OR task.method = 'auto' AND task.level = 2
+                     OR spoor._estimated_rows((task.events).source) > 100 AND spoor._may_span_actors(task)
                 THEN spoor._engine(engine, TRUE) ELSE spoor._session_engine(engine, (task.events).source, task.method) END
 $$;
 
--- Trains a draft version, which the caller publishes or discards. The ids are checked already.
--- Unless it `is_kept`, a source whose every statement has a tag needs no training.
-CREATE OR REPLACE FUNCTION spoor._draft_sessions(task spoor._session_task, engine text, is_kept boolean)
+-- A draft of any method but tasks. Unless it `is_kept`, a source whose every statement has a tag needs no training.
+CREATE OR REPLACE FUNCTION spoor._draft_method(task spoor._session_task, engine text, is_kept boolean)
 RETURNS spoor._model_versions
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -98,6 +98,7 @@ DECLARE
     tagged float8 := CASE WHEN task.method = 'tag' OR may_span AND cuts.labels IS NULL THEN spoor._tagged_share(events) ELSE 0 END;
     -- Fewer are some tool's, not the application's.
     uses_tags boolean := tagged >= 0.01 OR task.method = 'tag';
+    finds_requests boolean := spoor._has_request_levels(task);
     trained record;
     chosen spoor._candidate;
     sampled bigint;
@@ -139,11 +140,37 @@ BEGIN
         summary = jsonb_strip_nulls(jsonb_build_object(
             'method', chosen.parameters -> 'method', 'level', chosen.parameters -> 'level',
             'timeout', chosen.parameters -> 'timeout', 'threshold', chosen.parameters -> 'threshold',
-            'reason', chosen.reason, 'engine', engine, 'sampled', sampled,
+            'reason', chosen.reason, 'engine', engine, 'sampled', sampled, 'finds_requests', nullif(finds_requests, FALSE),
             'held_out_f', chosen.held_out_f, 'expected_f', chosen.expected_f, 'considered', chosen.considered))
     WHERE v.id = version_id
     RETURNING v.* INTO version;
     RETURN version;
+END
+$$;
+
+-- Trains a draft version, which the caller publishes or discards. The ids are checked already.
+CREATE OR REPLACE FUNCTION spoor._draft_sessions(task spoor._session_task, engine text, is_kept boolean)
+RETURNS spoor._model_versions
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    draft spoor._model_versions;
+BEGIN
+    IF NOT spoor._has_request_levels(task) THEN
+        NULL;
+    ELSIF task.level = 1 THEN
+        task.level := NULL;
+    ELSIF task.level = 2 AND engine = 'sql' THEN
+        task := spoor._tasks_in_sql(task);
+    ELSIF task.level = 2 THEN
+        RETURN spoor._draft_tasks(task, is_kept, only_if_labels_fit => FALSE);
+    ELSIF engine = 'python' AND task.method = 'auto' AND (task.cuts).labels IS NOT NULL THEN
+        IF spoor._labels_have_think_times(task) THEN
+            draft := spoor._draft_tasks(task, is_kept, only_if_labels_fit => TRUE);
+        END IF;
+    END IF;
+    RETURN CASE WHEN draft.id IS NULL THEN spoor._draft_method(task, engine, is_kept) ELSE draft END;
 END
 $$;
 
@@ -227,6 +254,7 @@ where known) and duration (a number, an interval, or the time of the event''s ot
 Those not named are found by their usual names.
 method: auto, tag (request ids in statements'' comments), linked (requests that hop between
 connections), hidden, entropy or timeout. expected_f is the model''s estimate of its session F.
+In a query log, level 1 is the request and level 2 the user''s task; labels that span several requests mean tasks.
 For hidden: level (1 is the finest) and ngram_order.
 For timeout: timeout (NULL: fitted). For entropy: ngram_order, smoothing, rule, lookahead, and
 one of threshold, expected_sessions and development (a labelled table to tune on).

@@ -207,7 +207,7 @@ def test_a_query_log_gives_requests_and_at_level_2_tasks(db):
     as_query_log(db)
     assert "level 1" in call(db, "train_sessions", model="m", source="log")[0]["reason"]
     sessionize(db, "log", model="m", level=2)
-    assert session_f(db) >= 0.55
+    assert session_f(db) >= 0.7
     sessionize(db, "log", model="m")
     # Requests have no labels here, but only they are followed by a simulated think time.
     db.execute("""

@@ -41,7 +41,9 @@ FOR_FILES_ONLY = (
     type=click.Choice(["auto", "hidden", "entropy", "timeout", "linked", "tag"]),
     default="auto",
 )
-@click.option("--level", type=int, help="A level of hidden boundaries; 1 is the finest.")
+@click.option(
+    "--level", type=int, help="1 is the finest. In a query log, 1 is requests and 2 is user tasks."
+)
 @click.option("--timeout", metavar="INTERVAL", help="Cut at longer pauses, such as '10 minutes'.")
 @local_option
 @db_option

@@ -5,7 +5,7 @@ from typing import Any
 from pg_spoor.base.queries import Connection, rows
 
 TIMELINE_EVENTS, LANE_EVENTS = 240, 70
-SPANNING_METHODS = ("linked", "tag")
+SPANNING_METHODS = ("linked", "tag", "tasks")
 
 PLACED = """
 CREATE TEMP TABLE report_events AS

@@ -18,7 +18,7 @@ DECLARE
     stream spoor._stream;
     score float8;
 BEGIN
-    PERFORM spoor._require(version.parameters ->> 'method' NOT IN ('tag', 'linked'),
+    PERFORM spoor._require(version.parameters ->> 'method' NOT IN ('tag', 'linked', 'tasks'),
                            format('the sessions of model %L span actors, so one actor''s events cannot tell', model),
                            'Use spoor.sessionize or spoor.update_sessions.'),
             spoor._require(size > 0 AND array_position(events, NULL) IS NULL,

@@ -1,0 +1,1 @@
+"""User tasks: chains of requests, found by their kinds, pauses and shared values."""
