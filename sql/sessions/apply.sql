@@ -78,24 +78,23 @@ END
 $$;
 
 -- Fills a new table `target` with each row's id, session and confidence. For a model of the method
--- 'tag', it returns the share of the events that have one.
+-- 'tag', `tagged` is the share of the events that have one. `unknown_events` is NULL unless they were counted on the way.
 CREATE OR REPLACE FUNCTION spoor._apply_sessions(
-    version spoor._model_versions, events spoor._event_source, cuts spoor._known_cuts, target text, engine text
+    version spoor._model_versions, events spoor._event_source, cuts spoor._known_cuts, target text, engine text,
+    OUT tagged double precision, OUT unknown_events bigint
 )
-RETURNS double precision
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     results CONSTANT text := 'NULL::bigint AS session, NULL::real AS confidence';
-    tagged float8;
     modelled text := target;
 BEGIN
     cuts.labels := NULL;
     IF version.parameters ->> 'method' = 'tasks' THEN
         PERFORM spoor._check_tasks_engine(engine);
         PERFORM spoor._apply_tasks(version, events, cuts, target);
-        RETURN NULL;
+        RETURN;
     ELSIF version.parameters ->> 'method' = 'tag' THEN
         tagged := spoor._tagged_share(events);
         version.parameters := version.parameters -> 'untagged';
@@ -110,12 +109,12 @@ BEGIN
         PERFORM spoor._apply_to_stream(version, events, cuts, modelled, engine, NULL, results, 100000, 4000,
                                        'linking.routines.apply', spoor._linking_columns(events));
     ELSIF modelled IS NOT NULL THEN
-        PERFORM spoor._apply_to_stream(version, events, cuts, modelled, engine, '_write_session_block', results);
+        unknown_events := spoor._apply_to_stream(version, events, cuts, modelled, engine, CASE version.parameters ->> 'method'
+            WHEN 'timeout' THEN '_timeout_sessions_query' ELSE '_write_session_block' END, results);
     END IF;
     IF tagged > 0 THEN
         PERFORM spoor._write_tagged_sessions(events, modelled::regclass, target);
         PERFORM spoor._drop_tables(modelled::regclass);
     END IF;
-    RETURN tagged;
 END
 $$;

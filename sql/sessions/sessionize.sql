@@ -82,8 +82,9 @@ BEGIN
     ELSIF adds_tasks THEN
         version := spoor._at_level_two(version, task, engine);
     END IF;
-    tagged := spoor._apply_sessions(version, task.events, task.cuts, draft, engine);
-    unknown_events := CASE WHEN model IS NULL THEN 0 ELSE spoor._count_unknown_events(version.id, task.events) END;
+    SELECT * INTO tagged, unknown_events FROM spoor._apply_sessions(version, task.events, task.cuts, draft, engine);
+    unknown_events := CASE WHEN model IS NULL THEN 0
+        ELSE coalesce(unknown_events, spoor._count_unknown_events(version.id, task.events)) END;
     IF model IS NULL THEN
         PERFORM spoor._discard_version(version.id);
     ELSIF NOT EXISTS (SELECT FROM spoor._model_versions v WHERE v.id = version.id) THEN

@@ -116,6 +116,9 @@ BEGIN
 
     IF tagged = 1 AND NOT is_kept THEN
         chosen.parameters := '{"method": "timeout", "timeout": 0}';
+    ELSIF task.timeout IS NOT NULL AND NOT is_kept THEN
+        -- Only a kept model's summary needs a sample.
+        chosen := spoor._timeout_candidate(task.timeout, NULL, 'as given', NULL);
     ELSIF task.method = 'linked' OR may_span AND engine = 'python' THEN
         trained := spoor._train_linked(version_id, task, engine, only_if_hopping => task.method = 'auto');
         chosen := trained.chosen;
