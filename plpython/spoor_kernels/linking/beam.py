@@ -112,7 +112,7 @@ def _link_gain(
                 is_equal = held[source] == log.values.hashes[at]
                 evidence *= 1 - rate + rate * is_equal / log.values.shares[at]
                 break
-    return np.log(chance + 1e-300) + np.log(evidence)
+    return float(np.log(chance * evidence + 1e-300))
 
 
 @kernel

@@ -43,19 +43,26 @@ def cut_at_boundaries(log: Statements, chains: Ints, pieces: Ints, tick: Tick) -
     is_no_end = _is_never_seen(
         tokens, ~_marked(previous(pieces)), _marked(np.where(cuts, links.before, -1))
     )
-    mostly_starts = (starts > 0.5 * np.bincount(tokens))[tokens]
-    cuts &= ~(is_regular_wait | is_no_start | (is_no_end[links.before] & ~mostly_starts))
+    # As after a redirect: what follows the pause opens a session wherever else it stands.
+    is_pause = ~links.is_fixed & (links.median > _usual_pause(log, links, 0.5) + np.log(2))
+    is_reopening = is_pause & (starts > 0.5 * np.bincount(tokens))[tokens]
+    cuts &= ~(is_regular_wait | is_no_start | (is_no_end[links.before] & ~is_reopening))
+    nearly_always_opens = np.bincount(tokens, cuts | is_start) > 0.9 * np.bincount(tokens)
+    cuts |= is_pause & nearly_always_opens[tokens]
     return regrouped(log, np.where(cuts, -1, links.before))
 
 
 def cut_at_long_pauses(log: Statements, sessions: Ints) -> Ints:
     """Cut between two tokens whose pauses are irregular, and four times as long as most."""
     links = _links(log, sessions)
-    usual = links.log_pauses[(links.before >= 0) & ~log.is_inside]
-    if not len(usual):
-        return sessions
-    is_long = links.median > np.quantile(usual, 0.9) + np.log(4)
+    is_long = links.median > _usual_pause(log, links, 0.9) + np.log(4)
     return regrouped(log, np.where(is_long & ~links.is_regular & ~links.is_fixed, -1, links.before))
+
+
+def _usual_pause(log: Statements, links: Links, quantile: float) -> float:
+    """Of the log pauses outside transactions."""
+    pauses = links.log_pauses[(links.before >= 0) & ~log.is_inside]
+    return float(np.quantile(pauses, quantile)) if len(pauses) else np.inf
 
 
 def _marked(links: Ints) -> Bools:

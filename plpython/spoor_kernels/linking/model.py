@@ -105,7 +105,7 @@ def fit(log: Statements, sessions: Ints) -> Model:
         [1 - np.bincount(of_follower, chances), np.bincount(of_follower, chances * ends)]
     )
     is_kept, is_used = (chances > 0) & ~ends, totals > 2
-    pair_count = np.count_nonzero(is_kept & (follower_rows < len(rows)))
+    pair_count = int(np.sum(is_kept & (follower_rows < len(rows))))
     pair_of_row = np.full(len(sessions), -1)
     pair_of_row[rows] = np.where(is_kept, np.cumsum(is_kept) - 1, pair_count)[
         followers[: len(rows)]
@@ -170,4 +170,5 @@ def _loyalty(groups: Ints, size: int, kept: Array, luck: Floats, prior: Floats |
     for _ in range(8):
         held = loyalty[groups] / (loyalty[groups] + (1 - loyalty[groups]) * luck)
         loyalty = (np.bincount(groups, held, size) + 5 * prior) / (counts + 5)
-    return np.minimum(loyalty, 0.999)
+    capped: Floats = np.minimum(loyalty, 0.999)
+    return capped

@@ -4,45 +4,40 @@ EM fits a model that looks one statement back. Its E step is belief propagation 
 of statements with their recent predecessors.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from spoor_kernels.arrays import Array, Floats, Ints
 from spoor_kernels.jit import kernel
 from spoor_kernels.linking.keys import number
+from spoor_kernels.linking.lags import likely_predecessors
 from spoor_kernels.linking.model import BINS, EDGES, WIDTHS
 from spoor_kernels.linking.statements import Statements
 from spoor_kernels.threads import Tick
 
 ROUNDS = 16
+LONGEST_PAUSE = 3.0
 
 
-class Reach(NamedTuple):
-    """How far back to look: in predecessors and in seconds, and the pause that EM starts from."""
-
-    count: int
-    longest: float
-    typical: float
-
-
-def pair_links(log: Statements, is_head: Array, open_until: Ints, reach: Reach, tick: Tick) -> Ints:
+def pair_links(log: Statements, is_head: Array, open_until: Ints, near: float, tick: Tick) -> Ints:
     """A predecessor for each head, or -1. A statement can be one for heads before `open_until`."""
-    size = len(log.tokens)
-    tokens = number(log.tokens)[0]
-    earlier, later, bins, luck = _candidates(log, is_head, open_until, reach.count, reach.longest)
+    size, tokens = len(log.tokens), number(log.tokens)[0]
+    earlier, later, odds = likely_predecessors(tokens, is_head, open_until, near)
+    pauses = log.starts[later] - log.ends[earlier]
+    kept = (pauses > -0.02) & (pauses < LONGEST_PAUSE)
+    earlier, later, bins = earlier[kept], later[kept], np.searchsorted(EDGES, pauses[kept])
+    # Where the connection is the same, how unlikely that is by luck.
+    luck = (log.before[later] == earlier) / log.connection_shares[later]
+    odds = odds[kept] * (1 + (luck > 0))
     pairs = number(tokens[earlier] * size + tokens[later])[0]
-    middles = np.abs(np.r_[EDGES, EDGES[-1]] - WIDTHS / 2)
-    odds = 5 * np.exp(-middles / reach.typical)[bins] * (1 + (luck > 0)) + 1e-6
     messages = np.ones(len(odds))
-    starts = np.bincount(tokens, is_head)
-    ends = np.bincount(tokens, open_until > np.arange(size) + 1)
+    starts = np.bincount(tokens, is_head).astype(float)
+    ends = np.bincount(tokens, open_until > np.arange(size) + 1).astype(float)
     for done in range(ROUNDS):
         tick()
         chances = _propagate(earlier, later, odds, messages, size, 3)
         odds = _odds(log, tokens, starts, ends, earlier, later, pairs, bins, luck, chances)
         if done % 3 == 2:
-            kept = np.flatnonzero((chances > 1e-3) | (odds * messages > 0.1))
+            kept = (chances > 1e-3) | (odds * messages > 0.1)
             earlier, later, bins, luck = earlier[kept], later[kept], bins[kept], luck[kept]
             odds, messages, pairs = odds[kept], messages[kept], number(pairs[kept])[0]
     chances = _propagate(earlier, later, odds, messages, size, 10)
@@ -50,26 +45,6 @@ def pair_links(log: Statements, is_head: Array, open_until: Ints, reach: Reach, 
     return _matching(
         earlier, later, chances, likely[np.argsort(-chances[likely], kind="stable")], size
     )
-
-
-@kernel
-def _candidates(
-    log: Statements, is_head: Array, open_until: Ints, reach: int, longest: float
-) -> tuple[Ints, Ints, Ints, Floats]:
-    """Pairs of positions, their pause's bin and, if the connection is the same, 1 / its luck."""
-    room = reach * np.count_nonzero(is_head)
-    found, luck, count = np.empty((3, room), np.int64), np.empty(room), 0
-    for later in range(len(log.bonds)):
-        first, earlier = count, later - 1
-        while is_head[later] and earlier >= max(later - 50 * reach, 0) and count - first < reach:
-            pause = log.starts[later] - log.ends[earlier]
-            if open_until[earlier] > later and -0.02 < pause < longest:
-                found[0, count], found[1, count] = earlier, later
-                found[2, count] = np.searchsorted(EDGES, pause)
-                luck[count] = (log.before[later] == earlier) / log.connection_shares[later]
-                count += 1
-            earlier -= 1
-    return found[0, :count], found[1, :count], found[2, :count], luck[:count]
 
 
 @kernel

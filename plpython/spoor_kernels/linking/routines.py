@@ -22,9 +22,6 @@ from spoor_kernels.threads import Tick, aside, submit
 
 FIRST_LOOK = 12_000  # Statements that show whether sessions hop.
 LEAST_HOP_SHARE = 0.004
-# Without labels about one session in ten has a mistake that is made throughout the log, such as
-# a job that is joined to the poll that fetched it. The model cannot see those.
-TRUST_WITHOUT_LABELS = 0.9
 THREADS = 2
 
 
@@ -76,7 +73,7 @@ def _trained(rows: Columns, only_if_hopping: bool, tick: Tick) -> dict[str, Any]
         return None
     log = statements(rows)[0]
     model, sessions, chances = training.train(log, tick)
-    trust = 1 if training.labels_show_everything(log) else TRUST_WITHOUT_LABELS
+    trust = training.trust(log, sessions)
     whole = np.exp(np.bincount(number(sessions)[0], np.log(chances + 1e-9)))
     return {
         "parameters": {"method": "linked", "trust": trust, "links": storage.stored(model)},

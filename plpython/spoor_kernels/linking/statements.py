@@ -111,7 +111,8 @@ def regrouped(log: Statements, links: Ints) -> Ints:
     sessions = joined(joined(np.arange(len(links)), links), log.bonds)
     labels = spread_labels(sessions, log.labels)
     numbers, firsts, _ = number(np.where(labels >= 0, -1 - labels, sessions))
-    return firsts[numbers]
+    named: Ints = firsts[numbers]
+    return named
 
 
 def _are_short_lived(connections: Ints, ends: Floats) -> Bools:

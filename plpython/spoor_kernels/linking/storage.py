@@ -56,7 +56,8 @@ def parsed(arrays: Mapping[str, Any]) -> Model:
         name: np.clip(values.astype(float), 1e-12, 1 - 1e-7) for name, values in chances.items()
     }
     safe["end_share"] = float(safe["end_share"])
-    return Model(**safe, **{name: fields[name].astype(np.int64) for name in WHOLE_NUMBERS})
+    safe |= {name: fields[name].astype(np.int64) for name in WHOLE_NUMBERS}
+    return Model(**safe)
 
 
 def _type(name: str) -> str:

@@ -11,12 +11,14 @@ from spoor_kernels.linking.beam import search
 from spoor_kernels.linking.cuts import cut_at_boundaries, cut_at_long_pauses
 from spoor_kernels.linking.keys import joined, number, previous
 from spoor_kernels.linking.model import Model, fit
-from spoor_kernels.linking.pairs import Reach, pair_links
+from spoor_kernels.linking.pairs import pair_links
 from spoor_kernels.linking.statements import Statements, regrouped
 from spoor_kernels.threads import Tick
 
-NEARBY = Reach(24, 1.0, 0.01)
-AFTER_A_WAIT = Reach(12, 3.0, 0.1)
+MOST_ROUNDS = 6
+# First odds of a link to the nearest row, for want of evidence. Joining ends to starts is eager,
+# since the cuts that follow undo a join too many, and nothing mends a join too few.
+WARY, EAGER = 0.02, 2.0
 
 
 def hop_share(log: Statements, tick: Tick) -> float:
@@ -37,10 +39,16 @@ def train(log: Statements, tick: Tick) -> tuple[Model, Ints, Floats]:
         sessions = _searched(log, log.labels, tick)
     else:
         sessions = pieces = _searched(log, _first_sessions(log, tick), tick)
-        for join in (_join_across_waits, _join_branches, _join_across_waits):
+        for _ in range(MOST_ROUNDS):
+            before = _count(sessions)
+            sessions = _searched(log, _join_across_waits(log, sessions, tick), tick)
+            if _count(sessions) > 0.7 * before:
+                break
+        for join in (_join_branches, _join_across_waits):
             sessions = _searched(log, join(log, sessions, tick), tick)
-        sessions = cut_at_boundaries(log, _searched(log, sessions, tick), pieces, tick)
+        sessions = cut_at_boundaries(log, sessions, pieces, tick)
         sessions = _join_branches(log, cut_at_long_pauses(log, sessions), tick)
+        sessions = _searched(log, sessions, tick)
     sessions, chances = sessions_of(log, fit(log, sessions))
     return fit(log, sessions), sessions, chances
 
@@ -49,6 +57,20 @@ def sessions_of(log: Statements, model: Model) -> tuple[Ints, Floats]:
     """Each statement's session, and the chance that it follows the right statement."""
     links, chances = search(log, model)
     return regrouped(log, links), np.minimum(chances, 1)
+
+
+def trust(log: Statements, sessions: Ints) -> float:
+    """The share of sessions that are free of mistakes which the model cannot see.
+
+    Without labels it learns from its own links, and so is sure of any mistake that it makes
+    throughout a log. Those grow with the number of sessions that are open at once.
+    """
+    if labels_show_everything(log):
+        return 1.0
+    open_at_once = np.sum(
+        _lasts(sessions) - np.arange(len(sessions)) + 1, where=previous(sessions) < 0
+    ) / len(sessions)
+    return float(1 / (1.03 + 0.05 * open_at_once))
 
 
 def labels_show_everything(log: Statements) -> bool:
@@ -65,7 +87,7 @@ def _searched(log: Statements, sessions: Ints, tick: Tick) -> Ints:
 def _first_sessions(log: Statements, tick: Tick) -> Ints:
     open_until = np.full(len(log.bonds), len(log.bonds))
     open_until[log.bonds[log.bonds >= 0]] = np.flatnonzero(log.bonds >= 0)
-    return regrouped(log, pair_links(log, log.bonds < 0, open_until, NEARBY, tick))
+    return regrouped(log, pair_links(log, log.bonds < 0, open_until, WARY, tick))
 
 
 def _join_across_waits(log: Statements, sessions: Ints, tick: Tick) -> Ints:
@@ -73,17 +95,31 @@ def _join_across_waits(log: Statements, sessions: Ints, tick: Tick) -> Ints:
     before = previous(sessions)
     open_until = np.full(len(sessions), len(sessions))
     open_until[before[before >= 0]] = 0
-    return _merged(log, sessions, pair_links(log, before < 0, open_until, AFTER_A_WAIT, tick))
+    return _merged(log, sessions, pair_links(log, before < 0, open_until, EAGER, tick))
 
 
 def _join_branches(log: Statements, sessions: Ints, tick: Tick) -> Ints:
-    """A session is a parallel branch if most that start as it does come out of running ones."""
+    """A session is a parallel branch if most that start as it does come out of running ones.
+
+    They must come out of a few kinds of statement: on a busy server, something is always running.
+    """
     is_start, tokens = previous(sessions) < 0, number(log.tokens)[0]
+    links = pair_links(log, is_start, _lasts(sessions), WARY, tick)
+    starts, pairs = np.bincount(tokens, is_start), number(tokens[links] * len(tokens) + tokens)[0]
+    is_usual = (links >= 0) & (np.bincount(pairs, links >= 0)[pairs] > 1 + 0.04 * starts[tokens])
+    is_branch = np.bincount(tokens, is_usual) > 0.55 * (starts + 1)
+    return _merged(log, sessions, np.where(is_branch[tokens], links, -1))
+
+
+def _lasts(sessions: Ints) -> Ints:
+    """The position of the last statement of each one's session."""
     lasts = np.zeros(len(sessions), np.int64)
     lasts[sessions] = np.arange(len(sessions))
-    links = pair_links(log, is_start, lasts[sessions], NEARBY, tick)
-    is_branch = np.bincount(tokens, links >= 0) > 0.6 * (np.bincount(tokens, is_start) + 1)
-    return _merged(log, sessions, np.where(is_branch[tokens], links, -1))
+    return lasts[sessions]
+
+
+def _count(sessions: Ints) -> int:
+    return int(np.sum(sessions == np.arange(len(sessions))))
 
 
 def _merged(log: Statements, sessions: Ints, links: Ints) -> Ints:

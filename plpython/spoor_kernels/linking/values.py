@@ -50,7 +50,7 @@ def read_values(text: Array, rows: int) -> Array:
             while text[at] != 0 and not (text[at] == 47 and text[at - 1] == 42):
                 at += 1
         elif _is_in_word(byte):
-            value, is_value = np.int64(byte), 48 <= byte <= 57
+            value, is_value = value + byte, 48 <= byte <= 57
             while _is_in_word(text[at]):
                 value = value * 31 + text[at]
                 at += 1
