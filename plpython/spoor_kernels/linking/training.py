@@ -48,7 +48,7 @@ def train(log: Statements, tick: Tick) -> tuple[Model, Ints, Floats]:
             sessions = _searched(log, join(log, sessions, tick), tick)
         sessions = cut_at_boundaries(log, sessions, pieces, tick)
         sessions = _join_branches(log, cut_at_long_pauses(log, sessions), tick)
-        sessions = _searched(log, sessions, tick)
+        sessions = _mend_breaks(log, _searched(log, sessions, tick), tick)
     sessions, chances = sessions_of(log, fit(log, sessions))
     return fit(log, sessions), sessions, chances
 
@@ -96,6 +96,15 @@ def _join_across_waits(log: Statements, sessions: Ints, tick: Tick) -> Ints:
     open_until = np.full(len(sessions), len(sessions))
     open_until[before[before >= 0]] = 0
     return _merged(log, sessions, pair_links(log, before < 0, open_until, EAGER, tick))
+
+
+def _mend_breaks(log: Statements, sessions: Ints, tick: Tick) -> Ints:
+    """Link ends to starts once more, but only at tokens that seldom end or start a session."""
+    before, tokens = previous(sessions), number(log.tokens)[0]
+    is_start, is_end = before < 0, _lasts(sessions) == np.arange(len(sessions))
+    for marks in (is_start, is_end):
+        marks &= (np.bincount(tokens, marks) < 0.3 * np.bincount(tokens))[tokens]
+    return _merged(log, sessions, pair_links(log, is_start, is_end * len(sessions), EAGER, tick))
 
 
 def _join_branches(log: Statements, sessions: Ints, tick: Tick) -> Ints:
