@@ -27,7 +27,7 @@ def read_log(path, content, **settings):
     records = list(reader.read(source.lines(), Connections()))
     names = ["id", "line", "ts", "actor", "raw", *reader.layout.extra_columns]
     events = [
-        dict(zip(names, (*each[:-1], *each.extras), strict=True))
+        dict(zip(names, (*each[:5], *each.extras), strict=True))
         for each in records
         if isinstance(each, Event)
     ]

@@ -158,6 +158,15 @@ def test_overlapping_exports_of_a_log_add_each_event_once(db, put):
             assert column(db, f"SELECT count(DISTINCT actor) FROM {table}") == [1]
 
 
+def test_two_containers_exports_keep_the_health_checks_that_they_share(put):
+    def exported(pod):
+        entries = cloud_entries(hits(0, 30, "/up") + hit(10, f"/{pod}"))
+        return json.dumps([each | {"resource": {"labels": {"pod_name": pod}}} for each in entries])
+
+    assert [put(exported(pod)) for pod in "aba"] == [31, 31, 0]
+    assert put(exported("a"), again=True) == 0
+
+
 def test_the_same_events_in_other_lines_stop_the_load(put):
     lines = hits(0, 60).splitlines(keepends=True)
     put("".join(lines[:40]))

@@ -121,6 +121,13 @@ def test_only_an_error_of_syntax_or_names_marks_a_statement_malformed(read):
     assert read(text).column("malformed") == [True, True, False]
 
 
+def test_a_bare_word_is_doubted_if_the_server_failed_before_it_looked_it_up(read):
+    statements = ["SELECT 1 FROM t WHERE a = ann", 'SELECT 1 FROM t WHERE a = "t"."b" AND c = true']
+    for error in 'relation "t" does not exist', "current transaction is aborted, commands ignored":
+        text = "".join(logged(0, 41, error, "ERROR") + logged(0, 41, each, "STATEMENT") for each in statements)  # fmt: skip
+        assert read(text).column("malformed") == [True, False]
+
+
 def test_mysqls_general_log_table_has_its_commands_and_escapes(read):
     rows = [("Connect", "app@h on shop"), ("Query", "SELECT\\n1"), ("Quit", ""), ("Query", "0x444F2032")]  # fmt: skip
     text = "event_time\tuser_host\tthread_id\tcommand_type\targument\n" + "".join(

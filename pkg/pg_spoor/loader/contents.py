@@ -1,6 +1,7 @@
 """Tells an export's new rows from those that were loaded before, by their content."""
 
 from collections.abc import Iterable, Sequence
+from itertools import repeat
 
 from pg_spoor.base.errors import InputError
 from pg_spoor.loader.digests import DIGEST_BYTES, KnownRows, digests_of
@@ -38,24 +39,16 @@ class Contents:
         earlier = self._earlier + self.digests
         self._loaded = loaded = KnownRows(earlier) if earlier else None
         present = KnownRows(self._present()) if file.options.again else None
-        columns = list(file.reader.layout.extra_columns)
-        places = [columns.index(name) if name in columns else None for name in self.compared]
 
         def judge(events: list[Event], in_loaded_lines: list[bool]) -> list[bool]:
-            digests = self._digests(
-                (
-                    seconds(each.ts),
-                    each.actor,
-                    each.raw,
-                    *[None if n is None else each.extras[n] for n in places],
-                )
-                for each in events
-            )
+            digests = self._digests_of(file, events)
             known = loaded.take(digests) if loaded else [False] * len(events)
             for row, is_known in enumerate(known if file.is_export else ()):
                 if not is_known:
                     self.digests += digests[row * DIGEST_BYTES : (row + 1) * DIGEST_BYTES]
-            return present.take(digests) if present else list(map(max, known, in_loaded_lines))
+            if present:  # The table does not tell which container wrote a row.
+                return present.take(self._digests_of(file, [e._replace(stream="") for e in events]))
+            return list(map(max, known, in_loaded_lines))
 
         return judge
 
@@ -64,10 +57,7 @@ class Contents:
         if not (file.is_export and (earlier := self._earlier + self.digests)):
             return False
         loaded = KnownRows(earlier)
-        return any(
-            any(loaded.take(self._digests((seconds(each.ts), None, each.raw) for each in batch)))
-            for batch in file.batches()
-        )
+        return any(any(loaded.take(self._digests_of(file, batch))) for batch in file.batches())
 
     def check(self, new_rows: int) -> None:
         altered = self._loaded.altered if self._loaded else 0
@@ -80,12 +70,22 @@ class Contents:
 
     def _present(self) -> bytes:
         ids = [each for load in self._history.loads for each in load.ids]
-        return (
-            self._digests(self._target.rows(ids, ["actor", "raw", *self.compared])) if ids else b""
-        )
+        rows = self._target.rows(ids, ["actor", "raw", *self.compared]) if ids else ()
+        return self._digests(rows, repeat(""))
 
-    def _digests(self, rows: Iterable[Sequence[object]]) -> bytes:
+    def _digests_of(self, file: Input, events: list[Event]) -> bytes:
+        columns = list(file.reader.layout.extra_columns)
+        places = [columns.index(name) if name in columns else None for name in self.compared]
+        rows = (
+            (seconds(e.ts), e.actor, e.raw, *[None if n is None else e.extras[n] for n in places])
+            for e in events
+        )
+        return self._digests(rows, (event.stream for event in events))
+
+    def _digests(self, rows: Iterable[Sequence[object]], streams: Iterable[str]) -> bytes:
         """A log's actors are left out, since a connection's name depends on earlier loads."""
         if self._is_table:
             return digests_of(((*row[:3],), (*row[3:],)) for row in rows)
-        return digests_of(((row[0], row[2]), ()) for row in rows)
+        return digests_of(
+            ((row[0], row[2], at), ()) for row, at in zip(rows, streams, strict=False)
+        )

@@ -153,7 +153,7 @@ class Target:
 
     def _columns(self, layout: Layout, events: list[Event]) -> list[Sequence[object]]:
         """The values for `_filled_columns`."""
-        _, _, times, actors, texts, extras = zip(*events, strict=True)
+        _, _, times, actors, texts, extras, _ = zip(*events, strict=True)
         others = dict(zip(layout.extra_columns, zip(*extras, strict=True), strict=True))
         if layout.name == QUERY_LOG.name:
             labels, tags = self._templates.with_tags(layout, texts, others["malformed"])

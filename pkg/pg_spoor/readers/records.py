@@ -82,6 +82,7 @@ class Event(NamedTuple):
     actor: str | None
     raw: str
     extras: tuple[Any, ...]  # The layout's extra columns, in order.
+    stream: str = ""  # In an export, the container or server that wrote it.
 
 
 class Rejected(NamedTuple):

@@ -86,7 +86,7 @@ def _read(lines: Iterable[str], origins: Origins, options: Options) -> Records:
             forwarded,
         )
         actor = f"{ip} {agent}" if agent else ip
-        yield new_event(Event, (count, number, ts, actor, line, extras))
+        yield new_event(Event, (count, number, ts, actor, line, extras, ""))
     if origins.was_misled:
         yield HEADER_FOR_PEER
 

@@ -50,6 +50,12 @@ MALFORMED = re.compile(
     r"(?:\w{5}: )?(?:syntax error|unterminated |trailing junk|zero-length|missing FROM-clause"
     r"|column (?!\S+ of relation).* does not exist|invalid value for parameter|cannot use column)"
 )
+# Errors that come before the server has looked up every name, and a name that may be a value.
+UNCHECKED = re.compile(r"(?:\w{5}: )?(?:current transaction is aborted|.* does not exist)")
+BARE_OPERAND = re.compile(
+    r"(?i)(?:[=>]|\blike\s|\bin\s*\()\s*+(?!(?:true|false|null|default|select|any|case|current_\w+)\b)"
+    r'(?:[^\W\d]\w*+|"[^"]*+")(?![.\']|\s*\()'
+)
 WORKER_FAILED = re.compile(r"(?:00000: )?.{0,30}parallel worker.{0,20} \(PID (\d+)\) exited")
 
 
@@ -87,6 +93,12 @@ class Statement:
     failed: bool = False
     malformed: bool = False
 
+    def fail(self, error: str) -> None:
+        self.failed = True
+        self.malformed = bool(
+            MALFORMED.match(error) or (UNCHECKED.match(error) and BARE_OPERAND.search(self.text))
+        )
+
     def event(self) -> Event:
         total = None if self.run_ms is None else round(self.run_ms + (self.plan_ms or 0), 6)
         values = _values(self.parameters) if self.parameters else None
@@ -118,7 +130,7 @@ class Backend:
     running: Statement | None = None
     # The step that the last message told of, or "error". Lines such as DETAIL belong to it.
     step: str | None = None
-    malformed: bool = False  # As the last error said.
+    error: str = ""  # What the last one said.
 
     def replace_last(self, statement: Statement) -> Statement | None:
         """Returns a statement to which nothing more can be added."""
@@ -176,9 +188,9 @@ class Statements:
         if severity == "LOG":
             return self._logged(backend, message)
         if severity in FAILURES:
-            backend.step, backend.malformed = "error", bool(MALFORMED.match(message.text))
+            backend.step, backend.error = "error", message.text[:1000]
             if backend.running and severity == "ERROR":
-                backend.running.failed, backend.running.malformed = True, backend.malformed
+                backend.running.fail(backend.error)
         elif severity == "STATEMENT" and backend.step == "error":
             return self._failed(backend, message)
         elif severity in ("DETAIL", "CONTEXT") and PARAMETERS.match(message.text):
@@ -247,7 +259,7 @@ class Statements:
         if not (backend.running and backend.running.text.startswith(message.text)):
             done = self._begin(backend, message, message.text, None)
         if backend.running:
-            backend.running.failed, backend.running.malformed = True, backend.malformed
+            backend.running.fail(backend.error)
             backend.running.parameters = backend.running.parameters or backend.bound
         backend.running = backend.step = backend.bound = None
         return done
