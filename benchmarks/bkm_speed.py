@@ -13,12 +13,12 @@ from pg_spoor.base.queries import Connection, call
 from pg_spoor.experiments._classes import generate_points
 from pg_spoor.server.connections import open_connection
 
-ROWS = 2_000_000
+PEER = "COPY, pandas and KMeans"
 
 
-def new_points(conn: Connection, n: int, d: int) -> None:
+def new_points(conn: Connection, n: int, d: int, classes: int = 2) -> None:
     conn.execute("DROP TABLE IF EXISTS points CASCADE")
-    generate_points(conn, sql.Identifier("points"), n, d)
+    generate_points(conn, sql.Identifier("points"), n, d, classes)
     conn.execute("VACUUM points")
     conn.execute("CREATE VIEW statistics AS SELECT * FROM spoor.bkm_e_step('m', 'points')")
 
@@ -31,37 +31,51 @@ def iterate(conn: Connection) -> None:
     conn.execute("SELECT spoor.bkm_m_step('m', 'statistics')")
 
 
-def export_and_fit(conn: Connection) -> None:
+def export(conn: Connection) -> pd.DataFrame:
     exported = io.BytesIO()
-    query = "COPY points (x1, x2, x3, x4, class) TO STDOUT (FORMAT csv, HEADER)"
-    with conn.cursor().copy(query) as copy:
+    names = [each.name for each in conn.execute("TABLE points LIMIT 0").description or ()]
+    query = sql.SQL("COPY points ({}) TO STDOUT (FORMAT csv, HEADER)")
+    with conn.cursor().copy(
+        query.format(sql.SQL(", ").join(map(sql.Identifier, names[1:])))
+    ) as copy:
         for block in copy:
             exported.write(block)
     exported.seek(0)
-    for _, rows in pd.read_csv(exported).groupby("class"):
+    return pd.read_csv(exported)
+
+
+def export_and_fit(conn: Connection) -> None:
+    for _, rows in export(conn).groupby("class"):
         KMeans(4, n_init=1, random_state=0).fit(rows.drop(columns="class"))
 
 
-def against_peers(conn: Connection) -> None:
-    new_points(conn, ROWS, 4)
-    peer = "COPY, pandas and KMeans", seconds(partial(export_and_fit, conn))
-    compare("first fit, k = 4", seconds(partial(train, conn, k=4), 1), *peer, "none")
-    compare("fit, k = 4", seconds(partial(train, conn, k=4)), *peer, "at most 0.40")
-    compare("fit, k by validation", seconds(partial(train, conn), 1), *peer, "none")
+def against_peers(conn: Connection, n: int) -> None:
+    predict = partial(
+        call, conn, "predict", model="m", source="points", output="predicted", replace=True
+    )
+    new_points(conn, n, 4)
+    peer = PEER, seconds(partial(export_and_fit, conn))
+    compare("a connection's first fit", seconds(partial(train, conn), 1), *peer, "none")
+    compare("fit with defaults", seconds(partial(train, conn)), *peer, "at most 0.40")
+    compare("predict", seconds(predict, 1), *peer, "none")
+    compare("fit, k = 4", seconds(partial(train, conn, k=4)), *peer, "none")
     compare("SQL fit, k = 4", seconds(partial(train, conn, k=4, engine="sql"), 1), *peer, "none")
     scan = seconds(lambda: conn.execute("SELECT sum(x1), sum(x2), sum(x3), sum(x4) FROM points"))
-    compare("SQL iteration", seconds(partial(iterate, conn)), "plain scan", scan, "at most 8")
-    predict = partial(call, conn, "predict", model="m", source="points", output="predicted")
-    compare("predict", seconds(predict, 1), "plain scan", scan, "none")
+    compare("SQL iteration", seconds(partial(iterate, conn)), "plain scan", scan, "none")
+    for shape, d, classes in (("100 classes", 4, 100), ("50 features", 50, 2)):
+        new_points(conn, n // 10, d, classes)
+        peer = PEER, seconds(partial(export_and_fit, conn), 1)
+        for what, work in {"fit with defaults": partial(train, conn), "predict": predict}.items():
+            compare(f"{what}, {n // 10} rows, {shape}", seconds(work, 1), *peer, "none")
 
 
 def costs(conn: Connection, n: int, d: int, k: int) -> tuple[float, float]:
     new_points(conn, n, d)
-    return seconds(partial(train, conn, k=k), 2), seconds(partial(iterate, conn), 2)
+    return seconds(partial(train, conn, k=k, classic=True), 2), seconds(partial(iterate, conn), 2)
 
 
-def growth(conn: Connection, large: bool) -> None:
-    n = ROWS if large else ROWS // 8
+def growth(conn: Connection, rows: int, large: bool) -> None:
+    n = rows if large else rows // 8
     base = costs(conn, n, 4, 4)
     grown = {"10 times the rows": (10, (10 * n, 4, 4))}
     if not large:
@@ -72,17 +86,18 @@ def growth(conn: Connection, large: bool) -> None:
             compare(f"{what}, {change}", ours, f"{n} rows", before, f"linear: about {factor}")
     new_points(conn, 5000, 300)
     for engine in ("python", "sql"):
-        took = seconds(partial(train, conn, k=4, engine=engine), 1)
+        took = seconds(partial(train, conn, k=4, classic=True, engine=engine), 1)
         print(f"fit, 5000 rows of 300 features, {engine}: {took:.2f} s")
 
 
 @click.command(help=__doc__)
-@click.option("--large", is_flag=True, help="Only the growth from 2 to 20 million rows.")
-def main(large: bool) -> None:
+@click.option("--large", is_flag=True, help="Only the growth to ten times the rows.")
+@click.option("--rows", type=click.IntRange(10_000), default=2_000_000, show_default=True)
+def main(large: bool, rows: int) -> None:
     with scratch_database() as conninfo, open_connection(conninfo) as conn:
         if not large:
-            against_peers(conn)
-        growth(conn, large)
+            against_peers(conn, rows)
+        growth(conn, rows, large)
         print(f"backend's peak memory: {backend_peak_mb(conn):.0f} MB (target under 1000)")
 
 

@@ -109,7 +109,7 @@ BEGIN
         FROM unnest(moved) WITH ORDINALITY ORDER BY label, cluster, ordinality);
     bkm.skipped := (SELECT coalesce(sum(members), 0) FROM unnest(sums) WHERE label IS NULL);
     IF bkm.ordering IS NOT NULL THEN
-        bkm.newest := spoor._bkm_newest(sums);
+        bkm.newest := spoor._bkm_newest(ARRAY(SELECT newest FROM unnest(sums) WHERE label IS NOT NULL));
     END IF;
     bkm.iterations := coalesce(bkm.iterations, 0) + 1;
     RETURN bkm;

@@ -1,7 +1,17 @@
 -- Which rows a model has learnt from, for update jobs.
 
--- The greatest value of each ordering column in the sums of labelled rows. Times are put into UTC, as they are recorded.
-CREATE OR REPLACE FUNCTION spoor._bkm_newest(sums spoor._bkm_sums[])
+-- An aggregate of the ordering columns o1, o2, ...: an object with the greatest value of each.
+CREATE OR REPLACE FUNCTION spoor._bkm_newest_expression(ordering text[])
+RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT format('jsonb_build_object(%s)', string_agg(format('%L, max(o%s)', name, n), ', '))
+    FROM unnest(ordering) WITH ORDINALITY AS listed (name, n)
+$$;
+
+-- Several such objects as one. Times are put into UTC, as they are recorded.
+CREATE OR REPLACE FUNCTION spoor._bkm_newest(parts jsonb[])
 RETURNS jsonb
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -9,10 +19,10 @@ SET timezone = 'UTC'
 AS $$
     SELECT coalesce(jsonb_object_agg(key, place ORDER BY CASE jsonb_typeof(place) WHEN 'number' THEN place END,
                                                          place #>> '{}' COLLATE "C"), '{}')
-    FROM unnest(_bkm_newest.sums) AS own, jsonb_each(own.newest), LATERAL (
+    FROM unnest(parts) AS part, jsonb_each(part), LATERAL (
         SELECT CASE WHEN value #>> '{}' ~ 'T.*[-+]' THEN to_jsonb((value #>> '{}')::timestamptz) ELSE value END
     ) AS zoned (place)
-    WHERE label IS NOT NULL AND value <> 'null'
+    WHERE value <> 'null'
 $$;
 
 -- Stores a model as a draft that records them. `earlier` is the version that an update adds to.

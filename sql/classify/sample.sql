@@ -8,26 +8,30 @@ SET search_path = pg_catalog, pg_temp
 AS $$ SELECT least(16000, greatest(2000, 400000 / bkm.dimensions)) $$;
 
 -- The classes in order, and the share of each to sample. Rare classes get more than their due.
+-- The same scan finds how many rows are labelled, and the newest of them.
 CREATE OR REPLACE FUNCTION spoor._bkm_census(
-    source regclass, bkm spoor._bkm, OUT labels text[], OUT rates double precision[], OUT skipped bigint
+    source regclass, bkm spoor._bkm, ordering text[],
+    OUT labels text[], OUT rates double precision[], OUT skipped bigint, OUT labelled bigint, OUT newest jsonb
 )
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
-    EXECUTE format($sql$
+    EXECUTE spoor._fill($sql$
         WITH classes AS MATERIALIZED (
-            SELECT label::text COLLATE "C" AS name, count(*)::float8 AS size
-            FROM (SELECT %s AS label FROM %s) AS given GROUP BY label
+            SELECT label::text COLLATE "C" AS name, count(*)::float8 AS size, {newest} AS newest
+            FROM (SELECT {label} AS label{ordering} FROM {source}) AS given GROUP BY label
         ), rated AS (
-            SELECT name, least(1, greatest($1 / sum(size) OVER (), greatest(20, $1 / 4 / count(*) OVER ()) / size))
+            SELECT *, least(1, greatest($1 / sum(size) OVER (), greatest(20, $1 / 4 / count(*) OVER ()) / size)) AS rate
             FROM classes WHERE name IS NOT NULL
         )
         SELECT coalesce(array_agg(name ORDER BY name), '{}'), array_agg(rate ORDER BY name),
-               (SELECT coalesce(sum(size), 0) FROM classes WHERE name IS NULL)
-        FROM rated AS r (name, rate)
-    $sql$, spoor._bkm_teaching(source, bkm) ->> 'label', source)
-    INTO labels, rates, skipped USING spoor._bkm_sample_size(bkm);
+               (SELECT coalesce(sum(size), 0) FROM classes WHERE name IS NULL), sum(size), spoor._bkm_newest(array_agg(newest))
+        FROM rated
+    $sql$, 'label', spoor._bkm_teaching(source, bkm) ->> 'label', 'source', source::text,
+    'newest', spoor._bkm_newest_expression(ordering),
+    'ordering', (SELECT string_agg(format(', %I AS o%s', name, n), '') FROM unnest(ordering) WITH ORDINALITY AS listed (name, n)))
+    INTO labels, rates, skipped, labelled, newest USING spoor._bkm_sample_size(bkm);
     PERFORM spoor._bkm_check_classes(source, bkm, cardinality(labels), 1);
 END
 $$;
@@ -72,7 +76,8 @@ BEGIN
     END IF;
     RETURN carried || jsonb_build_object(
         'class', class,
-        'key', key,
+        -- Twelve bits are left free, in which the Python engine gets the class.
+        'key', format('(%s & ~(4095::bigint << 32))', key),
         'grouping', CASE WHEN settings ->> 'groups' IS NULL THEN '0::bigint' ELSE format(
             'hashint8extended(coalesce(%s, 0), %s)', spoor._key_expression(source, settings ->> 'groups'), seed) END);
 END

@@ -65,9 +65,10 @@ AS $$
     SELECT trial
     FROM jsonb_array_elements(trials) WITH ORDINALITY AS tried (trial, turn),
          jsonb_to_record(trial) AS t (loss float8, k numeric, transform text, focus boolean, correlation float8),
-         jsonb_to_record(candidates) AS c (sampled bigint, calibrates boolean)
-    ORDER BY loss * (greatest(least(sampled, 1000), sampled / 4) + CASE WHEN calibrates THEN 10 ELSE 25 END
-        * (log(2, k) + (transform = 'log')::integer + focus::integer + (correlation > 0)::integer)), turn
+         jsonb_to_record(candidates) AS c (sampled bigint, calibrates boolean),
+         greatest(least(sampled, 1000), sampled / 4) AS held_out,
+         LATERAL (SELECT log(2, k) + (transform = 'log')::integer + focus::integer + (correlation > 0)::integer) AS s (steps)
+    ORDER BY loss * held_out + steps * CASE WHEN calibrates THEN 2 ELSE 25 * loss END, turn
     LIMIT 1
 $$;
 
@@ -87,13 +88,15 @@ $$;
 -- One step. To the `candidates` the engine has added what its sample shows: the number of rows `sampled`, the features
 -- that can be `correlated`, and which `transforms` differ. It gets back its `trials`, judged, the `best` so far, and
 -- the `fits` to make next, each with the regularisations to score it by. There are none at the end.
--- k doubles until three doublings have brought nothing. Beyond 4, only the leading transform goes on.
+-- k doubles up to 8, and then until two doublings (uncalibrated, three) have brought nothing. Beyond 4, only the
+-- leading transform and the four leading regularisations go on.
 CREATE OR REPLACE FUNCTION spoor._bkm_search(candidates jsonb, INOUT trials jsonb, OUT best jsonb, OUT fits jsonb)
 LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     labels text[] := ARRAY(SELECT jsonb_array_elements_text(candidates -> 'labels'));
+    calibrates boolean := candidates -> 'calibrates';
     k integer;
     regularisations jsonb;
 BEGIN
@@ -102,13 +105,20 @@ BEGIN
         FROM jsonb_array_elements(trials) AS trial));
     best := spoor._bkm_best_trial(trials, candidates);
     SELECT min(size::integer) INTO k FROM jsonb_array_elements(candidates -> 'ks') AS size
-    WHERE best IS NULL OR size::integer BETWEEN (trials -> -1 -> 'k')::integer + 1 AND 8 * (best -> 'k')::integer;
+    WHERE best IS NULL OR size::integer BETWEEN (trials -> -1 -> 'k')::integer + 1
+        AND greatest(8, (best -> 'k')::integer * CASE WHEN calibrates THEN 4 ELSE 8 END);
     regularisations := spoor._bkm_affordable(candidates, k);
     IF best IS NULL AND regularisations IS NULL THEN
         RAISE program_limit_exceeded USING
             MESSAGE = format('%s classes with k = %s and %s numeric features are too many for a full covariance',
                              cardinality(labels), k, jsonb_array_length(candidates -> 'correlated')),
             HINT = 'The limits are 64 features, and 30000 for classes * k * (features + 1) * (features + 2) / 2.';
+    END IF;
+    IF k > 4 AND best IS NOT NULL THEN
+        SELECT jsonb_agg(tried ORDER BY turn) INTO regularisations FROM (
+            SELECT tried, turn FROM jsonb_array_elements(regularisations) WITH ORDINALITY AS listed (tried, turn)
+            LEFT JOIN jsonb_array_elements(trials) AS trial ON trial @> tried AND trial -> 'k' = trials -> -1 -> 'k'
+            GROUP BY tried, turn ORDER BY min((trial -> 'loss')::float8), turn LIMIT 4) AS leading_four;
     END IF;
     SELECT coalesce(jsonb_agg(jsonb_build_object('k', k, 'transform', transform, 'focus', focus,
                                                  'regularisations', regularisations) ORDER BY turn, focus), '[]')
@@ -118,7 +128,7 @@ BEGIN
     WHERE k IS NOT NULL AND regularisations IS NOT NULL AND (best IS NULL OR k <= 4 OR transform = best -> 'transform')
       AND (NOT focus::boolean OR k >= CASE WHEN best IS NULL THEN 2 ELSE 4 END);
 
-    IF best IS NULL AND NOT (candidates -> 'calibrates')::boolean
+    IF best IS NULL AND NOT calibrates
        AND jsonb_array_length(candidates -> 'ks') * jsonb_array_length(fits) * jsonb_array_length(regularisations) = 1
     THEN
         SELECT (fits -> 0) - 'regularisations' || (regularisations -> 0), '[]' INTO best, fits;

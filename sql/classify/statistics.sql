@@ -37,11 +37,10 @@ BEGIN
         SELECT {class} AS class, cluster{level}, count(*) AS members, {weight} AS weight,
                CASE WHEN {once} THEN ARRAY[{counts}]::float8[] END AS counts, CASE WHEN {once} THEN ARRAY[{sums}] END AS sums,
                CASE WHEN {once} THEN ARRAY[{squares}] END AS squares, CASE WHEN {once} THEN {products} END AS products,
-               jsonb_build_object({newest}) AS newest
+               {newest} AS newest
         FROM ({assigned}{serial}) AS assigned GROUP BY assigned.label, cluster{level}
     $sql$, 'class', spoor._bkm_class_expression(spoor._bkm_labels(bkm)), 'once', once, 'assigned', assigned,
-    'newest', (SELECT string_agg(format('%L, max(o%s)', name, n), ', ')
-               FROM unnest(bkm.ordering) WITH ORDINALITY AS listed (name, n)),
+    'newest', spoor._bkm_newest_expression(bkm.ordering),
     'level', CASE WHEN levels IS NOT NULL THEN ', level' END,
     'weight', CASE WHEN weighted THEN 'sum(w)' ELSE 'count(*)::float8' END,
     'counts', lists[1], 'sums', lists[2], 'squares', lists[3],

@@ -122,7 +122,7 @@ BEGIN
     IF spoor._bkm_is_naive(settings) THEN
         RETURN spoor._bkm_naive_bayes(source, bkm, settings);
     END IF;
-    census := spoor._bkm_census(source, bkm);
+    census := spoor._bkm_census(source, bkm, spoor._ordering_columns(source, settings));
     IF settings ? 'id' AND spoor._bkm_is_tuned(settings) THEN
         settings := settings || '{"id_is_key": true}';
     END IF;
@@ -134,6 +134,8 @@ BEGIN
         settings := settings - CASE WHEN settings ? 'id_is_key' THEN 'id_is_key' ELSE 'id' END;
     END LOOP;
     fitted.skipped := census.skipped;
+    -- Rows may have arrived since the census.
+    fitted.newest := CASE (SELECT sum(members) FROM unnest(fitted.clusters)) WHEN census.labelled THEN census.newest END;
     RETURN fitted;
 END
 $$;

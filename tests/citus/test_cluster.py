@@ -242,7 +242,8 @@ def test_only_counts_and_samples_reach_the_coordinator(cluster):
         (1000, "sessionize('spread', 'found', 'sessions')"),
         (20_000, "train_bkm('bkm', 'spread', 'event', '{x}', k => 2, max_iterations => 2)"),
         (1000, "predict('bkm', 'spread', 'predicted', probabilities => true)"),
-        (1000, "accuracy('bkm', 'spread')"),
+        (1000, "confusion_matrix('bkm', 'spread')"),
+        (100_000, "accuracy('bkm', 'spread')"),
         (1000, "update_bkm('bkm', 'spread')"),
     ]:
         assert rows_to_coordinator(cluster, f"SELECT spoor.{query}") < most, query

@@ -222,8 +222,8 @@ def test_chunks_beyond_the_memory_limit_come_back_from_disk():
 
 @pytest.mark.python
 def test_accuracy_on_public_data(db):
-    floors = {"pima": 74.5, "balance_scale": 88, "breast_cancer_wisconsin": 95.5, "banana": 89.5}
-    floors |= {"spambase": 91.3}
+    floors = {"pima": 76, "balance_scale": 90.5, "breast_cancer_wisconsin": 96.7, "banana": 89.7}
+    floors |= {"spambase": 93.3}
     sets = {data.name: data for data in read_data_sets(shared("classify"))}
     for name, floor in floors.items():
         assert 100 * cross_validate(db, sets[name], "python")[0]["accuracy"] >= floor, name

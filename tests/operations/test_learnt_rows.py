@@ -70,16 +70,15 @@ def test_no_row_is_learnt_twice_or_skipped_whatever_is_done_by_hand(db, kind):
 
 
 @updatable
-def test_rows_that_arrive_during_a_training_stay_new(db, connect, kind, monkeypatch):
-    # Naive Bayes finds its newest rows in its only scan, so none can arrive in between.
-    monkeypatch.setitem(OPTIONS["bkm"], "k", 2)
+def test_rows_that_arrive_during_a_training_stay_new(db, connect, kind):
     db.execute(f"CREATE TABLE e AS {ROWS.format(1, 200)}")
     # This holds the training up when it has read its rows and goes to record them.
-    db.execute("BEGIN; LOCK spoor._jobs")
+    needed = "spoor._model_versions" if kind == "bkm" else "spoor._jobs"
+    db.execute(f"BEGIN; LOCK {needed}")
     with ThreadPoolExecutor() as pool:
         training = pool.submit(train, connect(), kind)
         waits = (
-            "SELECT count(*) FROM pg_locks WHERE relation = 'spoor._jobs'::regclass AND NOT granted"
+            f"SELECT count(*) FROM pg_locks WHERE relation = '{needed}'::regclass AND NOT granted"
         )
         try:
             wait_until(lambda: value(db, waits) or training.done())

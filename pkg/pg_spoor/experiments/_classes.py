@@ -61,20 +61,22 @@ def cross_validate(conn: Connection, data: DataSet, engine: str, **options: obje
         return call(conn, "cross_validate", **given, fold="fold")
 
 
-def generate_points(conn: Connection, table: sql.Identifier, n: int, d: int) -> None:
-    """Rows (id, x1, ..., class) of two classes, each a mixture of four Gaussians."""
-    centres = np.random.default_rng(0).normal(0, 2, (d, 8))
+def generate_points(
+    conn: Connection, table: sql.Identifier, n: int, d: int, classes: int = 2
+) -> None:
+    """Rows (id, x1, ..., class) of classes that are each a mixture of four Gaussians."""
+    centres = np.random.default_rng(0).normal(0, 2, (d, 4 * classes))
     normal = "sqrt(-2 * ln(1 - random())) * cos(2 * pi() * random())"
     features = sql.SQL(", ").join(
-        sql.SQL("({}::float8[])[id % 8 + 1] + {} AS {}").format(
-            row.tolist(), sql.SQL(normal), sql.Identifier(f"x{j + 1}")
+        sql.SQL("({}::float8[])[id % {} + 1] + {} AS {}").format(
+            row.tolist(), 4 * classes, sql.SQL(normal), sql.Identifier(f"x{j + 1}")
         )
         for j, row in enumerate(centres)
     )
     conn.execute("SELECT setseed(0)")
     conn.execute(
         sql.SQL(
-            "CREATE TABLE {} AS SELECT id, {}, id % 2 AS class FROM generate_series(1, {}) AS id"
-        ).format(table, features, n)
+            "CREATE TABLE {} AS SELECT id, {}, id % {} AS class FROM generate_series(1, {}) AS id"
+        ).format(table, features, classes, n)
     )
     conn.execute(sql.SQL("ANALYZE {}").format(table))

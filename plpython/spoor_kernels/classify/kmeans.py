@@ -78,6 +78,7 @@ def seeds(points: Columns, k: int, spread: bool, tick: Tick) -> Clusters:
     present, place = np.unique(classes, return_inverse=True)
     starts = np.searchsorted(classes, present)
     gaps = np.full(len(z), np.inf)
+    missing = np.nonzero(np.isnan(z))
     chosen = []
     for turn in range(1, k + 1):
         draws = (points["key"] & PRIME) * (turn * 2654435761 % PRIME) % PRIME
@@ -88,7 +89,8 @@ def seeds(points: Columns, k: int, spread: bool, tick: Tick) -> Clusters:
         fastest = np.flatnonzero(times == np.minimum.reduceat(times, starts)[place])
         winners = fastest[np.searchsorted(fastest, starts)]
         chosen.append(winners[np.isfinite(times[winners])])
-        steps = np.nan_to_num(z - np.nan_to_num(z[winners])[place], copy=False)
+        steps = z - np.take(np.nan_to_num(z[winners]), place, axis=0)
+        steps[missing] = 0
         gaps = np.minimum(gaps, np.einsum("ij,ij->i", steps, steps))
         tick()
     rows = np.concatenate(chosen)

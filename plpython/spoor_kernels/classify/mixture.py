@@ -21,7 +21,8 @@ class Mixture:
 
     def odds(self, z: Floats) -> Floats:
         """A row for each class and a column for each point."""
-        is_given, filled = ~np.isnan(z), np.nan_to_num(z)
+        is_given = ~np.isnan(z)
+        filled = np.where(is_given, z, 0)
         logs = self.diagonal @ np.hstack([is_given, filled, filled * filled]).T
         logs += self.log_shares[:, None]
         if self.interactions is not None:

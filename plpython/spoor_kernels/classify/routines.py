@@ -18,6 +18,7 @@ from spoor_kernels.errors import KernelError
 
 # Stands for NULL on the way in, where NaN must still be told apart.
 MISSING = -1.2345678987654321e300
+CLASS_BITS = 4095 << 32
 SEARCH = "SELECT to_jsonb(spoor._bkm_search($1::jsonb, $2::jsonb))"
 
 
@@ -78,8 +79,8 @@ def _read(db: Database, source: str, job: Json, chunks: Chunks) -> bool:
     features = {
         f"x{j}": (f"coalesce({x}, '{MISSING!r}')", "float8") for j, x in enumerate(job["features"])
     }
-    columns = {"class": (f"coalesce({given['class']}, 0) - 1", "integer")}
-    columns["key"] = (given["key"], "bigint")
+    # Each column costs a call for each row, so the class travels in the free bits of the key.
+    columns = {"key": (f"{given['key']} | (coalesce({given['class']}, 0)::bigint << 32)", "bigint")}
     if "weights" in job["settings"]:
         columns["w"] = (given["w"], "float8")
     if "groups" in job["settings"]:
@@ -87,7 +88,9 @@ def _read(db: Database, source: str, job: Json, chunks: Chunks) -> bool:
     rows = 0
     for read in db.read(source, columns | features):
         x = np.stack([read.pop(name) for name in features], axis=1)
-        chunk = {"w": np.ones(len(x))} | read | {"x": x, "class": read["class"].astype(np.int64)}
+        places = read["key"] & CLASS_BITS
+        chunk = {"w": np.ones(len(x))} | read
+        chunk |= {"x": x, "class": (places >> 32) - 1, "key": read["key"] ^ places}
         if chunk["class"].max() >= classes:
             raise KernelError(f"there are more than {classes} classes")
         if chunk["class"].min() < 0:
