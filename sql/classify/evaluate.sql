@@ -88,7 +88,8 @@ AS $$
         FROM unnest(outcomes) GROUP BY class
     )
     SELECT class, coalesce(sum(size), 0)::bigint, coalesce(sum(hits), 0)::bigint, sum(hits)::float8 / sum(size),
-           avg(coalesce(hits::float8 / guesses, 0)), avg(hits::float8 / size), avg(auc), sum(loss) / sum(usable)
+           avg(coalesce(hits::float8 / guesses, 0)), avg(hits::float8 / size), avg(auc),
+           round(sum(loss)::numeric / sum(usable), 9)::float8
     FROM counted LEFT JOIN ranked USING (class) WHERE size > 0
     GROUP BY ROLLUP (class) ORDER BY class NULLS FIRST
 $$;

@@ -48,6 +48,7 @@ def test_types_of_label(cluster, label):
     [
         {"features": "{{vector}}"},
         {"features": "{{x, is_far}}", "transform": "log"},
+        {"features": "{{x, y, is_far}}", "covariance": "full"},
         {"features": "{{x, y}}", "weights": "weight", "groups": "actor", "balanced": True},
         {"features": "{{x, y}}", "scans": 1, "distance": "udf"},
     ],

@@ -1,5 +1,7 @@
 """Full covariance, categories, calibration, measures and explanations."""
 
+import gzip
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +14,10 @@ from sklearn import metrics
 from support import column, user_tables
 
 from pg_spoor.base.queries import call, value
+from pg_spoor.installation import installer
 
-CASES = (Path(__file__).parents[1] / "inputs/sql/classifier.sql").read_text().split("-- case: ")[1:]
+INPUTS = Path(__file__).parents[1] / "inputs"
+CASES = (INPUTS / "sql/classifier.sql").read_text().split("-- case: ")[1:]
 FIXED = {"transform": "none", "variance_floor": 0.01, "shrinkage": 0.1}
 # The class shows in a category, in a contrast of two correlated numbers, and nowhere else.
 MIXED = """
@@ -199,3 +203,53 @@ def test_explanations_name_the_features_that_decide(db, bkm, xor):
     assert_allclose(
         [parts[name] for name in ("x1", "x2", "x3", None)], [*logs[1] - logs[0], logit(y.mean())]
     )
+
+
+def test_categories_work_with_weights_and_scans_and_damage_is_refused(db, bkm):
+    db.execute(MIXED + "; ALTER TABLE t ADD light float8 DEFAULT 1e-6")
+    given = {"k": 1, "covariance": "full", **FIXED}
+    bkm.train(**given)
+    expected = bkm.probabilities()
+    bkm.train(weights="light", scans=1, **given)
+    assert_allclose(bkm.probabilities(), expected, atol=1e-7)
+    for path, damage in (
+        ("{categories,0,feature}", "99"),
+        ("{categories,1,after}", "0"),
+        ("{correlated,0}", "0"),
+        ("{clusters,0,interactions}", "[1]"),
+        ("{clusters,0,log_frequencies,0}", "null"),
+        ("{calibration}", '[{"label": "0", "slope": 1e9, "shift": 0}]'),
+    ):
+        with db.transaction(force_rollback=True):
+            query = "UPDATE spoor._model_versions SET parameters = jsonb_set(parameters, %s, %s)"
+            db.execute(query, [path, damage])
+            with pytest.raises(errors.DataCorrupted, match="damaged"):
+                bkm.predict()
+
+
+@pytest.mark.superuser
+def test_a_released_model_predicts_as_before_and_views_of_its_measures_survive(bare_db, server):
+    db = bare_db
+    dump = gzip.decompress((INPUTS / "formats/0.1.0.sql.gz").read_bytes())
+    psql = [
+        server.programs / "psql",
+        "-1",
+        "-v",
+        "ON_ERROR_STOP=1",
+        server.conninfo(db.info.dbname),
+    ]
+    subprocess.run([*psql, "-f", "-"], input=dump, check=True, capture_output=True)
+    source = value(db, "SELECT source FROM spoor.models WHERE name = 'bkm'")
+    db.execute(f"""
+        CREATE VIEW measured AS SELECT * FROM spoor.accuracy('bkm', '{source}');
+        CREATE VIEW centres AS SELECT * FROM spoor.bkm_clusters;
+        CREATE VIEW surest AS SELECT max(probability) FROM {source} AS s, spoor.class_probabilities('bkm', s) WHERE s.id < 9 GROUP BY s.id ORDER BY s.id
+    """)
+    measured, likeliest = db.execute("TABLE measured").fetchall(), column(db, "TABLE surest")
+    installer.install(db, sql_only=True)
+    assert db.execute("TABLE measured").fetchall() == measured
+    assert_allclose(column(db, "TABLE surest"), likeliest, rtol=1e-12)
+    call(db, "predict", model="bkm", source=source, output="p")
+    change = "SELECT max(abs(p.probability - o.probability)) FROM p JOIN bkm_out o USING (id)"
+    assert value(db, change) < 1e-12
+    assert call(db, "update_bkm", model="bkm", source=source)[0]["covariance"] == "diagonal"
