@@ -91,6 +91,23 @@ AS $$
     FROM (SELECT target::oid UNION ALL SELECT indexrelid FROM pg_index WHERE indrelid = target) AS parts (scanned)
 $$;
 
+-- A publication for all tables takes in ours too, and PostgreSQL then lets no row change without a replica identity.
+CREATE OR REPLACE FUNCTION spoor._ensure_replica_identity(target regclass)
+RETURNS void
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF EXISTS (
+        SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+        JOIN pg_publication_tables ON (schemaname, tablename) = (nspname, relname)
+        WHERE c.oid = target AND relreplident = 'd' AND pg_get_replica_identity_index(target) IS NULL
+    ) THEN
+        EXECUTE format('ALTER TABLE %s REPLICA IDENTITY FULL', target);
+    END IF;
+END
+$$;
+
 -- Empties a table before it is refilled from `draft`. Deleted rows take room until a vacuum, so a table
 -- that still holds those of the last refill is truncated instead, if no other session could notice.
 CREATE OR REPLACE FUNCTION spoor._empty_table(existing regclass, draft regclass)
@@ -112,6 +129,7 @@ BEGIN
             NULL;
         END;
     END IF;
+    PERFORM spoor._ensure_replica_identity(existing);
     EXECUTE format('DELETE FROM %s', existing);
 END
 $$;

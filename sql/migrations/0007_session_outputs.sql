@@ -12,6 +12,8 @@ CREATE TABLE spoor._session_outputs (
     owner name NOT NULL DEFAULT current_user,
     written_at timestamptz NOT NULL DEFAULT clock_timestamp()
 );
+-- Without a key, a publication for all tables would forbid its deletes.
+ALTER TABLE spoor._session_outputs REPLICA IDENTITY FULL;
 
 -- Release 0.1.0 said this in the output's comment.
 INSERT INTO spoor._session_outputs (output, output_name, source_name, registry, owner)

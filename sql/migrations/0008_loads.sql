@@ -17,3 +17,5 @@ CREATE TABLE spoor._load_digests (
     digests bytea NOT NULL
 );
 CREATE INDEX ON spoor._load_digests (load_id);
+-- Without a key, a publication for all tables would forbid its deletes.
+ALTER TABLE spoor._load_digests REPLICA IDENTITY FULL;

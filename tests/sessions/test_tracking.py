@@ -37,6 +37,8 @@ def test_a_change_that_no_trigger_sees_brings_one_full_run(db):
         "TRUNCATE kept",
         "UPDATE kept SET session = 0",
         "DROP TABLE kept",
+        "ALTER TABLE kept DROP confidence, ADD confidence real",
+        "INSERT INTO events VALUES ('lost', 0, 31, 0); DELETE FROM kept_changes",
         "ALTER TABLE events ALTER ts TYPE moment USING ts * 2",
         "ALTER TABLE events DETACH PARTITION day1; UPDATE day1 SET ts = ts + 9;"
         "ALTER TABLE events ATTACH PARTITION day1 FOR VALUES IN (1)",
@@ -76,6 +78,20 @@ def test_writes_go_on_whatever_becomes_of_the_columns_and_the_queue(db):
 def test_replicated_rows_are_followed(db):
     db.execute("SET session_replication_role = replica; DELETE FROM events WHERE id = '4'")
     assert update(db) is None
+
+
+@pytest.mark.superuser
+def test_updates_work_in_a_database_that_publishes_all_its_tables(db):
+    db.execute("CREATE PUBLICATION everything FOR ALL TABLES")
+    db.execute("INSERT INTO events VALUES ('new', 0, 31, 0)")
+    assert update(db) is None
+    call(db, "train_sessions", model="m", source="events", timeout="1 s")
+    assert update(db)
+    unchangeable = """
+        SELECT relname FROM pg_class WHERE relnamespace = 'spoor'::regnamespace AND relkind = 'r'
+        AND relreplident <> 'f' AND pg_get_replica_identity_index(oid) IS NULL
+    """
+    assert column(db, unchangeable) == []
 
 
 def test_the_sessions_of_another_source_are_not_overwritten(db):

@@ -99,13 +99,16 @@ AS $$
 $$;
 
 -- The trigger that reports any write to an output but update_sessions' own, in a form that changes if it is
--- switched off.
+-- switched off, or if the output's columns are altered.
 CREATE OR REPLACE FUNCTION spoor._output_fingerprint(output regclass, queue regclass)
 RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT concat_ws(' ', t.oid, t.xmin, c.relfilenode) FROM pg_trigger t JOIN pg_class c ON c.oid = tgrelid
+    SELECT concat_ws(' ', t.oid, t.xmin, c.relfilenode, ARRAY(
+        SELECT attnum FROM pg_attribute
+        WHERE attrelid = output AND attname IN ('id', 'session', 'confidence') ORDER BY attname))
+    FROM pg_trigger t JOIN pg_class c ON c.oid = tgrelid
     WHERE tgrelid = output AND tgfoid = to_regproc(queue::text) AND tgenabled = 'A'
 $$;
 
@@ -221,12 +224,14 @@ BEGIN
         source);
     PERFORM spoor._ensure_index(source, place_key), spoor._ensure_index(source, id_key);
     -- The WHEN ties the triggers to the queue, so that it cannot be dropped without them.
-    -- ALWAYS makes them fire for logical replication too.
+    -- ALWAYS makes them fire for logical replication too. Whoever else takes rows out of the queue brings a full run.
     EXECUTE spoor._fill($sql$
         CREATE TABLE {queue} (spoor_truncated boolean, {columns});
         CREATE FUNCTION {queue}() RETURNS trigger
         LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS {body};
         REVOKE ALL ON FUNCTION {queue}() FROM PUBLIC;
+        CREATE TRIGGER spoor_emptied AFTER DELETE OR UPDATE ON {queue} FOR EACH STATEMENT
+        WHEN (current_setting('spoor.updating', TRUE) IS DISTINCT FROM 'on') EXECUTE FUNCTION {queue}();
         CREATE TRIGGER {name}_rows AFTER INSERT OR DELETE OR UPDATE ON {source}
         FOR EACH ROW WHEN ({literal}::regclass IS NOT NULL) EXECUTE FUNCTION {queue}();
         CREATE TRIGGER {name}_truncate AFTER TRUNCATE ON {source}

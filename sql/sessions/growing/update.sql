@@ -206,7 +206,9 @@ BEGIN
     PERFORM spoor._check_own_output(source, target);
     made := spoor._session_output(to_regclass(target));
     task := spoor._model_task(version, source, ts_unit => made.columns ->> 'ts_unit');
+    PERFORM set_config('spoor.updating', 'on', TRUE);
     IF queue IS NOT NULL THEN
+        PERFORM spoor._ensure_replica_identity(queue);
         EXECUTE format('SELECT FROM %s LIMIT 0', source);   -- Its lock holds off a rewrite from here on.
         fingerprint := spoor._source_fingerprint(task, queue);
         -- Taking rows out of the queue, rather than reading up to an id, is what catches late commits.
@@ -225,7 +227,7 @@ BEGIN
         WHEN made.fingerprint IS NULL THEN 'the output or the tracking is new'
         WHEN made.made_by IS DISTINCT FROM spoor._version_label(version)
             THEN 'the output was made by another model or version'
-        WHEN is_reset THEN 'the source was truncated, or something else wrote to the output'
+        WHEN is_reset THEN 'the source was truncated, or something else wrote to the output or the queue'
         WHEN made.fingerprint IS DISTINCT FROM fingerprint || spoor._output_fingerprint(to_regclass(target), queue)
             THEN 'a table, a partition, a column or a trigger was altered'
         WHEN (task.events).ts_unit <> ANY(changed_units) THEN 'some changed times are in another unit'
@@ -233,8 +235,8 @@ BEGIN
         WHEN changes > greatest(spoor._estimated_rows(source) / 10, 10000)
             THEN 'so much changed that this is faster' END;
 
-    PERFORM set_config('spoor.updating', 'on', TRUE);
     IF full_run IS NULL THEN
+        PERFORM spoor._ensure_replica_identity(target::regclass);
         SELECT * INTO events, unusable FROM spoor._apply_changes(version, task, target::regclass, taken, engine);
     ELSE
         SELECT whole.events, whole.unusable INTO events, unusable
