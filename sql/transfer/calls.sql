@@ -20,6 +20,7 @@ CREATE OR REPLACE FUNCTION spoor._local_plan(
 RETURNS jsonb
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
+SET jit = off
 AS $$
 DECLARE
     given jsonb := (SELECT jsonb_object_agg(name, default_text) FROM spoor._routine_arguments(action)) || arguments;

@@ -58,6 +58,7 @@ RETURNS jsonb
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 SET timezone = 'UTC'
+SET jit = off
 AS $$
     WITH RECURSIVE family (id, depth) AS (
         SELECT id, 0 FROM spoor._current_version(model, NULL)
@@ -155,6 +156,7 @@ CREATE OR REPLACE FUNCTION spoor._imported_draft(exported jsonb)
 RETURNS spoor._model_versions
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
+SET jit = off
 AS $$
 DECLARE
     given record;

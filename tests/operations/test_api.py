@@ -89,7 +89,8 @@ def test_every_public_routine_is_a_method_with_its_arguments_and_comment(db):
     for name, comment, arguments in db.execute(installed):
         method = getattr(Spoor, name)
         assert comment in method.__doc__
-        assert list(inspect.signature(method).parameters)[1:][: len(arguments)] == arguments, name
+        names = [each.removesuffix("_") for each in inspect.signature(method).parameters]
+        assert names[1:][: len(arguments)] == arguments, name
 
 
 def test_a_connection_string_and_the_servers_url_connect(db, server):

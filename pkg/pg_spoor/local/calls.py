@@ -15,8 +15,8 @@ from pg_spoor.local.workspace import Workspace
 
 VERSION = "SELECT (SELECT version FROM spoor.models WHERE name = %s)"
 FULL_NAME = "SELECT (pg_identify_object('pg_class'::regclass, %s::regclass, 0)).identity"
-# The other server waits while this machine computes.
-NO_IDLE_LIMIT = "SET LOCAL idle_in_transaction_session_timeout = 0"
+# The other server waits while this machine computes. Compiling would only slow its small queries.
+WHILE_WAITING = "SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL jit = off"
 
 
 def run(
@@ -57,7 +57,7 @@ def borrowed_table(remote: Connection, name: str, columns: Collection[str]) -> I
 @contextmanager
 def waiting_transaction(remote: Connection) -> Iterator[None]:
     with remote.transaction():
-        remote.execute(NO_IDLE_LIMIT)
+        remote.execute(WHILE_WAITING)
         yield
 
 

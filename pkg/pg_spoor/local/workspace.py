@@ -60,7 +60,7 @@ class Workspace(ExitStack):
         local = self.enter_context(open_embedded(server.conninfo(name)))
         # An error's message may quote the data, and the server's log would keep it.
         local.execute("SET log_min_messages = fatal; SET log_min_error_statement = panic")
-        local.execute("SET client_connection_check_interval = '1s'")
+        local.execute("SET client_connection_check_interval = '1s'; SET jit = off")
         installer.install(local, warm=False)
         return local
 
