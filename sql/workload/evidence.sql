@@ -1,5 +1,6 @@
 -- The queries behind each finding. They read {calls}, the work table of _calls_query, and all give
 -- (finding, template, session, calls, ms, saving_ms, id): what one statement cost in one session.
+-- {tick} is 1 if the clock has whole seconds, and else 0.
 
 -- `arguments` is a hash of the statement with its values, or NULL where the log does not hold them.
 CREATE OR REPLACE FUNCTION spoor._calls_query()
@@ -15,7 +16,7 @@ AS $body$
                    strpos(event, '?') > 0 AS has_values
             FROM {templates}
         )
-        SELECT id, own_id, session, actor, seconds, duration_ms AS ms, plan_ms, template, is_work, opens, closes, sets_up,
+        SELECT id, own_id, session, actor, seconds, duration_ms AS ms, plan_ms, template, is_work, opens, closes, sets_up, confidence,
                CASE WHEN NOT is_work THEN NULL
                     WHEN NOT has_values THEN 0
                     WHEN parameters IS NOT NULL OR NOT spoor._has_placeholders(raw)
@@ -111,6 +112,40 @@ AS $body$
     $sql$
 $body$;
 
+-- The loops of requests that were cut into pieces, as happens to one that runs its statements side by side.
+-- Doubtful sessions share a loop if their calls have different values, and come ten times as fast as the
+-- template's calls do around then. By chance, five calls do that once in ten thousand times.
+CREATE OR REPLACE FUNCTION spoor._split_loops_query()
+RETURNS text
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $body$
+    SELECT $sql$
+        WITH pieces AS MATERIALIZED (
+            SELECT session, template, repeats FROM {steps}
+            WHERE repeats < {loop_size} AND session IN (SELECT session FROM {calls} WHERE confidence < 0.95)
+        ), timed AS (
+            SELECT template, session, id, ms, arguments, row_number() OVER stream AS place,
+                   seconds - lag(seconds) OVER stream + {tick} AS gap,
+                   (last_value(seconds) OVER around - first_value(seconds) OVER around) / count(*) OVER around AS usual_gap
+            FROM {calls}
+            WHERE is_work AND template IN (SELECT template FROM pieces WHERE repeats > 1 EXCEPT TABLE {polls})
+            WINDOW stream AS (PARTITION BY template ORDER BY seconds, own_id),
+                   around AS (stream ROWS BETWEEN 25 PRECEDING AND 25 FOLLOWING)
+        ), numbered AS (
+            SELECT *, count(*) FILTER (WHERE gap < least(usual_gap / 10, 1) IS NOT TRUE)
+                          OVER (PARTITION BY template ORDER BY place) AS burst
+            FROM timed
+        ), bursts AS (
+            SELECT template, mode() WITHIN GROUP (ORDER BY session) AS session, count(*) AS calls, sum(ms) AS ms,
+                   sum(ms) - avg(ms) AS saving_ms, min(id) AS id
+            FROM numbered JOIN pieces USING (session, template) GROUP BY template, burst
+            HAVING count(DISTINCT arguments) >= {loop_size} AND count(DISTINCT session) < count(*)
+        )
+        SELECT 'loop', template, session, sum(calls), sum(ms), sum(saving_ms), min(id) FROM bursts GROUP BY template, session
+    $sql$
+$body$;
+
 -- Only the calls after the first count.
 CREATE OR REPLACE FUNCTION spoor._duplicates_query()
 RETURNS text
@@ -172,8 +207,7 @@ AS $body$
     SELECT $sql$
         WITH numbered AS (
             SELECT actor, template, session, id, opens, closes, row_number() OVER connection AS place,
-                   1000 * (lead(seconds) OVER connection - seconds) - greatest(ms, lead(ms) OVER connection)
-                   - (SELECT CASE WHEN EXISTS (SELECT FROM {calls} WHERE seconds <> floor(seconds)) THEN 0 ELSE 1000 END) AS idle_ms
+                   1000 * (lead(seconds) OVER connection - seconds - {tick}) - greatest(ms, lead(ms) OVER connection) AS idle_ms
             FROM {calls} WINDOW connection AS (PARTITION BY actor ORDER BY seconds, own_id)
         ), pauses AS (
             SELECT *, max(place) FILTER (WHERE opens) OVER connection > coalesce(max(place) FILTER (WHERE closes) OVER connection, 0) AS is_open

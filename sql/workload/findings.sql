@@ -100,17 +100,24 @@ DECLARE
     stage record;
     made regclass;
 BEGIN
+    PERFORM spoor._require(
+        spoor._count_rows(workload.templates, 'spoor._is_raw_statement(event)') <= spoor._count_rows(workload.templates, 'TRUE') / 2,
+        format('column %I of %s holds statements, not their templates', events.event, events.source),
+        'Add a column of spoor.sql_template(statement), and name it as event. Duplicates also need the statement, in a column raw.');
     PERFORM spoor._progress('looking for what to fix');
     FOR stage IN VALUES
         ('calls', spoor._calls_query()),
         ('polls', spoor._polls_query()),
         ('evidence', '(' || concat_ws(') UNION ALL (',
-            spoor._polling_query(), spoor._loops_query(), spoor._duplicates_query(), spoor._planning_query(),
-            spoor._set_up_query(), spoor._idling_query()) || ')')
+            spoor._polling_query(), spoor._loops_query(), spoor._split_loops_query(), spoor._duplicates_query(),
+            spoor._planning_query(), spoor._set_up_query(), spoor._idling_query()) || ')')
     LOOP
         made := spoor._work_table(spoor._workload_query(workload, stage.column2, holes));
         workload.work_tables := workload.work_tables || made;
         holes := holes || ARRAY[stage.column1, made::text];
+        IF stage.column1 = 'calls' THEN
+            holes := holes || ARRAY['tick', format('(NOT EXISTS (SELECT FROM %s WHERE seconds <> floor(seconds)))::integer', made)];
+        END IF;
     END LOOP;
     holes := holes || ARRAY['loop_starts', spoor._workload_query(workload, spoor._loop_starts_query(), holes)];
     RETURN QUERY EXECUTE spoor._workload_query(workload, spoor._findings_query(), holes);

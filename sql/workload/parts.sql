@@ -67,6 +67,15 @@ BEGIN
 END
 $body$;
 
+-- A template has its keywords in lower case, and no literals.
+CREATE OR REPLACE FUNCTION spoor._is_raw_statement(event text)
+RETURNS boolean
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $body$
+    SELECT left(event, 2000) COLLATE "C" ~ $re$^\s*(?:(?:SELECT|INSERT|UPDATE|DELETE|WITH)\s|(?:select|update|delete)\s.*=\s*['\d])$re$
+$body$;
+
 -- The endpoint or job that a statement's tags name.
 CREATE OR REPLACE FUNCTION spoor._route(tags jsonb)
 RETURNS text

@@ -1,5 +1,6 @@
 import random
 
+import psycopg
 import pytest
 from pooled_support import load_workload
 from workload_support import loop, make_log, read
@@ -55,6 +56,31 @@ def test_the_loops_behind_a_pool_are_found_without_labels(db):
     assert len(found.keys() & true.keys()) >= 0.95 * len(found)
     (poll,) = [row for row in rows if row["finding"] == "polling"]
     assert "job_record" in poll["template"]
+
+
+def test_a_loop_that_doubtful_sessions_share_is_one_loop(db):
+    def log(confidence, keys=range(6), pause=0.002):
+        lone = [[{"raw": read("rooms", n), "pause": 1, "confidence": 0.8}] for n in range(60)]
+        calls = [{"raw": read("rooms", n), "confidence": confidence} for n in keys]
+        calls = [each | {"at": 500 + n * pause} for n, each in enumerate(calls)]
+        return [*lone, calls[:3], calls[3:5], calls[5:]]
+
+    def loops(sessions):
+        found = findings(db, sessions, "sessions", "calls", "saving_ms")
+        return [row[1:] for row in found if row[0] == "loop"]
+
+    assert loops(log(0.8)) == [(1, 6, 5)]
+    assert loops(log(1)) == []
+    assert loops(log(0.8, pause=3)) == []
+    assert loops(log(0.8, keys=[7] * 6)) == []
+
+
+def test_statements_in_place_of_templates_are_refused(db):
+    make_log(db, [loop("authors", 6)])
+    db.execute("ALTER TABLE log ADD lowered text; UPDATE log SET lowered = lower(raw)")
+    for event in ("raw", "lowered"):
+        with pytest.raises(psycopg.Error, match="holds statements, not their templates"):
+            call(db, "findings", source="log", sessions="log", event=event)
 
 
 def test_what_a_driver_sends_by_itself_is_no_loop(db):
