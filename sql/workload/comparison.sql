@@ -96,9 +96,11 @@ AS $body$
                    avg(ms) FILTER (WHERE NOT is_after) AS ms_before, avg(ms) FILTER (WHERE is_after) AS ms_after
             FROM sessions GROUP BY kind
         )
-        SELECT kind, name, changes, growth, sessions_before, sessions_after, events_before, events_after, ms_before, ms_after,
-               event COLLATE "default"
-        FROM totals JOIN changed USING (kind) JOIN {kinds} USING (kind) LEFT JOIN changed_loops USING (kind)
+        SELECT kind, CASE count(*) OVER (PARTITION BY plain_name) WHEN 1 THEN plain_name ELSE name END, changes,
+               growth, sessions_before, sessions_after, events_before, events_after, ms_before, ms_after, event COLLATE "default"
+        FROM totals JOIN changed USING (kind) JOIN {kinds} USING (kind) LEFT JOIN changed_loops USING (kind),
+             -- A name needs no number once its namesake has joined it.
+             regexp_replace(name, ' [(][0-9]+[)]$', '') AS plain_name
         ORDER BY growth DESC NULLS LAST, changes = '{}', kind
     $sql$
 $body$;

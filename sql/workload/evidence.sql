@@ -16,7 +16,8 @@ AS $body$
                    strpos(event, '?') > 0 AS has_values
             FROM {templates}
         )
-        SELECT id, own_id, session, actor, seconds, duration_ms AS ms, plan_ms, template, is_work, opens, closes, sets_up, confidence,
+        SELECT id, own_id, session, actor, seconds, duration_ms AS ms, template, is_work, opens, closes, sets_up, confidence,
+               CASE WHEN duration_ms IS NOT NULL THEN plan_ms END AS plan_ms,
                CASE WHEN NOT is_work THEN NULL
                     WHEN NOT has_values THEN 0
                     WHEN parameters IS NOT NULL OR NOT spoor._has_placeholders(raw)
@@ -45,23 +46,24 @@ $$;
 
 -- The templates that run on a timer. Requests come at random, so their counts in equal stretches of time
 -- vary by as much as their mean. A timer's vary far less, however many workers and queues share it.
--- It also comes by itself or takes a lock, and has the same few values, times apart.
+-- It also has the same few values, times apart, and takes a lock or comes with no other work but two more such.
 CREATE OR REPLACE FUNCTION spoor._polls_query()
 RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $body$
     SELECT $sql$
-        WITH lone_sessions AS (
-            SELECT session, TRUE AS is_alone FROM {calls} WHERE is_work GROUP BY session HAVING min(template) = max(template)
+        WITH small_sessions AS (
+            SELECT session, TRUE AS is_small FROM {calls} WHERE is_work
+            GROUP BY session HAVING min(template) = max(template) OR count(*) <= 3
         ), frequent AS (
             SELECT template, count(*) AS calls, min(seconds) AS first, max(seconds) - min(seconds) AS span,
-                   least(count(*) / 2, 30)::integer AS stretches, count(is_alone) >= count(*) / 3 AS comes_alone
-            FROM {calls} LEFT JOIN lone_sessions USING (session) WHERE is_work GROUP BY template HAVING count(*) >= 20
+                   least(count(*) / 2, 30)::integer AS stretches, count(is_small) >= count(*) / 3 AS is_brief
+            FROM {calls} LEFT JOIN small_sessions USING (session) WHERE is_work GROUP BY template HAVING count(*) >= 20
         ), candidates AS MATERIALIZED (
             SELECT frequent.*, event ~ ' for (?:no key )?update|pg_try_advisory' AS locks
             FROM frequent JOIN {templates} USING (template)
-            WHERE span >= greatest(2, calls / 200) AND (comes_alone OR event ~ ' for (?:no key )?update|pg_try_advisory')
+            WHERE span >= greatest(2, calls / 200) AND (is_brief OR event ~ ' for (?:no key )?update|pg_try_advisory')
         ), timed AS MATERIALIZED (
             SELECT template, width_bucket(seconds, first, first + span * (1 + 1.0 / calls), stretches) AS stretch,
                    seconds - lag(seconds) OVER (PARTITION BY template ORDER BY seconds) AS gap
@@ -79,10 +81,17 @@ AS $body$
             -- A loop in requests that come at a fixed rate is steady too, but four in five of its gaps are short.
             SELECT template FROM timed JOIN candidates USING (template) GROUP BY template, locks
             HAVING locks OR percentile_disc(0.75) WITHIN GROUP (ORDER BY gap) >= avg(gap) / 2
+        ), timers AS MATERIALIZED (
+            SELECT template FROM {events} AS events WHERE template IN (TABLE steady) AND EXISTS (TABLE steady) GROUP BY template
+            HAVING count(DISTINCT regexp_replace(coalesce(parameters::text, spoor._uncommented(raw, tags)) COLLATE "C",
+                                                 '\d{4}-\d\d-\d\d[ T][\d:.]+|\m1\d{9}[\d.]*', '', 'g')) <= count(*) / 5
+        ), timed_sessions AS (
+            SELECT session FROM {calls} WHERE is_work AND EXISTS (TABLE timers)
+            GROUP BY session HAVING bool_and(template IN (TABLE timers))
         )
-        SELECT template FROM {events} AS events WHERE template IN (TABLE steady) AND EXISTS (TABLE steady) GROUP BY template
-        HAVING count(DISTINCT regexp_replace(coalesce(parameters::text, spoor._uncommented(raw, tags)) COLLATE "C",
-                                             '\d{4}-\d\d-\d\d[ T][\d:.]+|\m1\d{9}[\d.]*', '', 'g')) <= count(*) / 5
+        SELECT template FROM timers JOIN candidates USING (template) JOIN {calls} USING (template)
+        LEFT JOIN timed_sessions USING (session)
+        GROUP BY template, locks HAVING locks OR count(timed_sessions.session) >= count(*) / 3
         UNION
         SELECT template FROM {templates} WHERE strpos(event, ' skip locked') > 0
     $sql$

@@ -36,6 +36,7 @@ AS $body$
 DECLARE
     head text COLLATE "C" := left(template, 400);
     writing CONSTANT text := '(?:(?:insert|replace|merge)(?: ignore)? into|update|delete from) ?' || spoor._table_pattern();
+    copying CONSTANT text := '^copy ' || spoor._table_pattern() || ' (?:[(][^()]*[)] )?';
     built_in CONSTANT text := 'lastval|currval|nextval|last_insert_id|scope_identity|found_rows|set_config|current_\w+|'
                               'version|database|now|pg_\w+|txid_\w+|get_lock|release_lock';
 BEGIN
@@ -44,12 +45,17 @@ BEGIN
         RETURN;
     ELSIF head ~ '^(?:insert|replace|merge|update|delete) ?(?:["`[]|.* )' THEN
         main_table := substring(head FROM '^' || writing);
+    ELSIF head ~ (copying || 'from ') THEN
+        main_table := substring(head FROM copying);
     ELSIF head LIKE 'with %' THEN
         main_table := substring(template COLLATE "C" FROM '(?:[(]|[)] )' || writing);
     END IF;
     IF main_table IS NOT NULL THEN
         role := 'write';
-    ELSIF head ~ '^[(]*(?:select|with|declare .* for)[ (["`]' THEN
+    ELSIF head ~ (copying || 'to ') THEN
+        role := 'read';
+        main_table := substring(head FROM copying);
+    ELSIF head ~ '^(?:copy )?[(]*(?:select|with|declare .* for)[ (["`]' THEN
         main_table := nullif(spoor._table_read(template), 'dual');
         -- Without a table, only the call of a function that is not built in does any work.
         role := CASE WHEN main_table IS NOT NULL OR (head ~ '\w"? \(' AND head !~ ('\m(?:' || built_in || ')\M'))

@@ -36,7 +36,8 @@ BEGIN
     END IF;
     RETURN QUERY EXECUTE spoor._fill($sql$
         WITH totals AS MATERIALIZED (
-            SELECT hashtextextended(event, 0) AS template, count(*) AS calls, sum(duration_ms) AS total_ms, sum(plan_ms) AS plan_ms,
+            SELECT hashtextextended(event, 0) AS template, count(*) AS calls, sum(duration_ms) AS total_ms,
+                   sum(plan_ms) FILTER (WHERE duration_ms IS NOT NULL) AS plan_ms,
                    percentile_disc(0.95) WITHIN GROUP (ORDER BY duration_ms) AS p95_ms, avg(duration_ms) AS mean_ms,
                    max(duration_ms) AS max_ms, count(*) FILTER (WHERE failed) AS errors,
                    (min(ARRAY[-coalesce(round(1e3 * duration_ms)::bigint, 0), id]))[2] AS example_id,

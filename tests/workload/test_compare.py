@@ -129,6 +129,7 @@ def test_each_change_is_told_from_noise(db):
         (["faster"], None),
         *[([], None)] * 3,
     ]
+    assert not [row["name"] for row in found if row["name"].endswith(")")]
     assert (found[0]["sessions_before"], found[0]["sessions_after"]) == (20, 30)
     assert found[0]["loop_template"] == "select * from authors where id = ?"
 

@@ -172,6 +172,24 @@ def test_polling_is_told_from_loops_and_from_requests(db):
     assert found == [("polling", 180), ("loop", 150), ("loop", 100)]
 
 
+def test_a_poll_may_have_several_statements_but_no_other_work(db):
+    def ticks(*statements):
+        return [
+            [{"raw": raw.format(n), "at": n + k / 500} for k, raw in enumerate(statements)]
+            for n in range(40)
+        ]
+
+    assert findings(db, ticks(read("jobs"), read("outbox")), "calls") == [("polling", 40)] * 2
+    assert findings(db, ticks(read("settings"), read("posts", "{}"))) == []
+
+
+def test_planning_is_part_of_the_time_also_where_a_call_failed_without_a_duration(db):
+    failed = {"raw": read("a"), "ms": None, "plan_ms": 9, "failed": True}
+    assert findings(db, [[{"raw": read("a", 2), "plan_ms": 0.1}, failed]]) == []
+    (row,) = call(db, "statements", source="log")
+    assert (row["total_ms"], row["plan_ms"]) == (1, 0.1)
+
+
 def test_statements_count_every_call(db):
     calls = [{"raw": read("a", n), "ms": n, "plan_ms": 0.5, "failed": n == 3} for n in range(1, 21)]
     make_log(db, [calls[:19], calls[19:], [{"raw": "DELETE FROM b", "ms": 90}]])
@@ -197,6 +215,9 @@ def test_main_tables(db):
         "INSERT INTO t(a) SELECT a FROM u": "t",
         "(SELECT 1 FROM a) UNION (SELECT 2 FROM b)": "a",
         "DECLARE c CURSOR FOR SELECT * FROM big": "big",
+        "COPY (SELECT now(), * FROM stats) TO STDOUT": "stats",
+        "COPY s.t (a, b) FROM STDIN": "s.t",
+        "COPY u TO STDOUT": "u",
     }
     make_log(db, [list(tables)])
     found = sorted(call(db, "statements", source="log"), key=lambda row: row["example_id"])

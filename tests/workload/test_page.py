@@ -10,7 +10,7 @@ from workload_support import START
 
 from pg_spoor.readers.records import Options
 from pg_spoor.report.analysis import analyze
-from pg_spoor.report.query_log.statements import shorten, with_values
+from pg_spoor.report.query_log.statements import can_explain, shorten, with_values
 from pg_spoor.report.query_log.waterfall import waterfall
 
 HOSTILE = '"<img src=x onerror=alert(1)>"'
@@ -125,6 +125,32 @@ def test_a_short_statement_keeps_its_own_table_and_closes_its_brackets():
         assert (min(depths), depths[-1]) == (0, 0), short
         assert " own" in short and len(short) <= width + 30, short
     assert shorten("select " + "(" * 5000, None).count("(") < 200
+
+
+def test_explain_is_put_only_where_it_keeps_the_whole_example_from_running():
+    assert can_explain("(select * from a) union (select ?)") and can_explain("delete from a")
+    assert not any(
+        map(can_explain, ["select * from a; delete from b", "copy a to stdout", "commit"])
+    )
+
+
+def test_a_slow_statement_is_named_where_no_finding_saves_as_much(db, tmp_path):
+    calls = [
+        (900, "SELECT * FROM unindexed"),
+        *((1, f"SELECT * FROM a WHERE b = {n}") for n in range(6)),
+    ]
+    lines = [
+        f"2026-01-01 00:00:01.{n:03} UTC [7] LOG:  duration: {ms}.000 ms  statement: {raw}\n"
+        for n, (ms, raw) in enumerate(calls)
+    ]
+    (tmp_path / "slow.log").write_text("".join(lines))
+    said = analyze(db, [tmp_path / "slow.log"], tmp_path / "out", Options(), {"timeout": "1 s"})
+    assert said.lines[-4:-1] == [
+        "  loop, 6 ms: select * from a where b = ?",
+        "The statements that take most time:",
+        "  99%, 900 ms: select * from unindexed",
+    ]
+    assert "900 ms, 99.3% of the time" in (tmp_path / "out/report.html").read_text()
 
 
 def test_values_go_only_where_parameters_are():

@@ -11,13 +11,15 @@ from pg_spoor.base.queries import Row, call, rows
 from pg_spoor.base.wording import milliseconds
 from pg_spoor.report.parts import Part, Study
 from pg_spoor.report.query_log.load_plot import KINDS_APART, load_over_time
-from pg_spoor.report.query_log.statements import printable, shorten, with_values
+from pg_spoor.report.query_log.statements import can_explain, printable, shorten, with_values
 from pg_spoor.report.query_log.waterfall import Waterfall, waterfall
 
 KINDS_SHOWN = 60
 FINDINGS_SHOWN = 60
 STATEMENTS_SHOWN = 200
 FIXES = 5
+COSTLIEST = 3
+COSTLY_SHARE = 0.05
 LEAST_SHARE = 0.001
 KIND_FIGURES = (
     "kind",
@@ -78,6 +80,7 @@ def gather(study: Study) -> Part:
     wanted += [row["error_id"] for row in failing[:STATEMENTS_SHOWN]]
     examples = _examples(study, wanted) if study.choices.get("with_values") else {}
     fixes = _first_fixes(findings)
+    costliest = _costliest_statements(statements, fixes)
     facts = {
         "timed": study.has_durations,
         "kinds": kinds,
@@ -91,6 +94,8 @@ def gather(study: Study) -> Part:
         "examples": examples,
         "load": load_over_time(study),
         "short": short,
+        "can_explain": can_explain,
+        "costliest": costliest,
         "shown": {
             "kinds": KINDS_SHOWN,
             "findings": FINDINGS_SHOWN,
@@ -106,7 +111,10 @@ def gather(study: Study) -> Part:
         ],
     }
     lines = [_fix_line(row, short(row["template"], 70)) for row in fixes]
-    return Part(facts, summary, ["To fix first:", *lines] if lines else [], SESSION_ROWS)
+    lines = ["To fix first:", *lines] if lines else []
+    lines += ["The statements that take most time:"] if costliest else []
+    lines += [_statement_line(row, short(row["template"], 70)) for row in costliest]
+    return Part(facts, summary, lines, SESSION_ROWS)
 
 
 def _first_fixes(findings: Sequence[Row]) -> list[Row]:
@@ -119,9 +127,25 @@ def _first_fixes(findings: Sequence[Row]) -> list[Row]:
     return list(firsts.values())[:FIXES]
 
 
+def _costliest_statements(statements: Sequence[Row], fixes: Sequence[Row]) -> list[Row]:
+    """Those that take more time than the best fix saves, as one that lacks an index may."""
+    best_saving = max((row["saving_ms"] or 0 for row in fixes), default=0)
+    return [
+        row
+        for row in statements[:COSTLIEST]
+        if (row["share"] or 0) >= COSTLY_SHARE
+        and row["total_ms"] > best_saving
+        and row["template"] not in {fix["template"] for fix in fixes if fix["finding"] == "loop"}
+    ]
+
+
 def _fix_line(row: Row, statement: str) -> str:
     cost = f"{row['calls']:,} calls" if row["total_ms"] is None else milliseconds(row["total_ms"])
     return f"  {row['finding']}, {cost}: {printable(statement)}"
+
+
+def _statement_line(row: Row, statement: str) -> str:
+    return f"  {row['share']:.0%}, {milliseconds(row['total_ms'])}: {printable(statement)}"
 
 
 def _waterfalls(

@@ -126,6 +126,13 @@ def _cut(text: str, width: int) -> str:
     return _parse(kept.rstrip(" …") + " …").inside()
 
 
+def can_explain(template: str) -> bool:
+    """EXPLAIN covers one statement, so any that followed it would be run."""
+    return bool(
+        re.match(r"\(*(select|with|insert|replace|update|delete|merge|declare)\b[^;]*$", template)
+    )
+
+
 def printable(text: str) -> str:
     """A log's text without the control characters that a terminal would obey."""
     return "".join(each if each.isprintable() else " " for each in text)
