@@ -29,6 +29,13 @@ WIRE_FORMATS = {
     "float8": ("float8send", ">f8"),
 }
 SQL_TYPES = {np.dtype(wire).newbyteorder("="): name for name, (_, wire) in WIRE_FORMATS.items()}
+# A call of a send function costs more than its bytes. SQL type: how many values can share one,
+# and how. A boolean needs none.
+SHARED_SENDS = {
+    "float8": (4, "lseg_send(lseg(point({}, {}), point({}, {})))"),
+    "integer": (2, "int8send(({}::bigint << 32) | ({} & 4294967295))"),
+    "boolean": (1, r"CASE {} WHEN true THEN E'\\001'::bytea WHEN false THEN E'\\000' END"),
+}
 PARAMETER_TYPES = {bool: "boolean", int: "bigint", float: "float8", str: "text", bytes: "bytea"}
 PAGES_PER_READ = 2048
 ROWS_PER_WRITE = 100_000
@@ -237,18 +244,18 @@ def _digit_groups() -> Array:
 
 
 def _travelling_together(columns: Mapping[str, tuple[str, str]]) -> list[list[str]]:
-    """A call of a send function costs more than its bytes, so floats go four at a time."""
-    floats = [name for name, (_, kind) in columns.items() if kind == "float8"]
-    fours = [floats[start : start + 4] for start in range(0, len(floats) - 3, 4)]
-    together = set(floats[: 4 * len(fours)])
-    return fours + [[name] for name in columns if name not in together]
+    groups: list[list[str]] = []
+    for kind, (size, _) in SHARED_SENDS.items():
+        names = [name for name in columns if columns[name][1] == kind]
+        groups += [names[start : start + size] for start in range(0, len(names) - size + 1, size)]
+    together = set(chain(*groups))
+    return groups + [[name] for name in columns if name not in together]
 
 
 def _packed(group: list[tuple[str, str]]) -> str:
-    if len(group) == 4:
-        ends = "point(({})::float8, ({})::float8)"
-        return f"lseg_send(lseg({ends}, {ends}))".format(*(sql for sql, _ in group))
-    ((sql, kind),) = group
+    sql, kind = group[0]
+    if kind in SHARED_SENDS and len(group) == SHARED_SENDS[kind][0]:
+        return SHARED_SENDS[kind][1].format(*(f"({sql})::{kind}" for sql, _ in group))
     if kind == "text":  # No text holds a zero byte.
         return rf"convert_to(({sql})::text, 'UTF8') || E'\\000'::bytea"
     return f"{WIRE_FORMATS[kind][0]}(({sql})::{kind})"

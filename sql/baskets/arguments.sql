@@ -31,10 +31,11 @@ LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT CASE
-        WHEN spoor._is_integer(spoor._column_type(source, wanted))
-            THEN jsonb_build_array(format('coalesce(%I, 0)', wanted), 'bigint')
+        WHEN spoor._is_integer(kind) THEN jsonb_build_array(
+            format('coalesce(%I, 0)', wanted), CASE kind WHEN 'bigint'::regtype THEN 'bigint' ELSE 'integer' END)
         ELSE jsonb_build_array(format($sql$coalesce(%s, '')$sql$, spoor._key_text(source, wanted)), 'text')
     END
+    FROM spoor._column_type(source, wanted) AS kind
 $$;
 
 -- For a composite value, IS NOT NULL would ask about each of its fields.

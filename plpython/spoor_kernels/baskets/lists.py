@@ -21,15 +21,20 @@ class Lists:
 
     @classmethod
     def joining(cls, lists: Sequence[Array]) -> "Lists":
-        return cls.of_sizes(np.array([len(each) for each in lists]), np.concatenate(lists))
+        return cls.of_sizes(np.fromiter(map(len, lists), np.int64), np.concatenate(lists))
 
     @classmethod
     def of_pairs(cls, owners: Ints, values: Ints, count: int) -> "Lists":
         """`count` sorted lists without repeats. No number may be negative."""
-        width = int(values.max(initial=0)) + 1
-        keys = np.sort(owners * width + values)
-        owners, values = np.divmod(keys[np.diff(keys, prepend=-1) > 0], width)
-        return cls.of_sizes(np.bincount(owners, minlength=count), values)
+        bits = int(values.max(initial=0)).bit_length()
+        keys = owners << bits
+        keys |= values
+        keys.sort()
+        if (repeats := np.flatnonzero(keys[1:] == keys[:-1])).size:
+            keys = np.delete(keys, repeats)
+        sizes = np.bincount(keys >> bits, minlength=count)
+        keys &= (1 << bits) - 1
+        return cls.of_sizes(sizes, keys)
 
     def __len__(self) -> int:
         return len(self.starts) - 1

@@ -68,7 +68,7 @@ def _joined(
                 order = _sorted_places(keys, tick)
                 rows.keys[name], values = keys[order], np.argsort(order)[values]
         elif name in KEYS:
-            rows.keys[name], values = _numbered(values)
+            rows.keys[name], values = _numbered(values.astype(np.int64, copy=False))
         rows.columns[name] = values
     return rows
 
@@ -87,5 +87,6 @@ def _numbered(values: Ints) -> tuple[Ints, Ints]:
     least = int(values.min())
     if int(values.max()) - least > 4 * len(values):
         return np.unique(values, return_inverse=True)
-    present = np.bincount(values - least) > 0
-    return np.flatnonzero(present) + least, (np.cumsum(present) - 1)[values - least]
+    offsets = values - least
+    present = np.bincount(offsets) > 0
+    return np.flatnonzero(present) + least, (np.cumsum(present) - 1)[offsets]

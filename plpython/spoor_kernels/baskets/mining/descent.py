@@ -1,6 +1,6 @@
-"""Eclat's descent through one branch, compiled."""
+"""Eclat's branches, and its descent through one, compiled."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -11,6 +11,18 @@ from spoor_kernels.jit import kernel
 WORDS_PER_STEP = 50_000_000
 FOUND_PER_STEP = 10_000
 FIRST_SIBLING = 4  # The stack's one more column.
+
+
+def branches(search: Search, tick: Callable[[], None]) -> Iterator[Branch]:
+    baskets, items = search.baskets, len(search.counts)
+    holders = baskets.transposed(items)
+    members, scratch = baskets.values.astype(np.int32), np.zeros((2, items), np.int64)
+    for item in reversed(range(items if search.max_size > 1 else 0)):
+        tick()
+        firsts = baskets.starts[holders[item]]
+        found = _branch(item, firsts, members, search.min_count, search.max_size > 2, scratch)
+        if len(found[0]):
+            yield Branch(item, *found)
 
 
 def descend(search: Search, branch: Branch, number: int) -> Iterator[Ints]:
@@ -26,6 +38,37 @@ def descend(search: Search, branch: Branch, number: int) -> Iterator[Ints]:
         top, count = _descend(stack, bits, top, number, search.min_count, deepest, found)
         number += count
         yield found[:count].copy()
+
+
+@kernel
+def _branch(
+    item: int, firsts: Ints, members: Array, min_count: int, goes_deeper: bool, scratch: Ints
+) -> tuple[Ints, Ints, Array]:
+    """The item's baskets begin at `firsts` in `members`. The first row of `scratch` stays zero."""
+    tally, met, distinct = scratch[0], scratch[1], 0
+    for first in firsts:
+        for other in members[first:]:
+            if other == item:
+                break
+            met[distinct] = other
+            distinct += tally[other] == 0
+            tally[other] += 1
+    others = met[:distinct]
+    partners = np.sort(others[tally[others] >= min_count])
+    counts = tally[partners]
+
+    words = (len(firsts) + 63) // 64 if goes_deeper and len(partners) > 1 else 0
+    bits = np.zeros((len(partners) + 1, words), np.uint64)  # Row 0 takes the other items.
+    tally[others] = 0
+    tally[partners] = np.arange(1, len(partners) + 1)
+    for basket in range(len(firsts) if words else 0):
+        bit = np.uint64(1) << np.uint64(basket & 63)
+        for member in members[firsts[basket] :]:
+            if member == item:
+                break
+            bits[tally[member], basket >> 6] |= bit
+    tally[partners] = 0
+    return partners, counts, bits[1:]
 
 
 @kernel

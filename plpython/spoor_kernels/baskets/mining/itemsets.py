@@ -32,7 +32,8 @@ class Search:
         ranks = np.full(len(counts), -1)
         ranks[items] = np.arange(len(items))
         ranks = ranks[baskets.values]
-        ranked = Lists.of_pairs(baskets.owners[ranks >= 0], ranks[ranks >= 0], len(baskets))
+        frequent = ranks >= 0
+        ranked = Lists.of_pairs(baskets.owners[frequent], ranks[frequent], len(baskets))
         return cls(ranked, items, counts[items], min_count, max_size, max_itemsets)
 
     def check(self, found: int) -> None:

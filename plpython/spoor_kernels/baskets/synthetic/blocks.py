@@ -1,6 +1,7 @@
 """Rewrites real baskets as blocks: items that occur together more than a model of them expects."""
 
 from collections.abc import Callable
+from itertools import chain
 
 import numpy as np
 
@@ -25,8 +26,8 @@ class Cover:
         self._lengths = baskets.sizes
 
     def blocks(self) -> Lists:
-        sizes = np.array([len(block) for block in self._blocks])
-        return Lists.of_sizes(sizes, np.array([item for block in self._blocks for item in block]))
+        sizes = np.fromiter(map(len, self._blocks), np.int64)
+        return Lists.of_sizes(sizes, np.fromiter(chain.from_iterable(self._blocks), np.int64))
 
     def holders(self) -> Lists:
         """For each block, the baskets that use it."""

@@ -53,11 +53,13 @@ def _length_bands(members: Ints, lengths: Ints) -> list[Ints]:
 
 def _principal_scores(baskets: Lists, tick: Callable[[], None]) -> Floats:
     """Each basket's place along the first principal axis, by the power method."""
-    owners = baskets.owners
+    owners, items = baskets.owners, baskets.values
+    if items.max() > len(items):  # Or each step would cost as much as all the items there are.
+        _, items = np.unique(items, return_inverse=True)
     scores = np.random.default_rng(0).normal(size=len(baskets))
     for _ in range(POWER_STEPS):
         tick()
-        axis = np.bincount(baskets.values, (scores - scores.mean())[owners])
-        scores = np.add.reduceat(axis[baskets.values], baskets.starts[:-1])
+        axis = np.bincount(items, (scores - scores.mean())[owners])
+        scores = np.add.reduceat(axis[items], baskets.starts[:-1])
         scores /= np.abs(scores).max() or 1
     return np.asarray(scores - scores.mean())

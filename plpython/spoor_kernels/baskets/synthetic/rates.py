@@ -32,9 +32,17 @@ def fit_rates(
     The prior of log shape is normal about a straight line in log mean, and is fitted by EM.
     """
     means = np.bincount(items, counts, size) / customers
-    bought = np.flatnonzero(means)
-    likelihood = _log_likelihoods(items, counts, means, customers, tick)[bought]
-    line = np.c_[np.ones(len(bought)), np.log(means[bought])]
+    width = counts.max() + 1
+    keys, buyers = np.unique(items * width + counts, return_counts=True)
+    items, counts = np.divmod(keys, width)
+    bought, kinds, examples = _alike(items, counts, buyers)
+    shown = np.isin(items, examples)
+    likelihood = _log_likelihoods(
+        items[shown], counts[shown], buyers[shown], means[examples], customers, tick
+    )
+    weights = np.bincount(kinds)
+    line = np.c_[np.ones(len(examples)), np.log(means[examples])]
+    regression = np.linalg.pinv(line * np.sqrt(weights)[:, None], 1e-12) * np.sqrt(weights)
     centres, spread = line[:, 1], 2.0
     for _ in range(ROUNDS):
         tick()
@@ -42,25 +50,37 @@ def fit_rates(
             likelihood - ((LOG_SHAPES - centres[:, None]) / spread) ** 2 / 2, axis=1
         )
         log_shapes = posterior @ LOG_SHAPES
-        centres = line @ np.linalg.lstsq(line, log_shapes, rcond=None)[0]
+        centres = line @ (regression @ log_shapes)
         variances = posterior @ LOG_SHAPES**2 - 2 * centres * log_shapes + centres**2
-        spread = np.sqrt(max(variances.mean(), NARROWEST_PRIOR**2))
+        spread = np.sqrt(max(np.average(variances, weights=weights), NARROWEST_PRIOR**2))
     shape = np.full(size, np.nan)
-    shape[bought] = np.exp(log_shapes)
+    shape[bought] = np.exp(log_shapes)[kinds]
     return Rates(shape, means / shape)
 
 
+def _alike(items: Ints, counts: Ints, buyers: Ints) -> tuple[Ints, Ints, Ints]:
+    """The distinct items, each one's kind, and the first item of each kind, ascending.
+
+    Items are of a kind if as many buyers have each count, so they get the same fit. However long
+    the tail of rare items, it has few kinds.
+    """
+    bought, firsts = np.unique(items, return_index=True)
+    salts = np.random.default_rng(0).integers(2**63, size=counts.max() + 1)
+    hashes = np.add.reduceat(salts[counts] * buyers, firsts)
+    _, example, kinds = np.unique(hashes, return_index=True, return_inverse=True)
+    examples, kinds = np.unique(bought[example][kinds], return_inverse=True)
+    return bought, kinds, examples
+
+
 def _log_likelihoods(
-    items: Ints, counts: Ints, means: Floats, customers: int, tick: Callable[[], None]
+    items: Ints, counts: Ints, buyers: Ints, means: Floats, customers: int, tick: Callable[[], None]
 ) -> Floats:
     """Of the negative binomial, for each item and shape on the grid, less a constant per item."""
-    width = counts.max() + 1
-    keys, buyers = np.unique(items * width + counts, return_counts=True)
-    items, counts = np.divmod(keys, width)
+    _, places = np.unique(items, return_inverse=True)
     columns = []
     for shape in np.exp(LOG_SHAPES):
         tick()
-        rising = np.bincount(items, buyers * (gammaln(shape + counts) - gammaln(shape)), len(means))
+        rising = np.bincount(places, buyers * (gammaln(shape + counts) - gammaln(shape)))
         columns.append(
             rising - customers * (shape * np.log1p(means / shape) + means * np.log(shape + means))
         )
