@@ -178,6 +178,7 @@ def test_the_experiment_draws_its_plots_and_leaves_nothing(db, spoor, tmp_path):
         file.writelines(copy)
     printed = spoor("experiment", "baskets", tmp_path / "sales.csv", "--out", tmp_path).stdout
     assert "twin data ranks the miners" in printed
+    assert "real" not in printed  # The file is generated, and the command cannot know.
     assert {path.stem for path in tmp_path.glob("*.png")} == {
         "length",
         "item-frequency",

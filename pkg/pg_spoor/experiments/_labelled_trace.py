@@ -1,5 +1,6 @@
 """A labelled trace, split for training and testing, and the scores of session models on it."""
 
+from math import sqrt
 from typing import Any
 
 from pg_spoor.base.errors import InputError
@@ -42,6 +43,11 @@ class LabelledTrace:
             f" SELECT id, actor, ts, event FROM trace WHERE share <= {share / 2}"
         )
         return int(value(self.conn, "SELECT count(*) FROM training"))
+
+    def beats(self, first: float, second: float) -> bool | None:
+        """Whether one F is above another; None if they are within two standard errors."""
+        margin = 2 * sqrt((first * (1 - first) + second * (1 - second)) / self.test_sessions)
+        return None if abs(first - second) <= margin else first > second
 
     def start_words(self) -> list[str]:
         """Stands in for the talk's domain expert."""

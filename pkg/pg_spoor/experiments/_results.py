@@ -16,6 +16,15 @@ out_option = click.option(
 )
 
 
+def above(low: float, high: float, limit: float) -> bool | None:
+    """Whether a figure that lies between `low` and `high` is above a limit; None if it may be."""
+    return True if low > limit else False if high <= limit else None
+
+
+def all_hold(*verdicts: bool | None) -> bool | None:
+    return False if False in verdicts else None if None in verdicts else True
+
+
 class Results:
     """Everything goes to standard output and to results.md as it comes."""
 
@@ -32,8 +41,11 @@ class Results:
     def table(self, title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         self.text(f"## {title}\n\n{tabulate(list(rows), headers, 'github', floatfmt='.4g')}")
 
-    def finding(self, claim: str, held: bool, evidence: str) -> None:
-        self.text(f"- **{'Held' if held else 'Did not hold'}:** {claim} ({evidence})")
+    def finding(self, claim: str, held: bool | None, evidence: str, published: str = "") -> None:
+        """`held` is None where chance or the timer's noise could explain the evidence."""
+        verdict = "Too close to call" if held is None else "Held" if held else "Did not hold"
+        figures = f"here: {evidence}; published: {published}" if published else evidence
+        self.text(f"- **{verdict}:** {claim} ({figures})")
 
     @contextmanager
     def plot(self, name: str, panels: int = 1) -> Iterator[list[Axes]]:

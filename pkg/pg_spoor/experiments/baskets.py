@@ -2,6 +2,7 @@
 
 import time
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 import click
@@ -10,11 +11,11 @@ import psycopg
 from pg_spoor.base.queries import Connection, Row, call, rows, value
 from pg_spoor.commands import db_option
 from pg_spoor.experiments._basket_tables import Likeness, load_baskets
-from pg_spoor.experiments._results import Results, out_option
+from pg_spoor.experiments._results import Results, above, all_hold, out_option
 from pg_spoor.server.connections import connect
 
 # The temporary tables, by what they hold.
-TABLES = {"real": "given", "Quest": "quest", "NBD": "nbd", "twin": "twin"}
+TABLES = {"given": "given", "Quest": "quest", "NBD": "nbd", "twin": "twin"}
 MEASURES = {
     "length": "items in a basket",
     "item_frequency": "baskets with an item",
@@ -24,6 +25,8 @@ MEASURES = {
 SUPPORTS = (0.5, 0.2, 0.1, 0.05, 0.02, 0.01, 0.005, 0.002, 0.001)
 MOST_ITEMSETS = 100_000
 FEWEST_BASKETS = 5
+REPEATS = 5
+METHODS = ("eclat", "apriori")
 
 STAND_IN = """
 CREATE TEMP TABLE given AS
@@ -54,7 +57,7 @@ SELECT dense_rank() OVER (ORDER BY basket) AS basket, dense_rank() OVER (ORDER B
 FROM {} WHERE basket IS NOT NULL AND item IS NOT NULL
 """
 # Mined first, so that no timing includes loading a kernel.
-WARM_UP = "CREATE TEMP VIEW warm_up (basket, item) AS VALUES (1, 1), (1, 2)"
+WARM_UP = "CREATE TEMP VIEW warm_up (basket, item) AS VALUES (1, 1), (1, 2), (1, 3)"
 MINE = """
 SELECT count(*) FROM spoor.frequent_itemsets('numbered', %s, method => %s, max_itemsets => %s)
 """
@@ -63,8 +66,13 @@ SELECT count(*) FROM spoor.frequent_itemsets('numbered', %s, method => %s, max_i
 class Mined(NamedTuple):
     support: float
     itemsets: int
-    eclat: float
-    apriori: float
+    seconds: dict[str, list[float]]  # of each run, by method
+
+    @property
+    def gain(self) -> tuple[float, float]:
+        """The least and the most that Apriori's time may be, as a multiple of Eclat's."""
+        eclat, apriori = (self.seconds[method] for method in METHODS)
+        return min(apriori) / max(eclat), max(apriori) / min(eclat)
 
 
 @click.command("baskets")
@@ -72,7 +80,7 @@ class Mined(NamedTuple):
 @out_option
 @db_option
 def command(file: Path | None, out: Path | None, db: str | None) -> None:
-    """Set real baskets beside Quest data, NBD data and their twin (Hahsler, 2003).
+    """Set your baskets beside Quest data, NBD data and their twin (Hahsler, 2003).
 
     FILE has one basket a line, with blanks between items. Or it is named *.csv and has the columns
     basket and item, and perhaps customer and ts. It may be compressed.
@@ -85,24 +93,26 @@ def command(file: Path | None, out: Path | None, db: str | None) -> None:
         _imitate(conn)
         results = Results("baskets", out)
         if not file:
-            results.text("No file was given, so generated sessions stand in for real baskets.")
+            results.text(
+                "With no file, the given data are generated sessions, and not real baskets."
+            )
         sizes = {name: rows(conn, SIZES.format(table))[0] for name, table in TABLES.items()}
         results.table(
-            "Data", ["data", *sizes["real"]], [(k, *v.values()) for k, v in sizes.items()]
+            "Data", ["data", *sizes["given"]], [(k, *v.values()) for k, v in sizes.items()]
         )
         for measure in MEASURES:
             needs_customers = measure in ("customer_baskets", "repeats")
             names = [name for name in TABLES if sizes[name]["customers"] or not needs_customers]
             _distributions(conn, results, measure, names)
         conn.execute(WARM_UP)
-        for method in ("eclat", "apriori"):
+        for method in METHODS:
             call(conn, "frequent_itemsets", source="warm_up", min_support=1, method=method)
         mined = {name: _mine(conn, TABLES[name], sizes[name]["baskets"]) for name in TABLES}
         _mining(results, mined)
 
 
 def _imitate(conn: Connection) -> None:
-    """Quest and NBD data of the real size, number of items and mean length; and the twin."""
+    """Quest and NBD data of the given size, number of items and mean length; and the twin."""
     model = value(conn, "SELECT 'experiment ' || gen_random_uuid()")
     call(conn, "train_baskets", model=model, source="given", customer="customer", ts="ts")
     (size,) = rows(conn, SIZES.format("given"))
@@ -130,11 +140,11 @@ def _distributions(conn: Connection, results: Results, measure: str, names: list
     distances = {
         name: Likeness(conn, "given", TABLES[name]).ks_distance(measure)
         for name in names
-        if "real" in names and name != "real"
+        if "given" in names and name != "given"
     }
     results.table(
         MEASURES[measure].capitalize(),
-        ["data", "best fit", "its KS", "second best", "KS to the real data"],
+        ["data", "best fit", "its KS", "second best", "KS to the given data"],
         [
             (k, v[0]["family"], v[0]["ks"], v[1]["family"], distances.get(k))
             for k, v in fits.items()
@@ -142,11 +152,12 @@ def _distributions(conn: Connection, results: Results, measure: str, names: list
     )
     _draw(results, measure, histograms, fits[names[0]])
     if measure == "length":
-        ranks = [fit["family"] for fit in fits["real"]]
+        ranks = [fit["family"] for fit in fits["given"]]
         results.finding(
-            "real lengths are more inverse Gaussian than Poisson",
+            "the given lengths are more inverse Gaussian than Poisson",
             ranks.index("inverse_gaussian") < min(map(ranks.index, ("poisson", "shifted_poisson"))),
             f"by AIC: {', '.join(ranks)}",
+            "inverse Gaussian for the pages of a visit, Poisson for Quest data",
         )
 
 
@@ -162,7 +173,7 @@ def _draw(
                 shares.append(left / total)
                 left -= row["frequency"]
             values, colour = [row["value"] for row in histogram], f"C{list(TABLES).index(name)}"
-            width = 5 if name == "real" else 1  # Or the twin would hide it.
+            width = 5 if name == "given" else 1  # Or the twin would hide it.
             tails.loglog(values, shares, color=colour, linewidth=width, label=name)
         tails.set(xlabel=MEASURES[measure], ylabel="share with at least so many")
         tails.legend()
@@ -186,47 +197,66 @@ def _mine(conn: Connection, table: str, baskets: int) -> list[Mined]:
     conn.execute(NUMBERED.format(table))
     found = []
     for support in (each for each in SUPPORTS if each * baskets >= FEWEST_BASKETS):
-        seconds = []
+        seconds: dict[str, list[float]] = {method: [] for method in METHODS}
         try:
-            for method in ("eclat", "apriori"):
+            for method in METHODS * REPEATS:
                 started = time.perf_counter()
                 with conn.transaction():
                     itemsets = value(conn, MINE, [support, method, MOST_ITEMSETS])
-                seconds.append(time.perf_counter() - started)
+                seconds[method].append(time.perf_counter() - started)
         except psycopg.errors.ProgramLimitExceeded:
             break
-        found.append(Mined(support, itemsets, *seconds))
+        found.append(Mined(support, itemsets, seconds))
     conn.execute("DROP TABLE numbered")
     return found
 
 
 def _mining(results: Results, mined: dict[str, list[Mined]]) -> None:
+    shown = {name: [row for row in found if row.itemsets] for name, found in mined.items()}
     results.table(
-        "Frequent itemsets, and seconds to find them",
-        ["data", *Mined._fields],
-        [(name, *row) for name, found in mined.items() for row in found if row.itemsets],
+        f"Frequent itemsets, and seconds to find them in {REPEATS} runs",
+        ["data", "support", "itemsets", *METHODS],
+        [
+            (name, row.support, row.itemsets, *map(_spread, row.seconds.values()))
+            for name, found in shown.items()
+            for row in found
+        ],
     )
-    with results.plot("mining", panels=3) as panels:
-        for axes, column in zip(panels, Mined._fields[1:], strict=True):
-            for name, found in mined.items():
-                shown = [row for row in found if row.itemsets]
-                heights = [getattr(row, column) for row in shown]
-                axes.loglog([row.support for row in shown], heights, "o-", label=name)
-            axes.set(
-                xlabel="support", ylabel=column if column == "itemsets" else f"{column}, seconds"
-            )
-        panels[0].legend()
+    with results.plot("mining", panels=3) as (counts, *timings):
+        for name, found in shown.items():
+            supports = [row.support for row in found]
+            counts.loglog(supports, [row.itemsets for row in found], "o-", label=name)
+            for axes, method in zip(timings, METHODS, strict=True):
+                times = [row.seconds[method] for row in found]
+                axes.loglog(supports, list(map(median, times)), "o-")
+                axes.fill_between(supports, list(map(min, times)), list(map(max, times)), alpha=0.2)
+                axes.set(xlabel="support", ylabel=f"{method}, seconds")
+        counts.set(xlabel="support", ylabel="itemsets")
+        counts.legend()
     for name in list(TABLES)[1:]:
-        if shared := list(zip(mined["real"], mined[name], strict=False)):
-            real, made = shared[-1]
-            real_gain, made_gain = real.apriori / real.eclat, made.apriori / made.eclat
-            results.finding(
-                f"{name} data gives the real number of itemsets, to a factor of 1.4",
-                real.itemsets / 1.4 <= made.itemsets <= real.itemsets * 1.4,
-                f"{made.itemsets} against {real.itemsets} at support {real.support}",
-            )
-            results.finding(
-                f"{name} data ranks the miners as the real data does, and by a like margin",
-                (real_gain > 1) == (made_gain > 1) and 2 / 3 <= made_gain / real_gain <= 1.5,
-                f"Apriori takes {made_gain:.1f} times as long as Eclat, against {real_gain:.1f}",
-            )
+        if shared := list(zip(mined["given"], mined[name], strict=False)):
+            _likeness(results, name, *shared[-1])
+
+
+def _spread(seconds: list[float]) -> str:
+    return f"{median(seconds):.3f} ({min(seconds):.3f} to {max(seconds):.3f})"
+
+
+def _likeness(results: Results, name: str, given: Mined, made: Mined) -> None:
+    results.finding(
+        f"{name} data gives the given number of itemsets, to a factor of 1.4",
+        given.itemsets / 1.4 <= made.itemsets <= given.itemsets * 1.4,
+        f"{made.itemsets} against {given.itemsets} at support {given.support}",
+    )
+    eclat_wins = above(*given.gain, 1), above(*made.gain, 1)
+    (given_low, given_high), (made_low, made_high) = given.gain, made.gain
+    results.finding(
+        f"{name} data ranks the miners as the given data does, by a margin within a factor of 1.5",
+        all_hold(
+            None if None in eclat_wins else eclat_wins[0] == eclat_wins[1],
+            above(made_low / given_high, made_high / given_low, 1 / 1.5),
+            above(given_low / made_high, given_high / made_low, 1 / 1.5),
+        ),
+        f"Apriori takes {made_low:.1f} to {made_high:.1f} times as long as Eclat,"
+        f" against {given_low:.1f} to {given_high:.1f}",
+    )

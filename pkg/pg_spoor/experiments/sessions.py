@@ -11,7 +11,7 @@ from scipy.stats import spearmanr
 from pg_spoor.base.queries import Connection, call, rows, value
 from pg_spoor.commands import db_option
 from pg_spoor.experiments._labelled_trace import LabelledTrace
-from pg_spoor.experiments._results import Results, out_option
+from pg_spoor.experiments._results import Results, all_hold, out_option
 from pg_spoor.loader import load
 from pg_spoor.readers.records import Options
 from pg_spoor.server.connections import connect
@@ -21,6 +21,12 @@ RULES = ("absolute", "relative", "forward_1", "forward_n", "mix_1", "mix_2")
 ORDERS = range(1, 9)
 THRESHOLDS = (0.01, 0.02, 0.05, 0.1, 0.16, 0.2, 0.3, 0.5, 1, 2)
 STANDARD: dict[str, Any] = {"ngram_order": 3, "smoothing": "witten_bell"}
+PUBLISHED_GAINS = {
+    "words: splitting": 18,
+    "words: training": 20,
+    "words: both": 21,
+    "true training sessions": 32,
+}
 # Like the talk's client application: no shared preamble, and pauses that a timeout half solves.
 GENERATED = """
 SELECT * FROM spoor.generate_sessions(
@@ -32,7 +38,7 @@ SELECT * FROM spoor.generate_sessions(
 @click.argument("file", required=False, type=click.Path(True, dir_okay=False, path_type=Path))
 @click.option("--truth", default="session", show_default=True, help="FILE's column of sessions.")
 @click.option("--statements", is_flag=True, help="FILE's events are SQL: use their templates.")
-@click.option("--sessions", default=800, show_default=True, help="How many to generate.")
+@click.option("--sessions", default=2000, show_default=True, help="How many to generate.")
 @click.option("--seed", default=0, show_default=True)
 @out_option
 @db_option
@@ -59,13 +65,15 @@ def command(
         results.text(
             f"Session F on the second half of each actor's events ({trace.test_sessions} sessions)"
             f" in {file.name if file else 'a generated trace'}, after training on the first half."
+            " Two figures within two standard errors of each other are too close to call."
+            " The published figures are from one company's database, and not from these data."
         )
-        best_entropy = _orders_and_smoothings(trace, results)
+        unaided = (_orders_and_smoothings, _thresholds, _training_sizes, _rules)
+        best_entropy = max(comparison(trace, results) for comparison in unaided)
         _entropy_curves(trace, results)
         if trace.ts:
             _timeouts(trace, results, best_entropy)
-        for comparison in (_thresholds, _training_sizes, _rules, _boundary_words):
-            comparison(trace, results)
+        _boundary_words(trace, results)
 
 
 def _loaded(conn: Connection, file: Path, truth: str, statements: bool) -> str:
@@ -93,21 +101,30 @@ def _orders_and_smoothings(trace: LabelledTrace, results: Results) -> float:
         by_order.legend()
         by_bits.set(xlabel="cross-entropy (bits)", ylabel="session F")
 
-    best_order = max(f, key=lambda setting: f[setting])[0]
-    results.finding("orders 2 to 4 do best", 2 <= best_order <= 4, f"the best was {best_order}")
+    low = max(each for (order, _), each in f.items() if 2 <= order <= 4)
+    others = max(each for (order, _), each in f.items() if not 2 <= order <= 4)
+    results.finding(
+        "orders 2 to 4 do best",
+        trace.beats(low, others),
+        f"F {low:.3f} against {others:.3f} for the others",
+        "order 3 on the development set",
+    )
     means = {each: mean(f[order, each] for order in ORDERS[1:]) for each in SMOOTHINGS}
     ranked = sorted(SMOOTHINGS, key=lambda each: -means[each])
     results.finding(
         "Witten-Bell, interpolation and linear beat absolute and Good-Turing",
-        set(ranked[:3]) == set(SMOOTHINGS[:3]) and means[ranked[2]] > means[ranked[3]],
+        trace.beats(
+            min(map(means.__getitem__, SMOOTHINGS[:3])), max(map(means.__getitem__, SMOOTHINGS[3:]))
+        ),
         "mean F: " + ", ".join(f"{each} {means[each]:.3f}" for each in ranked),
     )
     correlation = (
         spearmanr(list(bits.values()), list(f.values())).statistic if any(f.values()) else 0
     )
+    varies = trace.beats(max(f.values()), min(f.values()))
     results.finding(
         "lower cross-entropy means higher F",
-        correlation < -0.3,
+        correlation < 0 if abs(correlation) > 0.3 and varies else None,
         f"rank correlation {correlation:.2f}",
     )
     return float(max(f.values()))
@@ -133,6 +150,7 @@ def _entropy_curves(trace: LabelledTrace, results: Results) -> None:
 
 
 def _timeouts(trace: LabelledTrace, results: Results, best_entropy: float) -> None:
+    """`best_entropy` is the best F of every setting above, none of which uses domain knowledge."""
     gaps = value(
         trace.conn,
         """
@@ -157,29 +175,39 @@ def _timeouts(trace: LabelledTrace, results: Results, best_entropy: float) -> No
     results.table("Methods", ["method", "F"], methods.items())
     results.finding(
         "the entropy jump beats the best timeout",
-        best_entropy > methods["best timeout"],
-        f"{best_entropy:.2f} against {methods['best timeout']:.2f}",
+        trace.beats(best_entropy, methods["best timeout"]),
+        f"F {best_entropy:.3f}, the best of the tables, against {methods['best timeout']:.3f}",
+        "better by 5% to 43%, where the best timeout had a precision of about 70%",
     )
 
 
-def _thresholds(trace: LabelledTrace, results: Results) -> None:
+def _thresholds(trace: LabelledTrace, results: Results) -> float:
     sweep = {threshold: trace.f(threshold=threshold, **STANDARD) for threshold in THRESHOLDS}
-    results.table("Thresholds, with Witten-Bell trigrams", ["threshold", "F"], sweep.items())
+    expected = value(trace.conn, "SELECT count(DISTINCT (actor, session)) FROM labelled")
+    automatic = trace.f(expected_sessions=expected, **STANDARD)
+    table = [*sweep.items(), ("from the number of sessions", automatic)]
+    results.table("Thresholds, with Witten-Bell trigrams", ["threshold", "F"], table)
     with results.plot("thresholds") as (axes,):
         axes.semilogx(list(sweep), list(sweep.values()), "o-")
         axes.set(xlabel="threshold", ylabel="session F")
     best = max(sweep, key=lambda threshold: sweep[threshold])
-    results.finding("the best threshold is 5% to 20%", 0.05 <= best <= 0.2, f"it was {best:.0%}")
-    expected = value(trace.conn, "SELECT count(DISTINCT (actor, session)) FROM labelled")
-    automatic = trace.f(expected_sessions=expected, **STANDARD)
+    inside = max(f for threshold, f in sweep.items() if 0.05 <= threshold <= 0.2)
+    outside = max(f for threshold, f in sweep.items() if not 0.05 <= threshold <= 0.2)
     results.finding(
-        "the threshold found from the number of sessions is nearly the best",
-        automatic > 0.9 * sweep[best],
-        f"F {automatic:.2f} against {sweep[best]:.2f}",
+        "the best threshold is 5% to 20%",
+        trace.beats(inside, outside),
+        f"it was {best:.0%}; F {inside:.3f} in that range and {outside:.3f} outside it",
+        "16% on the development set",
     )
+    results.finding(
+        "the threshold found from the number of sessions reaches 90% of the best F",
+        trace.beats(automatic, 0.9 * sweep[best]),
+        f"F {automatic:.3f} against {sweep[best]:.3f}",
+    )
+    return max(*sweep.values(), automatic)
 
 
-def _training_sizes(trace: LabelledTrace, results: Results) -> None:
+def _training_sizes(trace: LabelledTrace, results: Results) -> float:
     sweep = {}
     for share in (0.05, 0.1, 0.25, 0.5, 1):
         if events := trace.train_on(share):
@@ -189,19 +217,27 @@ def _training_sizes(trace: LabelledTrace, results: Results) -> None:
         axes.semilogx(list(sweep), list(sweep.values()), "o-")
         axes.set(xlabel="training events", ylabel="session F")
     least, most = sweep[min(sweep)], sweep[max(sweep)]
-    results.finding("more training data does better", most > least, f"{least:.2f} to {most:.2f}")
+    results.finding(
+        "more training data does better",
+        trace.beats(most, least),
+        f"F {most:.3f} with {max(sweep):,} events against {least:.3f} with {min(sweep):,}",
+        "7,244 events did better than 1,900",
+    )
+    return float(max(sweep.values()))
 
 
-def _rules(trace: LabelledTrace, results: Results) -> None:
+def _rules(trace: LabelledTrace, results: Results) -> float:
     f = {rule: trace.best(rule=rule, **STANDARD)["held_out_f"] for rule in RULES}
     _bars(results, "rules", "Rules, each at its best threshold", f)
     groups = [("mix_1", "forward_1"), ("mix_2", "relative"), ("forward_n", "absolute")]
     top, middle, bottom = (mean(f[rule] for rule in group) for group in groups)
     results.finding(
         "Mix-1 and Forward-1 beat Mix-2 and Relative, which beat Forward-N and Absolute",
-        top > middle > bottom,
-        f"mean F {top:.2f}, {middle:.2f} and {bottom:.2f}",
+        all_hold(trace.beats(top, middle), trace.beats(middle, bottom)),
+        f"mean F {top:.3f}, {middle:.3f} and {bottom:.3f}",
+        "Mix-1 gained 3.85% and Forward-1 1.97% on average",
     )
+    return float(max(f.values()))
 
 
 def _boundary_words(trace: LabelledTrace, results: Results) -> None:
@@ -215,8 +251,9 @@ def _boundary_words(trace: LabelledTrace, results: Results) -> None:
     for use in list(f)[1:]:
         results.finding(
             f"domain knowledge helps ({use})",
-            f[use] > f["none"],
-            f"{f['none']:.2f} to {f[use]:.2f}",
+            trace.beats(f[use], f["none"]),
+            f"F {f[use]:.3f} against {f['none']:.3f}",
+            f"a gain of {PUBLISHED_GAINS[use]}%",
         )
 
 
