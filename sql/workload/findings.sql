@@ -108,6 +108,8 @@ BEGIN
     FOR stage IN VALUES
         ('calls', spoor._calls_query()),
         ('polls', spoor._polls_query()),
+        ('doubtful', spoor._doubtful_query()),
+        ('repeats', spoor._repeats_query()),
         ('evidence', '(' || concat_ws(') UNION ALL (',
             spoor._polling_query(), spoor._loops_query(), spoor._split_loops_query(), spoor._duplicates_query(),
             spoor._planning_query(), spoor._set_up_query(), spoor._idling_query()) || ')')

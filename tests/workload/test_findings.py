@@ -75,6 +75,18 @@ def test_a_loop_that_doubtful_sessions_share_is_one_loop(db):
     assert loops(log(0.8, keys=[7] * 6)) == []
 
 
+def test_a_users_requests_that_were_joined_in_doubt_are_no_loop(db):
+    def session(confidence, keys=(1,) * 6):
+        return [
+            {"raw": read("orders", key), "pause": 0.002 if n % 2 else 0.6, "confidence": confidence}
+            for n, key in enumerate(keys)
+        ]
+
+    assert findings(db, [session(0.8)], "calls") == [("duplicate", 3)]
+    assert findings(db, [session(1)], "calls") == [("loop", 6), ("duplicate", 5)]
+    assert findings(db, [session(0.8, range(6))], "calls") == [("loop", 6)]
+
+
 def test_statements_in_place_of_templates_are_refused(db):
     make_log(db, [loop("authors", 6)])
     db.execute("ALTER TABLE log ADD lowered text; UPDATE log SET lowered = lower(raw)")
