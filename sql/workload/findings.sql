@@ -28,7 +28,7 @@ SET search_path = pg_catalog, pg_temp
 AS $body$
     SELECT $sql$
         WITH looping AS (
-            SELECT session, template, TRUE AS loops FROM {evidence} WHERE finding = 'loop'
+            SELECT DISTINCT session, template, TRUE AS loops FROM {evidence} WHERE finding = 'loop'
         ), numbered AS (
             SELECT session, template, loops, row_number() OVER (PARTITION BY session ORDER BY seconds, own_id) AS place
             FROM {calls} LEFT JOIN looping USING (session, template) WHERE is_work AND session IN (SELECT session FROM looping)

@@ -44,6 +44,7 @@ $body$;
 -- The loops of requests that were cut into pieces, as happens to one that runs its statements side by side.
 -- Doubtful sessions share a loop if their calls have different values, and come ten times as fast as the
 -- template's calls do around then. By chance, five calls do that once in ten thousand times.
+-- Only the calls of sessions that do not loop by themselves are counted here.
 CREATE OR REPLACE FUNCTION spoor._split_loops_query()
 RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
@@ -51,7 +52,7 @@ SET search_path = pg_catalog, pg_temp
 AS $body$
     SELECT $sql$
         WITH pieces AS MATERIALIZED (
-            SELECT session, template, repeats FROM {steps} JOIN {doubtful} USING (session) WHERE repeats < {loop_size}
+            SELECT session, template, repeats, repeats < {loop_size} AS is_short FROM {steps} JOIN {doubtful} USING (session)
         ), timed AS (
             SELECT template, session, id, ms, arguments, row_number() OVER stream AS place,
                    seconds - lag(seconds) OVER stream + {tick} AS gap,
@@ -65,12 +66,13 @@ AS $body$
                           OVER (PARTITION BY template ORDER BY place) AS burst
             FROM timed
         ), bursts AS (
-            SELECT template, mode() WITHIN GROUP (ORDER BY session) AS session, count(*) AS calls, sum(ms) AS ms,
-                   sum(ms) - avg(ms) AS saving_ms, min(id) AS id
+            SELECT template, mode() WITHIN GROUP (ORDER BY session) AS session, min(id) AS id,
+                   count(*) FILTER (WHERE is_short) AS calls, sum(ms) FILTER (WHERE is_short) AS ms,
+                   CASE WHEN bool_and(is_short) THEN avg(ms) ELSE 0 END AS kept_ms
             FROM numbered JOIN pieces USING (session, template) GROUP BY template, burst
-            HAVING count(DISTINCT arguments) >= {loop_size} AND count(DISTINCT session) < count(*)
+            HAVING bool_or(is_short) AND count(DISTINCT arguments) >= {loop_size} AND count(DISTINCT session) < count(*)
         )
-        SELECT 'loop', template, session, sum(calls), sum(ms), sum(saving_ms), min(id) FROM bursts GROUP BY template, session
+        SELECT 'loop', template, session, sum(calls), sum(ms), sum(ms - kept_ms), min(id) FROM bursts GROUP BY template, session
     $sql$
 $body$;
 

@@ -70,6 +70,7 @@ def test_a_loop_that_doubtful_sessions_share_is_one_loop(db):
         return [row[1:] for row in found if row[0] == "loop"]
 
     assert loops(log(0.8)) == [(1, 6, 5)]
+    assert loops(log(0.8, keys=range(11))) == [(1, 11, 10)]
     assert loops(log(1)) == []
     assert loops(log(0.8, pause=3)) == []
     assert loops(log(0.8, keys=[7] * 6)) == []
