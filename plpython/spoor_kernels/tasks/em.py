@@ -23,6 +23,9 @@ RARITY_STEP, RARITY_STEPS = 0.8, 8
 FIRST_GUESS = 0.35  # The share of requests that start a task, before the first round.
 HUMAN_PAUSE = 0.1
 PAUSE_BIN = 0.25
+# A user's run of tasks fits nearly as well as one long task. So while more than this share of
+# requests is linked, the odds of a link are discounted, though by too little to break a sure one.
+USUAL_LINKED, LEAST_DISCOUNT = 0.68, 0.1
 LEAVING = 0.1  # The chance that a user does no further task.
 
 
@@ -86,7 +89,7 @@ def in_pool(
         densities: Floats = (counts / counts.sum() / widths)[bins]
         return densities
 
-    messages = np.ones(len(bins))
+    messages, discount = np.ones(len(bins)), 1.0
     pace = min(rate / 5, 2)
     chances = link_chances(links, np.exp(-edges[bins] * pace) / 2, messages, 5)
     next_task = pace / 2 * np.exp(-edges[bins] * pace / 2) + 1e-12
@@ -94,6 +97,10 @@ def in_pool(
         tick()
         chances[known.places] = known.truth
         same_task = order.odds(chances) * sharing.odds(chances) * density(chances, 1.5)
+        if not len(known.places):
+            excess = chances.sum() / len(starts) - USUAL_LINKED
+            discount = min(max(discount * np.exp(-8 * excess), LEAST_DISCOUNT), 1)
+        same_task *= discount
         either = same_task + (1 - LEAVING) * next_task
         arrivals = LEAVING * rate * max(1 - chances.sum() / len(starts), 0.02)
         connection = 1 - loyalty + loyalty * links.on_connection / luck
