@@ -32,6 +32,8 @@ AS $$
          '140.248.64.0/18 140.248.128.0/17 146.75.0.0/17 151.101.0.0/16 157.52.64.0/18 167.82.0.0/17 '
          '167.82.128.0/20 167.82.160.0/20 167.82.224.0/20 172.111.64.0/18 185.31.16.0/22 199.27.72.0/21 '
          '199.232.0.0/16 2a04:4e40::/32 2a04:4e42::/32'),
+        ('cdn', 'CloudFront',
+         '130.176.0.0/16 15.158.0.0/16 18.68.0.0/16 52.46.0.0/18 64.252.64.0/18 64.252.128.0/18 70.132.0.0/18'),
         ('cdn', 'Sucuri', '192.88.134.0/23 185.93.228.0/22 66.248.200.0/22 208.109.0.0/22 2a02:fe80::/29'),
         ('cdn', 'Google Cloud Load Balancing', '35.191.0.0/16 130.211.0.0/22'),
         ('local', 'this server', '127.0.0.0/8 0.0.0.0/8 169.254.0.0/16 ::/127 fe80::/10'),
@@ -62,6 +64,8 @@ $$;
 -- `proxy` names what stands between the clients and the log. An address that many agents share is taken for a
 -- proxy if one of them may be a person, or if it has nearly all visitors; otherwise it is a bot that changes its
 -- agent. A private address is a proxy's too, unless there are so many that they must be the clients'.
+-- A CDN has too many addresses for each to show many agents. But most people then share their address with
+-- another, in networks that are full of such addresses, and any address in those networks is taken for the CDN's.
 CREATE OR REPLACE FUNCTION spoor._bot_addresses(visitors regclass, ranges regclass)
 RETURNS regclass
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
@@ -71,22 +75,29 @@ AS $$
         WITH addresses AS MATERIALIZED (
             SELECT ip, spoor._address(ip) AS address, count(*) AS agents_here,
                    count(*) >= 8 AND (bool_or(side = 'undeclared' AND embedded > 0 OR follows_links)
-                                      OR count(*) >= 0.9 * sum(count(*)) OVER ()) AS is_shared
+                                      OR count(*) >= 0.9 * sum(count(*)) OVER ()) AS is_shared,
+                   count(*) FILTER (WHERE side = 'undeclared' AND referred > 0 AND errors + posts <= requests / 2)
+                       AS readers
             FROM {visitors} GROUP BY ip
         ), networks AS MATERIALIZED (
             SELECT * FROM spoor._known_networks()
             UNION ALL
             SELECT 'cdn', 'your proxy', network FROM ({ranges}) AS given WHERE name = 'proxy'
         ), placed AS (
-            SELECT DISTINCT ON (ip) addresses.*, role, name
+            SELECT DISTINCT ON (ip) addresses.*, role, name, CASE WHEN role IS NULL
+                THEN network(set_masklen(address, CASE family(address) WHEN 4 THEN 24 ELSE 48 END)) END AS network
             FROM addresses LEFT JOIN networks ON address <<= network ORDER BY ip, role, name
+        ), crowds AS MATERIALIZED (
+            SELECT network, sum(readers) AS readers FROM placed
+            WHERE readers > 1 AND network IS NOT NULL GROUP BY network HAVING count(*) > 1
+        ), edges AS (
+            SELECT DISTINCT network FROM placed
+            WHERE readers > 0 AND (SELECT sum(readers) FROM crowds) > (SELECT greatest(sum(readers) / 2, 20) FROM placed)
         )
-        SELECT ip, address, agents_here, role AS network_role,
-               CASE WHEN role IS NULL
-                    THEN network(set_masklen(address, CASE family(address) WHEN 4 THEN 24 ELSE 48 END)) END AS network,
+        SELECT ip, address, agents_here, role AS network_role, network,
                CASE WHEN role IN ('cdn', 'local') THEN name
                     WHEN role = 'private' AND count(*) OVER (PARTITION BY role) <= 50 THEN name
-                    WHEN is_shared THEN 'a shared address' END AS proxy
+                    WHEN is_shared OR network IN (TABLE edges) THEN 'a shared address' END AS proxy
         FROM placed
     $sql$, 'visitors', visitors::text, 'ranges', spoor._ranges_query(ranges)))
 $$;

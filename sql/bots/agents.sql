@@ -142,6 +142,16 @@ COMMENT ON FUNCTION spoor.agent_kinds IS
 'What each distinct user agent claims to be: human for a browser; search engine, AI crawler, feed
 reader, monitor, scanner or script, or other crawler for a bot; and NULL where it is unclear.';
 
+-- Whether an agent that names no browser is that of an app on a phone: a platform's HTTP library, or the platform.
+CREATE OR REPLACE FUNCTION spoor._is_app_agent(agent text)
+RETURNS boolean
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT said ~ 'cfnetwork|okhttp|alamofire|dart:io|\m(?:android|ios|iphone|ipad)\M' AND said !~ 'gecko'
+    FROM lower(left(agent, 1000) COLLATE "C") AS said
+$$;
+
 -- About the year in which the browser that an agent claims became outdated. Chrome and Firefox number their
 -- releases at a steady pace. Internet Explorer poses as version 7 for old sites, so there its engine decides.
 CREATE OR REPLACE FUNCTION spoor._browser_year(agent text)

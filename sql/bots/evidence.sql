@@ -84,7 +84,8 @@ AS $$
 $$;
 
 -- The same for the tests of logins, and for plain paths. On a site whose assets are in another log, a person
--- loads none either, so there only visitors that read nothing else count.
+-- loads none either, so there only visitors that read nothing else count. Nor does a person with a warm cache, who
+-- may log in every day, but then uses the site. An app has no assets and no form, so only its rate counts.
 CREATE OR REPLACE FUNCTION spoor._login_counts()
 RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
@@ -94,20 +95,27 @@ AS $$
             SELECT visitor, pattern, sum(times) AS asked, coalesce(sum(times) FILTER (WHERE is_post), 0) AS posted,
                    coalesce(sum(times) FILTER (WHERE is_post AND NOT is_referred), 0) AS unreferred,
                    coalesce(sum(times) FILTER (WHERE type = 'page' AND status < 400), 0) AS read,
+                   coalesce(sum(times) FILTER (WHERE type = 'page' AND is_answered), 0) AS served,
+                   bool_or(is_post AND status IN (302, 303)) AS is_let_in,
                    bool_or(status NOT IN (404, 410)) AS is_there,
                    coalesce(min(example) FILTER (WHERE is_post), min(example)) AS example
             FROM {matches} GROUP BY visitor, pattern
         )
         SELECT visitor, rules.name, example, CASE
             WHEN test = 'path' THEN asked
-            WHEN code > 0 OR browses THEN 0
+            WHEN test = 'signed in' THEN CASE WHEN is_let_in AND goes_on AND changes_referrer THEN posted END
+            WHEN code > 0 OR browses OR goes_on THEN 0
+            WHEN test = 'login rate' THEN CASE WHEN asked + homes >= 0.75 * requests THEN floor(posted / visits) END
+            WHEN is_app THEN 0
             WHEN test = 'login' THEN CASE WHEN site_has_assets OR read >= read_pages / 2.0 THEN posted END
             WHEN read < read_pages THEN 0
             WHEN test = 'only login' THEN CASE WHEN site_has_assets AND is_there OR posted >= 5 THEN asked END
             WHEN posted = requests THEN posted
             WHEN site_has_referrers THEN unreferred END AS n
-        FROM totals JOIN {rules} AS rules USING (pattern) JOIN {visitors} USING (visitor)
-        WHERE test IN ('path', 'login', 'only login', 'blind login')
+        FROM totals JOIN {rules} AS rules USING (pattern) JOIN {visitors} USING (visitor),
+             LATERAL (SELECT served_pages - served >= greatest(2 * posted, 1) AND errors <= requests / 4)
+                 AS afterwards (goes_on)
+        WHERE test IN ('path', 'login', 'login rate', 'only login', 'blind login', 'signed in')
     $sql$::pg_catalog.text
 $$;
 
@@ -131,7 +139,8 @@ AS $$
                 ('agents', CASE WHEN proxy IS NULL AND (referred = 0 OR posts > 0) THEN agents_here END),
                 ('bare posts', CASE WHEN assets = 0 AND site_has_assets THEN posts END),
                 ('browser age', floor(1970 + first_seconds / 31556952 - browser_year)::bigint),
-                ('errors', CASE WHEN errors = requests AND embedded = 0 AND icons < requests THEN requests END),
+                ('errors', CASE WHEN errors = requests AND embedded = 0 AND icons < requests AND NOT is_signed_out
+                                THEN requests END),
                 ('bare pages', CASE WHEN referred + assets + posts = 0 AND site_has_referrers AND site_has_assets
                                     THEN least(urls, read_pages) END),
                 ('bulk', CASE WHEN referred = 0 AND code = 0 AND site_has_referrers THEN urls END),
@@ -141,7 +150,7 @@ AS $$
                 ('icon', CASE WHEN embedded >= 3 THEN icons END),
                 ('links', CASE WHEN changes_referrer THEN least(referred - referred_assets, read_pages) END)
             ) AS measured (test, n)
-            WHERE n > 0
+            WHERE n > 0 AND NOT is_app
             UNION ALL
             SELECT visitor, test, n, example
             FROM (SELECT visitor, sum(n)::bigint AS n, min(example) AS example FROM misdeeds GROUP BY visitor) AS totals
@@ -195,6 +204,7 @@ $$;
 --   against, support   the summed weights of the rules that speak for a bot, and (negative) for a person
 --   excess             how far the counts go beyond what those rules ask, which only ranks visitors
 --   is_strong          whether the evidence is enough to block
+--   uses_pages         whether it came by a link to a page that people use and that no rule names
 --   rules, reasons, rule_kind, group_name
 CREATE OR REPLACE FUNCTION spoor._gather_evidence(
     events spoor._event_source, labels text, ranges regclass, skipped text[], OUT log spoor._bot_log
@@ -238,12 +248,24 @@ BEGIN
             JOIN (SELECT visitor, side, verified FROM {visitors}) AS visitors USING (visitor)
             WHERE n >= at_least AND side = ANY(judges) AND verified IS NOT TRUE
             GROUP BY visitor
+        ), named AS MATERIALIZED (
+            SELECT DISTINCT target FROM {matches} JOIN {rules} USING (pattern) WHERE test <> 'missing' AND weight > 0
+        ), linked AS MATERIALIZED (
+            SELECT DISTINCT visitor, page FROM {requests}
+            WHERE type = 'page' AND referrer IS NOT NULL AND (status < 300 OR status = 304)
+              AND page NOT IN (TABLE named) AND url NOT IN (TABLE named)
+        ), users AS (
+            SELECT DISTINCT visitor FROM linked
+            WHERE page IN (SELECT page FROM linked JOIN {visitors} USING (visitor) WHERE browses OR follows_links)
         )
-        SELECT visitors.*, coalesce(against, 0) AS against, coalesce(support, 0) AS support,
+        SELECT visitors.*, users.visitor IS NOT NULL AND errors <= requests / 2 AS uses_pages,
+               coalesce(against, 0) AS against, coalesce(support, 0) AS support,
                coalesce(excess, 0) AS excess, coalesce(rules, '{}') AS rules, reasons, kind AS rule_kind, group_name,
                (against >= spoor._strong_evidence() AND heaviest > spoor._strong_evidence() / 2) IS TRUE AS is_strong
         FROM {visitors} AS visitors LEFT JOIN findings USING (visitor) LEFT JOIN {members} USING (visitor)
-    $sql$, 'counts', counts::text, 'members', members::text, 'rules', rules::text, 'visitors', visitors::text));
+        LEFT JOIN users USING (visitor)
+    $sql$, 'counts', counts::text, 'members', members::text, 'rules', rules::text, 'visitors', visitors::text,
+    'requests', log.requests::text, 'matches', matches::text));
     PERFORM spoor._drop_tables(rules, visitors, matches, counts, members);
 END
 $$;

@@ -27,7 +27,7 @@ AS $$
                    referred = 0 AS is_direct, site_has_referrers, site_has_assets
             FROM {visitors}
             WHERE side = 'undeclared' AND label IS NULL AND requests <= 5 AND embedded = 0 AND icons < requests
-              AND code = 0 AND NOT malformed
+              AND code = 0 AND NOT malformed AND NOT is_app
         ), sections AS MATERIALIZED (
             SELECT page, spoor._site_section(event) AS section, type = 'image' AS is_image
             FROM {pages} WHERE page IN (SELECT page FROM light)

@@ -108,7 +108,9 @@ AS $$
             FROM ({query}) AS requests GROUP BY requests.actor
         ), agents AS MATERIALIZED (
             SELECT user_agent COLLATE "C", kind AS claimed, name,
-                   CASE WHEN kind = 'human' THEN spoor._browser_year(user_agent) END AS browser_year
+                   CASE WHEN kind = 'human' THEN spoor._browser_year(user_agent) END AS browser_year,
+                   CASE WHEN kind IS NULL OR kind = 'scanner or script' THEN spoor._is_app_agent(user_agent)
+                        ELSE kind = 'human' AND user_agent ~ ' wp-(?:iphone|android)/' END AS names_app
             FROM spoor._agents(ARRAY(SELECT DISTINCT user_agent FROM identities))
         ), totals AS (
             SELECT visitor, count(*) AS requests, sum(bytes)::bigint AS bytes, min(seconds) AS first_seconds,
@@ -118,13 +120,17 @@ AS $$
                    count(*) FILTER (WHERE type = 'icon') AS icons, count(referrer) AS referred,
                    count(referrer) FILTER (WHERE is_asset) AS referred_assets,
                    count(*) FILTER (WHERE type = 'page' AND status < 400) AS read_pages,
+                   count(*) FILTER (WHERE type = 'page' AND (status < 300 OR status = 304)) AS served_pages,
+                   count(*) FILTER (WHERE type = 'home') AS homes, bool_or(status = 304) IS TRUE AS has_cache,
+                   bool_or(status = 401 AND referrer IS NOT NULL) IS TRUE AS is_signed_out,
                    count(*) FILTER (WHERE status >= 400) AS errors, count(*) FILTER (WHERE is_post) AS posts,
                    count(*) FILTER (WHERE gap <= 1) AS quick, count(*) FILTER (WHERE type = 'feed') AS feeds,
                    bool_and(type = 'malformed') AS malformed, min(referrer) < max(referrer) AS changes_referrer
             FROM {requests} GROUP BY visitor
         ), visitors AS MATERIALIZED (
             SELECT *, CASE WHEN coalesce(claimed, 'human') = 'human' THEN 'undeclared'
-                           WHEN claimed = 'scanner or script' THEN 'script' ELSE 'crawler' END AS side
+                           WHEN claimed = 'scanner or script' THEN 'script' ELSE 'crawler' END AS side,
+                   names_app IS TRUE AS is_app
             FROM totals JOIN identities USING (visitor) LEFT JOIN agents USING (user_agent)
         ), site AS (
             SELECT coalesce(avg((referred_assets > 0)::integer) FILTER (WHERE code > 0),

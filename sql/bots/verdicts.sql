@@ -38,7 +38,8 @@ $$;
 -- a weak rule alone makes no suspect. A scanner that drives a browser looks like a person too, so nothing outweighs
 -- strong evidence. Rules overlap with each other and with the model, so a large sum is damped.
 -- One or two requests say too little for the model alone to make a suspect, and so do the icons that browsers
--- fetch for their bookmarks.
+-- fetch for their bookmarks. The model knows people by their browsers, so it cannot judge an app.
+-- Blocking a person is the worst mistake, so any sign of one spares an address, whatever the verdict.
 CREATE OR REPLACE FUNCTION spoor._verdicts_query(visitors regclass, scores regclass, model spoor._bot_model)
 RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE
@@ -57,6 +58,7 @@ AS $$
                 WHEN side = 'crawler' AND against > 0 AND probability >= 0.5 THEN 'suspect'
                 WHEN side <> 'undeclared' THEN 'declared'
                 WHEN malformed OR icons = requests AND against < 3 THEN 'unclear'
+                WHEN is_app AND against < 3 AND probability >= 0.5 THEN 'unclear'
                 WHEN probability >= 0.5 THEN CASE WHEN against > 1 OR requests >= 3 THEN 'suspect' ELSE 'unclear' END
                 WHEN embedded > 0 OR against = 0 AND (support < 0 OR learnt IS NOT NULL OR NOT site_has_assets)
                      OR against + support < 0 THEN 'person'
@@ -65,7 +67,10 @@ AS $$
         ), groups AS (
             SELECT group_name FROM judged WHERE verdict = 'suspect' GROUP BY group_name HAVING count(*) >= 10
         ), peopled AS (
-            SELECT DISTINCT address FROM judged WHERE verdict = 'person' OR browses
+            SELECT DISTINCT address FROM judged
+            WHERE verdict = 'person' OR browses OR side = 'undeclared' AND uses_pages
+               OR against < 3 AND (is_app AND errors < requests
+                                   OR side = 'undeclared' AND (has_cache OR embedded > 0 OR follows_links))
         ), site AS (
             SELECT avg((proxy IS NOT DISTINCT FROM 'a shared address')::integer) > 0.5 AS is_behind_proxy
             FROM judged WHERE browses OR follows_links

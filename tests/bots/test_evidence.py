@@ -157,6 +157,53 @@ def test_behind_an_unknown_proxy_nothing_is_blocked(db):
     assert site.judge(db)["198.51.100.2"]["action"] == "proxy"
 
 
+def test_a_cdn_with_many_addresses_is_noticed_but_a_campus_is_not_one(db):
+    cdn, campus = Site(0), Site(0)
+    for n in range(40):
+        cdn.visit(f"198.51.100.{n // 2}", "/about <", agent=f"{CHROME} Build/{n}")
+        campus.visit(f"198.51.100.{n}", *READS)
+    for site, action in ((cdn, "proxy"), (campus, "block")):
+        found = site.visit("198.51.100.99", "/.env 404").judge(db)
+        assert found["198.51.100.99"]["action"] == action
+    assert (
+        Site().visit("130.176.9.9", "/.env 404").judge(db)["130.176.9.9"]["proxy"] == "CloudFront"
+    )
+
+
+def test_people_who_log_in_often_or_forget_their_password_are_not_blocked(db):
+    day = ["/wp-login.php", "POST /wp-login.php 302 <", "/wp-admin/ <", "/wp-admin/edit.php <"]
+    site = Site().visit("198.51.100.1", *day * 12)
+    site.visit("198.51.100.2", *["POST /api/login 401 <"] * 9)
+    site.visit("198.51.100.3", *["POST /api/login 401"] * 9)
+    site.visit("198.51.100.4", *["/api/me 401 <"] * 9)
+    site.visit("198.51.100.5", *["POST /wp-login.php <"] * 40)
+    found = site.judge(db)
+    assert found["198.51.100.1"]["verdict"] == "person"
+    assert found["198.51.100.4"]["verdict"] != "suspect"
+    assert blocked(db) == {"198.51.100.5"}
+
+
+def test_an_app_is_not_judged_for_lacking_what_browsers_send(db):
+    app = "Shop/5.2 CFNetwork/1568.200.51 Darwin/24.1.0"
+    site = Site().visit("198.51.100.1", *(f"/v1/items/{n}" for n in range(200)), agent=app)
+    site.visit("198.51.100.2", *["POST /v1/login 401"] * 12, agent=app)
+    for n in range(8):
+        site.visit("198.51.100.3", *["/v1/feed 401"] * 3, agent=f"{app} Build/{n}")
+    site.visit("198.51.100.4", *["POST /v1/login 401"] * 99, agent=app)
+    site.visit("198.51.100.5", "/.env 404", agent=app)
+    assert suspects(site.judge(db)) == {"198.51.100.4", "198.51.100.5"}
+    assert blocked(db) == {"198.51.100.4", "198.51.100.5"}
+
+
+def test_a_person_with_a_warm_cache_keeps_an_address_off_the_block_list(db):
+    site = Site().visit("198.51.100.1", "/about 304").visit("198.51.100.2", "/about <")
+    site.visit("198.51.100.3", "/v1/feed", agent="okhttp/4.12.0").visit("198.51.100.4", "/")
+    for n in range(1, 5):
+        site.visit(f"198.51.100.{n}", "/.env 404", agent="curl/8")
+    site.visit("198.51.100.5", "/about <", "/search?q=union+select <").judge(db)
+    assert blocked(db) == {"198.51.100.4"}
+
+
 def test_an_owner_adds_changes_and_skips_rules_for_their_own_role_only(db):
     site = Site().visit("trapped", "/Trap/door").visit("scanner", "/.env 404")
     assert suspects(site.judge(db)) == {"scanner"}
