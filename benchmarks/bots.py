@@ -3,7 +3,8 @@
 Visitors that claim a browser are model-labelled here, by rules that share no code with the product.
 An attacker asks for a path that only probes ask for, posts five times to a login without loading a
 style or script, or gets only 404s, on three or more scripts. A person is no attacker, loads three
-or more assets with a referrer, and loads the icon.
+or more assets with a referrer, and loads the icon. A browser is bot-like if it is an attacker, asks
+for robots.txt, sends a HEAD request, or gets only errors.
 """
 
 import sys
@@ -25,7 +26,7 @@ CREATE TABLE truth AS
 SELECT actor, ip, requests, CASE
     WHEN kind <> 'human' THEN 'declared'
     WHEN probes OR logins >= 5 AND NOT code OR only_404 AND scripts >= 3 THEN 'attacker'
-    WHEN assets >= 3 AND icon THEN 'person' ELSE 'other' END AS truth
+    WHEN assets >= 3 AND icon THEN 'person' ELSE 'other' END AS truth, bot_like
 FROM (
     SELECT actor, min(ip) AS ip, min(user_agent) AS user_agent, count(*) AS requests,
            bool_or(path ~* '/\.env|/\.git|/\.aws|wp-config|phpunit|phpmyadmin|/etc/passwd')
@@ -34,7 +35,8 @@ FROM (
            bool_or(bare ~* '\.(css|js)$') AS code, bool_and(status = 404) AS only_404,
            count(DISTINCT bare) FILTER (WHERE bare ~* '\.(php|aspx?|jsp|cgi|pl)$') AS scripts,
            count(referrer) FILTER (WHERE bare ~* '\.(css|js|png|jpe?g|gif|svg|woff2?)$') AS assets,
-           bool_or(bare ~* 'favicon') AS icon
+           bool_or(bare ~* 'favicon') AS icon,
+           bool_or(bare = '/robots.txt' OR method = 'HEAD') OR bool_and(status >= 400) AS bot_like
     FROM log, split_part(path, '?', 1) AS bare GROUP BY actor
 ) AS visitors
 JOIN spoor.agent_kinds(ARRAY(SELECT DISTINCT user_agent FROM log)) USING (user_agent)
@@ -86,7 +88,8 @@ def in_disguise(conn, seed):
     call(conn, "judge_visitors", source="hidden", output="scored", model="m")
     return rows(
         conn,
-        "SELECT truth, s.requests, probability, behaviour FROM scored s JOIN truth USING (actor)",
+        "SELECT truth, bot_like, s.requests, probability, behaviour"
+        " FROM scored s JOIN truth USING (actor)",
     )
 
 
@@ -94,9 +97,13 @@ def print_disguised(scored):
     truth = np.array([row["truth"] for row in scored])
     long = np.array([row["requests"] >= 3 for row in scored])
     chance = np.array([row["probability"] for row in scored])
+    browser = np.isin(truth, ["person", "other"])
+    bot_like = np.array([bool(row["bot_like"]) for row in scored])
     for name, others in {
+        "all browsers, bots among them (0.96)": truth != "declared",
         "people (0.96, aim 0.99)": truth == "person",
-        "all browsers but attackers": np.isin(truth, ["person", "other"]),
+        "all browsers but attackers": browser,
+        "browsers that are not bot-like": browser & ~bot_like,
     }.items():
         kept = long & (others | (truth == "declared"))
         if min(others[kept].sum(), (~others[kept]).sum()) >= 20:
