@@ -21,6 +21,7 @@ END
 $$;
 
 -- The E step. `form` may give `distance` and `nearest`, and say that the points are `weighted` or `complete`.
+-- A `bare` step gathers only what K-means needs, and no products or tallies.
 CREATE OR REPLACE FUNCTION spoor._bkm_expect(points text, bkm spoor._bkm, form jsonb)
 RETURNS spoor._bkm_sums[]
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
@@ -29,7 +30,9 @@ AS $$
 DECLARE
     step record := spoor._bkm_assigned(points, bkm, form);
     sums spoor._bkm_sums[] := spoor._bkm_summed(
-        step.assigned, bkm, bkm.weights IS NOT NULL OR form @> '{"weighted": true}');
+        step.assigned,
+        CASE WHEN form ? 'bare' THEN jsonb_populate_record(bkm, '{"correlated": null, "categories": null}') ELSE bkm END,
+        bkm.weights IS NOT NULL OR form @> '{"weighted": true}');
 BEGIN
     PERFORM spoor._drop_tables(VARIADIC step.work);
     RETURN sums;
@@ -116,13 +119,6 @@ BEGIN
 END
 $$;
 
--- The model as K-means needs it: an E step with this one gathers no products or tallies.
-CREATE OR REPLACE FUNCTION spoor._bkm_bare(bkm spoor._bkm)
-RETURNS spoor._bkm
-LANGUAGE sql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$ SELECT jsonb_populate_record(bkm, '{"correlated": null, "categories": null}') $$;
-
 -- Once K-means has settled, one more iteration gathers the products and tallies, if the model has any. It is not counted.
 CREATE OR REPLACE FUNCTION spoor._bkm_completed(points text, bkm spoor._bkm, form jsonb, source regclass DEFAULT NULL)
 RETURNS spoor._bkm
@@ -148,7 +144,7 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
     FOR iteration IN 1..max_iterations LOOP
-        bkm := spoor._bkm_maximise(bkm, spoor._bkm_expect(points, spoor._bkm_bare(bkm), form));
+        bkm := spoor._bkm_maximise(bkm, spoor._bkm_expect(points, bkm, form || '{"bare": true}'));
         EXIT WHEN bkm.movement <= tolerance;
     END LOOP;
     RETURN bkm;

@@ -11,7 +11,7 @@ BEGIN
     FOR scan IN 1..scans LOOP
         PERFORM spoor._progress(format('scan %s of %s', scan, source));
         bkm := spoor._bkm_maximise(bkm, spoor._bkm_scan(
-            source, CASE WHEN settings ? 'scans' THEN bkm ELSE spoor._bkm_bare(bkm) END, settings));
+            source, bkm, CASE WHEN settings ? 'scans' THEN settings ELSE settings || '{"bare": true}' END));
         EXIT WHEN bkm.k = 1 OR bkm.movement <= (settings ->> 'tolerance')::float8;
     END LOOP;
     RETURN CASE WHEN settings ? 'scans' THEN bkm ELSE spoor._bkm_completed(NULL, bkm, settings, source) END;

@@ -253,3 +253,17 @@ def test_a_released_model_predicts_as_before_and_views_of_its_measures_survive(b
     change = "SELECT max(abs(p.probability - o.probability)) FROM p JOIN bkm_out o USING (id)"
     assert value(db, change) < 1e-12
     assert call(db, "update_bkm", model="bkm", source=source)[0]["covariance"] == "diagonal"
+
+
+def test_categories_are_tallied_over_more_rows_than_the_sample(db, bkm, engine):
+    db.execute("""
+        CREATE TABLE t AS SELECT n AS id, n % 2 AS y, 'v' || n % 4 AS word, n % 7 AS a, n % 5 AS b
+        FROM generate_series(1, 17000) AS n
+    """)
+    bkm.train(k=2, covariance="full", max_iterations=2, engine=engine, **FIXED)
+    tallied = """
+        SELECT sum(tally::float8) FROM spoor._model_versions,
+               jsonb_path_query(parameters, '$.clusters[*].tallies[*]') AS tally
+    """
+    assert value(db, tallied) == 17000
+    assert value(db, "SELECT spoor.predict_row('m', t) FROM t WHERE id = 3") == "1"

@@ -62,7 +62,7 @@ class Extras:
         """Each point's level in each category, from 1, or 0 if it has none."""
         axes = [self.axes[j] for j in self.categories]
         x = z[:, self.categories] * [a.scale for a in axes] + [a.centre or 0 for a in axes]
-        return np.rint(np.nan_to_num(x)).astype(np.int64)
+        return np.asarray(np.rint(np.nan_to_num(x)), np.int64)
 
 
 @dataclass(frozen=True)

@@ -92,7 +92,7 @@ def _scores(
         known, shares = np.unique(clusters.classes), clusters.weights
         if search.balanced:
             shares = shares / np.bincount(clusters.classes, shares)[clusters.classes]
-        priors = np.bincount(clusters.classes, shares / shares.sum())[known]
+        priors = np.asarray(np.bincount(clusters.classes, shares / shares.sum()), float)[known]
         rows = max(100, CELLS_PER_TICK // max(len(shares), clusters.products.shape[1]))
         for turn, regularisation in enumerate(regularisations):
             model = mixture(clusters, shares, extras, **regularisation)
@@ -125,7 +125,8 @@ def _binned(odds: Floats, priors: Floats, is_own: Bools, w: Floats) -> Floats:
     bins = np.rint(8 * np.arcsinh(half_evidence)).astype(np.int64) + LAST_BIN
     shape = len(odds), 2 * LAST_BIN + 1, 2
     cells = (bins + shape[1] * np.arange(len(odds))[:, None]) * 2 + is_own
-    return np.bincount(cells.ravel(), np.tile(w, len(odds)), math.prod(shape)).reshape(shape)
+    weights = np.bincount(cells.ravel(), np.tile(w, len(odds)), math.prod(shape))
+    return np.asarray(weights, float).reshape(shape)
 
 
 def _as_lists(bins: Floats) -> Json:
