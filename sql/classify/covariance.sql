@@ -135,7 +135,8 @@ BEGIN
 END
 $$;
 
--- The interactions at z1, z2, ... as z1 * (a + b * z1) + z2 * (c + d * z1 + e * z2) + ..., which saves a product in each term.
+-- The interactions at z1, z2, ... as z1 * (a + b * z1) + z2 * (c + d * z1 + e * z2) + ..., which
+-- saves a product in each term.
 CREATE OR REPLACE FUNCTION spoor._bkm_polynomial(interactions double precision[], correlated integer[])
 RETURNS text
 LANGUAGE sql STABLE STRICT PARALLEL SAFE

@@ -68,7 +68,7 @@ $$;
 CREATE OR REPLACE FUNCTION spoor._bkm_measures(outcomes spoor._bkm_outcome[])
 RETURNS TABLE (
     label text, rows bigint, correct bigint, accuracy double precision,
-    "precision" double precision, recall double precision, auc double precision, log_loss double precision
+    "precision" double precision, recall double precision, auc double precision, log_loss double precision  -- noqa: RF06
 )
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -97,7 +97,7 @@ $$;
 CREATE OR REPLACE FUNCTION spoor.accuracy(model text, source regclass)
 RETURNS TABLE (
     label text, rows bigint, correct bigint, accuracy double precision,
-    "precision" double precision, recall double precision, auc double precision, log_loss double precision
+    "precision" double precision, recall double precision, auc double precision, log_loss double precision  -- noqa: RF06
 )
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -134,7 +134,7 @@ CREATE OR REPLACE FUNCTION spoor.cross_validate(
 )
 RETURNS TABLE (
     label text, rows bigint, correct bigint, accuracy double precision,
-    "precision" double precision, recall double precision, auc double precision, log_loss double precision
+    "precision" double precision, recall double precision, auc double precision, log_loss double precision  -- noqa: RF06
 )
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp

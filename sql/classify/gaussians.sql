@@ -115,7 +115,8 @@ AS $$
         carried, spoor._for_each('z%s', bkm.dimensions), array_to_string(spoor._bkm_point_levels(bkm), ', ')), points) END
 $$;
 
--- From a FROM item with `odds`, one that also has their `total` and the place of the `best`, or NULLs for an unusable row.
+-- From a FROM item with `odds`, one that also has their `total` and the place of the `best`, or
+-- NULLs for an unusable row.
 CREATE OR REPLACE FUNCTION spoor._bkm_totalled(below text, classes integer, carried text)
 RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE
@@ -127,7 +128,8 @@ AS $$
 $$;
 
 -- A FROM item with the `carried` columns (each followed by a comma), and the classes' uncalibrated `odds`, in the
--- order of _bkm_labels, with their `total` and `best`. For a few rows, the `looped` form saves more planning than it costs.
+-- order of _bkm_labels, with their `total` and `best`. For a few rows, the `looped` form saves
+-- more planning than it costs.
 CREATE OR REPLACE FUNCTION spoor._bkm_mixture(
     points text, bkm spoor._bkm, carried text, complete boolean DEFAULT FALSE, looped boolean DEFAULT FALSE
 )

@@ -119,7 +119,8 @@ BEGIN
 END
 $$;
 
--- Once K-means has settled, one more iteration gathers the products and tallies, if the model has any. It is not counted.
+-- Once K-means has settled, one more iteration gathers the products and tallies, if the model has
+-- any. It is not counted.
 CREATE OR REPLACE FUNCTION spoor._bkm_completed(points text, bkm spoor._bkm, form jsonb, source regclass DEFAULT NULL)
 RETURNS spoor._bkm
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE

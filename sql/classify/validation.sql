@@ -1,6 +1,7 @@
 -- The SQL engine's trials on the sample.
 
--- The loss of a model on held-out points, and their weight, as one row. A point's loss is the mean of its error (0 or 1)
+-- The loss of a model on held-out points, and their weight, as one row. A point's loss is the mean
+-- of its error (0 or 1)
 -- and half its Brier score. $1 is each class's place in the model, and $2 its importance.
 CREATE OR REPLACE FUNCTION spoor._bkm_loss_query(mixture text, bkm spoor._bkm)
 RETURNS text
