@@ -68,7 +68,8 @@ $$;
 CREATE OR REPLACE FUNCTION spoor._bkm_measures(outcomes spoor._bkm_outcome[])
 RETURNS TABLE (
     label text, rows bigint, correct bigint, accuracy double precision,
-    "precision" double precision, recall double precision, auc double precision, log_loss double precision  -- noqa: RF06
+    "precision" double precision,  -- noqa: RF06
+    recall double precision, auc double precision, log_loss double precision
 )
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -97,14 +98,16 @@ $$;
 CREATE OR REPLACE FUNCTION spoor.accuracy(model text, source regclass)
 RETURNS TABLE (
     label text, rows bigint, correct bigint, accuracy double precision,
-    "precision" double precision, recall double precision, auc double precision, log_loss double precision  -- noqa: RF06
+    "precision" double precision,  -- noqa: RF06
+    recall double precision, auc double precision, log_loss double precision
 )
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$ SELECT * FROM spoor._bkm_measures(spoor._bkm_outcomes(spoor._bkm_current(model), source)) $$;
 COMMENT ON FUNCTION spoor.accuracy IS
-'How well the model does on the labelled rows: accuracy, precision, recall, AUC and log loss, for all rows where label is
-NULL, then for each class against the rest. For all rows, precision, recall and AUC are the means over the classes.';
+'How well the model does on the labelled rows: accuracy, precision, recall, AUC and log loss, for all rows where
+label is NULL, then for each class against the rest.
+For all rows, precision, recall and AUC are the means over the classes.';
 
 -- A copy of the columns that training reads, with each row's fold in the column `marker`. Rows, or groups
 -- of rows, are put in order of class and dealt to the folds in turn, so that each fold gets its share of every class.
@@ -134,7 +137,8 @@ CREATE OR REPLACE FUNCTION spoor.cross_validate(
 )
 RETURNS TABLE (
     label text, rows bigint, correct bigint, accuracy double precision,
-    "precision" double precision, recall double precision, auc double precision, log_loss double precision  -- noqa: RF06
+    "precision" double precision,  -- noqa: RF06
+    recall double precision, auc double precision, log_loss double precision
 )
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp

@@ -23,7 +23,9 @@ AS $$
 $$;
 
 CREATE OR REPLACE VIEW spoor.bkm_clusters AS
-SELECT m.name AS model, c.label, c.cluster, c.members, c.share, c.feature, c.centre, c.stddev, c.logarithmic, c.frequencies
+SELECT
+    m.name AS model, c.label, c.cluster, c.members, c.share, c.feature, c.centre, c.stddev, c.logarithmic,
+    c.frequencies
 FROM spoor.models AS m, LATERAL spoor._bkm_cluster_rows(m.name) AS c
 WHERE m.kind = 'bkm';
 COMMENT ON VIEW spoor.bkm_clusters IS

@@ -21,7 +21,7 @@ DECLARE
         SELECT p.oid FROM pg_proc p JOIN pg_language l ON l.oid = p.prolang
         WHERE p.pronamespace = 'spoor'::regnamespace AND (l.lanpltrusted OR l.lanname = 'internal' OR NOT keeps_python)
           AND (format('%s %s', p.xmin, p.ctid) = ANY(current_setting('spoor.old_functions')::text[])
-               OR p.proname ~ '^_replaced_'));  -- A migration has moved these aside.
+               OR p.proname ~ '^_(replaced|earlier)_'));  -- A migration has moved these aside.
     routine regprocedure;
     view record;
 BEGIN
