@@ -165,11 +165,11 @@ def summarise(results: list[Result]) -> None:
     "--size",
     "sizes",
     multiple=True,
-    default=[20_000],
+    default=[10_000],
     help="Rows or lines. Repeat it to see growth.",
 )
 @click.option("--only", default="", metavar="REGEX", help="The cases whose line matches.")
-@click.option("--budget", default=0.5, help="Seconds after which a case is not repeated.")
+@click.option("--budget", default=0.3, help="Seconds after which a case is not repeated.")
 @click.option("--limit", default=300, help="Seconds after which a statement fails.")
 @click.option("--cpu", is_flag=True, help="Count CPU time, with the server's, on a busy machine.")
 @click.option("--memory", is_flag=True, help="Also measure each backend's peak.")

@@ -139,7 +139,7 @@ CASES = [
     Case("SELECT count(spoor.arpa_word(event)) FROM ${source}", shapes=()),
     select("update_ngrams('${ngrams}', '${few}')", note="100 rows", shapes=WIDE),
     select(f"train_embeddings('new_vectors', {WITH_SESSIONS}, min_count => 1, epochs => 1)", QUERY),
-    select("embed_sessions('${vectors}', '${source}', 'result', sessions => 'sessions')", QUERY),
+    select("embed_sessions('${vectors}', '${source}', 'result', sessions => '${sessions}')", QUERY),
     select(f"embedding('${{vectors}}', {EVENT})", shapes=WIDE),
     select(f"nearest('${{vectors}}', {EVENT})", shapes=WIDE),
     select("embeddings('${vectors}')", shapes=WIDE),

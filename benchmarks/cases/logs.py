@@ -24,7 +24,7 @@ def shapes(folder: str, *names: str) -> dict:
 
 
 def on_each_row(call: str) -> Case:
-    return Case(f"SELECT count(spoor.{call}) FROM ${{source}}")
+    return Case(f"SELECT count(spoor.{call}) FROM ${{source}}", shapes=())
 
 
 LOAD = "$ spoor load log --table result --db ${db}"
@@ -65,20 +65,21 @@ ACCESS_LOGS = Suite(
 )
 
 QUERY_LOGS = Suite(
-    shapes("workloads", "wagtail_requests", "redmine_pgbouncer"),
+    shapes("workloads", "wagtail_requests", "redmine", "redmine_pgbouncer", "mediawiki", "vendure"),
     [
-        Case(LOAD, "pgBadger"),
+        Case(LOAD, "pgBadger", shapes=()),
         Case(ANALYZE, "pgBadger", 0.5),
         Case("$ spoor compare log log --out report --db ${db}", "pgBadger", shapes=()),
         on_each_row("sql_template(raw)"),
         on_each_row("sql_literals(raw)"),
         on_each_row("sql_tags(raw)"),
-        select("sessionize('${source}', 'result')", note="default"),
-        select("statements('${source}', '${sessions}')"),
-        select("findings('${source}', '${sessions}')"),
+        select("sessionize('${source}', 'result')", note="default", shapes=()),
+        select("statements('${source}', '${sessions}')", shapes=()),
+        select("findings('${source}', '${sessions}')", shapes=()),
         select(
             "compare_kinds('${source}', '${sessions}',"
-            " (SELECT min(ts) + (max(ts) - min(ts)) / 2 FROM source))"
+            " (SELECT min(ts) + (max(ts) - min(ts)) / 2 FROM source))",
+            shapes=(),
         ),
         Case("$ spoor demo --out demo", "start-up", shapes=()),
     ],

@@ -28,6 +28,7 @@ INPUTS = {
 }
 # Roles belong to the whole server, so the cases borrow one that every server has.
 ROLE = "'pg_monitor'"
+JOB_STEPS = ("start_run", "hold_run", "plan_run", "do_job", "finish_run")
 CASES = [
     *in_each_engine("train_bkm('new', '${source}', 'label', k => 2)", "scan", "k of 2"),
     select("train_bkm('new', '${source}', 'label')", note="default"),
@@ -43,6 +44,9 @@ CASES = [
     ),
     Case("SELECT count(spoor.predict_row('${bkm}', few)) FROM ${few}", note="100 rows"),
     Case("SELECT count(*) FROM ${few}, spoor.class_probabilities('${bkm}', few)", note="100 rows"),
+    Case("SELECT count(*) FROM ${few}, spoor.explain_row('${bkm}', few)", note="100 rows"),
+    select("feature_importance('${bkm}', '${source}')", shapes=()),
+    Case("SELECT spoor.import_model('copy', spoor.export_model('${bkm}'))", note="and export"),
     select("export_bkm('${bkm}')"),
     select("update_bkm('${bkm}', '${few}')", note="100 rows"),
     Case(
@@ -74,6 +78,20 @@ CASES = [
     select("next_run('0 0 29 2 *')", shapes=()),
     select("compile_kernels()", shapes=()),
     Case("$ spoor jobs run ${job} --db ${db}", "start-up", shapes=()),
+    Case(
+        "$ spoor jobs run ${job} --local --db ${db}",
+        "start-up",
+        note="local",
+        shapes=(),
+        covers=[f"local_{step}" for step in JOB_STEPS],
+    ),
+    Case(
+        "$ spoor run predict model=${bkm} source=source output=result --local --db ${db}",
+        "copy",
+        note="local",
+        shapes=(),
+        covers=["local_plan", "local_import", "local_publish", "local_record"],
+    ),
     Case("$ spoor install --db ${db}", "start-up", note="nothing to do", shapes=()),
     Case("$ spoor doctor --db ${db}", "start-up", shapes=()),
     Case("$ spoor bundle sql install.sql", "start-up", shapes=()),

@@ -4,6 +4,8 @@ CREATE OR REPLACE FUNCTION spoor._named_ngrams(version_id bigint)
 RETURNS TABLE (tokens integer[], words text[], count bigint, probability double precision, backoff double precision)
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
+SET enable_nestloop = off   -- The statistics may not know of a new version's rows.
+SET jit = off
 AS $$
     WITH names AS MATERIALIZED (
         SELECT token, event FROM spoor._vocabulary v WHERE v.version_id = _named_ngrams.version_id
@@ -117,6 +119,8 @@ RETURNS SETOF text
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 SET extra_float_digits = 1
+SET enable_nestloop = off
+SET jit = off
 AS $$
     WITH version AS (
         SELECT id, (parameters ->> 'order')::integer AS size FROM spoor._ngram_version(model)

@@ -76,9 +76,10 @@ BEGIN
                        min(g.count) OVER context AS rarest, coalesce(e.probability, 1 / $2) AS shorter
                 FROM %2$s AS g LEFT JOIN %1$s AS e ON e.gram = g.gram[2:]
                 WHERE cardinality(g.gram) = $1
-                WINDOW context AS (PARTITION BY g.gram[:$1 - 1])
+                WINDOW context AS (PARTITION BY %4$s)
             ) AS seen
-        $sql$, estimates, counts, spoor._seen_probability(smoothing, n, events, weight)) USING k, outcomes;
+        $sql$, estimates, counts, spoor._seen_probability(smoothing, n, events, weight),
+        coalesce(spoor._for_each('g.gram[%s]', k - 1), '$1')) USING k, outcomes;
     END LOOP;
 
     DELETE FROM spoor._ngrams g WHERE g.version_id = _estimate_ngrams.version_id;
@@ -94,7 +95,9 @@ BEGIN
         )
         INSERT INTO spoor._ngrams (version_id, gram, count, probability, backoff)
         SELECT $1, gram, count, probability, coalesce(backoff, 1) FROM grams LEFT JOIN contexts USING (gram)
-    $sql$, estimates) USING version_id, outcomes, CASE smoothing WHEN 'interpolation' THEN 1 - weight END;
+        ORDER BY %2$s   -- The index fills faster in its own order.
+    $sql$, estimates, spoor._for_each('gram[%s] NULLS FIRST', size))
+    USING version_id, outcomes, CASE smoothing WHEN 'interpolation' THEN 1 - weight END;
     PERFORM spoor._drop_tables(estimates);
 END
 $$;
