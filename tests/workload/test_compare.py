@@ -139,3 +139,9 @@ def test_what_cannot_be_compared_is_refused(spoor, tmp_path):
     clicks.write_text("actor,ts,event\nann,1,view\n")
     assert "two logs" in spoor("compare", clicks, status=2).stderr
     assert "not a query log" in spoor("compare", clicks, clicks, status=1).stderr
+
+
+def test_a_guard_that_could_check_nothing_fails(spoor, tmp_path):
+    log = tmp_path / "short.log"
+    log.write_text("2026-01-01 00:00:01.000 UTC [7] LOG:  duration: 1.0 ms  statement: TABLE a\n")
+    assert "too few sessions" in spoor("compare", log, log, "--fail-over", 20, status=1).stderr

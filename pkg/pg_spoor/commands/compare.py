@@ -49,6 +49,8 @@ def command(
         raise click.ClickException(
             f"a kind grew by {comparison.growth:.0%}, which is over {fail_over:g}%"
         )
+    if fail_over is not None and not comparison.has_enough_sessions:
+        raise click.ClickException("the logs share too few sessions for --fail-over to check")
 
 
 command.params[0].metavar = "BEFORE AFTER"

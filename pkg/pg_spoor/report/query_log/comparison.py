@@ -45,6 +45,7 @@ class Comparison:
     """`growth` is the largest of any kind, as a share; 0 if nothing got worse."""
 
     growth: float
+    has_enough_sessions: bool
     lines: list[str]
 
     def __str__(self) -> str:
@@ -98,7 +99,7 @@ def compare(
     lines.append(f"Compared {counted(len(kinds), 'kind')} of session: {changed} beyond noise.")
     lines += [f"The report is {out / 'report.html'}"] if out else []
     growth = max(kind["growth"] or 0 for kind in kinds)
-    return Comparison(growth, [printable(line) for line in lines])
+    return Comparison(growth, _has_enough_sessions(kinds), [printable(line) for line in lines])
 
 
 def _load(conn: Connection, path: Path, table: str, options: Options) -> Row:
@@ -137,6 +138,10 @@ def _compare_kinds(
     )
 
 
+def _has_enough_sessions(kinds: list[Row]) -> bool:
+    return any(min(k["sessions_before"], k["sessions_after"]) >= ENOUGH_SESSIONS for k in kinds)
+
+
 def _warnings(logs: dict[str, Row], found: Row, kinds: list[Row]) -> list[str]:
     warnings = [f"{log['name']}: {each}." for log in logs.values() for each in log["warnings"]]
     warnings += [
@@ -148,7 +153,7 @@ def _warnings(logs: dict[str, Row], found: Row, kinds: list[Row]) -> list[str]:
         warnings.append(
             f"The sessions are uncertain, which may hide a change. {REMEDIES['query_log']}"
         )
-    if all(min(k["sessions_before"], k["sessions_after"]) < ENOUGH_SESSIONS for k in kinds):
+    if not _has_enough_sessions(kinds):
         warnings.append(
             f"No kind has {ENOUGH_SESSIONS} sessions in each log, which it takes to tell a change"
             " from noise. Record the same requests for longer."
