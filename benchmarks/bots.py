@@ -50,6 +50,17 @@ UPDATE hidden SET user_agent = '{DISGUISE}'
 WHERE actor IN (SELECT actor FROM truth WHERE truth = 'declared');
 ANALYZE seen, hidden
 """
+# Three requests are in one visit if neither pause between them is over 30 minutes.
+SCORED = """
+SELECT truth, bot_like, s.requests, probability, behaviour, has_long_visit
+FROM scored s JOIN truth USING (actor) JOIN (
+    SELECT actor, bool_or(is_third) IS TRUE AS has_long_visit FROM (
+        SELECT actor, greatest(ts - lag(ts) OVER w, lag(ts) OVER w - lag(ts, 2) OVER w) <= '30 min'
+                      AND lag(ts, 2) OVER w IS NOT NULL
+        FROM hidden WINDOW w AS (PARTITION BY actor ORDER BY ts)
+    ) AS requests (actor, is_third) GROUP BY actor
+) AS visits USING (actor)
+"""
 
 
 def share(conn, holds, among, table="visitors"):
@@ -86,11 +97,7 @@ def in_disguise(conn, seed):
     conn.execute(SPLIT.format(seed=seed))
     call(conn, "train_bots", model="m", source="seen")
     call(conn, "judge_visitors", source="hidden", output="scored", model="m")
-    return rows(
-        conn,
-        "SELECT truth, bot_like, s.requests, probability, behaviour"
-        " FROM scored s JOIN truth USING (actor)",
-    )
+    return rows(conn, SCORED)
 
 
 def print_disguised(scored):
@@ -100,7 +107,6 @@ def print_disguised(scored):
     browser = np.isin(truth, ["person", "other"])
     bot_like = np.array([bool(row["bot_like"]) for row in scored])
     for name, others in {
-        "all browsers, bots among them (0.96)": truth != "declared",
         "people (0.96, aim 0.99)": truth == "person",
         "all browsers but attackers": browser,
         "browsers that are not bot-like": browser & ~bot_like,
@@ -110,6 +116,9 @@ def print_disguised(scored):
             print(f"  AUC against {name}: {roc_auc_score(~others[kept], chance[kept]):.3f}")
         else:
             print(f"  AUC against {name}: too few visitors")
+    in_visit = np.array([row["has_long_visit"] for row in scored])
+    first = roc_auc_score(truth[in_visit] == "declared", chance[in_visit])
+    print(f"  AUC as 0.1.0 defined it: visits of 3+, against all browsers (0.96): {first:.3f}")
     known = truth != "other"
     is_bot = truth[known] != "person"
     for column in ("probability", "behaviour"):

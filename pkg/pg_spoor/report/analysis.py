@@ -124,5 +124,5 @@ def _session_lines(summary: Row) -> list[str]:
     if summary["doubt"]:
         lines.append(f"Warning: {summary['doubt']}")
     if unusable := summary["unusable"]:
-        lines.append(f"Left out {counted(unusable, 'event')} without an actor or a time.")
+        lines.append(f"Left out {counted(unusable, 'event')} without an actor, a time or a name.")
     return lines
