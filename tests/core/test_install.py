@@ -89,7 +89,7 @@ def test_a_plain_owner_gets_the_sql_part_and_is_told_what_is_left_out(bare_db):
     bare_db.execute(EVENTS.replace("TABLE", "TEMP TABLE"))
     options = {"source": "e", "output": "pg_temp.s", "timeout": "0.5 s", "replace": True}
     assert call(bare_db, "sessionize", **options)[0]["sessions"] == 3
-    with pytest.raises(errors.FeatureNotSupported, match="spoor install"):
+    with pytest.raises(errors.FeatureNotSupported, match="spoor run --local"):
         call(bare_db, "sessionize", **options, engine="python")
 
 

@@ -62,9 +62,9 @@ def test_a_model_is_private_until_shared_and_then_only_readable(db, new_user, ki
         kind.apply(other)
 
     call(owner, "share_model", model="m", role=other.info.user)
-    assert kind.apply(other) == kind.apply(owner)
     for table in (name for name in relations if "._" in name):
         assert other.execute(f"DELETE FROM {table}").rowcount == 0
+    assert kind.apply(other) == kind.apply(owner)
     with pytest.raises(errors.InsufficientPrivilege, match="another role"):
         kind.train(other)
     call(owner, "unshare_model", model="m", role=other.info.user)

@@ -178,7 +178,7 @@ def test_clients_that_never_pause_give_their_transactions(db):
 def test_copies_of_a_log_do_not_pass_for_a_higher_level(db):
     db.execute("""
         CREATE TABLE events AS
-        SELECT id + copy * 100000 AS id, actor || '/' || copy AS actor, ts, event, session
+        SELECT id + copy * 100000 AS id, actor || '/' || copy AS actor, ts, event, session + copy * 100000 AS session
         FROM spoor.generate_sessions(600, kinds => 60, think => '200 ms'), generate_series(1, 6) AS copy
     """)
     sessionize(db)

@@ -146,7 +146,8 @@ def _draw_map(results: Results, paths: list[Row]) -> None:
     with results.plot("map") as (axes,):
         for name in dict.fromkeys([*named, *groups]):
             places = [(p.x, p.y) for p, group in zip(points, groups, strict=True) if group == name]
+            xs, ys = np.array(places).T
             # Matplotlib would read text between dollar signs as a formula.
-            axes.scatter(*np.array(places).T, s=14, label=name[:30].replace("$", r"\$"))
+            axes.scatter(xs, ys, s=14, label=name[:30].replace("$", r"\$"))
         axes.set(title="t-SNE of the commonest pages, by first folder", xticks=[], yticks=[])
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize="small")

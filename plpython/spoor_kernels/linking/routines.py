@@ -21,7 +21,6 @@ from spoor_kernels.sorting import sorted_chunks
 from spoor_kernels.threads import Tick, aside, submit
 
 FIRST_LOOK = 12_000  # Statements that show whether sessions hop.
-LEAST_HOP_SHARE = 0.004
 THREADS = 2
 
 
@@ -68,8 +67,7 @@ def apply(
 def _trained(rows: Columns, only_if_hopping: bool, tick: Tick) -> dict[str, Any] | None:
     middle = max(len(rows["id"]) - FIRST_LOOK, 0) // 2
     look = take(rows, slice(middle, middle + FIRST_LOOK))
-    hop_share = training.hop_share(statements(look)[0], tick) if only_if_hopping else None
-    if hop_share is not None and hop_share < LEAST_HOP_SHARE:
+    if only_if_hopping and not training.sessions_hop(statements(look)[0], tick):
         return None
     log = statements(rows)[0]
     model, sessions, chances = training.train(log, tick)
@@ -77,7 +75,7 @@ def _trained(rows: Columns, only_if_hopping: bool, tick: Tick) -> dict[str, Any]
     whole = np.exp(np.bincount(number(sessions)[0], np.log(chances + 1e-9)))
     return {
         "parameters": {"method": "linked", "trust": trust, "links": storage.stored(model)},
-        "hop_share": hop_share,
+        "hop_share": training.hop_share(log, sessions),
         "sampled": len(sessions),
         "sessions": len(whole),
         "expected_f": trust * whole.mean(),

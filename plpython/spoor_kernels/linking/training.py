@@ -6,31 +6,42 @@ join or cut all sessions of one shape come between them.
 
 import numpy as np
 
-from spoor_kernels.arrays import Floats, Ints
+from spoor_kernels.arrays import Bools, Floats, Ints
 from spoor_kernels.linking.beam import search
 from spoor_kernels.linking.cuts import cut_at_boundaries, cut_at_long_pauses
-from spoor_kernels.linking.keys import joined, number, previous
+from spoor_kernels.linking.keys import joined, mixed, number, previous
 from spoor_kernels.linking.model import Model, fit
 from spoor_kernels.linking.pairs import pair_links
 from spoor_kernels.linking.statements import Statements, regrouped
 from spoor_kernels.threads import Tick
 
 MOST_ROUNDS = 6
+LEAST_HOP_SHARE = 0.004
 # First odds of a link to the nearest row, for want of evidence. Joining ends to starts is eager,
 # since the cuts that follow undo a join too many, and nothing mends a join too few.
 WARY, EAGER = 0.02, 2.0
 
 
-def hop_share(log: Statements, tick: Tick) -> float:
-    """Among links outside transactions, the share that change the connection.
+def sessions_hop(log: Statements, tick: Tick) -> bool:
+    """Whether the first links that change the connection explain what the connections cannot.
 
-    The first links are enough to tell: where sessions keep their connection, about one in a
-    thousand does. Fewer than ten count as none.
+    A link is evidence for hopping if it makes its statement likely where the connection's own
+    last statement does not, and evidence against in the opposite case. Other links prove nothing:
+    on a coarse clock, like requests on two connections are easily swapped.
     """
     before = previous(_searched(log, _first_sessions(log, tick), tick))
-    is_free = (before >= 0) & ~log.is_inside
-    hops = np.count_nonzero(is_free & (log.connections != log.connections[before]))
-    return hops / np.count_nonzero(is_free) if hops >= 10 else 0.0
+    is_free, is_hop = _free_links(log, before)
+    linked, own = _follower_shares(log, before), _follower_shares(log, log.before)
+    is_new = log.before < 0
+    in_favour = is_hop & (is_new | (linked > np.maximum(4 * own, 0.3)))
+    against = is_hop & ~is_new & (own > np.maximum(4 * linked, 0.3))
+    return bool(in_favour.sum() - against.sum() >= max(LEAST_HOP_SHARE * is_free.sum(), 10))
+
+
+def hop_share(log: Statements, sessions: Ints) -> float:
+    """Among links outside transactions, the share that change the connection."""
+    is_free, is_hop = _free_links(log, previous(sessions))
+    return float(is_hop.sum() / max(is_free.sum(), 1))
 
 
 def train(log: Statements, tick: Tick) -> tuple[Model, Ints, Floats]:
@@ -77,6 +88,20 @@ def labels_show_everything(log: Statements) -> bool:
     """Not so where only some statements get a tag, or where labels are few."""
     is_labelled = log.labels >= 0
     return bool(np.isin(log.tokens, log.tokens[is_labelled]).mean() > 0.99)
+
+
+def _free_links(log: Statements, before: Ints) -> tuple[Bools, Bools]:
+    """The links outside transactions, and those of them that change the connection."""
+    is_free = (before >= 0) & ~log.is_inside
+    return is_free, is_free & (log.connections != log.connections[before])
+
+
+def _follower_shares(log: Statements, before: Ints) -> Floats:
+    """How often each statement's token follows its predecessor's, in the other statements."""
+    earlier = number(np.where(before >= 0, log.tokens[before], 0))[0]
+    pairs = number(mixed(earlier, log.tokens))[0]
+    shares: Floats = (np.bincount(pairs)[pairs] - 0.9) / np.bincount(earlier)[earlier]
+    return shares
 
 
 def _searched(log: Statements, sessions: Ints, tick: Tick) -> Ints:

@@ -52,7 +52,7 @@ def apply(
         return None
     score, session, unknown = scoring.scorer(db, version_id, parameters), 0, 0
     for block in blocks:
-        unknown += np.count_nonzero(block.events["token"][block.core] == 0)
+        unknown += int(np.count_nonzero(block.events["token"][block.core] == 0))
         ids = block.events["id"][block.core]
         rows = scoring.sessions_of(ids, score(block), parameters.get("slope"), session)
         db.write(target, rows, "id, session, confidence / 10000::float8")
