@@ -15,6 +15,15 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
     return cast("Callable[P, R]", compiled)
 
 
+def inner_kernel(function: Callable[P, R]) -> Callable[P, R]:
+    """A step of a hot loop, which cannot allocate arrays.
+
+    It is inlined and counts no references, so handing it tuples of many arrays costs nothing.
+    """
+    compiled = numba.njit(cache=True, nogil=True, error_model="numpy", forceinline=True, _nrt=False)
+    return cast("Callable[P, R]", compiled(function))
+
+
 def vector_kernel(function: Callable[P, R]) -> Callable[P, R]:
     """A kernel whose sums may be reordered to use SIMD. It cannot allocate arrays."""
     compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=True, _nrt=False)

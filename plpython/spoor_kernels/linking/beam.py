@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spoor_kernels.arrays import Array, Floats, Ints
-from spoor_kernels.jit import kernel
+from spoor_kernels.jit import inner_kernel, kernel
 from spoor_kernels.linking.keys import find, find_all, mix, number
 from spoor_kernels.linking.model import (
     BINS,
@@ -71,7 +71,7 @@ def search(log: Statements, model: Model) -> tuple[Ints, Floats]:
     return _backward(*_forward(log, model, tables))
 
 
-@kernel
+@inner_kernel
 def _link_gain(
     log: Statements, model: Model, tables: Tables, tail: Ints, held: Array, row: int
 ) -> float:
@@ -115,7 +115,7 @@ def _link_gain(
     return float(np.log(chance * evidence + 1e-300))
 
 
-@kernel
+@inner_kernel
 def _extend(
     log: Statements, model: Model, tables: Tables, tail: Ints, held: Array, row: int
 ) -> float:

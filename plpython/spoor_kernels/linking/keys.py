@@ -3,7 +3,7 @@
 import numpy as np
 
 from spoor_kernels.arrays import Ints
-from spoor_kernels.jit import kernel
+from spoor_kernels.jit import inner_kernel, kernel
 
 ODD = -7046029254386353131  # 2^64 over the golden ratio, as a signed number.
 
@@ -23,7 +23,7 @@ def mixed(ones: Ints, others: Ints) -> Ints:
     return keys
 
 
-@kernel
+@inner_kernel
 def _place(table: Ints, key: int) -> int:
     mask = len(table) - 1
     at = key * ODD >> 32 & mask
@@ -32,7 +32,7 @@ def _place(table: Ints, key: int) -> int:
     return at
 
 
-@kernel
+@inner_kernel
 def find(table: Ints, key: int) -> int:
     """The key's number, or -1."""
     number: int = table[_place(table, key), 1]

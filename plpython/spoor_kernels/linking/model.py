@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spoor_kernels.arrays import Array, Floats, Ints
-from spoor_kernels.jit import kernel
+from spoor_kernels.jit import inner_kernel, kernel
 from spoor_kernels.linking.keys import find_all, mix, mixed, number, previous
 from spoor_kernels.linking.statements import Statements
 from spoor_kernels.linking.values import commonest_slots, fit_sources
@@ -43,7 +43,7 @@ class Model(NamedTuple):
     source_rates: Floats
 
 
-@kernel
+@inner_kernel
 def remember(memory: Ints, token: int, is_inside: bool, keys: Ints) -> None:
     """Add a token to a session's memory, and give the hashes of its contexts, shortest first.
 
