@@ -22,13 +22,13 @@ class Site:
         for n in range(people):
             self.visit(f"192.0.2.{n + 1}", *READS)
 
-    def visit(self, ip, *requests, agent=CHROME, forwarded=False):
+    def visit(self, ip, *requests, agent=CHROME, forwarded=False, sent_by=None):
         page = "/"
         for request in requests:
             words = request.split()
             method = words.pop(0) if words[0].isalpha() else "GET"
             path, status = words[0], next((int(w) for w in words[1:] if w.isdigit()), 200)
-            referrer = f"https://site.example{page}" if "<" in words else None
+            referrer = f"https://site.example{page}" if "<" in words else sent_by
             page = page if path.endswith((".css", ".js", ".png")) else path
             n = len(self.rows)
             who = (START + timedelta(seconds=n), f"{ip} {agent}", path.split("?")[0], ip)

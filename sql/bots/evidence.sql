@@ -200,10 +200,43 @@ BEGIN
 END
 $$;
 
+CREATE OR REPLACE FUNCTION spoor._referring_host(referrer text)
+RETURNS text
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$ SELECT substring(lower(referrer COLLATE "C") FROM '^https?://(?:www[.])?([^/:]+)(?::[0-9]+)?/') $$;
+
+-- A query of the visitors whose requests another site's page may have caused, as an image or a script can: a current
+-- browser that always names that one page. The site's own names are those that its readers load styles and scripts
+-- for, and their commonest referrer. Scanners also give the URL itself, a search engine or, with a post, the login
+-- form, and those are no such page.
+CREATE OR REPLACE FUNCTION spoor._lured_visitors()
+RETURNS text
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+AS $$
+    SELECT $sql$
+        SELECT visitor FROM (
+            SELECT visitor, posts, spoor._referring_host(some_referrer) AS host, spoor._bare_path(some_referrer) AS page,
+                   path
+            FROM {visitors} JOIN findings USING (visitor) JOIN {pages} ON page = first_page
+            WHERE against >= spoor._strong_evidence() AND claimed = 'human' AND referred = requests
+              AND NOT changes_referrer AND NOT findings.rules && '{old browser, forged agent, changing agents}'
+        ) AS referred
+        WHERE (page = '/' OR posts = 0 AND page <> path)
+          AND host !~ '^(?:google|bing|baidu|yandex|yahoo|duckduckgo)(?:[.][a-z]{2,3}){1,2}$'
+          AND host NOT IN (
+              SELECT coalesce(spoor._referring_host(referrer), '') FROM (
+                  SELECT code_referrer FROM {visitors} WHERE browses AND assets < requests
+                  UNION SELECT mode() WITHIN GROUP (ORDER BY some_referrer) FROM {visitors} WHERE follows_links
+              ) AS own (referrer))
+    $sql$::pg_catalog.text
+$$;
+
 -- Reads a log, and gives its visitors these columns:
 --   against, support   the summed weights of the rules that speak for a bot, and (negative) for a person
 --   excess             how far the counts go beyond what those rules ask, which only ranks visitors
 --   is_strong          whether the evidence is enough to block
+--   is_lured           whether another site's page may have made its browser do all that it did
 --   uses_pages         whether it came by a link to a page that people use and that no rule names
 --   rules, reasons, rule_kind, group_name
 CREATE OR REPLACE FUNCTION spoor._gather_evidence(
@@ -230,7 +263,7 @@ BEGIN
     matches := spoor._bot_matches(log, rules);
     counts := spoor._bot_counts(log, rules, matches);
     members := spoor._group_members(log);
-    log.visitors := spoor._work_table(spoor._fill($sql$
+    log.visitors := spoor._work_table(spoor._fill(spoor._fill($sql$
         WITH counts AS (
             TABLE {counts}
             UNION ALL
@@ -259,13 +292,15 @@ BEGIN
             WHERE page IN (SELECT page FROM linked JOIN {visitors} USING (visitor) WHERE browses OR follows_links)
         )
         SELECT visitors.*, users.visitor IS NOT NULL AND errors <= requests / 2 AS uses_pages,
+               visitor IN ({lured}) AS is_lured,
                coalesce(against, 0) AS against, coalesce(support, 0) AS support,
                coalesce(excess, 0) AS excess, coalesce(rules, '{}') AS rules, reasons, kind AS rule_kind, group_name,
                (against >= spoor._strong_evidence() AND heaviest > spoor._strong_evidence() / 2) IS TRUE AS is_strong
         FROM {visitors} AS visitors LEFT JOIN findings USING (visitor) LEFT JOIN {members} USING (visitor)
         LEFT JOIN users USING (visitor)
-    $sql$, 'counts', counts::text, 'members', members::text, 'rules', rules::text, 'visitors', visitors::text,
-    'requests', log.requests::text, 'matches', matches::text));
+    $sql$, 'lured', spoor._lured_visitors()),
+    'counts', counts::text, 'members', members::text, 'rules', rules::text, 'visitors', visitors::text,
+    'requests', log.requests::text, 'pages', log.pages::text, 'matches', matches::text));
     PERFORM spoor._drop_tables(rules, visitors, matches, counts, members);
 END
 $$;

@@ -15,7 +15,9 @@ $$;
 -- A work table of (visitor, addresses, is_swarm, group_name). Light visitors that show no sign of a person are
 -- grouped by section together with agent (tier 1), with network (2), or alone (3). Popular browsers and large
 -- providers form such groups by chance, so a group is evidence (`is_swarm`) only if it sends no referrers, and is
--- packed into few networks or shares out a list of paths.
+-- packed into few networks or shares out a list of paths. People with a warm cache look the same, but arrive where
+-- other readers do. So where they outnumber a group, only its members that arrive elsewhere count, and only if those
+-- are three times as many as its size would explain.
 CREATE OR REPLACE FUNCTION spoor._group_members(log spoor._bot_log)
 RETURNS regclass
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
@@ -28,9 +30,14 @@ AS $$
             FROM {visitors}
             WHERE side = 'undeclared' AND label IS NULL AND requests <= 5 AND embedded = 0 AND icons < requests
               AND code = 0 AND NOT malformed AND NOT is_app
+        ), entries AS MATERIALIZED (
+            SELECT first_page AS page, count(*) AS readers FROM {visitors} WHERE browses GROUP BY first_page
+        ), site AS MATERIALIZED (
+            SELECT (count(*) FILTER (WHERE readers = 1) + 5) / (sum(readers) + 5) AS chance_of_new_entry FROM entries
         ), sections AS MATERIALIZED (
-            SELECT page, spoor._site_section(event) AS section, type = 'image' AS is_image
-            FROM {pages} WHERE page IN (SELECT page FROM light)
+            SELECT page, spoor._site_section(event) AS section, type = 'image' AS is_image,
+                   type = 'page' AND readers IS NULL AS is_new_entry
+            FROM {pages} LEFT JOIN entries USING (page) WHERE page IN (SELECT page FROM light)
         ), keyed AS MATERIALIZED (
             SELECT * FROM light JOIN sections USING (page),
                  LATERAL (VALUES (1, agent), (2, network::text COLLATE "C"), (3, '*')) AS keys (tier, key)
@@ -43,6 +50,7 @@ AS $$
         ), sizes AS (
             SELECT tier, key, section, is_direct, count(DISTINCT ip) AS addresses, count(DISTINCT page) AS pages,
                    count(DISTINCT network) + count(*) FILTER (WHERE network IS NULL) AS networks,
+                   count(DISTINCT page) FILTER (WHERE is_new_entry) AS new_entries,
                    bool_and(is_image) OR bool_and(site_has_assets) AS lacks_assets,
                    bool_and(site_has_referrers) AND is_direct AS lacks_referrers
             FROM keyed GROUP BY tier, key, section, is_direct HAVING count(*) >= 10
@@ -51,13 +59,17 @@ AS $$
                 WHEN tier = 2 THEN addresses > 3 * coalesce(people, 0)
                 WHEN tier = 1 AND addresses >= 8 * networks THEN TRUE
                 ELSE lacks_assets AND addresses >= 20 AND pages >= addresses / 2 AND addresses > coalesce(people, 0)
-            END AS is_swarm
-            FROM sizes LEFT JOIN people USING (key) WHERE addresses >= 10
+            END AS is_whole_swarm,
+            lacks_referrers AND lacks_assets
+                AND least(new_entries, addresses) >= greatest(20, 3 * chance_of_new_entry * addresses)
+                AND chance_of_new_entry IS NOT NULL AS holds_swarm
+            FROM site, sizes LEFT JOIN people USING (key) WHERE addresses >= 10
         )
         SELECT DISTINCT ON (visitor) visitor, addresses, is_swarm,
                section || CASE WHEN tier = 3 THEN '' WHEN tier = 2 THEN ' from ' || key
                                WHEN key = '' THEN ' with no user agent' ELSE ' as ' || key END AS group_name
-        FROM keyed JOIN groups USING (tier, key, section, is_direct)
+        FROM keyed JOIN groups USING (tier, key, section, is_direct),
+             LATERAL (SELECT is_whole_swarm OR holds_swarm AND is_new_entry) AS judged (is_swarm)
         WHERE is_swarm OR tier < 3 OR section NOT LIKE ALL('{/, %*, /robots.txt}')
         ORDER BY visitor, is_swarm DESC, tier = 3, addresses DESC, tier
     $sql$, 'visitors', log.visitors::text, 'pages', log.pages::text))

@@ -104,7 +104,9 @@ AS $$
     SELECT spoor._work_table(spoor._fill($sql$
         WITH identities AS MATERIALIZED (
             SELECT actor AS visitor, min(own_actor::text COLLATE "C") AS actor, min(ip) AS ip,
-                   min(user_agent) AS user_agent, min(label) AS label, bool_or(forwarded) AS forwarded
+                   min(user_agent) AS user_agent, min(label) AS label, bool_or(forwarded) AS forwarded,
+                   min(referrer) AS some_referrer,
+                   min(referrer) FILTER (WHERE status < 400 AND event LIKE ANY('{%.css, %.js}')) AS code_referrer
             FROM ({query}) AS requests GROUP BY requests.actor
         ), agents AS MATERIALIZED (
             SELECT user_agent COLLATE "C", kind AS claimed, name,

@@ -95,6 +95,7 @@ AS $$
                    WHEN address IN (SELECT address FROM judged WHERE label IS NOT NULL) THEN 'labelled'
                    WHEN network_role = 'crawler' AND verified IS NULL
                         OR address IN (SELECT address FROM judged WHERE verified) THEN 'crawler'
+                   WHEN is_lured THEN 'lured'
                    ELSE 'block' END END AS action
         FROM judged, site
     $sql$, 'visitors', visitors::text, 'signs', spoor._signs_expression(model.signs),
@@ -210,4 +211,5 @@ END
 $$;
 COMMENT ON FUNCTION spoor.bot_blocklist IS
 'From an output of judge_visitors: the addresses with strong evidence against them. It leaves out those of
-proxies and verified crawlers, those that a person also used or that you labelled, and those read from a header.';
+proxies and verified crawlers, those that a person also used or that you labelled, those read from a header,
+and those of browsers that another site''s page may have sent.';

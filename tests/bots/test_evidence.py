@@ -109,6 +109,38 @@ def test_many_light_addresses_form_groups_by_agent_network_and_section(db):
     assert blocked(db) == set()
 
 
+def test_a_scraper_that_people_outnumber_shows_by_where_it_arrives(db):
+    site = Site(people=100)
+    for n in range(20):
+        site.visit(f"2001:db8:{n + 1}::1", f"/t/{n % 4}", *READS[1:])
+        site.visit(f"2001:db8:{n + 1}::2", f"/t/{n % 4}")
+    scraper = [f"2001:db8:{n + 1}::3" for n in range(40)]
+    for n, ip in enumerate(scraper):
+        site.visit(ip, f"/t/{n + 4}")
+    assert suspects(site.judge(db)) == set(scraper)
+    # Where readers arrive all over the site, so do those with a warm cache.
+    for n in range(100):
+        site.visit(f"2001:db8:{n + 1}::4", f"/t/{n + 100}", *READS[1:])
+    assert suspects(site.judge(db)) == set()
+
+
+def test_a_browser_that_another_sites_page_sent_is_not_blocked(db):
+    probes, lure = ["/.env 404", "/.git/config 404"], "https://evil.example/"
+    site = Site().visit("198.51.100.1", *probes, sent_by=lure)
+    site.visit("198.51.100.2", probes[0], sent_by=f"{lure}funny/cats.html")
+    site.visit("198.51.100.3", *["POST /login 401"] * 60, sent_by=lure)
+    scanners = ["https://www.site.example/", "https://www.google.co.uk/", "evil.example", None]
+    for n, referrer in enumerate([*scanners, "http://203.0.113.200/.env"]):
+        site.visit(f"203.0.113.{n}", *probes, sent_by=referrer)
+    site.visit("203.0.113.5", *probes, sent_by=lure, agent="curl/8")
+    site.visit("203.0.113.6", *probes, sent_by=lure, agent=CHROME.replace("133", "41"))
+    site.visit("203.0.113.7", *probes, sent_by=lure).visit("203.0.113.7", probes[0])
+    site.visit("203.0.113.8", *["POST /login 401"] * 60, sent_by="https://alias.example/login")
+    found = site.judge(db)
+    assert [found[f"198.51.100.{n}"]["action"] for n in (1, 2, 3)] == ["lured"] * 3
+    assert blocked(db) == {f"203.0.113.{n}" for n in range(9)}
+
+
 def test_the_block_list_spares_whoever_might_be_innocent(db):
     db.execute(
         """CREATE TABLE ranges AS SELECT * FROM (VALUES
