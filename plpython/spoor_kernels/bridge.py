@@ -38,7 +38,7 @@ SHARED_SENDS = {
 }
 PARAMETER_TYPES = {bool: "boolean", int: "bigint", float: "float8", str: "text", bytes: "bytea"}
 PAGES_PER_READ = 2048
-ROWS_PER_WRITE = 100_000
+ROWS_PER_WRITE = 20_000  # A query holds the GIL, so other threads go on only between two.
 
 # One statement reads every range of pages, so that all chunks come from one snapshot.
 CHUNK_QUERY = """
@@ -88,7 +88,8 @@ class Database:
         """Yield the rows of `source` in chunks of bounded size, in no particular order.
 
         `columns` maps a name to an SQL expression that is never NULL and its type in WIRE_FORMATS,
-        or else "text", which comes as an array of UTF-8 bytes objects.
+        or else "text", which comes as an array of UTF-8 bytes objects, or "joined text", which
+        comes as one array of bytes with a zero after each row's.
         """
         (pages,) = self.rows("SELECT * FROM spoor._heap_pages($1::regclass)", source)
         if pages["total"] is not None:
@@ -256,12 +257,17 @@ def _packed(group: list[tuple[str, str]]) -> str:
     sql, kind = group[0]
     if kind in SHARED_SENDS and len(group) == SHARED_SENDS[kind][0]:
         return SHARED_SENDS[kind][1].format(*(f"({sql})::{kind}" for sql, _ in group))
-    if kind == "text":  # No text holds a zero byte.
+    if kind.endswith("text"):  # No text holds a zero byte.
         return rf"convert_to(({sql})::text, 'UTF8') || E'\\000'::bytea"
     return f"{WIRE_FORMATS[kind][0]}(({sql})::{kind})"
 
 
 def _unpack(names: list[str], packed: bytes, kind: str, size: int) -> Columns:
+    if kind == "joined text":
+        joined = np.frombuffer(packed, np.uint8)
+        if len(joined) - np.count_nonzero(joined) != size:
+            raise BadData(f"{names[0]} is NULL in some rows")
+        return {names[0]: joined}
     if kind == "text":
         values = np.array(packed.split(b"\0")[:-1], object)
     else:

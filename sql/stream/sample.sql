@@ -2,7 +2,7 @@
 
 -- The places where slices start: evenly spread markers, labelled ones where there are any.
 CREATE OR REPLACE FUNCTION spoor._slice_starts(markers regclass, slices integer)
-RETURNS TABLE (n bigint, place text, starts bigint)
+RETURNS TABLE (n bigint, actor bigint, place text, starts bigint)
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
@@ -16,37 +16,34 @@ BEGIN
             FROM numbered
             WHERE label IS NOT NULL OR (SELECT count(label) = 0 FROM numbered)
         )
-        SELECT n, format('(%%s, %%L, %%L)', actor, seconds, tie), count(*) OVER ()
+        SELECT n, actor::bigint, format('(%%s, %%L, %%L)', actor, seconds, tie), count(*) OVER ()
         FROM starts JOIN numbered USING (n) ORDER BY n
     $sql$, markers, slices);
 END
 $$;
 
--- The place that is `steps` markers after `place`, or the last if there are fewer.
-CREATE OR REPLACE FUNCTION spoor._slice_end(markers text, place text, steps bigint)
-RETURNS text
+-- The marker that is `steps` after `start`, or the last if there are fewer. NULLs if there is none.
+CREATE OR REPLACE FUNCTION spoor._slice_end(markers text, start text, steps bigint, OUT actor bigint, OUT place text)
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-DECLARE
-    last text;
 BEGIN
     EXECUTE format($sql$
-        SELECT format('(%%s, %%L, %%L)', actor, seconds, tie)
+        SELECT actor, format('(%%s, %%L, %%L)', actor, seconds, tie)
         FROM (SELECT actor, seconds, tie FROM (%s) AS markers WHERE (actor, seconds, tie) > %s
               ORDER BY 1, 2, 3 LIMIT %s) AS next
         ORDER BY actor DESC, seconds DESC, tie DESC LIMIT 1
-    $sql$, markers, place, steps) INTO last;
-    RETURN coalesce(last, place);
+    $sql$, markers, start, steps) INTO actor, place;
 END
 $$;
 
 -- Which of a few slices of the stream a row of `events` is in, as an SQL expression, or NULL where
 -- the whole source is small enough. `events` is a _sequences_query with the column `tie`. One row in
 -- 256, chosen by its id, maps the stream. About `most` of those markers at most are gathered from shards.
+-- `actors` holds the actors of all slices.
 CREATE OR REPLACE FUNCTION spoor._slice_expression(
     events text, size integer, seed bigint, has_labels boolean, distributed boolean, most integer DEFAULT 16384,
-    OUT slice text, OUT usable bigint
+    OUT slice text, OUT actors int8multirange, OUT usable bigint
 )
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -76,11 +73,12 @@ BEGIN
                 ' WHERE label IS NOT NULL ORDER BY 1, 2, 3 LIMIT 1', few, events);
         END IF;
         SELECT 'CASE ' || string_agg(format(
-            'WHEN (actor, seconds, tie) >= %s AND (actor, seconds, tie) <= %s THEN %s', place,
-            spoor._slice_end(CASE WHEN found <= most THEN 'TABLE ' || few ELSE markers END,
-                             place, size / every / starts),
-            n), ' ' ORDER BY n) || ' END'
-        INTO slice FROM spoor._slice_starts(few, 8);
+                   'WHEN (actor, seconds, tie) >= %s AND (actor, seconds, tie) <= %s THEN %s',
+                   first.place, coalesce(last.place, first.place), n), ' ' ORDER BY n) || ' END',
+               range_agg(int8range(first.actor, nullif(coalesce(last.actor, first.actor), 9223372036854775807), '[]'))
+        INTO slice, actors
+        FROM spoor._slice_starts(few, 8) AS first, spoor._slice_end(
+            CASE WHEN found <= most THEN 'TABLE ' || few ELSE markers END, first.place, size / every / starts) AS last;
     END IF;
     PERFORM spoor._drop_tables(kept, few);
 END
@@ -103,15 +101,16 @@ DECLARE
     query text := format('SELECT *, %s AS tie FROM (%s) AS events',
         CASE WHEN is_integer THEN 'id' ELSE 'ARRAY[own_id]' END, spoor._sequences_query(events, cuts));
     slice text;
+    actors int8multirange;
 BEGIN
-    SELECT * INTO slice, usable
+    SELECT * INTO slice, actors, usable
     FROM spoor._slice_expression(query, size, coalesce(seed, 0), cuts.labels IS NOT NULL, distributed);
     -- OFFSET 0 has each column computed once, but would keep the filter from the shards.
     sample := spoor._work_table(format($sql$
         SELECT %4$s AS id, hashint8extended(actor, %1$s) AS actor, seconds, duration, event, label, words, key
-        FROM (%2$s %3$s) AS events WHERE %1$s IS NOT NULL
+        FROM (%2$s WHERE actor::bigint <@ %5$L::int8multirange %3$s) AS events WHERE %1$s IS NOT NULL
     $sql$, coalesce(slice, '0'), query, CASE WHEN NOT distributed THEN 'OFFSET 0' END,
-    CASE WHEN is_integer THEN 'id' ELSE 'row_number() OVER (ORDER BY own_id)' END));
+    CASE WHEN is_integer THEN 'id' ELSE 'row_number() OVER (ORDER BY own_id)' END, coalesce(actors, '{(,)}')));
     sampled := spoor._count_rows(sample);
     usable := CASE WHEN slice IS NULL THEN sampled ELSE usable END;
 END

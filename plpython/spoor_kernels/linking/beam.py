@@ -11,7 +11,7 @@ import numpy as np
 
 from spoor_kernels.arrays import Array, Floats, Ints
 from spoor_kernels.jit import inner_kernel, kernel
-from spoor_kernels.linking.keys import find, find_all, mix, number
+from spoor_kernels.keys import find, find_all, mix, number
 from spoor_kernels.linking.model import (
     BINS,
     CONTEXTS,

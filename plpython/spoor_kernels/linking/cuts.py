@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spoor_kernels.arrays import Bools, Floats, Ints
-from spoor_kernels.linking.keys import mixed, number, previous
+from spoor_kernels.keys import mixed, number, previous
 from spoor_kernels.linking.statements import Statements, regrouped
 from spoor_kernels.sessions import hidden
 from spoor_kernels.sessions.marks import CUT, FIRST, FREE, INSIDE

@@ -6,7 +6,7 @@ import numpy as np
 
 from spoor_kernels.arrays import Array, Floats, Ints
 from spoor_kernels.jit import inner_kernel, kernel
-from spoor_kernels.linking.keys import find_all, mix, mixed, number, previous
+from spoor_kernels.keys import find_all, mix, mixed, number, previous
 from spoor_kernels.linking.statements import Statements
 from spoor_kernels.linking.values import commonest_slots, fit_sources
 

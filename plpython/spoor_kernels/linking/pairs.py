@@ -8,7 +8,7 @@ import numpy as np
 
 from spoor_kernels.arrays import Array, Floats, Ints
 from spoor_kernels.jit import kernel
-from spoor_kernels.linking.keys import number
+from spoor_kernels.keys import number
 from spoor_kernels.linking.lags import likely_predecessors
 from spoor_kernels.linking.model import BINS, EDGES, WIDTHS
 from spoor_kernels.linking.statements import Statements

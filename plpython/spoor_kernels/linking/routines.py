@@ -1,8 +1,6 @@
 """What the SQL functions for linked sessions ask of Python: read, compute, write."""
 
-from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -11,14 +9,14 @@ import numpy as np
 from spoor_kernels.arrays import Columns, Floats, Ints, concatenate, take
 from spoor_kernels.bridge import Database, entry
 from spoor_kernels.errors import DamagedModel, KernelError
+from spoor_kernels.keys import number
 from spoor_kernels.linking import storage, training
-from spoor_kernels.linking.keys import number
 from spoor_kernels.linking.model import Model
-from spoor_kernels.linking.statements import BEGINS, ENDS, VALUE_COLUMNS, statements
-from spoor_kernels.linking.values import read_values
+from spoor_kernels.linking.reading import read_statements
+from spoor_kernels.linking.statements import BEGINS, ENDS, statements
 from spoor_kernels.sessions.streams import Block, blocks
 from spoor_kernels.sorting import sorted_chunks
-from spoor_kernels.threads import Tick, aside, submit
+from spoor_kernels.threads import Tick, ahead, aside
 
 FIRST_LOOK = 12_000  # Statements that show whether sessions hop.
 THREADS = 2
@@ -51,7 +49,7 @@ def apply(
         raise DamagedModel("its trust is no share")
     carried, done = np.empty(0, np.int64), 0
     stream = blocks(_read(db, version_id, source, columns), block_size, margin)
-    for block, (firsts, chances) in _side_by_side(model, stream, db.tick):
+    for block, firsts, chances in ahead(partial(_placed, model), stream, db.tick, THREADS):
         ids, core = block.events["id"], block.core
         # A session that reaches back into the margin keeps the number that it has there.
         numbers = ids.copy()
@@ -82,67 +80,30 @@ def _trained(rows: Columns, only_if_hopping: bool, tick: Tick) -> dict[str, Any]
     }
 
 
-def _placed(model: Model, rows: Columns) -> tuple[Ints, Floats]:
+def _placed(model: Model, block: Block) -> tuple[Block, Ints, Floats]:
     """For each row, the first row of its session and the chance of its link."""
-    log, order = statements(rows)
+    log, order = statements(block.events)
     sessions, chances = training.sessions_of(log, model)
     places = np.argsort(order)
     numbers, firsts, _ = number(sessions[places])
-    return firsts[numbers], chances[places]
-
-
-def _side_by_side(
-    model: Model, stream: Iterable[Block], tick: Tick
-) -> Iterator[tuple[Block, tuple[Ints, Floats]]]:
-    """Search the next blocks on other threads, while this one writes."""
-    pool = ThreadPoolExecutor(THREADS)
-    pending: deque[tuple[Block, Future[tuple[Ints, Floats]]]] = deque()
-
-    def results(kept: int) -> Iterator[tuple[Block, tuple[Ints, Floats]]]:
-        while len(pending) > kept:
-            block, future = pending.popleft()
-            while wait([future], timeout=0.05).not_done:
-                tick()
-            yield block, future.result()
-
-    try:
-        for block in stream:
-            pending.append((block, submit(pool, partial(_placed, model, block.events))))
-            yield from results(THREADS)
-        yield from results(0)
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+    return block, firsts[numbers], chances[places]
 
 
 def _read(
     db: Database, version_id: int, source: str, columns: Mapping[str, str]
 ) -> Iterator[Columns]:
-    """The statements in order of pool, time and id, with hashes in place of their values."""
-    wanted = {
-        "id": (columns["id"], "bigint"),
-        "seconds": (columns["seconds"], "float8"),
-        "template": (f"hashtextextended({columns['event']}, 0)", "bigint"),
-    }
-    optional = {"actor": "bigint", "pool": "bigint", "duration": "float8", "statement": "text"}
-    wanted |= {name: (columns[name], kind) for name, kind in optional.items() if name in columns}
-    if "label" in columns:
-        wanted["label"] = (f"coalesce(hashint8extended({columns['label']}, 1), 0)", "bigint")
-    parts = db.rows("SELECT * FROM spoor._transaction_statements($1)", version_id)
+    """The statements in order of pool, time and id, each with its part in a transaction."""
+    rows = db.rows("SELECT * FROM spoor._transaction_statements($1)", version_id)
+    begins, ends = (
+        [row["hash"] for row in rows if row["begins"] == each] for each in (True, False)
+    )
 
-    def completed(chunk: Columns) -> Columns:
-        size = len(chunk["id"])
-        texts = b"\0".join(chunk.pop("statement", [b""] * size)) + b"\0"
-        values = read_values(np.frombuffer(texts, np.uint8), size).view(np.int64)
-        zeros = np.zeros(size, np.int64)
-        part = sum(
-            code
-            * np.isin(chunk["template"], [row["hash"] for row in parts if row["begins"] == begins])
-            for code, begins in ((BEGINS, True), (ENDS, False))
-        )
-        chunk = {"actor": zeros, "pool": zeros, "label": zeros, "duration": np.zeros(size)} | chunk
-        if columns.get("ts_marks") == "start":
-            chunk["seconds"] = chunk["seconds"] + chunk["duration"]
-        return chunk | {"part": zeros + part} | dict(zip(VALUE_COLUMNS, values.T, strict=True))
+    def with_parts(chunk: Columns) -> Columns:
+        templates = chunk["template"]
+        return chunk | {
+            "part": BEGINS * np.isin(templates, begins) + ENDS * np.isin(templates, ends)
+        }
 
-    chunks = map(completed, db.read(source, wanted, columns["usable"]))
+    others = {name: (columns.get(name, "0"), "bigint") for name in ("actor", "pool")}
+    chunks = map(with_parts, read_statements(db, source, columns, others))
     return sorted_chunks(chunks, ["pool", "seconds", "id"], db.tick, db.scratch_folder, 500_000)

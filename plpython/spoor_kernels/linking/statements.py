@@ -6,7 +6,7 @@ import numpy as np
 
 from spoor_kernels.arrays import Bools, Columns, Floats, Ints, take
 from spoor_kernels.jit import kernel
-from spoor_kernels.linking.keys import joined, mixed, number, previous
+from spoor_kernels.keys import joined, mixed, number, previous
 from spoor_kernels.linking.values import MOST_READ, Values, telling_values
 
 BEGINS, ENDS = 1, 2  # A statement's part in a transaction.

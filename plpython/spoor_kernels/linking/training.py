@@ -7,9 +7,9 @@ join or cut all sessions of one shape come between them.
 import numpy as np
 
 from spoor_kernels.arrays import Bools, Floats, Ints
+from spoor_kernels.keys import joined, mixed, number, previous
 from spoor_kernels.linking.beam import search
 from spoor_kernels.linking.cuts import cut_at_boundaries, cut_at_long_pauses
-from spoor_kernels.linking.keys import joined, mixed, number, previous
 from spoor_kernels.linking.model import Model, fit
 from spoor_kernels.linking.pairs import pair_links
 from spoor_kernels.linking.statements import Statements, regrouped

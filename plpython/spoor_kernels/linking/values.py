@@ -9,7 +9,7 @@ import numpy as np
 
 from spoor_kernels.arrays import Array, Floats, Ints
 from spoor_kernels.jit import kernel
-from spoor_kernels.linking.keys import mix, mixed, number
+from spoor_kernels.keys import mix, mixed, number
 
 MOST_READ = 20  # Values of one statement.
 MOST_KEPT = 4

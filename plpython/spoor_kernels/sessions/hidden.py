@@ -15,8 +15,9 @@ import numpy as np
 
 from spoor_kernels.arrays import Array, Floats, Ints
 from spoor_kernels.errors import DamagedModel
+from spoor_kernels.keys import mixed, number
 from spoor_kernels.sessions.marks import FIRST, FREE, INSIDE, MARKED
-from spoor_kernels.sessions.passes import forward_backward, number_pairs
+from spoor_kernels.sessions.passes import forward_backward
 
 BINS = 25  # Bin 0 is for unknown gaps.
 PRIOR_COUNT = 3.0  # How strongly an estimate is drawn toward the next shorter context's.
@@ -102,7 +103,7 @@ def fit(
     at = np.where(counted, windows.at_position, size)
     # All that EM needs to know of a gap is its pair of events and its bin.
     pairs = windows.events[1][windows.at_position]
-    cells, firsts = number_pairs(pairs, bins)
+    cells, firsts, _ = number(mixed(pairs, bins))
     cell_pairs, cell_bins = pairs[firsts], bins[firsts]
     cell_events = windows.events[0][windows.at_position[firsts]]
     in_cell = np.bincount(cells, counted)
@@ -178,9 +179,9 @@ def scores(levels: Sequence[Level], tokens: Ints, gaps: Floats, marks: Array) ->
 def _segment_names(tokens: Ints, cuts: Array) -> Ints:
     """A hash of each segment's set of tokens, as in spoor._segments."""
     segments = np.cumsum(cuts)
-    _, firsts = number_pairs(segments, tokens % PRIME)
-    mixed = (tokens[firsts] % PRIME * 1_103_515_245 + 12_345) % PRIME
-    return np.add.reduceat(mixed * mixed % PRIME * mixed % PRIME, np.flatnonzero(cuts[firsts]))
+    firsts = number(mixed(segments, tokens % PRIME))[1]
+    hashes = (tokens[firsts] % PRIME * 1_103_515_245 + 12_345) % PRIME
+    return np.add.reduceat(hashes * hashes % PRIME * hashes % PRIME, np.flatnonzero(cuts[firsts]))
 
 
 def _find_windows(tokens: Ints, known: Ints) -> Windows:
@@ -188,14 +189,15 @@ def _find_windows(tokens: Ints, known: Ints) -> Windows:
     order = known.shape[1]
     laid = np.concatenate([known.ravel(), np.zeros(order - 1, np.int64), tokens])
     ends = np.r_[order - 1 : known.size : order, len(laid) - len(tokens) : len(laid)]
-    numbers = laid[ends]
+    keys = laid[order - 1 :]
     for back in range(1, order):
-        numbers, firsts = number_pairs(numbers, laid[ends - back])
+        keys = mixed(keys, laid[order - 1 - back : -back])
+    numbers, firsts, _ = number(keys[ends - order + 1])
     runs = laid[ends[firsts, None] + np.arange(1 - order, 1)]
     contexts = [np.zeros(len(runs), np.int64)]
     for back in range(1, order):
-        contexts.append(number_pairs(contexts[-1], runs[:, -1 - back].copy())[0])
-    events = [number_pairs(context, runs[:, -1].copy())[0] for context in contexts]
+        contexts.append(number(mixed(contexts[-1], runs[:, -1 - back].copy()))[0])
+    events = [number(mixed(context, runs[:, -1].copy()))[0] for context in contexts]
     return Windows(runs, contexts, events, numbers[len(known) :], numbers[: len(known)])
 
 

@@ -8,39 +8,6 @@ from spoor_kernels.sessions.marks import MARKED
 
 
 @kernel
-def number_pairs(left: Ints, right: Ints) -> tuple[Ints, Ints]:
-    """Number the distinct (left, right) pairs from 0. Also returns each one's first position."""
-    numbers = np.empty(len(left), np.int64)
-    firsts = np.empty(len(left), np.int64)
-    slots = np.full(1024, -1, np.int64)
-    count = 0
-    for i in range(len(left)):
-        if 2 * count >= len(slots):
-            slots = np.full(4 * len(slots), -1, np.int64)
-            for number in range(count):
-                slots[_find_slot(slots, firsts, left, right, firsts[number])] = number
-        slot = _find_slot(slots, firsts, left, right, i)
-        if slots[slot] < 0:
-            slots[slot] = count
-            firsts[count] = i
-            count += 1
-        numbers[i] = slots[slot]
-    return numbers, firsts[:count].copy()
-
-
-@kernel
-def _find_slot(slots: Ints, firsts: Ints, left: Ints, right: Ints, i: int) -> int:
-    mixed = (left[i] * 0x2545F4914F6CDD1D + right[i]) * 0x5851F42D4C957F2D
-    slot: int = (mixed >> 32) & (len(slots) - 1)
-    while slots[slot] >= 0:
-        other = firsts[slots[slot]]
-        if left[other] == left[i] and right[other] == right[i]:
-            break
-        slot = (slot + 1) & (len(slots) - 1)
-    return slot
-
-
-@kernel
 def forward_backward(
     windows: Ints, odds: Floats, go_factors: Floats, cut_factors: Floats
 ) -> tuple[Floats, Floats, Floats]:

@@ -10,6 +10,7 @@ from spoor_kernels.arrays import Array, Ints
 from spoor_kernels.bridge import Database, array_literal, entry, unpack_array
 from spoor_kernels.errors import KernelError
 from spoor_kernels.sessions import ngrams, scoring, streams, traces
+from spoor_kernels.threads import ahead
 
 EPOCH_OF_TRACES = 1_767_225_600  # 2026-01-01 UTC
 
@@ -51,10 +52,10 @@ def apply(
         _write_surprisals(db, model, blocks, target)
         return None
     score, session, unknown = scoring.scorer(db, version_id, parameters), 0, 0
-    for block in blocks:
+    for block, scores in ahead(lambda block: (block, score(block)), blocks, db.tick):
         unknown += int(np.count_nonzero(block.events["token"][block.core] == 0))
         ids = block.events["id"][block.core]
-        rows = scoring.sessions_of(ids, score(block), parameters.get("slope"), session)
+        rows = scoring.sessions_of(ids, scores, parameters.get("slope"), session)
         db.write(target, rows, "id, session, confidence / 10000::float8")
         session = rows["session"][-1]
     return {"unknown_events": 0 if parameters["method"] == "timeout" else unknown}

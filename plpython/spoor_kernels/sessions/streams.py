@@ -9,6 +9,7 @@ from spoor_kernels.arrays import Array, Columns, concatenate, take
 from spoor_kernels.bridge import Database, entry
 from spoor_kernels.sessions.marks import CUT, FIRST, FREE
 from spoor_kernels.sorting import sorted_chunks
+from spoor_kernels.threads import ahead
 
 # The parts of spoor._engine_input's columns that are read as they are.
 COLUMN_TYPES = {
@@ -59,7 +60,9 @@ def read_stream(
     if known:
         wanted["token"] = (f"hashtextextended({columns['event']}, 0)", "bigint")
     read = db.read(source, wanted, columns["usable"])
-    chunks = (_tokenised(_in_seconds(chunk) if kind else chunk, known) for chunk in read)
+    chunks = ahead(
+        lambda rows: _tokenised(_in_seconds(rows) if kind else rows, known), read, db.tick
+    )
     keys = [key for key in ("actor", "seconds", "id") if key in wanted]
     ordered = sorted_chunks(chunks, keys, db.tick, db.scratch_folder)
     return with_gaps(ordered, starts=columns.get("ts_marks") == "start")

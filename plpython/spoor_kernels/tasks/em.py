@@ -11,7 +11,7 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.special import expit
 
 from spoor_kernels.arrays import Floats, Ints
-from spoor_kernels.linking.keys import mixed, number
+from spoor_kernels.keys import mixed, number
 from spoor_kernels.tasks.links import RECENT, Links, link_chances, loose_ends
 from spoor_kernels.tasks.requests import Requests, shared_rarity
 from spoor_kernels.threads import Tick

@@ -8,7 +8,7 @@ from scipy.sparse import csr_matrix, diags
 from scipy.spatial.distance import squareform
 
 from spoor_kernels.arrays import Floats, Ints
-from spoor_kernels.linking.keys import find_all, mixed, number
+from spoor_kernels.keys import find_all, mixed, number
 from spoor_kernels.tasks.requests import Requests
 
 MOST_SHAPES = 600

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spoor_kernels.arrays import Bools, Floats, Ints
-from spoor_kernels.linking.keys import number
+from spoor_kernels.keys import number
 from spoor_kernels.linking.pairs import _matching, _propagate
 from spoor_kernels.tasks.requests import Requests
 

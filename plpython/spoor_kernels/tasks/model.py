@@ -8,7 +8,7 @@ from scipy.sparse import csr_matrix
 
 from spoor_kernels.arrays import Floats, Ints
 from spoor_kernels.errors import DamagedModel
-from spoor_kernels.linking.keys import find_all, mixed, number
+from spoor_kernels.keys import find_all, mixed, number
 from spoor_kernels.tasks.kinds import Kinds, kinds_of
 from spoor_kernels.tasks.links import Links, likeliest_links, link_chances, possible_links
 from spoor_kernels.tasks.requests import Requests, shared_rarity

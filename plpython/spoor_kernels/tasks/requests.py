@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from spoor_kernels.arrays import Columns, Floats, Ints
-from spoor_kernels.linking.keys import mixed, number, previous
+from spoor_kernels.keys import mixed, number, previous
 from spoor_kernels.linking.statements import VALUE_COLUMNS
 
 CONSTANT_SHARE = 0.9  # A value that fills its place in a template this often says nothing.

@@ -9,9 +9,8 @@ import numpy as np
 from spoor_kernels.arrays import Columns, Floats, Ints, concatenate
 from spoor_kernels.bridge import Database, entry
 from spoor_kernels.errors import KernelError
-from spoor_kernels.linking.keys import find_all, number
-from spoor_kernels.linking.statements import VALUE_COLUMNS
-from spoor_kernels.linking.values import read_values
+from spoor_kernels.keys import find_all, number
+from spoor_kernels.linking.reading import read_statements
 from spoor_kernels.sessions.streams import blocks
 from spoor_kernels.sorting import sorted_chunks
 from spoor_kernels.tasks import training
@@ -94,23 +93,9 @@ def _labels_group_requests(rows: Columns, requests: Requests) -> bool:
 
 def _read(db: Database, source: str, columns: Mapping[str, str]) -> Iterator[Columns]:
     """The statements in order of time and id, with hashes in place of their values."""
-    wanted = {
-        "id": (columns["id"], "bigint"),
+    others = {
         "request": (columns["actor"], "bigint"),
         "connection": (columns["connection"], "bigint"),
-        "seconds": (columns["seconds"], "float8"),
-        "duration": (columns.get("duration", "0"), "float8"),
-        "template": (f"hashtextextended({columns['event']}, 0)", "bigint"),
-        "label": (f"coalesce(hashint8extended({columns.get('label', 'NULL')}, 1), 0)", "bigint"),
-        "statement": (columns.get("statement", "''"), "text"),
     }
-
-    def completed(chunk: Columns) -> Columns:
-        texts = np.frombuffer(b"\0".join(chunk.pop("statement")) + b"\0", np.uint8)
-        values = read_values(texts, len(chunk["id"])).view(np.int64)
-        if columns.get("ts_marks") == "start":
-            chunk["seconds"] = chunk["seconds"] + chunk["duration"]
-        return chunk | dict(zip(VALUE_COLUMNS, values.T, strict=True))
-
-    chunks = map(completed, db.read(source, wanted, columns["usable"]))
+    chunks = read_statements(db, source, columns, others)
     return sorted_chunks(chunks, ["seconds", "id"], db.tick, db.scratch_folder, 500_000)

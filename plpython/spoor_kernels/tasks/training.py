@@ -8,7 +8,7 @@ from scipy.sparse import csr_matrix
 from scipy.special import entr
 
 from spoor_kernels.arrays import Bools, Floats, Ints
-from spoor_kernels.linking.keys import number, previous
+from spoor_kernels.keys import number, previous
 from spoor_kernels.tasks import em
 from spoor_kernels.tasks.kinds import fit_kinds, kinds_of, timer_kinds
 from spoor_kernels.tasks.links import Links, link_chances, loose_ends, possible_links

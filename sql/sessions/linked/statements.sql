@@ -66,7 +66,7 @@ SET search_path = pg_catalog, pg_temp
 SET jit = off
 AS $$
 DECLARE
-    condition text;
+    bounds float8[];
 BEGIN
     EXECUTE format($sql$
         WITH ticks AS MATERIALIZED (
@@ -81,9 +81,10 @@ BEGIN
             WHERE into_stretch >= 0 AND into_stretch < $1 / 4
             GROUP BY div(place, quarter)
         )
-        SELECT string_agg(format('%%1$s >= %%2$s AND %%1$s < %%3$s', $3, low, high), ' OR ' ORDER BY low) FROM stretches
-    $sql$, query) INTO condition USING size, (hashint8(seed) & 1023) / 1024.0, seconds;
-    RETURN format('(%s)', coalesce(condition, 'TRUE'));
+        SELECT array_agg(bound ORDER BY bound) FROM stretches, unnest(ARRAY[low, high]) AS bound
+    $sql$, query) INTO bounds USING size, (hashint8(seed) & 1023) / 1024.0;
+    RETURN CASE WHEN bounds IS NULL THEN '(TRUE)'
+        ELSE format('(mod(width_bucket(%s, %L::float8[]), 2) = 1)', seconds, bounds) END;
 END
 $$;
 
