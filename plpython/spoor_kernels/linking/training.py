@@ -32,9 +32,9 @@ def sessions_hop(log: Statements, tick: Tick) -> bool:
     before = previous(_searched(log, _first_sessions(log, tick), tick))
     is_free, is_hop = _free_links(log, before)
     linked, own = _follower_shares(log, before), _follower_shares(log, log.before)
-    is_new = log.before < 0
-    in_favour = is_hop & (is_new | (linked > np.maximum(4 * own, 0.3)))
-    against = is_hop & ~is_new & (own > np.maximum(4 * linked, 0.3))
+    is_plain = (log.before < 0) | (log.bonds >= 0)  # A new connection, or a label that spans two.
+    in_favour = is_hop & (is_plain | (linked > np.maximum(4 * own, 0.3)))
+    against = is_hop & ~is_plain & (own > np.maximum(4 * linked, 0.3))
     return bool(in_favour.sum() - against.sum() >= max(LEAST_HOP_SHARE * is_free.sum(), 10))
 
 
