@@ -26,6 +26,8 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Readers make millions of tuples and no cycles, so the usual 700 would be a tenth of a load.
     gc.set_threshold(100_000)
+    # The server idles whenever the thread that feeds it waits for its turn, by default for 5 ms.
+    sys.setswitchinterval(0.0005)
     try:
         spoor()
     except (psycopg.Error, SpoorError, OSError) as error:

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 from click.core import ParameterSource
 
+from pg_spoor.base.progress import never_silent
 from pg_spoor.commands import db_option, local_option
 from pg_spoor.commands.load import input_options
 from pg_spoor.local.calls import borrowed_table
@@ -65,7 +66,7 @@ def command(
         raise click.UsageError(f"--{name.replace('_', '-')} is for files, not for --table")
     how = {name: others.pop(name) for name in ("method", "level", "timeout")}
     choices = {name: given for name, given in others.items() if _was_given(name)}
-    with connect(db) as conn, ExitStack() as stack:
+    with connect(db) as conn, never_silent(), ExitStack() as stack:
         if local and table:
             columns = columns_read(conn, table, options)
             conn = stack.enter_context(borrowed_table(conn, table, columns))

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from pg_spoor.base.progress import never_silent
 from pg_spoor.commands import db_option
 from pg_spoor.commands.load import input_options
 from pg_spoor.readers.records import Options
@@ -42,7 +43,7 @@ def command(
     """
     if len(files) != 2:
         raise click.UsageError(f"give two logs, BEFORE and AFTER, not {len(files)}")
-    with connect(db) as conn:
+    with connect(db) as conn, never_silent():
         comparison = compare(conn, files[0], files[1], options, out, timeout)
     click.echo(comparison)
     if fail_over is not None and comparison.growth > fail_over / 100:

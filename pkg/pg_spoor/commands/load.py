@@ -10,6 +10,7 @@ from typing import Any
 import click
 import webencodings
 
+from pg_spoor.base.progress import never_silent
 from pg_spoor.commands import db_option
 from pg_spoor.loader import load
 from pg_spoor.readers.formats import FORMATS
@@ -110,5 +111,5 @@ def command(files: tuple[Path, ...], options: Options, table: str, db: str | Non
 
     Files may be compressed and in any order; - is standard input.
     """
-    with connect(db) as conn:
+    with connect(db) as conn, never_silent():
         click.echo(load(conn, files, table, options))

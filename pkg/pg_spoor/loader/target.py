@@ -1,5 +1,6 @@
 """The table that a load fills."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -22,6 +23,7 @@ COMMON_COLUMNS = {
 }
 # A table without these is for something else. It gains any other column that it lacks.
 TELLING_COLUMNS = {QUERY_LOG.name: ["duration_ms"], ACCESS_LOG.name: ["ip", "path"]}
+MOST_WAITING_BATCHES = 3
 
 
 class Target:
@@ -46,7 +48,7 @@ class Target:
         self.columns = {each.name for each in described}
         self._require(list(COMMON_COLUMNS), "log")
         self.last_id: int = value(conn, self._query("SELECT coalesce(max(id), 0) FROM {table}"))
-        self._writing: Future[None] | None = None
+        self._writing: deque[Future[None]] = deque()
 
     def fit(self, layout: Layout) -> None:
         if not self._is_new:
@@ -68,15 +70,17 @@ class Target:
                 yield
                 self.wait()
             except BaseException:
-                if self._writing and not self._writing.done():
+                self._writer.shutdown(wait=False, cancel_futures=True)
+                if not all(each.done() for each in self._writing):
                     with suppress(psycopg.Error):
                         self._conn.cancel_safe()
                 raise
 
-    def wait(self) -> None:
-        """Nothing else may use the connection until the last batch is written."""
-        if self._writing:
-            self._writing.result()
+    def wait(self, left: int = 0) -> None:
+        """Nothing else may use the connection until no batch is left to write."""
+        while len(self._writing) > left:
+            self._writing[0].result()
+            self._writing.popleft()
 
     def append(self, layout: Layout, ids: list[int], events: list[Event]) -> None:
         columns = sql.SQL(", ").join(_filled_columns(layout))
@@ -148,8 +152,8 @@ class Target:
             )
 
     def _write(self, work: Callable[[], None]) -> None:
-        self.wait()
-        self._writing = self._writer.submit(work)
+        self.wait(MOST_WAITING_BATCHES - 1)
+        self._writing.append(self._writer.submit(work))
 
     def _columns(self, layout: Layout, events: list[Event]) -> list[Sequence[object]]:
         """The values for `_filled_columns`."""

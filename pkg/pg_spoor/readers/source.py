@@ -29,7 +29,7 @@ JUNK_EXPANSION = 250
 MOST_JUNK_BYTES = 512 << 20
 JUNK_LINE_BYTES = 1000
 READ_AHEAD_BYTES = 1 << 19
-PROGRESS_SECONDS = 5
+PROGRESS_SECONDS = 4
 # After copytruncate, a server goes on writing at its old place, and NUL bytes fill the gap.
 GAP = re.compile("\n\0+")
 

@@ -2,6 +2,7 @@
 
 import importlib
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from pg_spoor.base.progress import say
 from pg_spoor.base.queries import Connection, Row, call, rows
 from pg_spoor.base.wording import counted
 from pg_spoor.readers.records import Layout, Options
-from pg_spoor.report import folder, inputs, page, session_facts
+from pg_spoor.report import folder, inputs, page
 from pg_spoor.report.inputs import EVENTS
 from pg_spoor.report.options import check_choices
 from pg_spoor.report.parts import Part, Study
@@ -50,7 +51,7 @@ def analyze(
 
     `how` holds arguments for spoor.sessionize, and `choices` options of one kind of report.
     """
-    with folder.replacing(out) as draft:
+    with folder.replacing(out) as draft, ThreadPoolExecutor(1) as background:
         with conn.transaction(force_rollback=True):
             conn.execute("SET LOCAL jit = off; SET LOCAL timezone = 'UTC'")
             if isinstance(source, str):
@@ -59,10 +60,12 @@ def analyze(
                 given = inputs.from_files(conn, source, options)
             kind = given.kind
             check_choices(kind, choices or {})
+            package = f"pg_spoor.report.{kind}"
+            module = background.submit(importlib.import_module, f"{package}.facts")
+            background.submit(page.prepare, package)
             has_times, has_durations = _filled_columns(conn, given.layout)
             say(f"Finding the sessions among {counted(given.events, 'event')}")
             found = _find_sessions(conn, has_times, has_durations, how)
-            facts = session_facts.gather(conn, EVENTS, SESSIONS, has_durations, found["method"])
             study = Study(
                 conn,
                 EVENTS,
@@ -72,15 +75,18 @@ def analyze(
                 has_durations,
                 draft,
                 choices or {},
+                background,
                 given.has_own_order,
             )
-            part: Part = importlib.import_module(f"pg_spoor.report.{kind}.facts").gather(study)
+            part: Part = module.result().gather(study)
             say("Writing the report")
+            facts = study.measure_sessions() | dict(part.facts)
             write_csv(conn, part.session_rows, draft / "sessions.csv")
         summary = {"kind": given.layout.name, **found, **given.summary}
         summary |= {"doubt": _doubt(kind, found), **part.summary}
-        facts |= {"summary": summary, "caption": caption, **part.facts}
-        page.write(draft / "report.html", f"pg_spoor.report.{kind}", **facts)
+        facts |= {name: each.result() for name, each in facts.items() if isinstance(each, Future)}
+        facts = {"summary": summary, "caption": caption, **facts}
+        page.write(draft / "report.html", package, **facts)
         folder.write_summary(draft, summary)
     lines = [given.said, *_session_lines(summary), *part.lines]
     return Analysis(summary, [*lines, f"The report is {out / 'report.html'}"])

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from functools import cache
 from importlib import resources
 from pathlib import Path
 
@@ -13,8 +14,29 @@ from pg_spoor.report import plots
 FRAME = "pg_spoor.report"
 
 
+def prepare(package: str) -> None:
+    """Compile the templates of `package` now, so that `write` need not."""
+    environment = _environment(package)
+    for name in environment.list_templates(["html"]):
+        environment.get_template(name)
+
+
 def write(path: Path, package: str, template: str = "page.html", **facts: object) -> None:
     """Render a template of `package`, with all its styles and scripts after the frame's."""
+    # The page's policy lets only the script with this hash run. Braces give each file its scope.
+    script = "".join(f"{{\n{text}}}\n" for text in _assets(package, ".js"))
+    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    style = "".join(_assets(package, ".css"))
+    html = (
+        _environment(package)
+        .get_template(template)
+        .render(plots=plots, style=style, script=script, script_hash=script_hash, **facts)
+    )
+    path.write_text(html, encoding="utf-8")
+
+
+@cache
+def _environment(package: str) -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.ChoiceLoader([jinja2.PackageLoader(each) for each in (package, FRAME)]),
         autoescape=True,
@@ -30,14 +52,7 @@ def write(path: Path, package: str, template: str = "page.html", **facts: object
         "percent": wording.percent,
         "seconds": wording.seconds,
     }
-    # The page's policy lets only the script with this hash run. Braces give each file its scope.
-    script = "".join(f"{{\n{text}}}\n" for text in _assets(package, ".js"))
-    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    style = "".join(_assets(package, ".css"))
-    html = environment.get_template(template).render(
-        plots=plots, style=style, script=script, script_hash=script_hash, **facts
-    )
-    path.write_text(html, encoding="utf-8")
+    return environment
 
 
 def _assets(package: str, suffix: str) -> list[str]:

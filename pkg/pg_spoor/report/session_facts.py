@@ -7,24 +7,26 @@ from pg_spoor.base.queries import Connection, rows
 TIMELINE_EVENTS, LANE_EVENTS = 240, 70
 SPANNING_METHODS = ("linked", "tag", "tasks")
 
+# `stream` is a hash of the actor or, where sessions span actors, the session.
 PLACED = """
 CREATE TEMP TABLE report_events AS
-SELECT id, session, confidence, ts, duration_ms, session = id AS starts,
-       date_part('epoch', ts - lag(ts) OVER stream) AS gap
-FROM (SELECT id, ts, actor, {duration} AS duration_ms FROM {events}) AS e JOIN {sessions} USING (id)
-WHERE session IS NOT NULL
-WINDOW stream AS (PARTITION BY {stream} ORDER BY ts, id);
+SELECT id, session, stream, ts, date_part('epoch', ts - lag(ts) OVER w) AS gap,
+       duration_ms, confidence, session = id AS starts, actor
+FROM (
+    SELECT id, session, ts, confidence, duration_ms, {stream} AS stream,
+           CASE WHEN session = id THEN actor END AS actor
+    FROM (SELECT id, ts, actor, {duration} AS duration_ms FROM {events}) AS e
+    JOIN {sessions} USING (id) WHERE session IS NOT NULL OFFSET 0
+) AS placed
+WINDOW w AS (PARTITION BY stream ORDER BY ts, id ROWS UNBOUNDED PRECEDING);
 ANALYZE report_events (session);
 
 CREATE TEMP TABLE report_sessions AS
-SELECT session, first.actor, started, ended, events, session AS first_id, last_id,
-       duration_ms, confidence
-FROM (
-    SELECT session, min(ts) AS started, max(ts) AS ended, count(*) AS events, max(id) AS last_id,
-           round(sum(duration_ms)::numeric, 3) AS duration_ms, min(confidence) AS confidence
-    FROM report_events GROUP BY session
-) AS totals
-JOIN (SELECT id, actor FROM {events}) AS first ON first.id = session
+SELECT session, min(stream) AS stream, min(ts) AS started, max(ts) AS ended, count(*) AS events,
+       session AS first_id, max(id) AS last_id, min(confidence) AS confidence, min(actor) AS actor,
+       round(sum(duration_ms)::numeric, 3) AS duration_ms
+FROM report_events GROUP BY session;
+ANALYZE report_sessions (stream, actor)
 """
 SESSION_ROWS = """
 SELECT session, actor, started, ended, events, first_id, last_id, duration_ms, confidence
@@ -43,12 +45,13 @@ FROM report_sessions GROUP BY 1
 # The actor whose number of sessions best fills the picture.
 TIMELINE = """
 SELECT actor, event, starts, gap, confidence
-FROM (SELECT id, ts, actor, event FROM {events}) AS e
-JOIN (SELECT id, starts, gap, confidence FROM report_events) AS placed USING (id)
-WHERE actor = (SELECT actor FROM report_sessions GROUP BY actor
-               ORDER BY least(count(*), 8) DESC, least(sum(events) / count(*), 10) DESC, actor
-               LIMIT 1)
-ORDER BY ts, id LIMIT {limit}
+FROM (
+    SELECT id, ts, starts, gap, confidence FROM report_events
+    WHERE stream = (SELECT stream FROM report_sessions GROUP BY stream
+                    ORDER BY least(count(*), 8) DESC, least(sum(events) / count(*), 10) DESC,
+                             min(actor) LIMIT 1)
+    ORDER BY ts, id LIMIT {limit}
+) AS shown JOIN (SELECT id, actor, event FROM {events}) AS e USING (id) ORDER BY ts, id
 """
 # A stretch from the middle of the log, where sessions may hop between actors.
 LANES = """
@@ -60,7 +63,7 @@ JOIN (SELECT id, actor, event FROM {events}) AS e USING (id) ORDER BY ts, id
 """
 # Where sessions span actors, some actors start none.
 OVERVIEW = """
-SELECT (SELECT count(DISTINCT actor) FROM {actors}) AS actors,
+SELECT (SELECT count(DISTINCT hashtextextended(actor, 0)) FROM {actors}) AS actors,
        min(started) AS started, max(ended) AS ended,
        percentile_disc(0.5) WITHIN GROUP (ORDER BY events) AS median_events
 FROM report_sessions

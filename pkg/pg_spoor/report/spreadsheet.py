@@ -11,9 +11,11 @@ FORMULA = (
     r"^[\t-\r\u001c-\u0020\u0085\u00a0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]*[-=+@]"
 )
 # By type: an apostrophe goes before what looks like a formula, and times are in ISO 8601.
+# Most text starts with a letter or a digit, which is quicker to see than to match.
 CELLS = {
     postgres.types["text"].oid: sql.SQL(
-        "CASE WHEN {0} ~ {formula} THEN '''' || {0} ELSE {0} END AS {0}"
+        "CASE WHEN ascii({0}) BETWEEN 65 AND 122 OR ascii({0}) BETWEEN 48 AND 57 THEN {0}"
+        " WHEN {0} ~ {formula} THEN '''' || {0} ELSE {0} END AS {0}"
     ),
     postgres.types["timestamptz"].oid: sql.SQL("btrim(to_json({0})::text, '\"') AS {0}"),
 }

@@ -1,7 +1,9 @@
 """Tells a request's client from the proxies in front of the server."""
 
+import bisect
 import ipaddress
 import re
+import socket
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import NamedTuple
@@ -21,6 +23,16 @@ PUBLIC_PROXIES = (
     "35.191.0.0/16 130.211.0.0/22"
 )
 PROXIES = [ipaddress.ip_network(each) for each in f"{INTERNAL} {PUBLIC_PROXIES}".split()]
+# For each length of address in bytes: the first of each range and the first after it, in order.
+PROXY_EDGES = {
+    size: sorted(
+        edge.packed
+        for each in PROXIES
+        for edge in (each[0], each[-1] + 1)
+        if len(edge.packed) == size
+    )
+    for size in (4, 16)
+}
 # The names of headers and variables in which a proxy passes on the client's address.
 HEADER_NAME = re.compile(
     r"(?i)forwarded(?:.?for)?\W*$|(?:real|client|connecting|originating|original|viewer|external)"
@@ -77,11 +89,19 @@ def _addresses(text: str) -> tuple[Address, ...]:
         item = item.removesuffix("]")
         if item.count(":") == 1 or re.search(r"\.\d+:\d+$", item):
             item, _, port = item.rpartition(":")
-        try:
-            address = ipaddress.ip_address(item.removeprefix("::ffff:"))
-        except ValueError:
+        if not (address := _packed(item.removeprefix("::ffff:"))):
             continue
         port = port.lstrip(":")
         is_server = port.isdecimal() and 0 < int(port) < LOWEST_CLIENT_PORT
-        found.append(Address(item, any(address in each for each in PROXIES), is_server))
+        is_proxy = bisect.bisect(PROXY_EDGES[len(address)], address) % 2 == 1
+        found.append(Address(item, is_proxy, is_server))
     return tuple(found)
+
+
+def _packed(text: str) -> bytes | None:
+    try:
+        if ":" in text:
+            return socket.inet_pton(socket.AF_INET6, text.partition("%")[0])
+        return socket.inet_pton(socket.AF_INET, text)
+    except (OSError, ValueError):
+        return None

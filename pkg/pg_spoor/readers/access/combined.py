@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from pg_spoor.readers.access.origins import Origins
-from pg_spoor.readers.access.requests import QUOTED, request_time, split_request
+from pg_spoor.readers.access.requests import ESCAPED_TEXT, request_time, split_request
 from pg_spoor.readers.records import (
     ACCESS_LOG,
     HEADER_FOR_PEER,
@@ -23,24 +23,28 @@ from pg_spoor.readers.source import Source
 from pg_spoor.readers.times import BAD_TIME
 
 USUAL_TIME = r"([^\]]{11}):((?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d [-+](?:0\d|1[0-4])[0-5]\d)"
+USUAL_REQUEST = r'([A-Z]++) (/[^ "]*+) HTTP/[\d.]++'
 
 
-def _line(start: str, quoted: str) -> re.Pattern[str]:
+def _line(start: str, text: str) -> re.Pattern[str]:
+    """`text` matches what stands between quotes. A field that is empty or "-" fills no group."""
+    optional = rf'"(?:-?|({text}))"'
     return re.compile(
-        rf"({start})\[(?:{USUAL_TIME}|([^\]]{{10,40}}+))\] {quoted} (\d{{3}}|-) (\d{{1,18}}+|-)"
-        rf'(?: {quoted} {quoted}(.*)|"?$|( (?!").*| "[^"]*"$))',
+        rf"({start})\[(?:{USUAL_TIME}|([^\]]{{10,40}}+))\] "
+        rf'"(?:{USUAL_REQUEST}|({text}))" (?:(\d{{3}})|-) (?:(\d{{1,18}}+)|-)'
+        rf'(?: {optional} {optional}(.*)|"?$|( (?!").*| "[^"]*"$))',
         re.ASCII | re.DOTALL,
     )
 
 
-LINE = _line(r"\S.{0,600}? ", QUOTED)
+LINE = _line(r"\S.{0,600}? ", ESCAPED_TEXT)
 # Most lines have no escape, and no bracket before the time.
-PLAIN_LINE = _line(r"\S[^\[]{1,600}+", '"([^"]*+)"')
+PLAIN_LINE = _line(r"\S[^\[]{1,600}+", '[^"]*+')
 
 
 def _reader(source: Source, options: Options) -> Reader:
     matches = filter(None, map(_match, source.head))
-    origins = Origins([(match[1], match[10] or match[11] or "") for match in matches], options)
+    origins = Origins([(match[1], match[12] or match[13] or "") for match in matches], options)
     return Reader(ACCESS_LOG, lambda lines, _: _read(lines, origins, options))
 
 
@@ -54,37 +58,31 @@ def _match(line: str) -> re.Match[str] | None:
 
 def _read(lines: Iterable[str], origins: Origins, options: Options) -> Records:
     origin, new_event = lru_cache(maxsize=1 << 14)(origins.find), tuple.__new__
-    count = 0
+    count, last_day, date = 0, None, ""
     for number, line in enumerate(lines, start=1):
         escaped = "\\" in line
         if not (match := (not escaped and PLAIN_LINE.match(line)) or LINE.match(line)):
             if line.strip():
                 yield Rejected(number, "not a whole line of an access log")
             continue
-        start, day, clock, time, request, status, size, referrer, agent, tail, rest = match.groups()
+        start, day, clock, time, method, path, odd, status, size, referrer, agent, tail, rest = (
+            match.groups()
+        )
         # The usual spelling, 03/Mar/2026:10:00:00 +0000, is parsed once for each day.
-        if day and (date := _date(day)):
+        if day != last_day:
+            last_day, date = day, day and _date(day)
+        if date:
             ts = date + clock
         elif not (ts := _timestamp(time or f"{day}:{clock}", options)):
             yield Rejected(number, BAD_TIME)
             continue
         host, ip, forwarded = origin(start, tail or rest)
-        if escaped and agent is not None:
-            referrer, agent = referrer.replace('\\"', '"'), agent.replace('\\"', '"')
-        agent = None if agent == "-" else agent or None
-        method, path = _split_short(request) if len(request) < 200 else split_request(request)
+        if escaped:
+            referrer, agent = (each and each.replace('\\"', '"') for each in (referrer, agent))
+        if not method:
+            method, path = split_request(odd)
         count += 1
-        extras = (
-            ip,
-            method,
-            path,
-            None if status == "-" else status,
-            None if size == "-" else size,
-            None if referrer == "-" else referrer or None,
-            agent,
-            host,
-            forwarded,
-        )
+        extras = ip, method, path, status, size, referrer, agent, host, forwarded
         actor = f"{ip} {agent}" if agent else ip
         yield new_event(Event, (count, number, ts, actor, line, extras, ""))
     if origins.was_misled:
@@ -101,9 +99,6 @@ def _timestamp(text: str, options: Options) -> str:
 @lru_cache(maxsize=1024)
 def _date(day: str) -> str:
     return _timestamp(f"{day}:00:00:00 +0000", Options())[:11]
-
-
-_split_short = lru_cache(maxsize=1 << 14)(split_request)
 
 
 COMBINED = Format(

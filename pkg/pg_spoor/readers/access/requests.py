@@ -10,7 +10,8 @@ from pg_spoor.readers.records import ACCESS_LOG, Event, Format, Options, Reader,
 from pg_spoor.readers.source import Source
 from pg_spoor.readers.times import BAD_TIME, MONTHS, in_named_zone, in_zone, server_time
 
-QUOTED = r'"([^"\\]*+(?:\\.[^"\\]*+)*+)"'
+ESCAPED_TEXT = r'[^"\\]*+(?:\\.[^"\\]*+)*+'
+QUOTED = f'"({ESCAPED_TEXT})"'
 COMMON_TIME = re.compile(
     r"\[?(\d\d?)/(\w{3})/(\d{4})[: ](\d\d):(\d\d):(\d\d)(\.\d+)?(?: ([-+]\d{4}))?]?"
 )

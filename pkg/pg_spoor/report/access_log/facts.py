@@ -3,7 +3,6 @@
 import importlib
 import uuid
 from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
@@ -37,17 +36,18 @@ FROM report_sessions JOIN {VISITORS} USING (actor) GROUP BY 1 ORDER BY 2 DESC, 1
 """
 # One pass over the log gives what the page needs of each request. `suspect` is an actor or a group.
 # A browser at a busy bot's address is often that bot's other half, so it is no clear person.
+# A form's post is answered with a redirect. Other posts are a page's scripts at work, and no step.
 JUDGED_REQUESTS = f"""
 CREATE TABLE {REQUESTS} AS
 SELECT id, ts, log.bytes, status, verdict, CASE WHEN is_shown THEN event END AS event, suspect,
-       is_clear, hashtext(visitors.ip) AS address
+       is_clear AND (method <> 'POST' OR status IN (302, 303)) IS NOT FALSE AS is_step, address
 FROM {{events}} AS log JOIN (
-    SELECT actor, ip, verdict, verdict IN ('person', 'suspect') AS is_shown,
+    SELECT actor, hashtext(ip) AS address, verdict, verdict IN ('person', 'suspect') AS is_shown,
            CASE verdict WHEN 'suspect' THEN coalesce(group_name, actor) END AS suspect,
            verdict = 'person' AND requests > 1 AND (label IS NOT NULL OR evidence <= {{clear}}
                AND ip NOT IN (SELECT ip FROM {VISITORS} WHERE verdict = 'declared'
                               AND requests >= 20 AND proxy IS NULL AND ip IS NOT NULL)) AS is_clear
-    FROM {VISITORS}
+    FROM {VISITORS} OFFSET 0
 ) AS visitors USING (actor) WHERE ts IS NOT NULL
 """
 # Journeys are of the people who load pages with their assets, since a bot can follow links too.
@@ -61,7 +61,7 @@ PEOPLES_REQUESTS = f"""
 CREATE TEMP TABLE report_people AS
 WITH requests AS MATERIALIZED (
     SELECT id, ts, event, address FROM {REQUESTS}
-    WHERE is_clear AND (status >= 400 OR status IN (301, 308)) IS NOT TRUE
+    WHERE is_step AND (status >= 400 OR status IN (301, 308)) IS NOT TRUE
 ), types AS MATERIALIZED (
     SELECT event, spoor.resource_type(event) AS type FROM requests GROUP BY event
 )
@@ -80,35 +80,35 @@ def gather(study: Study) -> Part:
     warnings = labels.label_log(conn, study.events, LOG, study.choices.get("labels", ()))
     warnings += verification.make_ranges(conn, study.events, RANGES, study.choices)
     # While the server works, this process is free to import scikit-learn and to run t-SNE.
-    with ThreadPoolExecutor(1) as background:
-        if study.found["events"] >= site_map.LIKELY_REQUESTS:
-            background.submit(importlib.import_module, "sklearn.manifold")
-        model = _judge_visitors(conn, skipped)
-        conn.execute(JUDGED_REQUESTS.format(events=study.events, clear=value(conn, CLEAR_EVIDENCE)))
-        conn.execute(PEOPLES_REQUESTS.format(sessions=study.sessions))
-        paths = _embed_paths(conn, skipped)
-        drawn = background.submit(site_map.lay_out, paths) if paths else None
-        found, traffic = bots.gather(conn, REQUESTS), shares.gather(conn, REQUESTS, VISITORS)
-        warnings += [*filter(None, [found.proxy_warning()]), *_idle_ranges(conn, study.choices)]
-        write_csv(conn, bots.SUSPECT_ROWS, study.folder / "suspects.csv")
-        blocklist.write(study.folder, found.blocked)
-        summary = {
-            "visits_by_kind": dict(conn.execute(CLAIMS).fetchall()),
-            "suspects": found.suspect_count,
-            "groups": [_group_summary(group) for group in found.groups],
-            "blocked": len(found.blocked),
-            "not_blocked": found.spared,
-            "traffic": traffic.totals,
-            "bot_model": model,
-            "skipped": skipped,
-            "warnings": warnings,
-        }
-        facts = {
-            "bots": found,
-            "traffic": asdict(traffic) | {"verdicts": shares.VERDICTS},
-            "journeys": _journeys(conn),
-            "map": drawn.result() if drawn else None,
-        }
+    if study.found["events"] >= site_map.LIKELY_REQUESTS:
+        study.background.submit(importlib.import_module, "sklearn.manifold")
+    model = _judge_visitors(conn, skipped)
+    conn.execute(JUDGED_REQUESTS.format(events=study.events, clear=value(conn, CLEAR_EVIDENCE)))
+    conn.execute(PEOPLES_REQUESTS.format(sessions=study.sessions))
+    paths = _embed_paths(conn, skipped)
+    drawn = study.background.submit(site_map.lay_out, paths) if paths else None
+    found, traffic = bots.gather(conn, REQUESTS), shares.gather(conn, REQUESTS, VISITORS)
+    warnings += [*filter(None, [found.proxy_warning()]), *_idle_ranges(conn, study.choices)]
+    write_csv(conn, bots.SUSPECT_ROWS, study.folder / "suspects.csv")
+    blocklist.write(study.folder, found.blocked)
+    study.measure_sessions()
+    summary = {
+        "visits_by_kind": dict(conn.execute(CLAIMS).fetchall()),
+        "suspects": found.suspect_count,
+        "groups": [_group_summary(group) for group in found.groups],
+        "blocked": len(found.blocked),
+        "not_blocked": found.spared,
+        "traffic": traffic.totals,
+        "bot_model": model,
+        "skipped": skipped,
+        "warnings": warnings,
+    }
+    facts = {
+        "bots": found,
+        "traffic": asdict(traffic) | {"verdicts": shares.VERDICTS},
+        "journeys": _journeys(conn),
+        "map": drawn,
+    }
     return Part(facts, summary, _lines(summary, traffic), VISIT_ROWS)
 
 
@@ -140,7 +140,7 @@ def _judge_visitors(conn: Connection, skipped: dict[str, str]) -> Row | None:
         model = None
     if not model:
         call(conn, "judge_visitors", output=VISITORS, replace=True, **given)
-    conn.execute(f"ANALYZE {VISITORS} (verdict, requests)")
+    conn.execute(f"ANALYZE {VISITORS} (actor, verdict, requests)")
     return model
 
 

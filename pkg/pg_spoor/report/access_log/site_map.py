@@ -91,8 +91,8 @@ def lay_out(paths: Sequence[Row]) -> SiteMap:
         tsne = TSNE(perplexity=min(20, len(paths) / 5), max_iter=500, random_state=0)
         places = minmax_scale(tsne.fit_transform(directions), (3, 97))
         sizes = range(2, min(MOST_CLUSTERS, len(paths) // 3) + 1)
-        cuts = [AgglomerativeClustering(size).fit_predict(directions) for size in sizes]
-        labels = max(cuts, key=lambda cut: silhouette_score(directions, cut)).tolist()
+        cuts = [AgglomerativeClustering(size).fit_predict(places) for size in sizes]
+        labels = max(cuts, key=lambda cut: silhouette_score(places, cut)).tolist()
     order = list(dict.fromkeys(labels))
     most = max(path["count"] for path in paths)
     return SiteMap(

@@ -43,6 +43,7 @@ class Grid:
 
 
 def gather(study: Study) -> Grid:
+    study.measure_sessions()
     (times,) = rows(study.conn, SPAN)
     period = next(name for name, longest in LONGEST_SPANS.items() if times["span"] <= longest)
     cells = call(study.conn, "retention", source=study.events, period=f"1 {period}")
