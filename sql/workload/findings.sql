@@ -104,16 +104,16 @@ BEGIN
         spoor._count_rows(workload.templates, 'spoor._is_raw_statement(event)') <= spoor._count_rows(workload.templates, 'TRUE') / 2,
         format('column %I of %s holds statements, not their templates', events.event, events.source),
         'Add a column of spoor.sql_template(statement), and name it as event. Duplicates also need the statement, in a column raw.');
-    PERFORM spoor._progress('looking for what to fix');
     FOR stage IN VALUES
-        ('calls', spoor._calls_query()),
-        ('polls', spoor._polls_query()),
-        ('doubtful', spoor._doubtful_query()),
-        ('repeats', spoor._repeats_query()),
+        ('calls', spoor._calls_query(), 'reading the values'),
+        ('polls', spoor._polls_query(), 'looking for polling'),
+        ('doubtful', spoor._doubtful_query(), 'looking for doubtful sessions'),
+        ('repeats', spoor._repeats_query(), 'looking for duplicates'),
         ('evidence', '(' || concat_ws(') UNION ALL (',
             spoor._polling_query(), spoor._loops_query(), spoor._split_loops_query(), spoor._duplicates_query(),
-            spoor._planning_query(), spoor._set_up_query(), spoor._idling_query()) || ')')
+            spoor._planning_query(), spoor._set_up_query(), spoor._idling_query()) || ')', 'looking for loops and waits')
     LOOP
+        PERFORM spoor._progress(stage.column3);
         made := spoor._work_table(spoor._workload_query(workload, stage.column2, holes));
         workload.work_tables := workload.work_tables || made;
         holes := holes || ARRAY[stage.column1, made::text];
@@ -121,6 +121,7 @@ BEGIN
             holes := holes || ARRAY['tick', format('(NOT EXISTS (SELECT FROM %s WHERE seconds <> floor(seconds)))::integer', made)];
         END IF;
     END LOOP;
+    PERFORM spoor._progress('ranking the findings');
     holes := holes || ARRAY['loop_starts', spoor._workload_query(workload, spoor._loop_starts_query(), holes)];
     RETURN QUERY EXECUTE spoor._workload_query(workload, spoor._findings_query(), holes);
     PERFORM spoor._drop_tables(VARIADIC workload.work_tables);

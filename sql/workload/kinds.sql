@@ -27,6 +27,7 @@ BEGIN
     -- Version 0.1.0 took its default column, duration_ms, as optional.
     duration := CASE WHEN duration = 'duration_ms' AND duration <> ALL(spoor._column_names(source)) THEN NULL ELSE duration END;
     workload := spoor._read_workload(spoor._find_events(source, id, actor, ts, event, duration, sessions), summary);
+    PERFORM spoor._progress('describing each kind');
     RETURN QUERY EXECUTE spoor._workload_query(workload, $sql$
         WITH sessions AS MATERIALIZED (
             SELECT session, shape, events, ms, kind FROM {sessions} AS sessions

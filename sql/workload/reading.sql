@@ -24,6 +24,17 @@ AS $$
     $sql$, spoor._unplaced_query(events))
 $$;
 
+-- A work table for a query that joins events to their sessions and groups them by session. A log is nearly in order
+-- of id and of session already, so sorting it costs about half of what hashing does.
+CREATE OR REPLACE FUNCTION spoor._sorted_work_table(query text)
+RETURNS regclass
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_mergejoin = on
+SET enable_hashjoin = off
+SET enable_hashagg = off
+AS $$ SELECT spoor._work_table(query) $$;
+
 -- Sorts the sessions into kinds, which are numbered from the costliest.
 CREATE OR REPLACE FUNCTION spoor._find_kinds(INOUT workload spoor._workload, sessions regclass)
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
@@ -87,6 +98,7 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     sessions regclass;
+    has_routes boolean;
 BEGIN
     PERFORM spoor._require(events.sessions IS NOT NULL, 'sessions must not be NULL', 'Pass an output of spoor.sessionize.'),
             spoor._require(events.event IS NOT NULL, 'event must not be NULL');
@@ -97,11 +109,12 @@ BEGIN
         workload.work_tables := ARRAY[spoor._work_table(format('SELECT * FROM %s AS events', workload.events))];
         workload.events := format('(TABLE %s)', workload.work_tables[1]);
     END IF;
-    workload.steps := spoor._work_table(format($sql$
+    workload.steps := spoor._sorted_work_table(format($sql$
         SELECT session, template, count(*) AS repeats, %s AS ms, %s AS route FROM %s AS events GROUP BY session, template
     $sql$, CASE WHEN events.duration IS NULL THEN 'NULL::float8' ELSE 'sum(duration_ms)' END,
            CASE WHEN events.tags IS NULL THEN 'NULL::text' ELSE 'min(spoor._route(tags) COLLATE "C")' END, workload.events));
     workload.templates := spoor._work_table(spoor._templates_query(events));
+    has_routes := events.tags IS NOT NULL AND spoor._count_rows(workload.steps, 'route IS NOT NULL') > 0;
     sessions := spoor._work_table(format($sql$
         WITH routes AS MATERIALIZED (
             -- A route may be a whole URL, with values in it.
@@ -110,8 +123,8 @@ BEGIN
         SELECT session, coalesce(hashtextextended(%1$s, 1), bit_xor(template)) AS shape, sum(repeats::float8) AS events,
                sum(ms) AS ms, %1$s AS route
         FROM %2$s %3$s GROUP BY session
-    $sql$, CASE WHEN events.tags IS NULL THEN 'NULL::text' ELSE 'mode() WITHIN GROUP (ORDER BY pattern)' END, workload.steps,
-           CASE WHEN events.tags IS NOT NULL THEN 'LEFT JOIN routes ON tag = route' END));
+    $sql$, CASE WHEN has_routes THEN 'mode() WITHIN GROUP (ORDER BY pattern)' ELSE 'NULL::text' END, workload.steps,
+           CASE WHEN has_routes THEN 'LEFT JOIN routes ON tag = route' END));
     workload.work_tables := workload.work_tables || ARRAY[workload.steps, workload.templates, sessions];
     PERFORM spoor._progress('sorting the sessions into kinds');
     workload := CASE WHEN summary IS NULL THEN spoor._find_kinds(workload, sessions)

@@ -34,6 +34,7 @@ BEGIN
             GROUP BY template
         $sql$);
     END IF;
+    PERFORM spoor._progress('summing up each statement');
     RETURN QUERY EXECUTE spoor._fill($sql$
         WITH totals AS MATERIALIZED (
             SELECT hashtextextended(event, 0) AS template, count(*) AS calls, sum(duration_ms) AS total_ms,

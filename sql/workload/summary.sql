@@ -12,24 +12,27 @@ SET enable_mergejoin = off
 AS $$
 DECLARE
     workload spoor._workload := spoor._read_workload(stream, NULL);
+    totals regclass;
 BEGIN
-    RETURN QUERY EXECUTE spoor._workload_query(workload, $sql$
+    PERFORM spoor._progress('summing up each session');
+    totals := spoor._sorted_work_table(spoor._workload_query(workload, $sql$
         WITH ordered AS (
             SELECT session, own_actor, ts, id, confidence, lag(TRUE) OVER stream IS NULL AS is_first,
                    lead(TRUE) OVER stream IS NULL AS is_last
             FROM {events} AS events WINDOW stream AS (PARTITION BY session ORDER BY seconds, own_id)
-        ), totals AS (
-            SELECT session, min(own_actor::text) FILTER (WHERE is_first) AS actor, min(ts) AS started, max(ts) AS ended,
-                   sum(ln(greatest(confidence::float8, 1e-300))) FILTER (WHERE confidence IS NOT NULL) AS log_confidence,
-                   min(id) FILTER (WHERE is_first) AS first_id, min(id) FILTER (WHERE is_last) AS last_id
-            FROM ordered GROUP BY session
         )
+        SELECT session, min(own_actor::text) FILTER (WHERE is_first) AS actor, min(ts) AS started, max(ts) AS ended,
+               sum(ln(greatest(confidence::float8, 1e-300))) FILTER (WHERE confidence IS NOT NULL) AS log_confidence,
+               min(id) FILTER (WHERE is_first) AS first_id, min(id) FILTER (WHERE is_last) AS last_id
+        FROM ordered GROUP BY session
+    $sql$));
+    RETURN QUERY EXECUTE spoor._workload_query(workload, $sql$
         SELECT session, actor COLLATE "default", started, ended, events::bigint, ms, kind,
                CASE WHEN log_confidence < -600 THEN 0 ELSE exp(log_confidence) END, name, first_id, last_id
-        FROM totals JOIN {sessions} AS sessions USING (session) JOIN {kinds} USING (kind)
+        FROM {totals} JOIN {sessions} AS sessions USING (session) JOIN {kinds} USING (kind)
         ORDER BY started, session
-    $sql$);
-    PERFORM spoor._drop_tables(VARIADIC workload.work_tables);
+    $sql$, ARRAY['totals', totals::text]);
+    PERFORM spoor._drop_tables(VARIADIC workload.work_tables || totals);
 END
 $$;
 
