@@ -14,7 +14,10 @@ AS $$
         ), uses AS (
             SELECT group_id, template, sum(part)::float8 AS share FROM seeds JOIN {steps} ON session = example GROUP BY 1, 2
         ), terms AS MATERIALIZED (
-            SELECT template, CASE WHEN main_table IS NOT NULL THEN role || 's ' ELSE '' END AS verb,
+            SELECT template,
+                   CASE WHEN main_table IS NULL THEN ''
+                        WHEN left(event, 6) IN ('insert', 'update', 'delete') THEN left(event, 6) || 's '
+                        ELSE role || 's ' END AS verb,
                    coalesce(main_table, CASE WHEN length(event) > 60 THEN left(event, 59) || '...' END,
                             nullif(event, ''), '(empty)') AS term,
                    CASE WHEN role = 'write' THEN 2 WHEN main_table IS NOT NULL OR role = 'other' THEN 1 ELSE 0.01 END AS interest
@@ -23,19 +26,21 @@ AS $$
             SELECT *, 1 / sum(share) OVER (PARTITION BY template) AS template_rarity FROM uses JOIN terms USING (template)
         ), scores AS (
             -- A table that every kind reads still tells, if this kind reads it in a way of its own.
-            SELECT group_id, verb, term, max(interest) * max(share) ^ 2 * (
+            SELECT group_id, verb, term, max(share) AS share, max(interest) * max(share) ^ 2 * (
                 1 / (1 + sum(max(share)) OVER (PARTITION BY verb, term)) + sum(share ^ 2 * least(template_rarity, 1)) / 8) AS score
             FROM rarities GROUP BY group_id, verb, term
         ), ranked AS (
             SELECT *, max(score) OVER (PARTITION BY group_id) AS best,
                    row_number() OVER (PARTITION BY group_id ORDER BY round(score::numeric, 6) DESC, length(term), term, verb) AS rank
-            FROM scores
+            -- That a kind reads a table which it writes goes without saying.
+            FROM (SELECT *, bool_or(verb <> 'reads ' AND share >= 0.5) OVER (PARTITION BY group_id, term) AS is_written FROM scores) AS marked
+            WHERE NOT (verb = 'reads ' AND is_written)
         ), phrases AS (
             SELECT group_id, size, verb, verb || string_agg(term, ', ' ORDER BY rank) AS phrase
             FROM ranked, generate_series(greatest(rank, 2), 4) AS size
             WHERE score >= best / 20 GROUP BY group_id, size, verb
         ), names AS (
-            SELECT group_id, size, string_agg(phrase, '; ' ORDER BY verb DESC) AS name FROM phrases GROUP BY group_id, size
+            SELECT group_id, size, string_agg(phrase, '; ' ORDER BY verb = '', verb = 'reads ', verb) AS name FROM phrases GROUP BY group_id, size
         )
         SELECT DISTINCT ON (group_id) group_id, name FROM names
         ORDER BY group_id, count(*) OVER (PARTITION BY size, name), size

@@ -94,12 +94,19 @@ def test_a_kind_is_named_by_its_tag_or_by_what_sets_it_apart(db):
     kinds = on_log(db, "session_kinds")
     assert [(kind["name"], kind["count"], kind["total_ms"]) for kind in kinds] == [
         ("reads posts, users", 2, 20),
-        ("writes orders; reads stock", 1, 5),
+        ("inserts orders; reads stock", 1, 5),
         ("/a/{id}", 4, 4),
         ("posts#show", 3, 3),
         ("Mailer", 2, 2),
     ]
     assert kinds[0]["share"] == pytest.approx(20 / 34)
+
+
+def test_names_tell_ways_of_writing_apart_and_omit_reads_of_what_is_written(db):
+    writes = ["INSERT INTO posts VALUES (1)", "UPDATE posts SET a = 1", "DELETE FROM posts"]
+    make_log(db, [[read("posts"), write] for write in writes])
+    names = {kind["name"] for kind in on_log(db, "session_kinds")}
+    assert names == {"inserts posts", "updates posts", "deletes posts"}
 
 
 def test_a_summary_of_sessions_that_span_actors(db):

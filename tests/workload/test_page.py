@@ -134,6 +134,18 @@ def test_explain_is_put_only_where_it_keeps_the_whole_example_from_running():
     )
 
 
+@pytest.mark.parametrize(
+    ("slow", "advice"),
+    [("COMMIT", "waits for the disk"), ("SELECT 1", "no plan"), ("SELECT * FROM a", "EXPLAIN")],
+)
+def test_the_advice_for_a_slow_statement_fits_what_it_does(db, tmp_path, slow, advice):
+    line = f"2026-01-01 00:00:01.000 UTC [7] LOG:  duration: 90.000 ms  statement: {slow}\n"
+    (tmp_path / "slow.log").write_text(line)
+    analyze(db, [tmp_path / "slow.log"], tmp_path / "out", Options(), {"timeout": "1 s"})
+    fixes = (tmp_path / "out/report.html").read_text().split('id="fixes"')[1].split("<nav")[0]
+    assert advice in fixes and ("EXPLAIN" in fixes) == (advice == "EXPLAIN")
+
+
 def test_a_slow_statement_is_named_where_no_finding_saves_as_much(db, tmp_path):
     calls = [
         (900, "SELECT * FROM unindexed"),
@@ -146,7 +158,7 @@ def test_a_slow_statement_is_named_where_no_finding_saves_as_much(db, tmp_path):
     (tmp_path / "slow.log").write_text("".join(lines))
     said = analyze(db, [tmp_path / "slow.log"], tmp_path / "out", Options(), {"timeout": "1 s"})
     assert said.lines[-4:-1] == [
-        "  loop, 6 ms: select * from a where b = ?",
+        "  loop, 6 ms (0.7%): select * from a where b = ?",
         "The statements that take most time:",
         "  99%, 900 ms: select * from unindexed",
     ]

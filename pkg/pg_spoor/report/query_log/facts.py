@@ -8,11 +8,11 @@ from psycopg import sql
 
 from pg_spoor.base.progress import say
 from pg_spoor.base.queries import Row, call, rows
-from pg_spoor.base.wording import milliseconds
+from pg_spoor.base.wording import milliseconds, percent
 from pg_spoor.report.parts import Part, Study
 from pg_spoor.report.query_log.load_plot import KINDS_APART, load_over_time
 from pg_spoor.report.query_log.statements import can_explain, printable, shorten, with_values
-from pg_spoor.report.query_log.waterfall import Waterfall, waterfall
+from pg_spoor.report.query_log.waterfall import WORK, Waterfall, waterfall
 
 KINDS_SHOWN = 60
 FINDINGS_SHOWN = 60
@@ -30,6 +30,15 @@ KIND_FIGURES = (
     "share",
     "p95_ms",
     "example_session",
+)
+PLAN_ADVICE = "Look at its plan with EXPLAIN, or run it less often."
+DRIVER_ADVICE = (
+    "It has no plan to improve. The driver or the pool sends it, as a ping, a setting or part of a"
+    " transaction: see whether their options can spare it."
+)
+COMMIT_ADVICE = (
+    "A commit waits for the disk and for any synchronous standby: write in fewer transactions, or"
+    " set synchronous_commit = off for writes that a crash may lose."
 )
 
 SUMMARY = "pg_temp.query_sessions"
@@ -131,7 +140,7 @@ def _costliest_statements(statements: Sequence[Row], fixes: Sequence[Row]) -> li
     """Those that take more time than the best fix saves, as one that lacks an index may."""
     best_saving = max((row["saving_ms"] or 0 for row in fixes), default=0)
     return [
-        row
+        row | {"advice": _statement_advice(row)}
         for row in statements[:COSTLIEST]
         if (row["share"] or 0) >= COSTLY_SHARE
         and row["total_ms"] > best_saving
@@ -139,8 +148,16 @@ def _costliest_statements(statements: Sequence[Row], fixes: Sequence[Row]) -> li
     ]
 
 
+def _statement_advice(row: Row) -> str:
+    if row["role"] in WORK:
+        return PLAN_ADVICE
+    return COMMIT_ADVICE if row["template"].startswith(("commit", "end")) else DRIVER_ADVICE
+
+
 def _fix_line(row: Row, statement: str) -> str:
     cost = f"{row['calls']:,} calls" if row["total_ms"] is None else milliseconds(row["total_ms"])
+    if row["share"] is not None and row["finding"] != "idle in transaction":
+        cost += f" ({percent(row['share'])})"
     return f"  {row['finding']}, {cost}: {printable(statement)}"
 
 
