@@ -101,6 +101,20 @@ def test_an_update_equals_a_full_run_and_unusable_rows_get_null(db):
 
 
 @pytest.mark.python
+def test_hops_that_only_the_pauses_show_are_seen(db):
+    """A third of the requests take a second connection, which is pinged like any other."""
+    db.execute("""
+        CREATE TABLE events AS
+        SELECT row_number() OVER (ORDER BY n, part, step) AS id, (n + n / 3 + part) % 5 AS actor,
+               round((n * 0.3 + (hashint4(n) & 255) / 1000.0 + part * 0.005 + step * 0.001), 3)::float8 AS ts,
+               (ARRAY['select ?', 'begin', 'select a from t' || part, 'commit'])[step + 1] AS event, n AS session
+        FROM generate_series(0, 599) AS n, generate_series(0, (n % 3 = 2)::int) AS part, generate_series(0, 3) AS step
+    """)
+    assert summary(db)["method"] == "linked"
+    assert session_f(db) > 0.95
+
+
+@pytest.mark.python
 def test_no_session_spans_two_databases(db):
     create_pooled(db, "one")
     db.execute("""

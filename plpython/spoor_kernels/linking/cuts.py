@@ -39,7 +39,10 @@ def cut_at_boundaries(log: Statements, chains: Ints, pieces: Ints, tick: Tick) -
     starts, new_starts = np.bincount(tokens, is_start), np.bincount(tokens, cuts)
     opens_many = starts + new_starts > 0.25 * (starts.sum() + new_starts.sum())
     is_regular_wait = links.is_regular & (~opens_many & (starts < SELDOM * new_starts))[tokens]
-    is_no_start = _is_never_seen(tokens, is_start, cuts) & ~_recurs(tokens, chains, cuts)
+    # What follows a usual end is a start too, such as a job that a request sets off.
+    often_ends = np.bincount(tokens, ~_marked(links.before)) > 0.3 * np.bincount(tokens)
+    seen_to_start = is_start | (cuts & often_ends[tokens[links.before]])
+    is_no_start = _is_never_seen(tokens, seen_to_start, cuts) & ~_recurs(tokens, chains, cuts)
     is_no_end = _is_never_seen(
         tokens, ~_marked(previous(pieces)), _marked(np.where(cuts, links.before, -1))
     )

@@ -33,9 +33,10 @@ class Statements(NamedTuple):
     connection_shares: Floats  # The chance of getting this connection by luck.
     log_rates: Floats  # Statements a second, around this one.
     values: Values
+    is_coarse: bool  # Whether the clock shows only whole seconds.
 
 
-def _start_order(columns: Columns) -> tuple[Ints, Floats]:
+def _start_order(columns: Columns, is_coarse: bool) -> tuple[Ints, Floats]:
     """The order in which statements began, and the times at which they ended.
 
     Statements that share a tick of the clock are spread over it in the order of the log. Each
@@ -44,7 +45,6 @@ def _start_order(columns: Columns) -> tuple[Ints, Floats]:
     seconds, durations = columns["seconds"], columns["duration"]
     steps, pools = np.diff(seconds, prepend=seconds[0]), columns["pool"]
     steps[1:][pools[1:] != pools[:-1]] = 2 * LONGEST_BOND + durations.max()
-    is_coarse = np.mean(seconds % 1 == 0) > 0.9
     tick = 1.0 if is_coarse else 1e-3
     ends = np.cumsum(steps)
     if is_coarse:
@@ -57,7 +57,8 @@ def _start_order(columns: Columns) -> tuple[Ints, Floats]:
 
 def statements(logged: Columns) -> tuple[Statements, Ints]:
     """From rows in order of pool, time and id. Also gives each statement's row."""
-    order, ends = _start_order(logged)
+    is_coarse = bool(np.mean(logged["seconds"] % 1 == 0) > 0.9)
+    order, ends = _start_order(logged, is_coarse)
     columns = take(logged, order)
     templates = columns["template"]
     starts = ends - columns["duration"]
@@ -89,6 +90,7 @@ def statements(logged: Columns) -> tuple[Statements, Ints]:
         telling_values(
             templates, np.column_stack([columns[name] for name in VALUE_COLUMNS]).view(np.uint16)
         ),
+        is_coarse,
     ), order
 
 

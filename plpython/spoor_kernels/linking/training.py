@@ -23,16 +23,17 @@ WARY, EAGER = 0.02, 2.0
 
 
 def sessions_hop(log: Statements, tick: Tick) -> bool:
-    """Whether the first links that change the connection explain what the connections cannot.
+    """Whether enough of the first links change the connection.
 
-    A link is evidence for hopping if it makes its statement likely where the connection's own
-    last statement does not, and evidence against in the opposite case. Other links prove nothing:
-    on a coarse clock, like requests on two connections are easily swapped.
+    Where sessions keep their connections, about one in a thousand does. But a coarse clock lets
+    like requests be swapped. There a link counts only if it makes its statement likely where the
+    connection's own last statement does not, and it counts against in the opposite case.
     """
     before = previous(_searched(log, _first_sessions(log, tick), tick))
     is_free, is_hop = _free_links(log, before)
     linked, own = _follower_shares(log, before), _follower_shares(log, log.before)
-    is_plain = (log.before < 0) | (log.bonds >= 0)  # A new connection, or a label that spans two.
+    # Nor is there doubt about a new connection, or a label that spans two.
+    is_plain = (not log.is_coarse) | (log.before < 0) | (log.bonds >= 0)
     in_favour = is_hop & (is_plain | (linked > np.maximum(4 * own, 0.3)))
     against = is_hop & ~is_plain & (own > np.maximum(4 * linked, 0.3))
     return bool(in_favour.sum() - against.sum() >= max(LEAST_HOP_SHARE * is_free.sum(), 10))
@@ -74,14 +75,15 @@ def trust(log: Statements, sessions: Ints) -> float:
     """The share of sessions that are free of mistakes which the model cannot see.
 
     Without labels it learns from its own links, and so is sure of any mistake that it makes
-    throughout a log. Those grow with the number of sessions that are open at once.
+    throughout a log. Those grow with the number of sessions that are open at once, and
+    on a clock that hides the pauses between them.
     """
     if labels_show_everything(log):
         return 1.0
     open_at_once = np.sum(
         _lasts(sessions) - np.arange(len(sessions)) + 1, where=previous(sessions) < 0
     ) / len(sessions)
-    return float(1 / (1.03 + 0.05 * open_at_once))
+    return float((0.75 if log.is_coarse else 1) / (1.03 + 0.05 * open_at_once))
 
 
 def labels_show_everything(log: Statements) -> bool:
