@@ -74,6 +74,7 @@ END
 $$;
 
 -- Gives a blank model its levels, in one scan if it has categories. A useless one is left out unless the user named it.
+-- So is a nearly unique integer that is called an id: where rows were loaded class by class, it would seem to tell all.
 CREATE OR REPLACE FUNCTION spoor._bkm_with_levels(source regclass, bkm spoor._bkm, settings jsonb)
 RETURNS spoor._bkm
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
@@ -81,15 +82,19 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     columns text[] := ARRAY(SELECT bkm.features[feature] FROM unnest(bkm.categories));
+    ids text[] := ARRAY(
+        SELECT name FROM unnest(bkm.features) AS name
+        WHERE settings ? 'left_out' AND NOT bkm.classic AND (name ~* '(^|[_ ])id$' OR name ~ '[a-z]I[dD]$')
+          AND spoor._is_integer(spoor._column_type(source, name)));
     known jsonb;
     faults jsonb;
 BEGIN
-    IF columns = '{}' THEN
+    IF columns || ids = '{}' THEN
         RETURN bkm;
     END IF;
-    SELECT jsonb_object_agg(name, levels),
+    SELECT jsonb_object_agg(name, levels) FILTER (WHERE name = ANY(columns)),
            coalesce(jsonb_object_agg(name, fault) FILTER (WHERE fault IS NOT NULL AND settings ? 'left_out'), '{}')
-    INTO known, faults FROM spoor._bkm_found_levels(source, bkm, columns);
+    INTO known, faults FROM spoor._bkm_found_levels(source, bkm, columns || ids);
     bkm.left_out := bkm.left_out || faults;
     bkm.features := ARRAY(SELECT name FROM unnest(bkm.features) AS name WHERE NOT faults ? name);
     bkm.dimensions := cardinality(bkm.features);

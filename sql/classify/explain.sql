@@ -121,7 +121,7 @@ BEGIN
     $sql$, spoor._bkm_posterior(spoor._bkm_layer(
         'j, own.class, ' || spoor._for_each('CASE j WHEN %1$s THEN next.z%1$s ELSE own.z%1$s END AS z%1$s', bkm.dimensions),
         format('%1$s AS own JOIN %1$s AS next ON next.n = (own.n + 1) %% own.size, generate_series(0, %2$s) AS j',
-               drawn, bkm.dimensions)), bkm, 'j, class, '))
+               drawn, bkm.dimensions)), bkm, 'j, class, ', spoor._bkm_bulk_form(bkm)))
     USING spoor._bkm_feature_names(bkm);
     PERFORM spoor._drop_tables(drawn);
 END

@@ -127,11 +127,42 @@ AS $$
         carried, spoor._for_each('odds[%s]', classes, ' + '), spoor._for_each('odds[%s]', classes)), below)
 $$;
 
+-- The form in which to score a table's rows. SQL takes 12 ns for a term, and several times that once the
+-- terms outgrow the processor's cache, while a call of the kernel costs about as much as 3,000 terms.
+-- Citus's workers may lack Python.
+CREATE OR REPLACE FUNCTION spoor._bkm_bulk_form(bkm spoor._bkm)
+RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT CASE WHEN terms > 3000 AND NOT spoor._has_citus() AND spoor._has_python() THEN 'kernel' ELSE 'unrolled' END
+    FROM (SELECT sum(2 * bkm.dimensions + 4 + coalesce(cardinality(interactions), 0)) AS terms FROM unnest(bkm.clusters)) AS size
+$$;
+
+-- The array of odds from the kernel. Each process is given the model with its first row.
+CREATE OR REPLACE FUNCTION spoor._bkm_kernel_odds(bkm spoor._bkm)
+RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET extra_float_digits = 3
+AS $$
+    SELECT spoor._fill($sql$
+        CASE WHEN 'NaN' = ANY(ARRAY[{used}]::float8[]) THEN array_fill('NaN'::float8, ARRAY[{classes}])
+             ELSE coalesce(spoor._py_bkm_odds({key}, ARRAY[{point}], NULL), spoor._bkm_first_odds({key}, ARRAY[{point}], {bkm})) END
+    $sql$,
+    'used', (SELECT string_agg(DISTINCT 'z' || j, ', ')
+             FROM unnest(bkm.clusters), unnest(spreads) WITH ORDINALITY AS cell (spread, j) WHERE spread IS NOT NULL),
+    'classes', cardinality(spoor._bkm_labels(bkm))::text,
+    'key', quote_literal(encode(sha256(textsend(stored)), 'hex')),
+    'point', spoor._for_each('z%s', bkm.dimensions), 'bkm', quote_literal(stored))
+    FROM (SELECT to_json(bkm)::text AS stored OFFSET 0) AS model
+$$;
+
 -- A FROM item with the `carried` columns (each followed by a comma), and the classes' uncalibrated `odds`, in the
--- order of _bkm_labels, with their `total` and `best`. For a few rows, the `looped` form saves
--- more planning than it costs.
+-- order of _bkm_labels, with their `total` and `best`. The `form` is 'unrolled', 'kernel' or 'looped', which for
+-- a few rows saves more planning than it costs.
 CREATE OR REPLACE FUNCTION spoor._bkm_mixture(
-    points text, bkm spoor._bkm, carried text, complete boolean DEFAULT FALSE, looped boolean DEFAULT FALSE
+    points text, bkm spoor._bkm, carried text, complete boolean DEFAULT FALSE, form text DEFAULT 'unrolled'
 )
 RETURNS text
 LANGUAGE plpgsql STABLE PARALLEL SAFE
@@ -141,10 +172,15 @@ DECLARE
     clusters integer;
     classes integer;
     odds text;
-    layer text := spoor._bkm_layer(carried || CASE WHEN spoor._bkm_unrolls(bkm) AND NOT looped
+    layer text;
+BEGIN
+    IF form = 'kernel' THEN
+        RETURN spoor._bkm_totalled(spoor._bkm_layer(carried || spoor._bkm_kernel_odds(bkm) || ' AS odds', points),
+                                   cardinality(spoor._bkm_labels(bkm)), carried);
+    END IF;
+    layer := spoor._bkm_layer(carried || CASE WHEN spoor._bkm_unrolls(bkm) AND form = 'unrolled'
         THEN spoor._bkm_log_densities(bkm, complete)
         ELSE spoor._bkm_looped_log_densities(bkm) END || ' AS logs', spoor._bkm_levelled(points, bkm, carried));
-BEGIN
     -- exp raises an error where it would underflow.
     SELECT sum(size), count(*), string_agg(terms, ', ' ORDER BY label) INTO clusters, classes, odds
     FROM (
@@ -164,13 +200,13 @@ END
 $$;
 
 -- The same, calibrated if the model is. Every prediction goes through this.
-CREATE OR REPLACE FUNCTION spoor._bkm_posterior(points text, bkm spoor._bkm, carried text, looped boolean DEFAULT FALSE)
+CREATE OR REPLACE FUNCTION spoor._bkm_posterior(points text, bkm spoor._bkm, carried text, form text)
 RETURNS text
 LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    mixture text := spoor._bkm_mixture(points, bkm, carried, FALSE, looped);
+    mixture text := spoor._bkm_mixture(points, bkm, carried, FALSE, form);
 BEGIN
     RETURN CASE WHEN bkm.calibration IS NULL THEN mixture ELSE spoor._bkm_totalled(
         spoor._bkm_layer(format('%s%s AS odds', carried, spoor._bkm_calibrated_odds(bkm)),
@@ -188,7 +224,8 @@ SET extra_float_digits = 3
 AS $$
     SELECT spoor._bkm_posterior(spoor._bkm_layer(
         names || spoor._bkm_standardised(bkm.axes, $sql$CASE WHEN abs(x%1$s) > 1e50 THEN 'NaN' ELSE x%1$s END$sql$),
-        spoor._bkm_features(source, bkm, carried)), bkm, names)
+        spoor._bkm_features(source, bkm, carried)), bkm, names,
+        CASE WHEN source IS NULL THEN 'unrolled' ELSE spoor._bkm_bulk_form(bkm) END)
     FROM (SELECT coalesce(string_agg(format('%I, ', key), ''), '') FROM jsonb_object_keys(carried) AS key) AS c (names)
 $$;
 

@@ -87,7 +87,7 @@ AS $$
 DECLARE
     odds float8[];
 BEGIN
-    EXECUTE 'SELECT odds FROM ' || spoor._bkm_posterior(spoor._bkm_row_source(bkm), bkm, '', looped => TRUE)
+    EXECUTE 'SELECT odds FROM ' || spoor._bkm_posterior(spoor._bkm_row_source(bkm), bkm, '', 'looped')
     INTO odds USING point;
     RETURN odds;
 END

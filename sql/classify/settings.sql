@@ -26,6 +26,9 @@ AS $$
         SELECT name, place, CASE
             WHEN takes_array THEN CASE WHEN NOT is_vector THEN 'an array cannot be used beside other features' END
             WHEN is_vector THEN 'an array cannot be used beside other features'
+            WHEN NOT classic AND EXISTS (
+                SELECT FROM pg_constraint JOIN pg_attribute ON attrelid = conrelid AND conkey = ARRAY[attnum]
+                WHERE conrelid = source AND contype = 'p' AND attname = name) THEN 'it is the primary key'
             WHEN is_number THEN NULL
             WHEN NOT spoor._bkm_is_category(found) THEN format('its type is %s', found)
             WHEN classic THEN 'the classic model takes only numbers' END AS reason

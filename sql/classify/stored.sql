@@ -87,6 +87,21 @@ LANGUAGE sql STABLE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$ SELECT spoor._bkm_parsed((spoor._current_version(model, 'bkm')).parameters) $$;
 
+-- The reason for each column that has no effect. A constant number stays a feature, since an update may vary it.
+CREATE OR REPLACE FUNCTION spoor._bkm_unused(bkm spoor._bkm)
+RETURNS jsonb
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT coalesce(bkm.left_out, '{}') || coalesce(jsonb_object_agg(bkm.features[j], reason), '{}')
+    FROM (
+        SELECT j, CASE WHEN sum(n) > 0 THEN 'it has only one value' ELSE 'it has no values' END AS reason
+        FROM unnest(bkm.clusters), unnest(counts, spreads) WITH ORDINALITY AS cell (n, spread, j)
+        WHERE NOT bkm.is_array AND j NOT IN (SELECT feature FROM unnest(bkm.categories))
+        GROUP BY j HAVING count(spread) = 0
+    ) AS constants
+$$;
+
 CREATE OR REPLACE FUNCTION spoor._bkm_summary(bkm spoor._bkm, settings jsonb)
 RETURNS jsonb
 LANGUAGE sql STABLE PARALLEL SAFE
@@ -99,7 +114,7 @@ AS $$
         'iterations', bkm.iterations, 'movement', bkm.movement,
         'converged', bkm.k = 1 OR coalesce(bkm.movement <= (settings ->> 'tolerance')::float8, FALSE),
         'covariance', CASE WHEN bkm.correlated IS NULL THEN 'diagonal' ELSE 'full' END, 'correlation', bkm.correlation,
-        'focus', bkm.focus, 'calibrated', bkm.calibration IS NOT NULL, 'left_out', coalesce(bkm.left_out, '{}'),
+        'focus', bkm.focus, 'calibrated', bkm.calibration IS NOT NULL, 'left_out', spoor._bkm_unused(bkm),
         'engine', settings -> 'engine', 'validation', bkm.validation)
     FROM unnest(bkm.clusters) WHERE weight > 0
 $$;

@@ -120,6 +120,22 @@ def test_a_mixed_table_gives_one_answer_in_every_form(db, bkm):
     assert call(db, "bkm_m_step", model="m", statistics="s")[0]["rows"] == 12
 
 
+def test_keys_that_follow_the_label_are_left_out_and_constants_are_named(db, bkm):
+    db.execute("""
+        CREATE TABLE t AS SELECT n AS number, n AS "orderId", n % 3 AS plan_id, n AS paid, n / 21 AS y,
+                                 7 AS flat, NULL::real AS blank FROM generate_series(1, 40) AS n;
+        ALTER TABLE t ADD PRIMARY KEY (number)
+    """)
+    assert bkm.train(k=1)["left_out"] == {
+        "number": "it is the primary key",
+        "orderId": "it is nearly unique: 40 values in 40 rows",
+        "flat": "it has only one value",
+        "blank": "it has no values",
+    }
+    assert bkm.train(k=1, features=["number", "orderId"])["left_out"] == {}
+    assert bkm.train(k=1, classic=True)["features"] == 6
+
+
 @pytest.mark.python
 def test_engines_agree_on_categories_and_covariance(db, bkm):
     db.execute(MIXED)
@@ -267,3 +283,26 @@ def test_categories_are_tallied_over_more_rows_than_the_sample(db, bkm, engine):
     """
     assert value(db, tallied) == 17000
     assert value(db, "SELECT spoor.predict_row('m', t) FROM t WHERE id = 3") == "1"
+
+
+@pytest.mark.python
+@pytest.mark.parametrize("covariance", ["full", "diagonal"])
+def test_a_large_model_is_scored_by_the_kernel_as_its_exported_sql_scores_it(db, bkm, covariance):
+    db.execute(MIXED + "; UPDATE t SET y = id % 48, a = a + id % 48; ALTER TABLE t ADD flat float8")
+    bkm.train(k=5, covariance=covariance, **FIXED)
+    assert value(db, "SELECT spoor._bkm_bulk_form(spoor._bkm_current('m'))") == "kernel"
+    db.execute("""
+        DELETE FROM t WHERE id > 12; UPDATE t SET word = 'new' WHERE id = 1;
+        UPDATE t SET a = NULL WHERE id = 2; UPDATE t SET b = 'Infinity' WHERE id = 3;
+        UPDATE t SET flat = 'NaN' WHERE id = 4; UPDATE t SET a = 1e40 WHERE id = 5;
+        SET jit = off; SET parallel_setup_cost = 0; SET min_parallel_table_scan_size = 0;
+        SET parallel_tuple_cost = 0; SET parallel_leader_participation = off
+    """)
+    (summary,) = call(db, "predict", model="m", source="t", output="p", probability_of="7")
+    assert summary == {"rows": 12, "unusable": 1}
+    exported = value(db, "SELECT spoor.export_bkm('m', 'probability', '7')")
+    found, expected = (
+        np.array(column(db, f"SELECT {query} ORDER BY id"), float)
+        for query in ("probability FROM p", f"{exported} FROM t")
+    )
+    assert_allclose(found, expected, rtol=1e-6)

@@ -1,11 +1,12 @@
-"""A fitted model's odds at held-out points, as spoor._bkm_mixture gives them."""
+"""A fitted model's odds at points, as spoor._bkm_mixture gives them."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
 from spoor_kernels.arrays import Floats, Ints
-from spoor_kernels.classify.kmeans import Clusters, Extras
+from spoor_kernels.classify.clusters import Clusters, Extras
 
 
 @dataclass(frozen=True)
@@ -23,18 +24,29 @@ class Mixture:
         """A row for each class and a column for each point."""
         is_given = ~np.isnan(z)
         filled = np.where(is_given, z, 0)
-        logs = self.diagonal @ np.hstack([is_given, filled, filled * filled]).T
+        logs = self.diagonal @ np.concatenate([is_given, filled, filled * filled], axis=1).T
         logs += self.log_shares[:, None]
         if self.interactions is not None:
-            u = np.vstack([np.ones(len(z)), filled.T[self.extras.correlated]])
-            u *= is_given[:, self.extras.correlated].all(axis=1)
-            i, j = np.tril_indices(len(u))
-            logs += self.interactions @ (u[i] * u[j])
-        for level in self.extras.levels(z).T:
+            u = np.concatenate([np.ones((1, len(z))), filled.T[self.extras.correlated]])
+            u *= is_given.T[self.extras.correlated].all(axis=0)
+            i, j = _pairs(len(u))
+            logs += self.interactions @ (u.take(i, axis=0) * u.take(j, axis=0))
+        for level in self.extras.levels(z).T if len(self.extras.categories) else ():
             logs += self.log_frequencies[:, level]
         logs -= logs.max(axis=0)
         np.exp(np.maximum(logs, -300, out=logs), out=logs)
-        return np.array([own.sum(axis=0) for own in np.split(logs, self.starts[1:])])
+        return np.asarray(np.add.reduceat(logs, self.starts))
+
+
+@cache
+def _pairs(size: int) -> tuple[Ints, ...]:
+    return np.tril_indices(size)
+
+
+def diagonal_terms(means: Floats, spreads: Floats) -> Floats:
+    """The coefficients of 1, z and z squared for each feature; 0 where it has no spread."""
+    constant = -(means * means / spreads + np.log(spreads)) / 2
+    return np.nan_to_num(np.hstack([constant, means / spreads, -0.5 / spreads]))
 
 
 def mixture(
@@ -49,8 +61,7 @@ def mixture(
     pulls = (shrinkage + (1 - shrinkage) * width / (clusters.members + width))[:, None]
     means, spreads = _regularised(clusters, variance_floor, pulls)
     spreads[:, extras.categories] = np.nan
-    constant = -(means * means / spreads + np.log(spreads)) / 2
-    diagonal = np.nan_to_num(np.hstack([constant, means / spreads, -0.5 / spreads]))
+    diagonal = diagonal_terms(means, spreads)
     interactions = None
     if correlation:
         own = extras.correlated
@@ -78,7 +89,7 @@ def _interactions(
 ) -> Floats:
     """As in spoor._bkm_interactions."""
     identity = np.eye(means.shape[1])
-    i, j = np.tril_indices(len(identity) + 1)
+    i, j = _pairs(len(identity) + 1)
     n = products[:, 0]
     moments = np.empty((len(n), len(identity) + 1, len(identity) + 1))
     moments[:, i, j] = moments[:, j, i] = products / np.where(n > 0, n, 1)[:, None]

@@ -13,6 +13,7 @@ from spoor_kernels.bridge import Database, entry
 from spoor_kernels.classify import kmeans
 from spoor_kernels.classify.axes import Axis, standardise
 from spoor_kernels.classify.chunks import Chunks, draw_sample
+from spoor_kernels.classify.clusters import Clusters
 from spoor_kernels.classify.validation import Json, Search, validate
 from spoor_kernels.errors import KernelError
 
@@ -116,14 +117,14 @@ def _as_points(chunk: Columns, axes: list[Axis]) -> Columns:
     return {"z": standardise(chunk["x"], axes), "class": chunk["class"], "w": chunk["w"]}
 
 
-def _for_all(clusters: kmeans.Clusters, classes: int) -> kmeans.Clusters:
+def _for_all(clusters: Clusters, classes: int) -> Clusters:
     """With a cluster for each class that the sample missed."""
     missed = np.setdiff1d(np.arange(classes), clusters.classes)
     centres = np.zeros((len(missed), clusters.means.shape[1]))
-    return clusters + kmeans.Clusters.seeded(missed, centres)
+    return clusters + Clusters.seeded(missed, centres)
 
 
-def _as_rows(clusters: kmeans.Clusters, labels: list[str]) -> list[Json]:
+def _as_rows(clusters: Clusters, labels: list[str]) -> list[Json]:
     first = clusters.first(len(labels))
     return [
         {

@@ -10,6 +10,7 @@ import numpy as np
 from spoor_kernels.arrays import Bools, Columns, Floats, Ints, take
 from spoor_kernels.classify import kmeans
 from spoor_kernels.classify.axes import Axis, find_axis, focused, standardise
+from spoor_kernels.classify.clusters import Extras
 from spoor_kernels.classify.mixture import mixture
 from spoor_kernels.threads import Tick
 
@@ -30,7 +31,7 @@ class Search:
     tick: Tick
 
 
-def validate(sample: Columns, search: Search) -> tuple[Json, kmeans.Extras, list[Json]]:
+def validate(sample: Columns, search: Search) -> tuple[Json, Extras, list[Json]]:
     """The best trial, its axes and extras, and all trials."""
     x = sample["x"]
     axes: dict[tuple[str, bool], list[Axis]] = {}
@@ -51,11 +52,11 @@ def validate(sample: Columns, search: Search) -> tuple[Json, kmeans.Extras, list
         "correlated": (correlated + 1).tolist(),
     }
 
-    def extras(fit: Json, regularisations: list[Json]) -> kmeans.Extras:
+    def extras(fit: Json, regularisations: list[Json]) -> Extras:
         is_full = any(each["correlation"] for each in regularisations)
         own = axes[fit["transform"], fit["focus"]]
         wanted = correlated if is_full else correlated[:0]
-        return kmeans.Extras(wanted, search.categories, search.sizes, own)
+        return Extras(wanted, search.categories, search.sizes, own)
 
     step = search.step(candidates, [])
     while step["fits"]:
@@ -69,7 +70,7 @@ def validate(sample: Columns, search: Search) -> tuple[Json, kmeans.Extras, list
 
 
 def _scores(
-    sample: Columns, k: int, extras: kmeans.Extras, regularisations: list[Json], search: Search
+    sample: Columns, k: int, extras: Extras, regularisations: list[Json], search: Search
 ) -> list[Json]:
     """For each regularisation, the held-out points' evidence in bins, or else their loss."""
     points = {name: sample[name] for name in ("class", "w", "key")}
