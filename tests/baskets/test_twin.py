@@ -36,6 +36,16 @@ def test_a_twin_of_public_data_has_its_lengths_and_itemsets_but_not_its_baskets(
     )
 
 
+def test_a_basket_with_every_item_is_filled_with_each_once(db):
+    db.execute("""
+        CREATE TABLE b AS SELECT basket, item::text FROM spoor.generate_quest(300, 5, items => 50)
+        UNION ALL SELECT 0, generate_series(0, 2999)::text
+    """)
+    twin_of(db)
+    longest = "SELECT count(*), count(DISTINCT item) FROM t GROUP BY basket ORDER BY 1 DESC"
+    assert db.execute(longest).fetchone() == (3000, 3000)
+
+
 def test_a_twin_keeps_planted_patterns(db):
     db.execute(
         "CREATE TABLE b AS SELECT basket, item::text FROM spoor.generate_quest(5000, 8, patterns => 100)"

@@ -7,6 +7,9 @@ from spoor_kernels.jit import kernel
 
 TRIES = 60
 REPEAT_TRIES = 12
+LEAST_WEIGHT = 1e-12
+# How a block fits a basket: it adds some of its items, or all.
+PARTLY, WHOLE = 1, 2
 
 
 @kernel
@@ -48,24 +51,27 @@ def fill_baskets(
 
     An entry is a block's place in a group, and `cumulative` sums the entries' weights from 0.
     A `returning` basket has the customer of the one before. `holder` is -1 for every item.
+    After many draws that do not fit, the rest of a basket is drawn from the blocks that then did.
     """
     np.random.seed(seed)
     history, liking = np.empty(len(items), np.int64), np.zeros(len(items) + 1)
+    narrowed = np.empty(len(cumulative))
     filled = remembered = 0
     for basket in range(len(groups)):
         low, high = group_starts[groups[basket]], group_starts[groups[basket] + 1]
         if not returning[basket]:
             remembered = 0
-        past, end, failures = remembered, filled + lengths[basket], 0
+        past, end, failures, narrowed_to = remembered, filled + lengths[basket], 0, 0
         repeat_chance = liking[past] / (liking[past] + np.sqrt(past)) if past else 0.0
         while filled < end:
             failures += 1
-            stuck = failures > TRIES
-            if stuck:
-                entry = _draw_among_fitting(
+            if failures > TRIES:
+                narrowed_to = _narrow(
                     low, high, entry_blocks, cumulative, block_starts, block_items,
-                    holder, basket, end - filled,
+                    holder, basket, end - filled, narrowed,
                 )  # fmt: skip
+            if narrowed_to:
+                entry = draw_place(narrowed, low, high)
             elif past and failures <= REPEAT_TRIES and np.random.random() < repeat_chance:
                 wanted = history[draw_place(liking, 0, past)]
                 entry = _last_up_to(entry_blocks, low, high, wanted)
@@ -75,12 +81,13 @@ def fill_baskets(
                 entry = draw_place(cumulative, low, high)
             block = entry_blocks[entry]
             first, last = block_starts[block], block_starts[block + 1]
-            if _absent(block_items, first, last, holder, basket) == last - first <= end - filled:
+            absent = _absent(block_items, first, last, holder, basket)
+            if absent == last - first <= end - filled:
                 entries[filled] = entry
                 history[remembered] = block
                 liking[remembered + 1] = liking[remembered] + loyalty[block]
                 remembered += 1
-            elif not stuck:
+            elif narrowed_to != PARTLY or not absent:
                 continue
             failures = 0
             for place in range(first, last):
@@ -99,7 +106,7 @@ def _absent(block_items: Ints, first: int, last: int, holder: Ints, basket: int)
 
 
 @kernel
-def _draw_among_fitting(
+def _narrow(
     low: int,
     high: int,
     entry_blocks: Ints,
@@ -109,18 +116,17 @@ def _draw_among_fitting(
     holder: Ints,
     basket: int,
     room: int,
+    narrowed: Floats,
 ) -> int:
-    """By weight among the blocks that fit whole, or else among those that add an item."""
-    chosen, best, total = low, 0, 0.0
+    """Sum into `narrowed` the weights of the blocks that fit best, and return how well they fit."""
+    best = 0
     for entry in range(low, high):
         first, last = block_starts[entry_blocks[entry]], block_starts[entry_blocks[entry] + 1]
         absent = _absent(block_items, first, last, holder, basket)
-        fit = 2 if absent == last - first <= room else min(absent, 1)
+        fit = WHOLE if absent == last - first <= room else min(absent, PARTLY)
         if fit > best:
-            chosen, best, total = entry, fit, 0.0
-        if fit == best:
-            weight = cumulative[entry + 1] - cumulative[entry]
-            total += weight
-            if np.random.random() * total < weight:
-                chosen = entry
-    return chosen
+            best = fit
+            narrowed[low : entry + 1] = 0
+        weight = max(cumulative[entry + 1] - cumulative[entry], LEAST_WEIGHT)
+        narrowed[entry + 1] = narrowed[entry] + (weight if fit == best else 0)
+    return best
