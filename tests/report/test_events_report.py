@@ -116,9 +116,25 @@ def test_the_flow_keeps_every_session():
 def test_the_demo_finds_what_was_planted(db, tmp_path):
     events_demo(db, tmp_path)
     page = (tmp_path / "report.html").read_text().split('id="patterns"')[1].split("</section>")[0]
-    raising, lowering = page.split("Lowers the chance")
+    sides = [step.split("Lowers the chance") for step in page.split("<h3>")[1:]]
+    raising, lowering = map("".join, zip(*sides, strict=True))
     assert app_events.HELPS in raising and app_events.HELPS not in lowering
     assert app_events.HINDERS in lowering and app_events.HINDERS not in raising
+
+
+@pytest.mark.python
+def test_a_failure_late_in_the_funnel_lowers_the_chance_of_its_end(db, tmp_path):
+    """Those who are declined buy more often than all others (20% to 16%), but less than payers."""
+    trails = {"view": 2000, "view pay buy": 400, "view pay": 100}
+    trails |= {"view pay declined": 160, "view pay declined buy": 40}
+    sessions = [trail.split() for trail, count in trails.items() for _ in range(count)]
+    rows = [(n, ts, event) for n, own in enumerate(sessions) for ts, event in enumerate(own)]
+    create_table(db, "t", "actor integer, ts integer, event text", rows)
+    analyze(db, "t", tmp_path, Options(), BY_TIMEOUT, {"funnel": ["view", "pa*", "buy"]})
+    page = (tmp_path / "report.html").read_text().split('id="patterns"')[1].split("</section>")[0]
+    raising, lowering = page.split("the 700 sessions with")[1].split("Lowers the chance")
+    assert "declined" not in raising
+    assert all(text in lowering for text in ("declined", "20.0%", "80.0%"))
 
 
 @pytest.mark.embedded

@@ -1,20 +1,16 @@
-"""The funnel that the user asked for, and the sequences that come before its last step."""
+"""The funnel that the user asked for, and what helps and hinders each step."""
 
-import math
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from psycopg import errors, sql
 
 from pg_spoor.base.errors import InputError
 from pg_spoor.base.queries import Row, call
+from pg_spoor.report.events import influences
+from pg_spoor.report.events.influences import Influences
 from pg_spoor.report.parts import Study
 from pg_spoor.report.spreadsheet import write_csv
 
-PATTERNS_SHOWN, LONGEST_PATTERN = 8, 3
-LEAST_SUPPORT, FEWEST_SESSIONS = 0.01, 10
-# In standard errors. Thousands of sequences are compared, so chance alone gives some of 3.
-CLEAR_DIFFERENCE = 4
 DROPOUTS = """
 SELECT actor, step, event, missed, started, stopped
 FROM spoor.funnel_dropouts({source}, {steps}, {within}, ties => {ties}, ts => {ts})
@@ -25,8 +21,7 @@ FROM spoor.funnel_dropouts({source}, {steps}, {within}, ties => {ties}, ts => {t
 class Funnel:
     steps: list[Row]
     within: str | None
-    raising: list[Row] = field(default_factory=list)
-    lowering: list[Row] = field(default_factory=list)
+    influences: list[Influences] = field(default_factory=list)
     why_no_patterns: str | None = None
 
     def lines(self) -> list[str]:
@@ -60,44 +55,9 @@ def gather(study: Study) -> Funnel:
     write_csv(study.conn, dropouts, study.folder / "dropouts.csv")
     try:
         with study.conn.transaction():
-            patterns = _telling(_sequences(study, funnel.steps[-1]["event"]))
+            funnel.influences = influences.gather(study, [step["event"] for step in funnel.steps])
     except errors.FeatureNotSupported:
-        funnel.why_no_patterns = "this server lacks PL/Python"
+        funnel.why_no_patterns = "this server lacks PL/Python, so use --table with --local"
     except errors.ProgramLimitExceeded:
         funnel.why_no_patterns = "too many sequences are common; see spoor.frequent_sequences"
-    else:
-        funnel.raising = [each for each in patterns if each["lift"] > 1][:PATTERNS_SHOWN]
-        funnel.lowering = [each for each in patterns if each["lift"] < 1][:PATTERNS_SHOWN]
     return funnel
-
-
-def _sequences(study: Study, outcome: str) -> list[Row]:
-    return call(
-        study.conn,
-        "frequent_sequences",
-        source=study.events,
-        sessions=study.sessions,
-        min_support=min(max(LEAST_SUPPORT, FEWEST_SESSIONS / study.found["sessions"]), 1),
-        max_size=LONGEST_PATTERN,
-        outcome=outcome,
-        max_patterns=100_000,
-        ts="ts" if study.has_times else None,
-    )
-
-
-def _telling(patterns: Sequence[Row]) -> list[Row]:
-    """Those that clearly move the outcome's chance further than they do with any event left out."""
-    rates = {tuple(each["events"]): each["outcome_rate"] for each in patterns}
-    telling = []
-    for pattern in patterns:
-        if not pattern["lift"] and not pattern["other_rate"]:
-            continue
-        events, rate = tuple(pattern["events"]), pattern["outcome_rate"]
-        others = [pattern["other_rate"] if pattern["other_rate"] is not None else rate]
-        others += [rates.get(events[:n] + events[n + 1 :], others[0]) for n in range(len(events))]
-        nearest = max(others) if rate > others[0] else min(others)
-        gain = rate - nearest if rate > others[0] else nearest - rate
-        variance = max(rate * (1 - rate), nearest * (1 - nearest), 1 / pattern["count"])
-        if gain > CLEAR_DIFFERENCE * math.sqrt(variance / pattern["count"]):
-            telling.append(pattern)
-    return telling
