@@ -196,6 +196,8 @@ def test_the_command_reads_values_and_copies_only_with_the_flag(db, tmp_path):
         run("import_model", "model=copy", "--read", f"exported={tmp_path}/m.json").stdout == "1\n"
     )
     assert result(db, "export_model", model="copy") == result(db, "export_model", model="m")
+    cut_short = run("import_model", "model=copy", 'exported={"kind": "ngr', status=2)
+    assert "exported is not valid JSON" in cut_short.output
 
     steps = "steps=task 0 step 0, task 0 step 1"
     run("funnel", "source=source", steps, "--into", "here")

@@ -108,13 +108,13 @@ def _value(argument: Argument, text: str) -> object:
     if text in ("NULL", "null"):
         return None
     is_array = argument.type.endswith("[]")
-    if argument.type == "anyelement" or (is_array and text.startswith("[")):
+    if argument.type in ("anyelement", "jsonb") or (is_array and text.startswith("[")):
         try:
             parsed = json.loads(text)
         except ValueError as error:
             raise click.UsageError(f"{argument.name} is not valid JSON: {error}") from None
         if not is_array:
-            return parsed
+            return parsed if argument.type == "anyelement" else text
         items = [None if item is None else str(item) for item in parsed]
     elif is_array and not text.startswith("{"):
         items = [item.strip() for item in text.split(",")] if text else []
