@@ -16,6 +16,7 @@ RETURNS regclass
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET jit = off
+SET enable_nestloop = off   -- The statistics do not know of a new version's vocabulary.
 AS $$
 DECLARE
     input record := spoor._engine_input(events, cuts);
