@@ -1,14 +1,16 @@
 """Funnels, paths and retention against hand-written queries, and sequences against prefixspan.
 
-Usage: python benchmarks/journeys.py [EVENTS [PART...]]. Every answer is checked against its peer's.
+Every answer is checked against its peer's.
 """
 
 import math
-import sys
+import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
-from harness import compare, scratch_database, seconds
+import click
+from harness import compare, cpu_clock, scratch_database, timings
 
 from pg_spoor.base.queries import Connection
 from pg_spoor.server.connections import open_connection
@@ -111,65 +113,89 @@ RETENTION = (
 )
 
 
-def race(conn: Connection, what: str, ours: str, *theirs: str) -> None:
-    answer = sorted(conn.execute(ours).fetchall())
-    for query in theirs:
-        assert sorted(conn.execute(query).fetchall()) == answer, query
-    times = [seconds(lambda q=query: conn.execute(q).fetchall()) for query in (ours, *theirs)]
+@dataclass(frozen=True)
+class Run:
+    conn: Connection
+    clock: Callable[[], float]
+    supports: tuple[float, ...]
+
+    def timed(self, query: str) -> tuple[float, list[Any]]:
+        """The fastest of three runs, and the answer."""
+        rows: list[Any] = []
+        times = timings(lambda: rows.extend(self.conn.execute(query)), rows.clear, clock=self.clock)
+        return min(times), sorted(rows)
+
+
+def race(run: Run, what: str, ours: str, *theirs: str) -> None:
+    times, answers = zip(*map(run.timed, (ours, *theirs)), strict=True)
+    assert all(answer == answers[0] for answer in answers), what
     compare(what, times[0], f"the best of {len(theirs)} by hand", min(times[1:]), "1")
 
 
-def funnels(conn: Connection) -> None:
+def funnels(run: Run) -> None:
     ours = f"SELECT reached FROM spoor.funnel('events', {STEPS}, within => '1 hour')"
     race(
-        conn,
+        run,
         "funnel within an hour",
         ours,
         FUNNEL_BY_WINDOWS.format(steps=STEPS, within="'1 hour'"),
     )
     ours = f"SELECT reached, median_time FROM spoor.funnel('events', {STEPS})"
-    race(conn, "funnel at any time", ours, FUNNEL_BY_JOINS)
+    race(run, "funnel at any time", ours, FUNNEL_BY_JOINS)
 
 
-def paths(conn: Connection) -> None:
+def paths(run: Run) -> None:
     ours = "SELECT path, sessions FROM spoor.paths('events', 'sessions', after => {})"
     theirs = [*map(FROM_START.format, TRAILS), FROM_START_BY_WINDOW]
-    race(conn, "paths from the start", ours.format("NULL"), *theirs)
-    race(conn, "paths after an event", ours.format("'cart'"), *map(AFTER_CART.format, TRAILS))
+    race(run, "paths from the start", ours.format("NULL"), *theirs)
+    race(run, "paths after an event", ours.format("'cart'"), *map(AFTER_CART.format, TRAILS))
 
 
-def retention(conn: Connection) -> None:
+def retention(run: Run) -> None:
     ours = "SELECT cohort, period, actors FROM spoor.retention('events')"
-    race(conn, "weekly retention", ours, *RETENTION)
+    race(run, "weekly retention", ours, *RETENTION)
 
 
-def sequences(conn: Connection) -> None:
+def sequences(run: Run) -> None:
     from prefixspan import PrefixSpan
 
-    found: dict[str, Any] = {}
-
-    def ours(support: float) -> None:
-        query = "SELECT count, events FROM spoor.frequent_sequences('events', %s, 'sessions')"
-        found["ours"] = conn.execute(query, [support]).fetchall()
-
-    def theirs(support: float) -> None:
-        trails = [trail for (trail,) in conn.execute(TRAILS[0])]
-        found["theirs"] = PrefixSpan(trails).frequent(math.ceil(support * len(trails) - 1e-9))
-
-    for support in (0.1, 0.05, 0.03):
-        times = seconds(lambda s=support: ours(s)), seconds(lambda s=support: theirs(s), repeats=1)
-        assert sorted(found["ours"]) == sorted(found["theirs"])
-        what = f"{len(found['ours']):,} sequences at {support:.1%}"
-        compare(what, times[0], "prefixspan", times[1], "0.05")
+    for support in run.supports:
+        ours, found = run.timed(
+            f"SELECT count, events FROM spoor.frequent_sequences('events', {support}, 'sessions')"
+        )
+        started = run.clock()
+        trails = [trail for (trail,) in run.conn.execute(TRAILS[0])]
+        expected = PrefixSpan(trails).frequent(math.ceil(support * len(trails) - 1e-9))
+        theirs = run.clock() - started
+        assert found == sorted(expected)
+        compare(f"{len(found):,} sequences at {support:.1%}", ours, "prefixspan", theirs, "0.05")
 
 
-PARTS: dict[str, Callable[[Connection], None]] = {
+PARTS: dict[str, Callable[[Run], None]] = {
     part.__name__: part for part in (funnels, paths, retention, sequences)
 }
 
-if __name__ == "__main__":
+
+@click.command(help=__doc__)
+@click.argument("events", default=2_000_000)
+@click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
+@click.option(
+    "--support",
+    "supports",
+    multiple=True,
+    default=[0.1, 0.05],
+    show_default=True,
+    help="May be repeated. At 0.03 prefixspan takes several minutes.",
+)
+@click.option("--cpu", is_flag=True, help="Count CPU time, with the server's, on a busy machine.")
+def main(events: int, parts: tuple[str, ...], supports: tuple[float, ...], cpu: bool) -> None:
     with scratch_database() as conninfo, open_connection(conninfo) as conn:
-        conn.execute(GENERATE.format(events=int(sys.argv[1]) if sys.argv[1:] else 2_000_000))
+        conn.execute(GENERATE.format(events=events))
         conn.execute("VACUUM ANALYZE events, sessions")
-        for name in sys.argv[2:] or PARTS:
-            PARTS[name](conn)
+        run = Run(conn, cpu_clock(conn) if cpu else time.perf_counter, supports)
+        for name in parts or PARTS:
+            PARTS[name](run)
+
+
+if __name__ == "__main__":
+    main()
