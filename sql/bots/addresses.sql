@@ -7,8 +7,9 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
     -- A network is no client's address, and would block all of its own.
-    RETURN CASE WHEN btrim(ip, '0123456789abcdefABCDEF.:') = '' THEN regexp_replace(
-        ip COLLATE "C", '^::ffff:(?=[0-9]+[.])', '', 'i')::inet END;
+    RETURN CASE WHEN btrim(ip, '0123456789.:abcdefABCDEF') <> '' THEN NULL
+                WHEN strpos(ip COLLATE "C", ':') = 0 THEN ip::inet
+                ELSE regexp_replace(ip COLLATE "C", '^::ffff:(?=[0-9]+[.])', '', 'i')::inet END;
 EXCEPTION WHEN invalid_text_representation THEN
     RETURN NULL;
 END

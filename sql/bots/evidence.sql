@@ -36,7 +36,7 @@ AS $$
             FROM matched JOIN {urls} ON url = target AND matches = 'url' JOIN {requests} AS requests USING (url)
         )
         SELECT visitor, pattern, target, example, status, is_post, is_asset, type, referrer IS NOT NULL AS is_referred,
-               status BETWEEN 200 AND 299 OR status = 304 AS is_answered, count(*) AS times
+               status BETWEEN 200 AND 299 OR status = 304 AS is_answered, count(*)::integer AS times
         FROM hits GROUP BY 1, 2, 3, 4, 5, 6, 7, 8, 9
     $sql$, 'pages', log.pages::text, 'urls', log.urls::text, 'requests', log.requests::text, 'rules', rules::text))
 $$;
@@ -91,7 +91,9 @@ RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 AS $$
     SELECT $sql$
-        WITH totals AS (
+        WITH rules AS (
+            SELECT * FROM {rules} WHERE test IN ('path', 'login', 'login rate', 'only login', 'blind login', 'signed in')
+        ), totals AS (
             SELECT visitor, pattern, sum(times) AS asked, coalesce(sum(times) FILTER (WHERE is_post), 0) AS posted,
                    coalesce(sum(times) FILTER (WHERE is_post AND NOT is_referred), 0) AS unreferred,
                    coalesce(sum(times) FILTER (WHERE type = 'page' AND status < 400), 0) AS read,
@@ -99,23 +101,22 @@ AS $$
                    bool_or(is_post AND status IN (302, 303)) AS is_let_in,
                    bool_or(status NOT IN (404, 410)) AS is_there,
                    coalesce(min(example) FILTER (WHERE is_post), min(example)) AS example
-            FROM {matches} GROUP BY visitor, pattern
+            FROM {matches} WHERE pattern IN (SELECT pattern FROM rules) GROUP BY visitor, pattern
         )
-        SELECT visitor, rules.name, example, CASE
+        SELECT visitor, rules.name, at_least, example, CASE
             WHEN test = 'path' THEN asked
             WHEN test = 'signed in' THEN CASE WHEN is_let_in AND goes_on AND changes_referrer THEN posted END
             WHEN code > 0 OR browses OR goes_on THEN 0
-            WHEN test = 'login rate' THEN CASE WHEN asked + homes >= 0.75 * requests THEN floor(posted / visits) END
+            WHEN test = 'login rate' THEN CASE WHEN 4 * (asked + homes) >= 3 * requests THEN posted / visits END
             WHEN is_app THEN 0
-            WHEN test = 'login' THEN CASE WHEN site_has_assets OR read >= read_pages / 2.0 THEN posted END
+            WHEN test = 'login' THEN CASE WHEN site_has_assets OR 2 * read >= read_pages THEN posted END
             WHEN read < read_pages THEN 0
             WHEN test = 'only login' THEN CASE WHEN site_has_assets AND is_there OR posted >= 5 THEN asked END
             WHEN posted = requests THEN posted
             WHEN site_has_referrers THEN unreferred END AS n
-        FROM totals JOIN {rules} AS rules USING (pattern) JOIN {visitors} USING (visitor),
+        FROM totals JOIN rules USING (pattern) JOIN {visitors} USING (visitor),
              LATERAL (SELECT served_pages - served >= greatest(2 * posted, 1) AND errors <= requests / 4)
                  AS afterwards (goes_on)
-        WHERE test IN ('path', 'login', 'login rate', 'only login', 'blind login', 'signed in')
     $sql$::pg_catalog.text
 $$;
 
@@ -129,7 +130,7 @@ AS $$
         WITH probes AS MATERIALIZED ({probes}), logins AS MATERIALIZED ({logins}), misdeeds AS (
             SELECT visitor, n, 'asks for ' || secret AS example FROM probes WHERE secret IS NOT NULL
             UNION ALL
-            SELECT visitor, n::bigint, 'posts to ' || example
+            SELECT visitor, n, 'posts to ' || example
             FROM logins JOIN {rules} USING (name) JOIN (SELECT visitor, claimed FROM {visitors}) AS v USING (visitor)
             WHERE test = 'login' AND n >= 3 AND claimed IN ('search engine', 'AI crawler')
         ), measures AS (
@@ -150,7 +151,7 @@ AS $$
                 ('icon', CASE WHEN embedded >= 3 THEN icons END),
                 ('links', CASE WHEN changes_referrer THEN least(referred - referred_assets, read_pages) END)
             ) AS measured (test, n)
-            WHERE n > 0 AND NOT is_app
+            WHERE n > 0 AND NOT is_app AND (side <> 'crawler' OR test = 'wrong address')
             UNION ALL
             SELECT visitor, test, n, example
             FROM (SELECT visitor, sum(n)::bigint AS n, min(example) AS example FROM misdeeds GROUP BY visitor) AS totals
@@ -163,8 +164,8 @@ AS $$
             ) AS pairs WHERE left(user_agent, 1000) ~* pattern
         )
         SELECT visitor, name, n, example FROM probes
-        UNION ALL SELECT visitor, name, n::bigint, example FROM logins WHERE n > 0
-        UNION ALL SELECT visitor, name, n, example FROM measures JOIN {rules} USING (test)
+        UNION ALL SELECT visitor, name, n, example FROM logins WHERE n >= at_least
+        UNION ALL SELECT visitor, name, n, example FROM measures JOIN {rules} USING (test) WHERE n >= at_least
         UNION ALL SELECT visitor, agents.name, requests, user_agent FROM agents JOIN {visitors} USING (user_agent)
     $sql$, 'probes', spoor._probe_counts(), 'logins', spoor._login_counts()),
     'matches', matches::text, 'rules', rules::text, 'visitors', log.visitors::text, 'requests', log.requests::text))

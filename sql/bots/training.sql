@@ -113,6 +113,7 @@ CREATE OR REPLACE FUNCTION spoor._fit_bots(
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = off
+SET enable_mergejoin = off
 SET work_mem = '64MB'
 AS $$
 DECLARE
@@ -148,6 +149,7 @@ BEGIN
     $sql$, sample, held_out) INTO fitted.slope, fitted.intercept;
     PERFORM spoor._fit_bot_classifier(draft, role, cases, 'TRUE', settings)
         FROM unnest('{detector 2, kinds}'::text[]) AS role;
+    EXECUTE format('DELETE FROM %s WHERE key IN (SELECT key FROM %s WHERE variant > 0)', described, sample);
     scores := spoor._bot_scores(draft, described);
     EXECUTE format($sql$
         SELECT spoor._bot_prior(ARRAY(SELECT $1 * score + $2 FROM %s JOIN %s ON key = visitor

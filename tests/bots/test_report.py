@@ -206,3 +206,12 @@ def test_in_a_browser_the_map_works_offline_and_hostile_text_stays_text(spoor, t
         assert page.evaluate("document.documentElement.scrollWidth") == 360
         assert page.evaluate("document.querySelector('#bots .scrolls').scrollWidth") <= 360
         assert seen == [page.url]
+
+
+def test_a_forms_post_is_a_step_of_a_journey_and_a_scripts_post_is_not(report, tmp_path):
+    site = Site(people=0)
+    for n in range(5):
+        site.visit(f"192.0.2.{n}", *READS[:4], "POST /poll <", "POST /order 303 <", "/thanks <")
+    report(site)
+    page = (tmp_path / "out/report.html").read_text()
+    assert "<code>/</code> → <code>/order</code> → <code>/thanks</code>" in page

@@ -25,8 +25,13 @@ from pg_spoor.readers.records import EVENT_TABLE, QUERY_LOG, Options
 __all__ = ["Loaded", "LoadedFile", "load"]
 
 
-def load(conn: Connection, paths: Sequence[Path], table: str, options: Options) -> Loaded:
-    """Append the files' events to `table`, which is created if need be. It is all or nothing."""
+def load(
+    conn: Connection, paths: Sequence[Path], table: str, options: Options, *, warm_up: bool = False
+) -> Loaded:
+    """Append the files' events to `table`, which is created if need be. It is all or nothing.
+
+    `warm_up` says that a log will next be analysed on this connection.
+    """
     with ExitStack() as cleanup:
         sources = open_sources(paths, options, cleanup)
         cleanup.enter_context(conn.transaction())
@@ -52,7 +57,7 @@ def load(conn: Connection, paths: Sequence[Path], table: str, options: Options) 
         if is_outdated:
             respelled = spelling.respell(conn, target, history, layout, rules)
         contents, last_id = Contents(inputs[0], target, history), target.last_id
-        with target.writing(Templates(conn, rules)):
+        with target.writing(Templates(conn, rules), warm_up and layout.name != EVENT_TABLE.name):
             files = _transfer(inputs, target, history, contents)
         _require_events(inputs, files)
         target.finish()

@@ -23,7 +23,10 @@ COMMON_COLUMNS = {
 }
 # A table without these is for something else. It gains any other column that it lacks.
 TELLING_COLUMNS = {QUERY_LOG.name: ["duration_ms"], ACCESS_LOG.name: ["ip", "path"]}
-MOST_WAITING_BATCHES = 3
+# How far reading may run ahead of writing: usually, and while the server warms up.
+WAITING_BATCHES, WAITING_FOR_WARM_UP = 3, 20
+WARM_UP_EVENTS = 2000  # A smaller log needs no compiled kernel.
+WARM_UP = "SELECT spoor._kernel('warmup.start', '{}') WHERE spoor._has_python()"
 
 
 class Target:
@@ -48,7 +51,8 @@ class Target:
         self.columns = {each.name for each in described}
         self._require(list(COMMON_COLUMNS), "log")
         self.last_id: int = value(conn, self._query("SELECT coalesce(max(id), 0) FROM {table}"))
-        self._writing: deque[Future[None]] = deque()
+        self._writing: deque[Future[object]] = deque()
+        self._warming: Future[object] | None = None
 
     def fit(self, layout: Layout) -> None:
         if not self._is_new:
@@ -62,9 +66,12 @@ class Target:
             self.columns |= wanted.keys()
 
     @contextmanager
-    def writing(self, templates: Templates) -> Iterator[None]:
-        """A thread writes each batch, so that the server works while the next one is read."""
-        self._templates = templates
+    def writing(self, templates: Templates, warm_up: bool) -> Iterator[None]:
+        """A thread writes each batch, so that the server works while the next one is read.
+
+        That leaves the server time to spare, in which it can `warm_up` its Python engine.
+        """
+        self._templates, self._wants_warm_up = templates, warm_up
         with ThreadPoolExecutor(1) as self._writer:
             try:
                 yield
@@ -92,6 +99,9 @@ class Target:
                 for row in rows:
                     copy.write_row(row)
 
+        if self._wants_warm_up and not self._warming and ids[-1] >= WARM_UP_EVENTS:
+            self._write(lambda: self._conn.execute(WARM_UP))
+            self._warming = self._writing[-1]
         self._write(write)
 
     def amend(self, layout: Layout, event: Event, event_id: int) -> None:
@@ -151,8 +161,9 @@ class Target:
                 " SET LOCAL default_statistics_target = 10; ANALYZE {table} (id, ts, actor, event)"
             )
 
-    def _write(self, work: Callable[[], None]) -> None:
-        self.wait(MOST_WAITING_BATCHES - 1)
+    def _write(self, work: Callable[[], object]) -> None:
+        is_warming = self._warming and not self._warming.done()
+        self.wait((WAITING_FOR_WARM_UP if is_warming else WAITING_BATCHES) - 1)
         self._writing.append(self._writer.submit(work))
 
     def _columns(self, layout: Layout, events: list[Event]) -> list[Sequence[object]]:

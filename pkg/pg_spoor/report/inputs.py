@@ -59,7 +59,7 @@ class Input:
 
 
 def from_files(conn: Connection, files: Sequence[Path], options: Options) -> Input:
-    loaded = load(conn, files, EVENTS, options)
+    loaded = load(conn, files, EVENTS, options, warm_up=True)
     described = [
         {
             "name": file.path.name,
