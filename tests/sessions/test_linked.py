@@ -100,8 +100,7 @@ def test_an_update_equals_a_full_run_and_unusable_rows_get_null(db):
     assert [n for n, session in enumerate(whole, start=1) if session is None] == [7]
 
 
-@pytest.mark.python
-def test_hops_that_only_the_pauses_show_are_seen(db):
+def test_hops_that_only_the_pauses_show_are_seen(db, engine):
     """A third of the requests take a second connection, which is pinged like any other."""
     db.execute("""
         CREATE TABLE events AS
@@ -110,8 +109,12 @@ def test_hops_that_only_the_pauses_show_are_seen(db):
                (ARRAY['select ?', 'begin', 'select a from t' || part, 'commit'])[step + 1] AS event, n AS session
         FROM generate_series(0, 599) AS n, generate_series(0, (n % 3 = 2)::int) AS part, generate_series(0, 3) AS step
     """)
-    assert summary(db)["method"] == "linked"
-    assert session_f(db) > 0.95
+    said = summary(db, engine=engine)
+    if engine == "sql":
+        assert "hop between connections" in said["reason"]
+    else:
+        assert said["method"] == "linked"
+        assert session_f(db) > 0.95
 
 
 @pytest.mark.python

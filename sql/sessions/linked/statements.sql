@@ -88,9 +88,10 @@ BEGIN
 END
 $$;
 
--- Signs, in plain SQL, that sessions hop between connections. Either certain statements follow
--- certain others on another connection far more often than by chance, or the order within a
--- connection tells little.
+-- Signs, in plain SQL, that sessions hop between connections. Any one is enough:
+--   certain statements follow certain others on another connection far more often than by chance;
+--   idle connections wake just as another falls idle, far more often than a little later;
+--   the order within a connection tells little.
 CREATE OR REPLACE FUNCTION spoor._seems_to_hop(events spoor._event_source)
 RETURNS boolean
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
@@ -102,16 +103,25 @@ DECLARE
 BEGIN
     EXECUTE format($sql$
         WITH steps AS MATERIALIZED (
-            SELECT event, lag(event) OVER (PARTITION BY actor ORDER BY seconds, id) AS on_connection,
+            SELECT event, seconds, lag(event) OVER own AS on_connection,
+                   seconds - lag(seconds) OVER own < 0.05 IS NOT TRUE AS wakes,
+                   lead(seconds) OVER own - seconds < 0.05 IS NOT TRUE AS falls_idle,
                    CASE WHEN actor <> lag(actor) OVER log AND seconds - lag(seconds) OVER log < 0.1
                         THEN lag(event) OVER log END AS elsewhere
             FROM (SELECT id, actor, seconds, hashtextextended(event, 0) AS event FROM (%s) AS events
                   ORDER BY seconds, id LIMIT 20000) AS earliest
-            WINDOW log AS (ORDER BY seconds, id)
+            WINDOW log AS (ORDER BY seconds, id), own AS (PARTITION BY actor ORDER BY seconds, id)
         ), crossings AS (
             SELECT count(*) AS seen, sum(count(*)) OVER (PARTITION BY elsewhere) * sum(count(*)) OVER (PARTITION BY event)
                                      / sum(count(*)) OVER () AS by_chance
             FROM steps WHERE elsewhere IS NOT NULL GROUP BY elsewhere, event
+        ), handovers AS (
+            SELECT sum(at_once) AS at_once, sum(later) / 6 AS later FROM (
+                SELECT wakes AND NOT falls_idle AND seconds <> floor(seconds) AS counts,
+                       count(*) FILTER (WHERE falls_idle) OVER (ORDER BY seconds RANGE 0.0045 PRECEDING) AS at_once,
+                       count(*) FILTER (WHERE falls_idle) OVER (ORDER BY seconds RANGE BETWEEN 0.0445 PRECEDING AND 0.0145 PRECEDING) AS later
+                FROM steps
+            ) AS recent WHERE counts
         ), likeliest_followers AS (
             SELECT max(seen) - 1 AS seen
             FROM (SELECT on_connection, count(*) AS seen FROM steps GROUP BY on_connection, event) AS pairs
@@ -119,6 +129,7 @@ BEGIN
         )
         SELECT (SELECT sum(seen - by_chance) FROM crossings
                 WHERE seen >= 5 AND seen > 3 * by_chance AND seen > by_chance + 5 * sqrt(by_chance)) > 0.003 * count(*)
+            OR (SELECT at_once > 2.5 * later + 20 FROM handovers)
             OR count(*) >= 2000 AND bool_or(elsewhere IS NOT NULL) AND (SELECT sum(seen) FROM likeliest_followers) < 0.35 * count(*)
         FROM steps
     $sql$, spoor._events_query(events)) INTO hops;
