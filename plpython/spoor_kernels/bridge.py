@@ -70,6 +70,10 @@ class Database:
         plan = self._plpy.prepare(query, [PARAMETER_TYPES[type(each)] for each in parameters])
         return list(plan.execute(list(parameters)))
 
+    def parallel_rows(self, query: str) -> list[Any]:
+        """The same, with parallel workers, which a prepared query never gets."""
+        return list(self._plpy.execute(query))
+
     def value(self, query: str, *parameters: bool | int | float | str | bytes) -> Any:
         (row,) = self.rows(query, *parameters)
         (found,) = row.values()

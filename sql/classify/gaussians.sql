@@ -139,23 +139,27 @@ AS $$
     FROM (SELECT sum(2 * bkm.dimensions + 4 + coalesce(cardinality(interactions), 0)) AS terms FROM unnest(bkm.clusters)) AS size
 $$;
 
--- The array of odds from the kernel. Each process is given the model with its first row.
-CREATE OR REPLACE FUNCTION spoor._bkm_kernel_odds(bkm spoor._bkm)
+-- A FROM item with the `carried` columns and the `odds` from the kernel.
+-- Each process gets the model with its first row.
+CREATE OR REPLACE FUNCTION spoor._bkm_kernel_odds(points text, bkm spoor._bkm, carried text)
 RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 SET extra_float_digits = 3
 AS $$
-    SELECT spoor._fill($sql$
-        CASE WHEN 'NaN' = ANY(ARRAY[{used}]::float8[]) THEN array_fill('NaN'::float8, ARRAY[{classes}])
-             ELSE coalesce(spoor._py_bkm_odds({key}, ARRAY[{point}], NULL), spoor._bkm_first_odds({key}, ARRAY[{point}], {bkm})) END
-    $sql$,
-    'used', (SELECT string_agg(DISTINCT 'z' || j, ', ')
-             FROM unnest(bkm.clusters), unnest(spreads) WITH ORDINALITY AS cell (spread, j) WHERE spread IS NOT NULL),
-    'classes', cardinality(spoor._bkm_labels(bkm))::text,
-    'key', quote_literal(encode(sha256(textsend(stored)), 'hex')),
-    'point', spoor._for_each('z%s', bkm.dimensions), 'bkm', quote_literal(stored))
-    FROM (SELECT to_json(bkm)::text AS stored OFFSET 0) AS model
+    SELECT spoor._bkm_layer(
+        format($sql$%sCASE WHEN logs IS NULL THEN array_fill('NaN'::float8, ARRAY[%s]) ELSE ARRAY[%s] END AS odds$sql$,
+               carried, classes, spoor._for_each('exp(logs[%s] / 1e15::float8)', classes)),
+        spoor._bkm_layer(carried || spoor._fill($sql$
+            CASE WHEN 'NaN' = ANY(ARRAY[{used}]::float8[]) THEN NULL
+                 ELSE coalesce(spoor._py_bkm_log_odds({key}, ARRAY[{point}], NULL),
+                               spoor._bkm_first_log_odds({key}, ARRAY[{point}], {bkm})) END AS logs
+        $sql$,
+        'used', (SELECT string_agg(DISTINCT 'z' || j, ', ')
+                 FROM unnest(bkm.clusters), unnest(spreads) WITH ORDINALITY AS cell (spread, j) WHERE spread IS NOT NULL),
+        'key', quote_literal(encode(sha256(textsend(stored)), 'hex')),
+        'point', spoor._for_each('z%s', bkm.dimensions), 'bkm', quote_literal(stored)), points))
+    FROM (SELECT to_json(bkm)::text AS stored OFFSET 0) AS model, cardinality(spoor._bkm_labels(bkm)) AS classes
 $$;
 
 -- A FROM item with the `carried` columns (each followed by a comma), and the classes' uncalibrated `odds`, in the
@@ -175,8 +179,7 @@ DECLARE
     layer text;
 BEGIN
     IF form = 'kernel' THEN
-        RETURN spoor._bkm_totalled(spoor._bkm_layer(carried || spoor._bkm_kernel_odds(bkm) || ' AS odds', points),
-                                   cardinality(spoor._bkm_labels(bkm)), carried);
+        RETURN spoor._bkm_totalled(spoor._bkm_kernel_odds(points, bkm, carried), cardinality(spoor._bkm_labels(bkm)), carried);
     END IF;
     layer := spoor._bkm_layer(carried || CASE WHEN spoor._bkm_unrolls(bkm) AND form = 'unrolled'
         THEN spoor._bkm_log_densities(bkm, complete)

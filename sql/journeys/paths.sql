@@ -12,6 +12,7 @@ SET enable_nestloop = off
 AS $$
 DECLARE
     anchor text := coalesce(after, before);
+    anchors text[];
     given record;
     ordered text;
 BEGIN
@@ -19,6 +20,7 @@ BEGIN
                            'spoor.funnel counts the journeys from one event to another.'),
             spoor._in_range('max_size', max_size, 1, 1e6), spoor._in_range('min_size', min_size, 1, max_size),
             spoor._in_range('top', coalesce(top, 1), 1, 2147483647);
+    anchors := CASE WHEN anchor IS NOT NULL THEN spoor._step_events(events, anchor) END;
     given := spoor._journey_rows(events, 'moment, own_id, event');
     ordered := format(CASE WHEN fold_repeats THEN $sql$
         SELECT journey, event FROM (
@@ -39,8 +41,9 @@ BEGIN
         ORDER BY journeys DESC, array_to_string(path, chr(1)) COLLATE "C" LIMIT $2
     $sql$,
     'ordered', ordered,
-    'place', CASE WHEN anchor IS NULL THEN '1' ELSE format(
-        'array_position(array_agg(%s), TRUE)', spoor._is_among(spoor._step_events(events, anchor))) END,
+    'place', CASE WHEN anchor IS NULL THEN '1'
+                  WHEN cardinality(anchors) = 1 THEN format('array_position(array_agg(event), %L)', anchors[1])
+                  ELSE format('array_position(array_agg(%s), TRUE)', spoor._is_among(anchors)) END,
     'first', format('place - %s', CASE WHEN before IS NULL THEN 0 ELSE max_size - 1 END),
     'last', format('place + %s', CASE WHEN before IS NULL THEN max_size - 1 ELSE 0 END)) USING min_size, top;
     PERFORM spoor._drop_tables(given.work);

@@ -286,19 +286,21 @@ def test_categories_are_tallied_over_more_rows_than_the_sample(db, bkm, engine):
 
 
 @pytest.mark.python
-@pytest.mark.parametrize("covariance", ["full", "diagonal"])
-def test_a_large_model_is_scored_by_the_kernel_as_its_exported_sql_scores_it(db, bkm, covariance):
+@pytest.mark.parametrize(("covariance", "leader"), [("full", "on"), ("diagonal", "off")])
+def test_the_kernel_scores_a_large_model_as_its_exported_sql_does(db, bkm, covariance, leader):
     db.execute(MIXED + "; UPDATE t SET y = id % 48, a = a + id % 48; ALTER TABLE t ADD flat float8")
     bkm.train(k=5, covariance=covariance, **FIXED)
     assert value(db, "SELECT spoor._bkm_bulk_form(spoor._bkm_current('m'))") == "kernel"
-    db.execute("""
+    db.execute(f"""
         DELETE FROM t WHERE id > 12; UPDATE t SET word = 'new' WHERE id = 1;
         UPDATE t SET a = NULL WHERE id = 2; UPDATE t SET b = 'Infinity' WHERE id = 3;
         UPDATE t SET flat = 'NaN' WHERE id = 4; UPDATE t SET a = 1e40 WHERE id = 5;
         SET jit = off; SET parallel_setup_cost = 0; SET min_parallel_table_scan_size = 0;
-        SET parallel_tuple_cost = 0; SET parallel_leader_participation = off
+        SET parallel_tuple_cost = 0; SET parallel_leader_participation = {leader}
     """)
     (summary,) = call(db, "predict", model="m", source="t", output="p", probability_of="7")
+    plan = value(db, "SELECT spoor._bkm_prediction_query(spoor._bkm_current('m'), 't', 'id')")
+    assert "Gather" in str(column(db, f"EXPLAIN {plan}"))
     assert summary == {"rows": 12, "unusable": 1}
     exported = value(db, "SELECT spoor.export_bkm('m', 'probability', '7')")
     found, expected = (

@@ -10,8 +10,12 @@ from spoor_kernels.classify.axes import Axis
 from spoor_kernels.classify.clusters import Extras
 from spoor_kernels.classify.mixture import Mixture, diagonal_terms
 
+# Log odds go back as whole numbers of this many to 1. PL/Python passes each value as text,
+# which for a float costs more than the arithmetic.
+UNITS = 1e15
 
-def scorer(stored: str) -> Callable[[list[float | None]], list[float]]:
+
+def scorer(stored: str) -> Callable[[list[float | None]], list[int]]:
     """`stored` is the JSON of a spoor._bkm. A point is in standard units, with None for NULL."""
     bkm = json.loads(stored)
     clusters = [cluster for cluster in bkm["clusters"] if cluster["weight"] > 0]
@@ -35,4 +39,9 @@ def scorer(stored: str) -> Callable[[list[float | None]], list[float]]:
         interactions=stacked("interactions") if bkm["correlated"] else None,
         log_frequencies=np.pad(stacked("log_frequencies"), [(0, 0), (1, 0)]),
     )
-    return lambda point: model.odds(np.array([point], float)).ravel().tolist()
+
+    def log_odds(point: list[float | None]) -> list[int]:
+        odds = model.odds(np.array([point], float)).ravel()
+        return list((np.log(odds) * UNITS).astype(np.int64).tolist())
+
+    return log_odds

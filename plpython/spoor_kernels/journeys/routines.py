@@ -36,7 +36,7 @@ class Effect(NamedTuple):
 
 def frequent_sequences(db: Database, query: str, given: str) -> Iterator[Any]:
     settings = json.loads(given)
-    groups = sorted(db.rows(READ.format(query)), key=lambda group: group["event"])
+    groups = sorted(db.parallel_rows(READ.format(query)), key=lambda group: group["event"])
     if not groups:
         return
     from spoor_kernels.journeys.search import Search
