@@ -24,9 +24,8 @@ COMMON_COLUMNS = {
 # A table without these is for something else. It gains any other column that it lacks.
 TELLING_COLUMNS = {QUERY_LOG.name: ["duration_ms"], ACCESS_LOG.name: ["ip", "path"]}
 # How far reading may run ahead of writing: usually, and while the server warms up.
-WAITING_BATCHES, WAITING_FOR_WARM_UP = 3, 20
+WAITING_BATCHES, WAITING_FOR_WARM_UP = 3, 12
 WARM_UP_EVENTS = 2000  # A smaller log needs no compiled kernel.
-WARM_UP = "SELECT spoor._kernel('warmup.start', '{}') WHERE spoor._has_python()"
 
 
 class Target:
@@ -51,8 +50,8 @@ class Target:
         self.columns = {each.name for each in described}
         self._require(list(COMMON_COLUMNS), "log")
         self.last_id: int = value(conn, self._query("SELECT coalesce(max(id), 0) FROM {table}"))
-        self._writing: deque[Future[object]] = deque()
-        self._warming: Future[object] | None = None
+        self._writing: deque[Future[None]] = deque()
+        self._warming: Future[None] | None = None
 
     def fit(self, layout: Layout) -> None:
         if not self._is_new:
@@ -100,7 +99,7 @@ class Target:
                     copy.write_row(row)
 
         if self._wants_warm_up and not self._warming and ids[-1] >= WARM_UP_EVENTS:
-            self._write(lambda: self._conn.execute(WARM_UP))
+            self._write(self._warm_up)
             self._warming = self._writing[-1]
         self._write(write)
 
@@ -161,7 +160,11 @@ class Target:
                 " SET LOCAL default_statistics_target = 10; ANALYZE {table} (id, ts, actor, event)"
             )
 
-    def _write(self, work: Callable[[], object]) -> None:
+    def _warm_up(self) -> None:
+        if value(self._conn, "SELECT spoor._has_python()"):
+            self._conn.execute("SELECT spoor._kernel('warmup.start', '{}')")
+
+    def _write(self, work: Callable[[], None]) -> None:
         is_warming = self._warming and not self._warming.done()
         self.wait((WAITING_FOR_WARM_UP if is_warming else WAITING_BATCHES) - 1)
         self._writing.append(self._writer.submit(work))
