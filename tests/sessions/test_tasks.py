@@ -20,7 +20,7 @@ from spoor_kernels.tasks.requests import requests_of
 FLOWS = ["lve", "vv", "nv", "lvv", "vee", "l"]
 
 
-def create_tasks(db, name="events", seed=0, users=4, tasks=160, pooled=False):
+def create_tasks(db, name="events", seed=0, users=4, tasks=160, pooled=False, flows=FLOWS):
     """Users work on one order at a time. Pauses alone tell little: they overlap as people's do.
 
     In a pool, any connection serves any request, and statements carry the request's id.
@@ -28,7 +28,7 @@ def create_tasks(db, name="events", seed=0, users=4, tasks=160, pooled=False):
     rng, clocks, statements = random.Random(seed), [1000.0] * users, []
     for task in range(tasks):
         user, order = task % users, rng.randrange(700_000, 800_000)
-        for step, page in enumerate(rng.choice(FLOWS)):
+        for step, page in enumerate(rng.choice(flows)):
             clocks[user] += rng.lognormvariate(1 if step else 2, 0.8)
             connection = rng.randrange(5) if pooled else user
             tags = json.dumps({"request_id": f"{task}/{step}"}) if pooled else None
@@ -85,6 +85,13 @@ def test_a_model_of_tasks_serves_another_log_at_both_levels(db):
 def test_the_tasks_of_many_users_are_told_apart_in_a_pool(db):
     create_tasks(db, users=100, tasks=400, pooled=True)
     assert "across connections" in summary(db, level=2)["reason"]
+    assert session_f(db) > 0.9
+
+
+@pytest.mark.python
+def test_long_tasks_in_a_pool_are_not_cut_to_the_usual_length(db):
+    create_tasks(db, users=8, tasks=200, pooled=True, flows=["lvesn", "abcdef", "ghij"])
+    summary(db, level=2)
     assert session_f(db) > 0.9
 
 

@@ -26,6 +26,9 @@ PAUSE_BIN = 0.25
 # A user's run of tasks fits nearly as well as one long task. So while more than this share of
 # requests is linked, the odds of a link are discounted, though by too little to break a sure one.
 USUAL_LINKED, LEAST_DISCOUNT = 0.68, 0.1
+# A discount feeds on itself: once a step is cut, EM learns that tasks end there. So until the last
+# rounds it only keeps the share under a looser bound.
+MOST_LINKED, LAST_ROUNDS = 0.8, 4
 LEAVING = 0.1  # The chance that a user does no further task.
 
 
@@ -93,14 +96,17 @@ def in_pool(
     pace = min(rate / 5, 2)
     chances = link_chances(links, np.exp(-edges[bins] * pace) / 2, messages, 5)
     next_task = pace / 2 * np.exp(-edges[bins] * pace / 2) + 1e-12
-    for _ in range(ROUNDS):
+    # Redirects and pieces of one request say nothing of how long a person's tasks are.
+    is_human = links.log_pauses > np.log(HUMAN_PAUSE)
+    for rounds_left in reversed(range(ROUNDS)):
         tick()
         chances[known.places] = known.truth
         same_task = order.odds(chances) * sharing.odds(chances) * density(chances, 1.5)
         if not len(known.places):
-            excess = chances.sum() / len(starts) - USUAL_LINKED
+            linked = chances[is_human].sum() / max(len(starts) - chances[~is_human].sum(), 1)
+            excess = linked - (USUAL_LINKED if rounds_left < LAST_ROUNDS else MOST_LINKED)
             discount = min(max(discount * np.exp(-8 * excess), LEAST_DISCOUNT), 1)
-        same_task *= discount
+        same_task[is_human] *= discount
         either = same_task + (1 - LEAVING) * next_task
         arrivals = LEAVING * rate * max(1 - chances.sum() / len(starts), 0.02)
         connection = 1 - loyalty + loyalty * links.on_connection / luck
