@@ -26,15 +26,19 @@ AS $$
             SELECT *, 1 / sum(share) OVER (PARTITION BY template) AS template_rarity FROM uses JOIN terms USING (template)
         ), scores AS (
             -- A table that every kind reads still tells, if this kind reads it in a way of its own.
-            SELECT group_id, verb, term, max(share) AS share, max(interest) * max(share) ^ 2 * (
+            SELECT group_id, verb, term, verb NOT IN ('', 'reads ') AND max(share) >= 0.5 AS writes, max(interest) * max(share) ^ 2 * (
                 1 / (1 + sum(max(share)) OVER (PARTITION BY verb, term)) + sum(share ^ 2 * least(template_rarity, 1)) / 8) AS score
             FROM rarities GROUP BY group_id, verb, term
+        ), tables AS (
+            -- A name has each table once, and what the kind usually writes to it comes before what it reads.
+            SELECT group_id, term, max(score) AS score,
+                   CASE WHEN count(*) FILTER (WHERE writes) > 1 THEN 'writes '
+                        ELSE (array_agg(verb ORDER BY writes DESC, round(score::numeric, 6) DESC, verb))[1] END AS verb
+            FROM scores GROUP BY group_id, term
         ), ranked AS (
             SELECT *, max(score) OVER (PARTITION BY group_id) AS best,
                    row_number() OVER (PARTITION BY group_id ORDER BY round(score::numeric, 6) DESC, length(term), term, verb) AS rank
-            -- That a kind reads a table which it writes goes without saying.
-            FROM (SELECT *, bool_or(verb <> 'reads ' AND share >= 0.5) OVER (PARTITION BY group_id, term) AS is_written FROM scores) AS marked
-            WHERE NOT (verb = 'reads ' AND is_written)
+            FROM tables
         ), phrases AS (
             SELECT group_id, size, verb, verb || string_agg(term, ', ' ORDER BY rank) AS phrase
             FROM ranked, generate_series(greatest(rank, 2), 4) AS size

@@ -104,9 +104,10 @@ def test_a_kind_is_named_by_its_tag_or_by_what_sets_it_apart(db):
 
 def test_names_tell_ways_of_writing_apart_and_omit_reads_of_what_is_written(db):
     writes = ["INSERT INTO posts VALUES (1)", "UPDATE posts SET a = 1", "DELETE FROM posts"]
-    make_log(db, [[read("posts"), write] for write in writes])
+    both = ["DELETE FROM tags", "INSERT INTO tags VALUES (1)", read("users")]
+    make_log(db, [[read("posts"), write] for write in writes] + [both])
     names = {kind["name"] for kind in on_log(db, "session_kinds")}
-    assert names == {"inserts posts", "updates posts", "deletes posts"}
+    assert names == {"inserts posts", "updates posts", "deletes posts", "writes tags; reads users"}
 
 
 def test_a_summary_of_sessions_that_span_actors(db):

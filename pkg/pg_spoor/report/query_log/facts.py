@@ -32,6 +32,9 @@ KIND_FIGURES = (
     "example_session",
 )
 PLAN_ADVICE = "Look at its plan with EXPLAIN, or run it less often."
+WRITE_ADVICE = (
+    f"{PLAN_ADVICE} Its time includes waits for locks and, outside a transaction, its commit."
+)
 DRIVER_ADVICE = (
     "It has no plan to improve. The driver or the pool sends it, as a ping, a setting or part of a"
     " transaction: see whether their options can spare it."
@@ -150,7 +153,7 @@ def _costliest_statements(statements: Sequence[Row], fixes: Sequence[Row]) -> li
 
 def _statement_advice(row: Row) -> str:
     if row["role"] in WORK:
-        return PLAN_ADVICE
+        return WRITE_ADVICE if row["role"] == "write" else PLAN_ADVICE
     return COMMIT_ADVICE if row["template"].startswith(("commit", "end")) else DRIVER_ADVICE
 
 
