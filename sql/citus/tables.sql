@@ -101,11 +101,3 @@ RETURNS boolean
 LANGUAGE sql VOLATILE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$ SELECT (spoor._heap_pages(source)).total IS NOT NULL OR (spoor._distribution(source)).key IS NOT NULL $$;
-
--- A table as a FROM item without its alias. Citus joins two distributed tables only on their
--- distribution columns, unless one of them is read whole first.
-CREATE OR REPLACE FUNCTION spoor._gathered(source regclass)
-RETURNS text
-LANGUAGE sql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$ SELECT format(CASE WHEN spoor._is_distributed(source) THEN '(TABLE %s OFFSET 0)' ELSE '%s' END, source) $$;
