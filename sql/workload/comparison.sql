@@ -44,7 +44,7 @@ $body$;
 
 -- A measure has changed if the Mann-Whitney test, corrected for ties, rules out chance, and the change is too
 -- large to be the drift that any two stretches of one log show. One more statement is enough where nearly
--- every session has it, which Cliff's delta tells.
+-- every session has it, which Cliff's delta tells. A commit's time drifts with the disk, so it is not tested.
 CREATE OR REPLACE FUNCTION spoor._comparison_query()
 RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
@@ -57,15 +57,18 @@ AS $body$
         ), loops AS (
             SELECT session, template, event, repeats FROM {steps} JOIN {templates} USING (template)
             WHERE repeats >= {loop_size} AND role IN ('read', 'write')
+        ), commits AS (
+            SELECT session, sum(ms) AS commit_ms FROM {steps} JOIN {templates} USING (template) WHERE role = 'end' GROUP BY session
         ), sessions AS MATERIALIZED (
             SELECT session, coalesce(family, kind) AS kind, is_after, events, ms, coalesce(looped, 0) AS looped,
+                   round((ms - coalesce(commit_ms, 0))::numeric, 6)::float8 AS own_ms,
                    count(*) OVER (PARTITION BY coalesce(family, kind), is_after) AS side_size
-            FROM {sides} LEFT JOIN {families} USING (kind)
+            FROM {sides} LEFT JOIN {families} USING (kind) LEFT JOIN commits USING (session)
             LEFT JOIN (SELECT session, sum(repeats)::float8 AS looped FROM loops GROUP BY session) AS looping USING (session)
         ), ranks AS (
             SELECT kind, measure, is_after, amount,
                    (rank() OVER rising + count(*) OVER rising - 1) / 2::float8 - count(*) OVER (PARTITION BY kind, measure) / 2::float8 AS rank
-            FROM sessions, unnest('{ms, events, looped}'::text[], ARRAY[ms, events, looped]) AS measures (measure, amount)
+            FROM sessions, unnest('{ms, events, looped}'::text[], ARRAY[own_ms, events, looped]) AS measures (measure, amount)
             WHERE amount IS NOT NULL WINDOW rising AS (PARTITION BY kind, measure ORDER BY amount)
         ), tests AS (
             SELECT kind, measure, avg(amount) FILTER (WHERE NOT is_after) AS before, avg(amount) FILTER (WHERE is_after) AS after,
@@ -149,5 +152,5 @@ COMMENT ON FUNCTION spoor.compare_kinds IS
 'Compares each kind''s sessions that start before since with those that start at it or later; worst first.
 changes lists what differs beyond noise: slower, more statements and grew a loop, or faster, fewer statements
 and lost a loop. growth is the largest of the first three as a share of the figure before (0.5 is 50% more; a
-loop counts against all the statements), or NULL if there is none. events and ms are means for a session.
+loop counts against all the statements, and the time of commits does not count), or NULL if there is none. events and ms are means for a session.
 loop_template is the loop that changed most.';

@@ -145,3 +145,16 @@ def test_a_guard_that_could_check_nothing_fails(spoor, tmp_path):
     log = tmp_path / "short.log"
     log.write_text("2026-01-01 00:00:01.000 UTC [7] LOG:  duration: 1.0 ms  statement: TABLE a\n")
     assert "too few sessions" in spoor("compare", log, log, "--fail-over", 20, status=1).stderr
+
+
+@pytest.mark.parametrize(("commit_ms", "write_ms", "changes"), [(9, 1, []), (1, 9, ["slower"])])
+def test_a_slower_disk_is_no_slower_kind(db, commit_ms, write_ms, changes):
+    def sessions(start, commit_ms, write_ms):
+        write = {"raw": "UPDATE a SET b = 1", "ms": write_ms}
+        commit = {"raw": "COMMIT", "ms": commit_ms}
+        return [[{"raw": "BEGIN", "at": start + n}, write, commit] for n in range(30)]
+
+    make_log(db, sessions(0, 1, 1) + sessions(100, commit_ms, write_ms))
+    since = START + timedelta(seconds=50)
+    (kind,) = call(db, "compare_kinds", source="log", sessions="log", since=since)
+    assert (kind["changes"], kind["ms_before"], kind["ms_after"]) == (changes, 3, 11)
