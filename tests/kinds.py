@@ -15,6 +15,12 @@ EVENTS = """
            'task ' || abs(hashint4(n / 5) % 6) || ' step ' || n % 5 AS event, n / 5 AS session
     FROM generate_series(0, {rows} - 1) n
 """
+# Tasks of three requests of four events, with a second between requests and more between tasks.
+TASKS = """
+    SELECT n AS id, n / 12 % 4 AS actor, n / 4 + n / 12 * 3 + abs(hashint4(n / 4) % 50) / 99.0 + n % 4 / 200.0 AS ts,
+           'page ' || abs(hashint4(-n / 4) % 6) || ' step ' || n % 4 AS event, n / 12 AS session
+    FROM generate_series(0, {rows} - 1) n
+"""
 POINTS = """
     SELECT n AS id, 'class ' || n % 2 AS label,
            n % 2 * 3 + hashint4(n) % 1000 / 999::float8 AS x, hashint4(-n) % 1000 / 999::float8 AS y
@@ -119,6 +125,7 @@ KINDS = [
         Kind("entropy", EVENTS, "train_sessions", "sessionize", STREAM | {"labels": "session"}, {"method": "entropy", "rule": "absolute", "ngram_order": 2})
     ),
     Kind("linked", EVENTS, "train_sessions", "sessionize", STREAM | {"labels": "session"}, {"method": "linked"}, needs_python=True),
+    Kind("tasks", TASKS, "train_sessions", "sessionize", STREAM | {"labels": "session"}, {"method": "linked", "level": 2}, "session = -1 - id / 480 * 4 - actor", needs_python=True),
     *in_both_engines(Kind("ngrams", EVENTS, "train_ngrams", "surprisals", STREAM)),
     *in_both_engines(
         Kind("bkm", POINTS, "train_bkm", "predict", {"id": "id", "label": "label"}, {"k": 2}, "label = 'class ' || (id + 1) % 2", apply_columns={"id": "id"})
