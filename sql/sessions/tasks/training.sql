@@ -20,7 +20,7 @@ BEGIN
     IF NOT spoor._has_python() THEN
         RAISE feature_not_supported USING
             MESSAGE = 'finding user tasks here needs PL/Python, which this installation lacks',
-            HINT = 'Use "spoor run sessionize ... level=2 --local", which computes on the embedded server.';
+            HINT = 'Use "spoor run --local sessionize ... level=2", which computes on the embedded server.';
     END IF;
     PERFORM spoor._require(engine = 'python', 'user tasks have no SQL engine here', 'Leave out engine.');
 END
