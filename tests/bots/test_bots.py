@@ -239,3 +239,4 @@ class TestModels:
         found = {name.strip(): float(auc) for _, name, auc, *_ in cells}
         assert found.keys() >= {"behaviour alone", "embeddings alone", "both"}
         assert found["both"] > 0.9
+        assert sum("Too close to call" in line for line in lines) == 2  # One split has no spread.

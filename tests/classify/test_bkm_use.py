@@ -167,6 +167,7 @@ def test_the_experiments_print_their_tables_and_leave_nothing(db, spoor, xor, tm
     scores = {row[2].strip(): float(row[3]) for row in cells}
     assert scores["NB"] < 70 < 90 < scores["BKM"]
     assert "DT" in scores
+    assert "**Held:** BKM is more accurate than naive Bayes" in printed
 
     printed = spoor(
         "experiment", "bkm-scaling", "--rows", 100, "--no-spark", "--out", tmp_path

@@ -38,7 +38,7 @@ def _read_data_set(path: Path) -> DataSet:
             raise ValueError("every row must be as long as the header")
         cells = np.array([line for line in lines if line[-1]]).reshape(-1, len(header))
         numbers = cells[:, [n for n, name in enumerate(header[:-1]) if name != "id"]]
-        features = np.where(numbers == "", "nan", numbers).astype(float)
+        features = np.vectorize(lambda cell: float(str(cell) or "nan"), otypes=[float])(numbers)
     except (ValueError, OSError, csv.Error) as error:
         raise InputError(f"{path} is not a table of numbers and a class: {error}") from error
     return DataSet(path.name.partition(".csv")[0], features, cells[:, -1])

@@ -1,10 +1,10 @@
 """A labelled trace, split for training and testing, and the scores of session models on it."""
 
-from math import sqrt
 from typing import Any
 
 from pg_spoor.base.errors import InputError
 from pg_spoor.base.queries import Connection, call, rows, value
+from pg_spoor.experiments._results import beats
 
 # `share` is how far through its actor's events a row is. The later halves are for testing.
 SPLIT = """
@@ -46,8 +46,7 @@ class LabelledTrace:
 
     def beats(self, first: float, second: float) -> bool | None:
         """Whether one F is above another; None if they are within two standard errors."""
-        margin = 2 * sqrt((first * (1 - first) + second * (1 - second)) / self.test_sessions)
-        return None if abs(first - second) <= margin else first > second
+        return beats(first, second, self.test_sessions)
 
     def start_words(self) -> list[str]:
         """Stands in for the talk's domain expert."""

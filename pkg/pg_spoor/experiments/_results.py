@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from math import sqrt
 from pathlib import Path
+from statistics import median
 
 import click
 from matplotlib.axes import Axes
@@ -21,6 +23,16 @@ def above(low: float, high: float, limit: float) -> bool | None:
     return True if low > limit else False if high <= limit else None
 
 
+def beats(first: float, second: float, cases: int) -> bool | None:
+    """Whether one share of so many cases is above another; None within two standard errors."""
+    margin = 2 * sqrt((first * (1 - first) + second * (1 - second)) / cases)
+    return None if abs(first - second) <= margin else first > second
+
+
+def spread(seconds: Sequence[float]) -> str:
+    return f"{median(seconds):.3f} ({min(seconds):.3f} to {max(seconds):.3f})"
+
+
 def all_hold(*verdicts: bool | None) -> bool | None:
     return False if False in verdicts else None if None in verdicts else True
 
@@ -32,7 +44,7 @@ class Results:
         self.folder = out or Path("build/experiments") / name
         self.folder.mkdir(parents=True, exist_ok=True)
         self._page = self.folder / "results.md"
-        self._page.write_text(f"# Experiment: {name}\n\n", encoding="utf-8")
+        self._parts = [f"# Experiment: {name}"]
 
     def text(self, text: str) -> None:
         click.echo(text + "\n")
@@ -57,5 +69,6 @@ class Results:
         click.echo(f"Drew {self.folder / name}.png\n")
 
     def _append(self, text: str) -> None:
-        with self._page.open("a", encoding="utf-8") as page:
-            page.write(text + "\n\n")
+        """The page is first written here, so a run that is refused leaves an earlier one whole."""
+        self._parts.append(text)
+        self._page.write_text("\n\n".join(self._parts) + "\n\n", encoding="utf-8")

@@ -11,7 +11,7 @@ import psycopg
 from pg_spoor.base.queries import Connection, Row, call, rows, value
 from pg_spoor.commands import db_option
 from pg_spoor.experiments._basket_tables import Likeness, load_baskets
-from pg_spoor.experiments._results import Results, above, all_hold, out_option
+from pg_spoor.experiments._results import Results, above, all_hold, out_option, spread
 from pg_spoor.server.connections import connect
 
 # The temporary tables, by what they hold.
@@ -25,6 +25,8 @@ MEASURES = {
 SUPPORTS = (0.5, 0.2, 0.1, 0.05, 0.02, 0.01, 0.005, 0.002, 0.001)
 MOST_ITEMSETS = 100_000
 FEWEST_BASKETS = 5
+# Smaller counts can differ by a factor of 1.4 by chance.
+FEWEST_ITEMSETS = 100
 REPEATS = 5
 METHODS = ("eclat", "apriori")
 
@@ -217,7 +219,7 @@ def _mining(results: Results, mined: dict[str, list[Mined]]) -> None:
         f"Frequent itemsets, and seconds to find them in {REPEATS} runs",
         ["data", "support", "itemsets", *METHODS],
         [
-            (name, row.support, row.itemsets, *map(_spread, row.seconds.values()))
+            (name, row.support, row.itemsets, *map(spread, row.seconds.values()))
             for name, found in shown.items()
             for row in found
         ],
@@ -235,19 +237,26 @@ def _mining(results: Results, mined: dict[str, list[Mined]]) -> None:
         counts.legend()
     for name in list(TABLES)[1:]:
         if shared := list(zip(mined["given"], mined[name], strict=False)):
-            _likeness(results, name, *shared[-1])
+            _compare_counts(results, name, shared)
+            _compare_times(results, name, *shared[-1])
 
 
-def _spread(seconds: list[float]) -> str:
-    return f"{median(seconds):.3f} ({min(seconds):.3f} to {max(seconds):.3f})"
+def _compare_counts(results: Results, name: str, shared: list[tuple[Mined, Mined]]) -> None:
+    def factor(pair: tuple[Mined, Mined]) -> float:
+        fewer, more = sorted(each.itemsets for each in pair)
+        return more / max(fewer, 1)
 
-
-def _likeness(results: Results, name: str, given: Mined, made: Mined) -> None:
+    judged = [pair for pair in shared if max(each.itemsets for each in pair) >= FEWEST_ITEMSETS]
+    given, made = worst = max(judged or shared, key=factor)
     results.finding(
-        f"{name} data gives the given number of itemsets, to a factor of 1.4",
-        given.itemsets / 1.4 <= made.itemsets <= given.itemsets * 1.4,
-        f"{made.itemsets} against {given.itemsets} at support {given.support}",
+        f"{name} data gives the given number of itemsets, to a factor of 1.4,"
+        f" at every support with {FEWEST_ITEMSETS} or more",
+        factor(worst) <= 1.4 if judged else None,
+        f"at worst {made.itemsets} against {given.itemsets}, at support {given.support}",
     )
+
+
+def _compare_times(results: Results, name: str, given: Mined, made: Mined) -> None:
     eclat_wins = above(*given.gain, 1), above(*made.gain, 1)
     (given_low, given_high), (made_low, made_high) = given.gain, made.gain
     results.finding(

@@ -13,11 +13,18 @@ from sklearn.tree import DecisionTreeClassifier
 from pg_spoor.base.queries import Connection
 from pg_spoor.commands import db_option
 from pg_spoor.experiments._classes import FOLDS, DataSet, cross_validate, read_data_sets
-from pg_spoor.experiments._results import Results, out_option
+from pg_spoor.experiments._results import Results, above, beats, out_option
 from pg_spoor.server.connections import connect
 
 # Accuracy in per cent by class, and under None for all rows.
 Scores = dict[str | None, float]
+# Global accuracy in the talk's table: naive Bayes, BKM and the tree.
+PUBLISHED = {
+    "pima": (76, 76, 68),
+    "spam": (70, 73, 80),
+    "bscale": (50, 59, 89),
+    "wbcancer": (93, 93, 95),
+}
 
 
 @click.command("bkm")
@@ -39,29 +46,42 @@ def command(
     data_sets = read_data_sets(folder) if folder else list(_bundled_data_sets())
     results = Results("bkm", out)
     with connect(db) as conn:
-        scores = {
-            data.name: {
+        scores = [
+            {
                 "NB": _in_database(conn, data, 1, engine),
                 "BKM": _in_database(conn, data, k, engine),
                 "DT": _tree(data),
             }
             for data in data_sets
-        }
+        ]
     results.table(
         f"Accuracy in per cent, {FOLDS} folds by row number",
         ["Data set", "Algorithm", "Global", "By class"],
         (
-            [name, algorithm, f"{found[None]:.1f}", _by_class(found)]
-            for name, algorithms in scores.items()
+            [data.name, algorithm, f"{found[None]:.1f}", _by_class(found)]
+            for data, algorithms in zip(data_sets, scores, strict=True)
             for algorithm, found in algorithms.items()
         ),
+    )
+    results.table(
+        "Published accuracy in per cent, on four UCI data sets",
+        ["Data set", "NB", "BKM", "DT"],
+        ([name, *figures] for name, figures in PUBLISHED.items()),
     )
     for claim, better, worse in (
         ("BKM is more accurate than naive Bayes on most data sets", "BKM", "NB"),
         ("the tree is more accurate than BKM on most data sets", "DT", "BKM"),
     ):
-        wins = sum(each[better][None] > each[worse][None] for each in scores.values())
-        results.finding(claim, 2 * wins > len(scores), f"{wins} of {len(scores)}")
+        verdicts = [
+            beats(each[better][None] / 100, each[worse][None] / 100, len(data.labels))
+            for data, each in zip(data_sets, scores, strict=True)
+        ]
+        wins, losses, close = map(verdicts.count, (True, False, None))
+        results.finding(
+            claim,
+            above(wins, wins + close, len(verdicts) / 2),
+            f"better on {wins}, worse on {losses}, and within two standard errors on {close}",
+        )
 
 
 def _bundled_data_sets() -> Iterator[DataSet]:

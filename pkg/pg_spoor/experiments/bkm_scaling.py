@@ -11,16 +11,18 @@ from pathlib import Path
 
 import click
 import numpy as np
+from numpy.typing import NDArray
 from psycopg import sql
 
 from pg_spoor.base.queries import Connection, call
 from pg_spoor.commands import db_option
 from pg_spoor.experiments import _mapreduce
 from pg_spoor.experiments._classes import generate_points
-from pg_spoor.experiments._results import Results, out_option
+from pg_spoor.experiments._results import Results, above, all_hold, out_option, spread
 from pg_spoor.server.connections import connect
 
 FORMS = ("horizontal", "temporary", "nested", "hybrid", "vertical", "udf")
+REPEATS = 3
 MOMENTS = "SELECT centre, stddev FROM spoor.bkm_clusters WHERE model = %s ORDER BY label, feature"
 
 
@@ -41,7 +43,7 @@ MOMENTS = "SELECT centre, stddev FROM spoor.bkm_clusters WHERE model = %s ORDER 
 @db_option
 def command(rows: int, spark: bool | None, out: Path | None, db: str | None) -> None:
     """Time each form of a BKM iteration against n, d and k, and one scan against MapReduce."""
-    advice = "The comparison with MapReduce needs Java and `pip install '.[spark]'`."
+    advice = "The comparison with MapReduce needs Java and `pip install pyspark`."
     if spark and not find_spec("pyspark"):
         raise click.UsageError(advice)
     results = Results("bkm-scaling", out)
@@ -62,61 +64,74 @@ def _points(conn: Connection, n: int, d: int) -> Iterator[str]:
         yield name
 
 
-def _iteration_seconds(conn: Connection, n: int, d: int, k: int) -> list[float]:
+def _iteration_seconds(conn: Connection, n: int, d: int, k: int) -> NDArray[np.float64]:
+    """By form and run. The forms take turns, so that a busy spell slows them alike."""
     with _points(conn, n, d) as name:
         call(conn, "train_bkm", model=name, source=name, label="class", k=k, scans=0, classic=True)
         step = partial(call, conn, "bkm_e_step", model=name, source=name)
-        return [timeit.timeit(partial(step, distance=form), number=1) for form in FORMS]
+        runs = [timeit.timeit(partial(step, distance=form), number=1) for form in FORMS * REPEATS]
+    return np.reshape(runs, (REPEATS, len(FORMS))).T
 
 
 def _compare_forms(conn: Connection, results: Results, base: dict[str, int]) -> None:
     at_base = _iteration_seconds(conn, **base)
-    growth, totals = [], np.zeros(len(FORMS))
+    growth, totals = [], np.zeros((len(FORMS), REPEATS))
     with results.plot("iteration", panels=3) as panels:
         for axes, (name, middle) in zip(panels, base.items(), strict=True):
             sizes = [middle // 2, middle, 2 * middle]
             low, high = (_iteration_seconds(conn, **base | {name: size}) for size in sizes[::2])
             times = np.array([low, at_base, high])
             results.table(
-                f"Seconds for an iteration, against {name}",
+                f"Seconds for an iteration, against {name}: median and range of {REPEATS} runs",
                 [name, *FORMS],
-                ([size, *row] for size, row in zip(sizes, times.round(3), strict=True)),
+                ([size, *map(spread, row)] for size, row in zip(sizes, times, strict=True)),
             )
-            axes.plot(sizes, times, marker="o", label=FORMS)
+            axes.plot(sizes, np.median(times, axis=2), marker="o", label=FORMS)
             axes.set(xlabel=name, ylabel="seconds", ylim=(0, None))
-            growth.append(np.median(times[2] / times[0]))
+            least, most = high.min(axis=1) / low.max(axis=1), high.max(axis=1) / low.min(axis=1)
+            growth.append((float(np.median(least)), float(np.median(most))))
             totals += times.sum(axis=0)
         panels[0].legend()
     results.finding(
         "time grows no faster than n, d and k",
-        max(growth) < 5,
-        "four times as much took {:.1f}, {:.1f} and {:.1f} times as long".format(*growth),
+        all_hold(*(above(1 / most, 1 / least, 1 / 5) for least, most in growth)),
+        "four times as much took {}, {} and {} times as long; the limit is 5".format(
+            *(f"{least:.1f} to {most:.1f}" for least, most in growth)
+        ),
     )
+    horizontal, others = totals[0], totals[1:]
     results.finding(
         "pivoted centres with CASE are the fastest form",
-        FORMS[totals.argmin()] == "horizontal",
-        ", ".join(f"{FORMS[n]} {totals[n]:.1f} s" for n in totals.argsort()),
+        all_hold(*(_is_faster(horizontal, other) for other in others)),
+        "seconds in all: "
+        + ", ".join(f"{FORMS[n]} {spread(totals[n])}" for n in np.median(totals, axis=1).argsort()),
     )
+
+
+def _is_faster(first: NDArray[np.float64], second: NDArray[np.float64]) -> bool | None:
+    """None where the runs' times overlap."""
+    return above(second.min() / first.max(), second.max() / first.min(), 1)
 
 
 def _compare_with_mapreduce(conn: Connection, results: Results, sizes: list[int]) -> None:
     with _mapreduce.local_spark() as context, tempfile.TemporaryDirectory() as folder:
-        times = np.array([_one_scan(conn, context, Path(folder) / f"{n}.csv", n) for n in sizes])
+        runs = [_one_scan(conn, context, Path(folder) / f"{n}.csv", n) for n in sizes * REPEATS]
+    times = np.reshape(runs, (REPEATS, len(sizes), -1)).transpose(1, 2, 0)
     names = ["database", "export", "MapReduce"]
     results.table(
         "Seconds for the statistics of naive Bayes, with Spark already running",
         ["n", *names],
-        ([size, *row] for size, row in zip(sizes, times.round(3), strict=True)),
+        ([size, *map(spread, row)] for size, row in zip(sizes, times, strict=True)),
     )
     with results.plot("mapreduce") as (axes,):
-        axes.plot(sizes, times, marker="o", label=names)
+        axes.plot(sizes, np.median(times, axis=2), marker="o", label=names)
         axes.set(xlabel="n", ylabel="seconds", ylim=(0, None))
         axes.legend()
     database, _, mapreduce = times[-1]
     results.finding(
         "the database is faster than MapReduce, even leaving out the export",
-        database < mapreduce,
-        f"{database:.2f} s against {mapreduce:.2f} s",
+        _is_faster(database, mapreduce),
+        f"{spread(database)} seconds against {spread(mapreduce)}",
     )
 
 

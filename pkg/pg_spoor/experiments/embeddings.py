@@ -11,9 +11,8 @@ from pg_spoor.base.errors import InputError
 from pg_spoor.base.queries import Connection, Row, call, rows, value
 from pg_spoor.commands import db_option
 from pg_spoor.demos import shop_log
+from pg_spoor.experiments._logs import LOG, load_access_log
 from pg_spoor.experiments._results import Results, above, out_option
-from pg_spoor.loader import load
-from pg_spoor.readers.records import Options
 from pg_spoor.report.access_log import site_map
 from pg_spoor.server.connections import connect
 
@@ -22,10 +21,10 @@ ARTICLE = {"min_count": 10, "window_size": 10, "dimensions": 300}
 GENSIM_DEFAULTS = {"epochs": 5, "negatives": 5, "subsample": 0.001}
 NEIGHBOURS = 5
 MOST_SECTIONS = 9
-PAGE_VIEWS = """
+PAGE_VIEWS = f"""
 CREATE TEMP TABLE page_views AS
 SELECT id, ts, session, split_part(path, '?', 1) AS event
-FROM pg_temp.experiment_log JOIN pg_temp.visits USING (id)
+FROM {LOG} JOIN pg_temp.visits USING (id)
 WHERE status < 400 AND spoor.resource_type(split_part(path, '?', 1)) IN ('home', 'page')
 """
 SIZES = """
@@ -54,6 +53,10 @@ def command(
     results = Results("embeddings", out)
     origin = ", ".join(file.name for file in files) or "a generated shop's log"
     if not files:
+        results.text(
+            "In the generated log, the clusters are planted."
+            " Name an access log to test the article's claim on a real site."
+        )
         files = (results.folder / shop_log.NAME,)
         shop_log.write(files[0], shoppers=5000, seed=seed)
     with connect(db) as conn, conn.transaction(force_rollback=True):
@@ -77,12 +80,8 @@ def command(
 
 
 def _page_views(conn: Connection, files: tuple[Path, ...]) -> Row:
-    load(conn, files, "pg_temp.experiment_log", Options())
-    if not {"path", "status"} <= {
-        column.name for column in conn.execute("TABLE experiment_log LIMIT 0").description or ()
-    }:
-        raise InputError("the experiment needs an access log")
-    call(conn, "sessionize", source="pg_temp.experiment_log", output="pg_temp.visits")
+    load_access_log(conn, files)
+    call(conn, "sessionize", source=LOG, output="pg_temp.visits")
     conn.execute(PAGE_VIEWS)
     (size,) = rows(conn, SIZES, [ARTICLE["min_count"]])
     _require_paths(size["common"])

@@ -8,12 +8,12 @@ import click
 from psycopg import sql
 from scipy.stats import spearmanr
 
+from pg_spoor.base.errors import InputError
 from pg_spoor.base.queries import Connection, call, rows, value
 from pg_spoor.commands import db_option
 from pg_spoor.experiments._labelled_trace import LabelledTrace
+from pg_spoor.experiments._logs import LOG, load_log
 from pg_spoor.experiments._results import Results, all_hold, out_option
-from pg_spoor.loader import load
-from pg_spoor.readers.records import Options
 from pg_spoor.server.connections import connect
 
 SMOOTHINGS = ("witten_bell", "interpolation", "linear", "absolute", "good_turing")
@@ -53,7 +53,8 @@ def command(
 ) -> None:
     """The entropy jump against a timeout, and its orders, smoothings, rules and boundary words.
 
-    FILE is a table with the columns actor, ts, event and session. Without it, a trace is generated.
+    FILE is a CSV file with the columns actor, ts, event and session, the true one.
+    Without it, a trace is generated.
     """
     results = Results("sessions", out)
     with connect(db) as conn, conn.transaction(force_rollback=True):
@@ -65,6 +66,7 @@ def command(
         results.text(
             f"Session F on the second half of each actor's events ({trace.test_sessions} sessions)"
             f" in {file.name if file else 'a generated trace'}, after training on the first half."
+            " As in the talk, a best threshold or timeout is the best on that second half."
             " Two figures within two standard errors of each other are too close to call."
             " The published figures are from one company's database, and not from these data."
         )
@@ -77,10 +79,15 @@ def command(
 
 
 def _loaded(conn: Connection, file: Path, truth: str, statements: bool) -> str:
-    load(conn, [file], "pg_temp.given", Options())
+    columns = load_log(conn, [file])
+    if truth not in columns:
+        raise InputError(
+            f"{file.name} has no column {truth}; name the column of true sessions with --truth."
+            f" As loaded, its columns are {', '.join(columns)}"
+        )
     event = sql.SQL("spoor.sql_template(event)" if statements else "event")
-    query = sql.SQL("SELECT id, actor, ts, {} AS event, {} AS session FROM pg_temp.given")
-    return query.format(event, sql.Identifier(truth)).as_string(conn)
+    query = sql.SQL("SELECT id, actor, ts, {} AS event, {} AS session FROM {}")
+    return query.format(event, sql.Identifier(truth), sql.SQL(LOG)).as_string(conn)
 
 
 def _orders_and_smoothings(trace: LabelledTrace, results: Results) -> float:
@@ -252,7 +259,8 @@ def _boundary_words(trace: LabelledTrace, results: Results) -> None:
         results.finding(
             f"domain knowledge helps ({use})",
             trace.beats(f[use], f["none"]),
-            f"F {f[use]:.3f} against {f['none']:.3f}",
+            f"F {f[use]:.3f} against {f['none']:.3f}"
+            + (f", a gain of {f[use] / f['none'] - 1:.0%}" if f["none"] else ""),
             f"a gain of {PUBLISHED_GAINS[use]}%",
         )
 
