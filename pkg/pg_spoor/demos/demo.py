@@ -139,7 +139,7 @@ def _scored_analysis(
         found = _session_f(conn, source="demo_events", duration="duration_ms")
         timeouts = [_session_f(conn, source="truth", timeout=f"{ms} ms") for ms in TIMEOUTS_MS]
     return (
-        f"{analysis}\n\nSession F against {against}:\n"
+        f"{analysis}\n\nSession F against {against} (1 if every session is exactly right):\n"
         f"  pg_spoor, with no labels or options  {found:.2f}\n"
         f"  the best timeout, tuned on the truth {max(timeouts):.2f}"
     )

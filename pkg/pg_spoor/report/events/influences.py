@@ -19,7 +19,6 @@ LEAST_SUPPORT, FEWEST_SESSIONS = 0.01, 10
 CLEAR_DIFFERENCE = 4
 CHOSEN = "pg_temp.report_chosen_sessions"
 CHOOSE = f"""
-DROP TABLE IF EXISTS {CHOSEN};
 CREATE TABLE {CHOSEN} AS
 SELECT * FROM {{sessions}} WHERE session IN (
     SELECT session FROM {{sessions}} JOIN {{events}} USING (id)
@@ -68,6 +67,8 @@ def _influences(study: Study, before: str | None, outcome: str) -> Influences:
         outcome=outcome,
         max_patterns=100_000,
     )
+    if given is not None:
+        study.conn.execute(f"DROP TABLE {CHOSEN}")
     # A session lacks the step before only if that came after the outcome.
     patterns = [each for each in _telling(found, size) if each["events"] != [given]]
     raising = [each for each in patterns if each["lift"] > 1][:PATTERNS_SHOWN]
