@@ -9,6 +9,13 @@ AS $$
        AND spoor._is_access_log((task.events).source)
 $$;
 
+-- A timeout that is known beforehand needs no vocabulary and no large sample.
+CREATE OR REPLACE FUNCTION spoor._has_settled_timeout(task spoor._session_task)
+RETURNS boolean
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$ SELECT task.timeout IS NOT NULL OR (task.cuts).labels IS NULL AND spoor._wants_visits(task) $$;
+
 CREATE OR REPLACE FUNCTION spoor._choose_method(
     version_id bigint, task spoor._session_task, stream spoor._stream, usable bigint, engine text
 )
@@ -21,7 +28,7 @@ BEGIN
         RETURN spoor._timeout_candidate(task.timeout, NULL, 'as given', stream);
     ELSIF task.method = 'entropy' THEN
         RETURN spoor._train_entropy(version_id, task, stream, usable, engine);
-    ELSIF spoor._wants_visits(task) AND NOT spoor._has_labels(stream) THEN
+    ELSIF spoor._wants_visits(task) AND spoor._has_labels(stream) IS NOT TRUE THEN
         RETURN spoor._timeout_candidate(1800, NULL, 'the usual one for visits in an access log', stream);
     END IF;
     RETURN spoor._choose_sessions(version_id, engine, stream, task.method, (task.events).ts IS NOT NULL,
@@ -40,8 +47,7 @@ AS $$
 #variable_conflict use_variable
 DECLARE
     events spoor._event_source := task.events;
-    -- A timeout that is known beforehand needs no vocabulary and no large sample.
-    is_settled boolean := task.timeout IS NOT NULL OR (task.cuts).labels IS NULL AND spoor._wants_visits(task);
+    is_settled boolean := spoor._has_settled_timeout(task);
     taken record := spoor._sample_events(
         events, task.cuts, CASE WHEN engine = 'python' AND NOT is_settled THEN 100000 ELSE 40000 END, task.seed);
 BEGIN
@@ -116,9 +122,9 @@ BEGIN
 
     IF tagged = 1 AND NOT is_kept THEN
         chosen.parameters := '{"method": "timeout", "timeout": 0}';
-    ELSIF task.timeout IS NOT NULL AND NOT is_kept THEN
+    ELSIF spoor._has_settled_timeout(task) AND NOT is_kept THEN
         -- Only a kept model's summary needs a sample.
-        chosen := spoor._timeout_candidate(task.timeout, NULL, 'as given', NULL);
+        chosen := spoor._choose_method(version_id, task, NULL, NULL, engine);
     ELSIF task.method = 'linked' OR may_span AND engine = 'python' THEN
         trained := spoor._train_linked(version_id, task, engine, only_if_hopping => task.method = 'auto');
         chosen := trained.chosen;

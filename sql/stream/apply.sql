@@ -46,7 +46,7 @@ BEGIN
         USING version, target, ids, (tokens, gaps, marks, NULL, NULL)::spoor._stream, low, high, running, session;
         written := written + high - low + 1;
         IF NOT exhausted THEN
-            PERFORM spoor._progress(format('%s events so far', written));
+            PERFORM spoor._progress(to_char(written, 'FM999,999,999,999') || ' events so far');
         END IF;
 
         ids := ids[block_size + 1:];

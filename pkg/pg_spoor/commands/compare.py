@@ -11,6 +11,8 @@ from pg_spoor.readers.records import Options
 from pg_spoor.report.query_log.comparison import compare
 from pg_spoor.server.connections import connect
 
+LEAST_SLOWDOWN = 50  # Per cent, as in spoor.compare_kinds.
+
 
 @click.command("compare")
 @input_options
@@ -23,7 +25,8 @@ from pg_spoor.server.connections import connect
     "--fail-over",
     type=click.FloatRange(min=0),
     metavar="PERCENT",
-    help="Exit with status 1 if a kind's time or statements grew by more than this.",
+    help="Exit with status 1 if a kind's time or statements grew by more than this,"
+    f" beyond noise. For time that takes at least {LEAST_SLOWDOWN}%.",
 )
 @click.option(
     "--timeout", metavar="INTERVAL", help="End a session at longer pauses, as in '50 ms'."
@@ -46,6 +49,8 @@ def command(
     with connect(db) as conn, never_silent():
         comparison = compare(conn, files[0], files[1], options, out, timeout)
     click.echo(comparison)
+    if fail_over is not None and fail_over < LEAST_SLOWDOWN:
+        click.echo(f"A kind's time counts only from {LEAST_SLOWDOWN}% more; less may be drift.")
     if fail_over is not None and comparison.growth > fail_over / 100:
         raise click.ClickException(
             f"a kind grew by {comparison.growth:.0%}, which is over {fail_over:g}%"

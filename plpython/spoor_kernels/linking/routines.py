@@ -50,6 +50,8 @@ def apply(
     carried, done = np.empty(0, np.int64), 0
     stream = blocks(_read(db, version_id, source, columns), block_size, margin)
     for block, firsts, chances in ahead(partial(_placed, model), stream, db.tick, THREADS):
+        if done:
+            db.progress(f"{done:,} statements so far")
         ids, core = block.events["id"], block.core
         # A session that reaches back into the margin keeps the number that it has there.
         numbers = ids.copy()
@@ -59,7 +61,6 @@ def apply(
         rows = {"id": ids[core], "session": sessions, "confidence": confidence.astype(np.int32)}
         db.write(target, rows, "id, session, confidence / 10000::float8")
         carried, done = sessions[-margin:], done + len(sessions)
-        db.progress(f"{done} statements so far")
 
 
 def _trained(rows: Columns, only_if_hopping: bool, tick: Tick) -> dict[str, Any] | None:

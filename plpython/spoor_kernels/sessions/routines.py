@@ -117,7 +117,7 @@ def _reporting(db: Database, blocks: Iterator[streams.Block]) -> Iterator[stream
     done = 0
     for block in blocks:
         if done:
-            db.progress(f"{done} events so far")
+            db.progress(f"{done:,} events so far")
         yield block
         done += block.core.stop - block.core.start
 
