@@ -148,7 +148,10 @@ def test_a_failed_call_changes_nothing_and_names_its_cause(db, workspace, capsys
     assert column(db, "TABLE old") == [1]
 
 
-def test_ctrl_c_leaves_nothing_on_either_side(db):
+def test_ctrl_c_leaves_nothing_on_either_side(db, request):
+    # A test run that was started in the background ignores the signal.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     db.execute(f"CREATE VIEW slow AS SELECT * FROM ({EVENTS.format(rows=100)}) AS e WHERE pg_sleep(id / 50) IS NOT NULL")  # fmt: skip
     databases = f"SELECT datname FROM pg_database WHERE starts_with(datname, '{PREFIX}')"
     before = column(db, databases)
