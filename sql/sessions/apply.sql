@@ -78,7 +78,8 @@ END
 $$;
 
 -- Fills a new table `target` with each row's id, session and confidence. For a model of the method
--- 'tag', `tagged` is the share of the events that have one. `unknown_events` is NULL unless they were counted on the way.
+-- 'tag', `tagged` is the share of the events that have one. `unknown_events` is NULL unless they were
+-- counted on the way.
 CREATE OR REPLACE FUNCTION spoor._apply_sessions(
     version spoor._model_versions, events spoor._event_source, cuts spoor._known_cuts, target text, engine text,
     OUT tagged double precision, OUT unknown_events bigint
