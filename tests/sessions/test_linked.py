@@ -16,7 +16,7 @@ def summary(db, source="events", **options):
 @pytest.mark.python
 @pytest.mark.parametrize(
     ("name", "least_f", "least_match", "least_with_labels"),
-    [("redmine_pgbouncer", 0.66, 0.97, 0.70), ("vendure", 0.74, 0.92, 0.97), ("mediawiki", 0.91, 0.96, 0.94)],
+    [("redmine_pgbouncer", 0.66, 0.97, 0.70), ("vendure", 0.76, 0.92, 0.97), ("mediawiki", 0.92, 0.96, 0.94)],
 )  # fmt: skip
 def test_recorded_pools_are_untangled_by_default(db, name, least_f, least_match, least_with_labels):
     load_workload(db, name)
