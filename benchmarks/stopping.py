@@ -50,6 +50,10 @@ def wait_after_stop(conninfo: str, work: Work, how: str, moment: float) -> float
     return waited if error is not None or waited > 0.05 else None
 
 
+def calling(function: str, **arguments: object) -> Work:
+    return lambda conn: call(conn, function, **arguments)
+
+
 def long_calls(db: Connection) -> Iterator[tuple[str, Work]]:
     tables: dict[str, str] = {}
     for kind in KINDS:
@@ -61,15 +65,15 @@ def long_calls(db: Connection) -> Iterator[tuple[str, Work]]:
         given = {"model": kind.name, "source": tables[kind.query]}
         yield f"{kind.train_function} ({kind.name})", partial(kind.train, **given)
         yield f"{kind.apply_function} ({kind.name})", partial(kind.write, **given)
-    yield "generate_sessions", partial(call, function="generate_sessions", sessions=10**7)
-    yield "generate_quest", partial(call, function="generate_quest", baskets=10**7)
-    yield "generate_nbd", partial(call, function="generate_nbd", customers=10**6)
+    yield "generate_sessions", calling("generate_sessions", sessions=10**7)
+    yield "generate_quest", calling("generate_quest", baskets=10**7)
+    yield "generate_nbd", calling("generate_nbd", customers=10**6)
     mining = {"source": "large_baskets", "min_support": 0.01}
     for function in ("frequent_itemsets", "association_rules"):
-        yield function, partial(call, function=function, **mining)
+        yield function, calling(function, **mining)
     for function, name in [("update_ngrams", "ngrams"), ("update_embeddings", "embeddings")]:
-        yield function, partial(call, function=function, model=name, source="large_hidden")
-    yield "update_bkm", partial(call, function="update_bkm", model="bkm", source="large_bkm")
+        yield function, calling(function, model=name, source="large_hidden")
+    yield "update_bkm", calling("update_bkm", model="bkm", source="large_bkm")
 
 
 def main() -> None:
