@@ -85,3 +85,17 @@ def test_long_twin_sessions_have_one_closed_sequence_and_too_many_others(db):
     # No search could reach this limit, so it is the estimate that ends it.
     with pytest.raises(psycopg.errors.ProgramLimitExceeded, match="closed"):
         sequences(db, min_support=1, max_patterns=10**10)
+
+
+def test_a_search_large_enough_for_threads_counts_every_pattern(db):
+    """Session n has the events whose bits are set in n, so k of them are in 1 / 2^k of all."""
+    db.execute("""
+        CREATE TABLE bits AS
+        SELECT n * 6 + bit AS id, n AS actor, bit::text AS event
+        FROM generate_series(0, 64 * 1000 - 1) AS n, generate_series(0, 5) AS bit WHERE n >> bit & 1 = 1
+    """)
+    found = db.execute(
+        "SELECT events, count FROM spoor.frequent_sequences('bits', 0.001)"
+    ).fetchall()
+    assert len(found) == 63
+    assert all(count == 64_000 >> len(events) for events, count in found)

@@ -3,6 +3,8 @@
 import random
 import time
 from collections.abc import Iterator
+from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -10,13 +12,15 @@ import numpy as np
 from spoor_kernels.errors import LimitExceeded
 from spoor_kernels.journeys import scans
 from spoor_kernels.journeys.trails import Places, Trails
-from spoor_kernels.threads import Tick
+from spoor_kernels.threads import Tick, ahead
 
 SECONDS_PER_TICK = 0.05
 # A search that has grown this large estimates its whole size, from so many patterns of each length.
 ESTIMATE_AFTER, ESTIMATE_WIDTH = 3000, 100
 # The estimate is rough, so only one that is this many times the limit ends the search.
 ESTIMATE_MARGIN = 4
+# Patterns are grown a batch at a time, on several threads if they end in enough places.
+THREADS, MOST_IN_BATCH, PLACES_WORTH_THREADS = 2, 32, 100_000
 
 
 class Node(NamedTuple):
@@ -45,36 +49,57 @@ class Search:
         self._prunes = closed and max_size is None and not trails.has_gaps
         self._filters = closed and not self._prunes
         self._describes = self._filters or bool(trails.succeeded.any())
-        self._tally = np.zeros((int(trails.events.max()) + 1, 3), np.int64)
-        self._found = np.empty(len(trails.events), np.int32)
+        # Scratch space for each thread.
+        self._tallies = np.zeros((THREADS, int(trails.events.max()) + 1, 3), np.int64)
+        self._found = np.empty((THREADS, len(trails.events)), np.int32)
         self._root = Node((), len(trails.starts), trails.starts)
         self._next_tick = 0.0
 
     def patterns(self, limit: int) -> list[Pattern]:
         found = []
         pending = self._children(self._root)
-        visited = 0
-        while pending:
-            node = pending.pop()
-            visited += 1
+        for visited, (node, children) in enumerate(self._grown(pending), start=1):
             if visited > limit or (visited == ESTIMATE_AFTER and self._explodes(limit)):
                 raise LimitExceeded(
                     f"there are more than {limit} frequent sequences",
                     "Raise min_support or max_patterns, set max_size or max_gap, or ask for closed"
                     " patterns.",
                 )
-            children = self._children(node)
             if not self._prunes or self._is_closed(node, children):
                 found.append(self._described(node))
             pending += self._worth_growing(children)
         return _closed(found, self._tick) if self._filters else found
 
-    def _children(self, node: Node) -> list[Node]:
-        if len(node.events) == self._max_size:
-            return []
+    def _grown(self, pending: list[Node]) -> Iterator[tuple[Node, list[Node]]]:
+        """Empties `pending` from its end, to which the caller may add meanwhile."""
+        while pending:
+            batch: list[Node] = []
+            places = 0
+            while pending and len(batch) < MOST_IN_BATCH:
+                batch.append(pending.pop())
+                places += len(batch[-1].ends)
+                if places >= PLACES_WORTH_THREADS and len(batch) % THREADS == 0:
+                    break
+            if places < PLACES_WORTH_THREADS:
+                grown = [(node, self._children(node)) for node in batch]
+            else:
+                shares = ahead(partial(self._share, batch), range(THREADS), self._tick, THREADS)
+                grown = list(chain.from_iterable(shares))
+            for each in grown:
+                self._tick_if_due()
+                yield each
+
+    def _share(self, nodes: list[Node], thread: int) -> list[tuple[Node, list[Node]]]:
+        return [(node, self._children(node, thread)) for node in nodes[thread::THREADS]]
+
+    def _tick_if_due(self) -> None:
         if time.monotonic() > self._next_tick:
             self._tick()
             self._next_tick = time.monotonic() + SECONDS_PER_TICK
+
+    def _children(self, node: Node, thread: int = 0) -> list[Node]:
+        if len(node.events) == self._max_size:
+            return []
         trails = self._trails
         children, ends = scans.extend(
             node.ends,
@@ -83,8 +108,8 @@ class Search:
             trails.reach,
             trails.has_gaps,
             self._least,
-            self._tally,
-            self._found,
+            self._tallies[thread],
+            self._found[thread],
         )
         return [
             Node((*node.events, event), count, ends[start:stop])
@@ -102,9 +127,9 @@ class Search:
         return not self._can_insert(node, self._trails.reach[node.ends])
 
     def _can_insert(self, node: Node, stops: Places) -> bool:
-        trails, pattern = self._trails, np.array(node.events, np.int32)
+        trails, pattern, tally = self._trails, np.array(node.events, np.int32), self._tallies[0]
         return scans.can_insert(
-            pattern, node.ends, stops, trails.events, trails.sessions, trails.starts, self._tally
+            pattern, node.ends, stops, trails.events, trails.sessions, trails.starts, tally
         )
 
     def _described(self, node: Node) -> Pattern:
@@ -126,6 +151,7 @@ class Search:
 
     def _next_level(self, nodes: list[Node]) -> Iterator[Node]:
         for node in nodes:
+            self._tick_if_due()
             yield from self._worth_growing(self._children(node))
 
 
