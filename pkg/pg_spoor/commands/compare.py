@@ -49,13 +49,15 @@ def command(
     with connect(db) as conn, never_silent():
         comparison = compare(conn, files[0], files[1], options, out, timeout)
     click.echo(comparison)
-    if fail_over is not None and fail_over < LEAST_SLOWDOWN:
+    if fail_over is None:
+        return
+    if fail_over < LEAST_SLOWDOWN:
         click.echo(f"A kind's time counts only from {LEAST_SLOWDOWN}% more; less may be drift.")
-    if fail_over is not None and comparison.growth > fail_over / 100:
+    if comparison.growth > fail_over / 100:
         raise click.ClickException(
             f"a kind grew by {comparison.growth:.0%}, which is over {fail_over:g}%"
         )
-    if fail_over is not None and not comparison.has_enough_sessions:
+    if not comparison.has_enough_sessions:
         raise click.ClickException("the logs share too few sessions for --fail-over to check")
 
 

@@ -14,7 +14,7 @@ from spoor_kernels.linking import storage, training
 from spoor_kernels.linking.model import Model
 from spoor_kernels.linking.reading import read_statements
 from spoor_kernels.linking.statements import BEGINS, ENDS, statements
-from spoor_kernels.sessions.streams import Block, blocks
+from spoor_kernels.sessions.streams import Block, blocks, reporting
 from spoor_kernels.sorting import sorted_chunks
 from spoor_kernels.threads import Tick, ahead, aside
 
@@ -47,11 +47,10 @@ def apply(
     model, trust = storage.parsed(parameters.get("links", {})), parameters.get("trust")
     if not isinstance(trust, int | float) or not 0 <= trust <= 1:
         raise DamagedModel("its trust is no share")
-    carried, done = np.empty(0, np.int64), 0
-    stream = blocks(_read(db, version_id, source, columns), block_size, margin)
+    carried = np.empty(0, np.int64)
+    chunks = _read(db, version_id, source, columns)
+    stream = reporting(db, blocks(chunks, block_size, margin), "statements")
     for block, firsts, chances in ahead(partial(_placed, model), stream, db.tick, THREADS):
-        if done:
-            db.progress(f"{done:,} statements so far")
         ids, core = block.events["id"], block.core
         # A session that reaches back into the margin keeps the number that it has there.
         numbers = ids.copy()
@@ -60,7 +59,7 @@ def apply(
         confidence = np.rint(chances[core] * np.where(sessions == ids[core], trust, 1) * 10_000)
         rows = {"id": ids[core], "session": sessions, "confidence": confidence.astype(np.int32)}
         db.write(target, rows, "id, session, confidence / 10000::float8")
-        carried, done = sessions[-margin:], done + len(sessions)
+        carried = sessions[-margin:]
 
 
 def _trained(rows: Columns, only_if_hopping: bool, tick: Tick) -> dict[str, Any] | None:

@@ -32,7 +32,7 @@ def sessions_hop(log: Statements, tick: Tick) -> bool:
     before = previous(_searched(log, _first_sessions(log, tick), tick))
     is_free, is_hop = _free_links(log, before)
     linked, own = _follower_shares(log, before), _follower_shares(log, log.before)
-    # Nor is there doubt about a new connection, or a label that spans two.
+    # A hop always counts on a fine clock, to a new connection, or within one label.
     is_plain = (not log.is_coarse) | (log.before < 0) | (log.bonds >= 0)
     in_favour = is_hop & (is_plain | (linked > np.maximum(4 * own, 0.3)))
     against = is_hop & ~is_plain & (own > np.maximum(4 * linked, 0.3))

@@ -46,7 +46,7 @@ def apply(
     if not 0 <= margin <= block_size or block_size < 1:
         raise KernelError(f"a block of {block_size} events cannot have a margin of {margin}")
     stream = streams.read_stream(db, version_id, source, columns, "splitting")
-    blocks = _reporting(db, streams.blocks(stream, block_size, margin))
+    blocks = streams.reporting(db, streams.blocks(stream, block_size, margin))
     if parameters.get("method") == "surprisal":
         model = scoring.backoff_model(db, version_id, parameters["order"])
         _write_surprisals(db, model, blocks, target)
@@ -73,7 +73,7 @@ def count_ngrams(
         rows = {f"c{k}": runs[:, k] for k in range(order + 1)} | {"count": counts}
         db.write(target, rows, f"ARRAY[{run}], c{order} = 1, count")
 
-    for block in _reporting(db, streams.blocks(stream, 500_000, order)):
+    for block in streams.reporting(db, streams.blocks(stream, 500_000, order)):
         found, seen = ngrams.count_runs(
             block.events["token"], block.events["mark"] > 0, block.core, order
         )
@@ -111,15 +111,6 @@ def _write_surprisals(
         bits = model.surprisals(events["token"], events["mark"])[-1][core]
         entropy = ngrams.running_means(bits, events["mark"][core] > 0, carried)
         db.write(target, {"id": events["id"][core], "surprisal": bits, "entropy": entropy})
-
-
-def _reporting(db: Database, blocks: Iterator[streams.Block]) -> Iterator[streams.Block]:
-    done = 0
-    for block in blocks:
-        if done:
-            db.progress(f"{done:,} events so far")
-        yield block
-        done += block.core.stop - block.core.start
 
 
 def _unpack_stream(tokens: bytes, bins: bytes, marks: bytes) -> tuple[Ints, Ints, Array]:

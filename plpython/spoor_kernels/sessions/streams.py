@@ -105,6 +105,16 @@ def blocks(chunks: Iterable[Columns], size: int, margin: int) -> Iterator[Block]
         yield Block(held, slice(low, len(held["id"])))
 
 
+def reporting(db: Database, stream: Iterable[Block], noun: str = "events") -> Iterator[Block]:
+    """Says how far the work has come, before each block but the first."""
+    done = 0
+    for block in stream:
+        if done:
+            db.progress(f"{done:,} {noun} so far")
+        yield block
+        done += block.core.stop - block.core.start
+
+
 def _known_cuts(rows: Columns, first: Array) -> Array:
     """`rows` has one row more than `first`, at its start. Keys are filled forward in place."""
     cuts = np.zeros(len(first), bool)
