@@ -48,11 +48,9 @@ BEGIN
 END
 $$;
 
--- A work table of (gram, count) for every order up to `size`: the source's counts plus those
--- that the version `earlier` holds.
+-- A work table of (gram, count) for every order up to `size`.
 CREATE OR REPLACE FUNCTION spoor._count_ngrams(
-    version_id bigint, events spoor._event_source, cuts spoor._known_cuts, size integer, engine text,
-    earlier bigint DEFAULT NULL
+    version_id bigint, events spoor._event_source, cuts spoor._known_cuts, size integer, engine text
 )
 RETURNS regclass
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
@@ -77,8 +75,6 @@ BEGIN
         ), counts AS (
             SELECT gram[cardinality(gram) - k + 1:] AS gram, count
             FROM longest JOIN generate_series(1, %2$s) AS k ON k <= cardinality(gram)
-            UNION ALL
-            SELECT gram, count FROM spoor._ngrams WHERE version_id = %5$L::bigint AND count > 0
         )
         SELECT gram, sum(count)::bigint AS count FROM counts GROUP BY gram
     $sql$, runs, size,
@@ -86,8 +82,7 @@ BEGIN
      FROM generate_series(1, size) AS start,
           LATERAL (SELECT string_agg(format('run[%s] / 2', i), ', ' ORDER BY i)
                    FROM generate_series(start, size) AS i) AS suffix (tokens)),
-    (SELECT string_agg(format('run[%s] / 2', i), ', ' ORDER BY i) FROM generate_series(1, size) AS i),
-    earlier));
+    (SELECT string_agg(format('run[%s] / 2', i), ', ' ORDER BY i) FROM generate_series(1, size) AS i)));
     PERFORM spoor._drop_tables(runs);
     RETURN counts;
 END

@@ -7,8 +7,6 @@ CREATE OR REPLACE FUNCTION spoor._context_tokens(
 RETURNS integer[]
 LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
-SET enable_seqscan = off
-SET jit = off
 AS $$
 DECLARE
     tokens integer[] := CASE WHEN at_start THEN '{-1}' ELSE '{}' END;
@@ -17,9 +15,7 @@ DECLARE
 BEGIN
     FOREACH given IN ARRAY coalesce(context, '{}') LOOP
         found_token := coalesce(
-            (SELECT token FROM spoor._vocabulary WHERE version_id = version.id
-             AND hashtextextended(event, 0) = hashtextextended(given COLLATE "C", 0)
-                 AND event = given COLLATE "C" LIMIT 1),
+            spoor._token_of(version.id, given),
             (SELECT token FROM spoor._special_tokens() WHERE event = given COLLATE "C" AND token <> -2));
         IF found_token IS NULL AND allow_unknown IS NOT TRUE THEN
             RAISE no_data_found USING
@@ -32,42 +28,36 @@ BEGIN
 END
 $$;
 
--- Every event that has followed a suffix of a context, and the n likeliest others. An event takes its
--- probability from the longest suffix that it has followed, times the back-off weights of the longer ones.
-CREATE OR REPLACE FUNCTION spoor._likeliest_followers(version_id bigint, context integer[], n integer)
-RETURNS TABLE (token integer, probability double precision, count bigint)
+-- Tokens among which are the n likeliest after a context. A back-off model ranks an event by its count after the
+-- longest suffix that it has followed. Good-Turing may put the counts up to 5 in any order, so each offers n events.
+CREATE OR REPLACE FUNCTION spoor._likely_tokens(model spoor._ngram_model, given integer[], n integer)
+RETURNS integer[]
 LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off
+SET enable_bitmapscan = off
+SET plan_cache_mode = force_generic_plan
 SET jit = off
 AS $$
-#variable_conflict use_variable
 DECLARE
-    weight float8 := 1;
-    suffix integer[];
-    followers spoor._ngrams[];
-    listed integer[] := '{-1}';
+    last_token bigint := CASE WHEN given <> '{}' THEN spoor._context_key(given[cardinality(given):]) END;
+    last_two bigint := CASE WHEN cardinality(given) > 1 THEN spoor._context_key(given[cardinality(given) - 1:]) END;
+    followers integer[] := ARRAY(SELECT token FROM spoor._ngrams_of(model.version_id) WHERE context = last_token);
+    likely integer[] := ARRAY(SELECT token FROM spoor._ngrams_of(model.version_id) WHERE context = last_two);
 BEGIN
-    FOR start IN 1..cardinality(context) + 1 LOOP
-        suffix := context[start:];
-        IF suffix = '{}' THEN
-            followers := ARRAY(SELECT g FROM spoor._ngrams g WHERE g.version_id = version_id AND cardinality(g.gram) = 1
-                               ORDER BY g.probability DESC, g.gram LIMIT n::bigint + cardinality(listed));
-        ELSE
-            followers := ARRAY(SELECT g FROM spoor._ngrams g WHERE g.version_id = version_id
-                               AND g.gram > suffix AND g.gram < suffix || 2147483647
-                                   AND cardinality(g.gram) = cardinality(suffix) + 1);
-        END IF;
-        RETURN QUERY
-        SELECT f.gram[cardinality(f.gram)], weight * f.probability, CASE start WHEN 1 THEN f.count ELSE 0 END
-        FROM unnest(followers) AS f WHERE f.gram[cardinality(f.gram)] NOT IN (SELECT unnest(listed));
-        listed := -1 || ARRAY(SELECT f.gram[cardinality(f.gram)] FROM unnest(followers) AS f);
-        weight := weight * coalesce((SELECT g.backoff FROM spoor._ngrams g
-            WHERE g.version_id = version_id AND g.gram = suffix), 1);
-    END LOOP;
-    IF NOT EXISTS (SELECT FROM spoor._ngrams g WHERE g.version_id = version_id AND g.gram = '{0}') THEN
-        PERFORM spoor._damaged_model('an event has no probability');
-    END IF;
+    likely := CASE WHEN model.mixed > 0 OR n IS NULL THEN followers ELSE likely || ARRAY(
+        SELECT token FROM spoor._ngrams_of(model.version_id)
+        WHERE context = last_token AND token NOT IN (SELECT unnest(likely))
+        ORDER BY spoor._kept_count(model, 2, count) DESC FETCH FIRST (n) ROWS WITH TIES) END;
+    RETURN likely || ARRAY(
+        SELECT token
+        FROM (VALUES (1, 1), (2, 2), (3, 3), (4, 4), (5, 5), (6, 9e18::bigint)) AS counts (low, high), LATERAL (
+            SELECT token, count FROM spoor._ngrams_of(model.version_id)
+            WHERE cardinality(gram) = 1 AND count BETWEEN low AND high
+              AND token NOT IN (SELECT unnest(followers)) AND token > 0
+            ORDER BY count DESC, token LIMIT n) AS commonest
+        ORDER BY spoor._kept_count(model, 1, count) DESC, token LIMIT n
+    ) || ARRAY(SELECT token FROM unnest('{0, -2}'::integer[]) AS token WHERE token <> ALL(followers));
 END
 $$;
 
@@ -76,19 +66,32 @@ CREATE OR REPLACE FUNCTION spoor.next_events(
     allow_unknown boolean DEFAULT FALSE
 )
 RETURNS TABLE (event text, probability double precision, count bigint)
-LANGUAGE sql STABLE PARALLEL SAFE
+LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off
+SET plan_cache_mode = force_generic_plan
 SET jit = off
 AS $$
-    SELECT coalesce(special.event, (SELECT v.event FROM spoor._vocabulary v
-                                    WHERE v.version_id = trained.id AND v.token = followers.token)),
-           followers.probability, followers.count
-    FROM spoor._ngram_version(model) AS trained,
-         spoor._likeliest_followers(trained.id, spoor._context_tokens(trained, context, at_start, allow_unknown),
-             n) AS followers
-    LEFT JOIN spoor._special_tokens() AS special USING (token)
+DECLARE
+    version spoor._model_versions := spoor._ngram_version(model);
+    smoothed spoor._ngram_model := spoor._smoothed_model(version.id, version.parameters);
+    given integer[] := spoor._context_tokens(version, context, at_start, allow_unknown);
+BEGIN
+    RETURN QUERY
+    SELECT coalesce((SELECT s.event FROM spoor._special_tokens() s WHERE s.token = next.token),
+                    (SELECT v.event FROM spoor._vocabulary_of(version.id) v WHERE v.token = next.token)),
+           next.probability, next.count
+    FROM (
+        -- Twelve digits, so that rounding errors break no tie.
+        SELECT p.gram[cardinality(p.gram)] AS token, to_char(p.probability, '9.99999999999EEEE')::float8 AS probability,
+               p.count
+        FROM spoor._ngram_probabilities(smoothed, ARRAY(
+            SELECT ROW(given || token)::spoor._gram FROM unnest(spoor._likely_tokens(smoothed, given, n)) AS token)) p
+        ORDER BY 2 DESC FETCH FIRST (coalesce(n, 2e9::integer)) ROWS WITH TIES
+    ) AS next
     ORDER BY 2 DESC, 1
-    LIMIT n
+    LIMIT n;
+END
 $$;
 COMMENT ON FUNCTION spoor.next_events IS
 'The n likeliest events to follow a context, given oldest first; n => NULL lists all. count is how

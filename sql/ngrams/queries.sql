@@ -1,35 +1,4 @@
--- Asking an n-gram model.
-
-CREATE OR REPLACE FUNCTION spoor._named_ngrams(version_id bigint)
-RETURNS TABLE (tokens integer[], words text[], count bigint, probability double precision, backoff double precision)
-LANGUAGE sql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-SET enable_nestloop = off   -- The statistics may not know of a new version's rows.
-SET jit = off
-AS $$
-    WITH names AS MATERIALIZED (
-        SELECT token, event FROM spoor._vocabulary v WHERE v.version_id = _named_ngrams.version_id
-        UNION ALL SELECT * FROM spoor._special_tokens()
-    )
-    SELECT gram, array_agg(event ORDER BY place), g.count, g.probability, g.backoff
-    FROM spoor._ngrams g CROSS JOIN unnest(gram) WITH ORDINALITY AS parts (token, place) JOIN names USING (token)
-    WHERE g.version_id = _named_ngrams.version_id
-    GROUP BY gram, g.count, g.probability, g.backoff
-$$;
-
-CREATE OR REPLACE FUNCTION spoor.ngram_counts(model text)
-RETURNS TABLE (context text[], event text, count bigint, probability double precision)
-LANGUAGE sql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT words[:cardinality(words) - 1], words[cardinality(words)], g.count, g.probability
-    FROM spoor._named_ngrams((spoor._ngram_version(model)).id) AS g
-    WHERE g.count > 0
-    ORDER BY cardinality(words), tokens
-$$;
-COMMENT ON FUNCTION spoor.ngram_counts IS
-'Every n-gram seen, of every order, with its count and smoothed probability. <s> and </s> mark
-the start and the end of a sequence.';
+-- How surprising a source is under an n-gram model.
 
 CREATE OR REPLACE FUNCTION spoor._surprisal_table(
     version spoor._model_versions, source regclass, target text, engine text, sessions regclass DEFAULT NULL
@@ -101,49 +70,3 @@ AS $$ SELECT * FROM spoor._measure_surprisal(model, source, sessions, NULL, FALS
 COMMENT ON FUNCTION spoor.cross_entropy IS
 'The mean surprisal of a source''s events under a model, in bits, and the perplexity, 2 to that
 power. The ends of sequences are not scored.';
-
-CREATE OR REPLACE FUNCTION spoor.arpa_word(event text)
-RETURNS text
-LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT coalesce(string_agg(CASE WHEN ascii(letter) <= 32 OR letter IN ('%', '<', E'\\')
-        THEN '%' || upper(lpad(to_hex(ascii(letter)), 2, '0')) ELSE letter END, '' ORDER BY place), '%')
-    FROM string_to_table(event, NULL) WITH ORDINALITY AS letters (letter, place)
-$$;
-COMMENT ON FUNCTION spoor.arpa_word IS
-'An event as export_arpa spells it: blanks, control characters, %, < and \ are percent-encoded.';
-
-CREATE OR REPLACE FUNCTION spoor.export_arpa(model text)
-RETURNS SETOF text
-LANGUAGE sql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-SET extra_float_digits = 1
-SET enable_nestloop = off
-SET jit = off
-AS $$
-    WITH version AS (
-        SELECT id, (parameters ->> 'order')::integer AS size FROM spoor._ngram_version(model)
-    ), words AS MATERIALIZED (
-        SELECT token, spoor.arpa_word(event) AS event FROM spoor._vocabulary JOIN version ON version_id = id
-        UNION ALL SELECT * FROM spoor._special_tokens()
-    ), grams AS (
-        SELECT cardinality(gram) AS k, concat_ws(E'\t',
-            CASE WHEN probability > 0 THEN log(probability) ELSE -99 END,
-            string_agg(event, ' ' ORDER BY place),
-            CASE WHEN cardinality(gram) < size THEN log(backoff) END) AS line
-        FROM spoor._ngrams JOIN version ON version_id = id
-        CROSS JOIN unnest(gram) WITH ORDINALITY AS parts (token, place) JOIN words USING (token)
-        GROUP BY gram, probability, backoff, size
-    ), lines (section, k, part, line) AS (
-        SELECT 1, 0, 0, E'\\data\\'
-        UNION ALL SELECT 1, k, 0, format('ngram %s=%s', k, count(*)) FROM grams GROUP BY k
-        UNION ALL SELECT DISTINCT 2, k, 0, '' FROM grams
-        UNION ALL SELECT DISTINCT 2, k, 1, format(E'\\%s-grams:', k) FROM grams
-        UNION ALL SELECT 2, k, 2, line FROM grams
-        UNION ALL VALUES (3, 0, 0, ''), (3, 0, 1, E'\\end\\')
-    )
-    SELECT line FROM lines ORDER BY section, k, part, line COLLATE "C"
-$$;
-COMMENT ON FUNCTION spoor.export_arpa IS
-'The lines of the model as an ARPA file, for KenLM or SRILM. Write it with psql -At -o FILE.';

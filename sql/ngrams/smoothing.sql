@@ -1,4 +1,4 @@
--- From n-gram counts to probabilities. docs/methods/sessions.md has the formulas.
+-- The discounts of each kind of smoothing. docs/methods/sessions.md has the formulas.
 
 CREATE OR REPLACE FUNCTION spoor._check_smoothing(smoothing text)
 RETURNS text
@@ -8,185 +8,100 @@ AS $$
     SELECT spoor._choice('smoothing', smoothing, '{witten_bell, absolute, linear, good_turing, interpolation}')
 $$;
 
--- Katz's discounts for the counts 1 to K, with the largest K up to 5 that keeps all in (0, 1].
-CREATE OR REPLACE FUNCTION spoor._good_turing_discounts(n double precision[])
+-- Katz's factors for the counts 1 to K, with the largest K up to 5 that keeps all in (0, 1].
+CREATE OR REPLACE FUNCTION spoor._good_turing_factors(n double precision[])
 RETURNS double precision[]
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT array_agg(d ORDER BY r)
-    FROM generate_series(2, 5) AS k, generate_series(1, k) AS r,
-         LATERAL (SELECT (k + 1) * n[k + 1] / nullif(n[1], 0)) AS cutoff (a),
-         LATERAL (SELECT ((r + 1) * n[r + 1] / nullif(r * n[r], 0) - a) / nullif(1 - a, 0)) AS discount (d)
-    GROUP BY k
-    HAVING bool_and((d > 0 AND d <= 1) IS TRUE)
-    ORDER BY k DESC LIMIT 1
-$$;
-
--- The probability of a seen event as an SQL expression over r (its count), c (its context's),
--- t (the context's distinct followers), rarest (their least count) and shorter (its probability
--- one order down). n[r] is how many n-grams of this order were seen r times. Where a textbook
--- discount is undefined or would leave nothing for unseen events, Witten-Bell's stands in.
-CREATE OR REPLACE FUNCTION spoor._seen_probability(
-    smoothing text, n double precision[], events double precision, weight double precision
-)
-RETURNS text
-LANGUAGE sql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-SET extra_float_digits = 1
-AS $$
-    SELECT CASE
-        WHEN smoothing = 'interpolation' THEN format('%1$L::float8 * r / c + (1 - %1$L::float8) * shorter', weight)
-        WHEN smoothing = 'linear' AND n[1] > 0 AND n[1] < events THEN format('%L::float8 * r / c', 1 - n[1] / events)
-        WHEN smoothing = 'absolute' AND n[1] > 0 AND n[2] > 0
-            THEN format('(r - %L::float8) / c', n[1] / (n[1] + 2 * n[2]))
-        WHEN smoothing = 'good_turing' AND discounts IS NOT NULL THEN format(
-            'coalesce((%1$L::float8[])[least(r, 6)], 1) * r'
-            ' / (c + (coalesce((%1$L::float8[])[least(rarest, 6)], 1) = 1)::integer)', discounts)
-        ELSE 'r / (c + t)' END
-    FROM spoor._good_turing_discounts(n) AS discounts
-$$;
-
--- Replaces a version's n-grams with estimates from a table of (gram, count).
-CREATE OR REPLACE FUNCTION spoor._estimate_ngrams(
-    version_id bigint, counts regclass, size integer, smoothing text, weight double precision DEFAULT 0.8
-)
-RETURNS void
-LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-SET jit = off
-SET enable_nestloop = off
 AS $$
 DECLARE
-    estimates regclass := spoor._work_table(format(
-        'SELECT gram, count, 0::float8 AS probability, 0::float8 AS shorter FROM %s LIMIT 0', counts));
-    events float8;
-    outcomes float8;
-    n float8[];
+    cutoff float8;
+    factors float8[];
 BEGIN
-    EXECUTE format('SELECT sum(count), count(*) + 1 FROM %s WHERE cardinality(gram) = 1', counts) INTO events, outcomes;
-    FOR k IN 1..size LOOP
-        EXECUTE format('SELECT spoor._group_sums(coalesce(array_agg(count::integer), ''{}''), array_agg(1::float8), 6)'
-                       ' FROM %s WHERE cardinality(gram) = $1 AND count <= 6', counts) INTO n USING k;
-        EXECUTE format($sql$
-            INSERT INTO %1$s
-            SELECT gram, r, %3$s, shorter
-            FROM (
-                SELECT g.gram, g.count::float8 AS r, sum(g.count::float8) OVER context AS c, count(*) OVER context AS t,
-                       min(g.count) OVER context AS rarest, coalesce(e.probability, 1 / $2) AS shorter
-                FROM %2$s AS g LEFT JOIN %1$s AS e ON e.gram = g.gram[2:]
-                WHERE cardinality(g.gram) = $1
-                WINDOW context AS (PARTITION BY %4$s)
-            ) AS seen
-        $sql$, estimates, counts, spoor._seen_probability(smoothing, n, events, weight),
-        coalesce(spoor._for_each('g.gram[%s]', k - 1), '$1')) USING k, outcomes;
-    END LOOP;
-
-    DELETE FROM spoor._ngrams g WHERE g.version_id = _estimate_ngrams.version_id;
-    EXECUTE format($sql$
-        WITH contexts AS (
-            SELECT gram[:cardinality(gram) - 1] AS gram,
-                   coalesce($3, (1 - sum(probability)) / (1 - sum(shorter))) AS backoff
-            FROM %1$s GROUP BY 1
-        ), grams AS (
-            SELECT gram, count, probability FROM %1$s
-            UNION ALL SELECT '{0}', 0, backoff / $2 FROM contexts WHERE gram = '{}'
-            UNION ALL SELECT '{-1}', 0, 0
-        )
-        INSERT INTO spoor._ngrams (version_id, gram, count, probability, backoff)
-        SELECT $1, gram, count, probability, coalesce(backoff, 1) FROM grams LEFT JOIN contexts USING (gram)
-        ORDER BY %2$s   -- The index fills faster in its own order.
-    $sql$, estimates, spoor._for_each('gram[%s] NULLS FIRST', size))
-    USING version_id, outcomes, CASE smoothing WHEN 'interpolation' THEN 1 - weight END;
-    PERFORM spoor._drop_tables(estimates);
-END
-$$;
-
--- P(the gram's last token | the others).
-CREATE OR REPLACE FUNCTION spoor._ngram_probability(version_id bigint, gram integer[])
-RETURNS double precision
-LANGUAGE plpgsql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-SET enable_seqscan = off
-SET jit = off
-AS $$
-#variable_conflict use_variable
-DECLARE
-    weight float8 := 1;
-    probability float8;
-BEGIN
-    FOR start IN 1..cardinality(gram) LOOP
-        SELECT g.probability INTO probability
-        FROM spoor._ngrams g WHERE g.version_id = version_id AND g.gram = gram[start:];
-        IF FOUND THEN
-            RETURN weight * probability;
+    FOR k IN REVERSE 5..2 LOOP
+        cutoff := (k + 1) * n[k + 1] / nullif(n[1], 0);
+        factors := '{}';
+        FOR r IN 1..k LOOP
+            factors[r] := ((r + 1) * n[r + 1] / nullif(r * n[r], 0) - cutoff) / nullif(1 - cutoff, 0);
+        END LOOP;
+        IF 0 < ALL(factors) AND 1 >= ALL(factors) THEN
+            RETURN factors;
         END IF;
-        weight := weight * coalesce((
-            SELECT g.backoff FROM spoor._ngrams g
-            WHERE g.version_id = version_id AND g.gram = gram[start:cardinality(gram) - 1]), 1);
     END LOOP;
-    PERFORM spoor._damaged_model('an event has no probability');
     RETURN NULL;
 END
 $$;
 
--- Bits of surprise at each event. Only the start of an actor's events resets the context.
-CREATE OR REPLACE FUNCTION spoor._surprisals(version_id bigint, size integer, stream spoor._stream)
-RETURNS double precision[]
+-- n[r] is how many n-grams of a size were seen r times. Where a textbook discount is undefined or would
+-- leave nothing for unseen events, Witten-Bell's stands in.
+CREATE OR REPLACE FUNCTION spoor._smoothed_model(version_id bigint, parameters jsonb)
+RETURNS spoor._ngram_model
 LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
-SET enable_nestloop = off
-SET enable_mergejoin = off
-SET jit = off
+SET plan_cache_mode = force_generic_plan
 AS $$
 DECLARE
-    tokens bigint[] := stream.tokens;
-    marks integer[] := stream.marks;
-    padded integer[] := array_fill(0, ARRAY[size]);
-    length integer := size;
-    ends integer[] := marks;
+    size integer := parameters -> 'order';
+    smoothing text := parameters ->> 'smoothing';
+    weight float8 := coalesce((parameters ->> 'weight')::float8, 0.8);
+    scale float8[] := array_fill(1, ARRAY[size]);
+    per_follower float8[] := array_fill(0, ARRAY[size]);
+    discount float8[] := array_fill(0, ARRAY[size, 6]);
+    reserve float8[] := discount;
+    by_size float8[] := discount;
+    events float8 := 0;
+    outcomes float8 := 1;
+    totals spoor._ngram_totals;
+    n float8[];
+    factors float8[];
 BEGIN
-    -- A context that spans a start token was never seen, so it backs off at no cost.
-    FOR i IN 1..cardinality(tokens) LOOP
-        IF marks[i] = 2 THEN
-            length := length + 1;
-            padded[length] := -1;
+    FOR totals IN SELECT * FROM spoor._ngram_totals t WHERE t.version_id = _smoothed_model.version_id LOOP
+        IF totals.grams < 1 OR totals.total < totals.grams OR totals.size < 1 OR totals.times < 1 THEN
+            PERFORM spoor._damaged_model('the totals of its n-grams are malformed');
+        ELSIF totals.size <= size AND totals.times <= 6 THEN
+            by_size[totals.size][totals.times] := totals.grams;
         END IF;
-        length := length + 1;
-        padded[length] := tokens[i];
-        ends[i] := length;
+        IF totals.size = 1 THEN
+            events := events + totals.total;
+            outcomes := outcomes + totals.grams;
+        END IF;
     END LOOP;
-    RETURN (
-        WITH grams AS MATERIALIZED (
-            SELECT i, (SELECT padded[1:length])[i - size + 1:i] AS gram FROM (SELECT unnest(ends) AS i) AS positions
-        ), known AS MATERIALIZED (
-            SELECT gram, -ln(spoor._ngram_probability(version_id, gram)) / ln(2::float8) AS bits FROM grams
-            GROUP BY gram
-        )
-        SELECT array_agg(bits ORDER BY i) FROM grams JOIN known USING (gram));
+    IF events = 0 THEN
+        PERFORM spoor._damaged_model('an event has no probability');
+    END IF;
+
+    FOR k IN 1..size LOOP
+        n := ARRAY(SELECT unnest(by_size[k:k]));
+        factors := CASE smoothing WHEN 'good_turing' THEN spoor._good_turing_factors(n) END;
+        IF smoothing = 'interpolation' THEN
+            scale[k] := weight;
+        ELSIF smoothing = 'linear' AND n[1] > 0 AND n[1] < events THEN
+            scale[k] := 1 - n[1] / events;
+        ELSIF smoothing = 'absolute' AND n[1] > 0 AND n[2] > 0 THEN
+            discount[k:k][1:6] := array_fill(n[1] / (n[1] + 2 * n[2]), '{1, 6}');
+        ELSIF factors IS NOT NULL THEN
+            FOR r IN 1..6 LOOP
+                discount[k][r] := r * (1 - coalesce(factors[r], 1));
+                reserve[k][r] := (discount[k][r] = 0)::integer;
+            END LOOP;
+        ELSE
+            per_follower[k] := 1;
+        END IF;
+    END LOOP;
+    RETURN (version_id, size, outcomes, scale, discount, per_follower, reserve,
+            CASE smoothing WHEN 'interpolation' THEN 1 - weight ELSE 0 END)::spoor._ngram_model;
 END
 $$;
 
--- The writer of (id, surprisal, entropy) for spoor._apply_to_stream. `running` is the count and the sum
--- since the last mark.
-CREATE OR REPLACE FUNCTION spoor._write_surprisals(
-    version spoor._model_versions, target regclass, ids bigint[], block spoor._stream,
-    low integer, high integer, INOUT running double precision[], INOUT session bigint
+-- What smoothing leaves of a count. Neither this nor the next is pinned, so that they are inlined.
+CREATE OR REPLACE FUNCTION spoor._kept_count(model spoor._ngram_model, size integer, count double precision)
+RETURNS double precision
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+AS $$ SELECT model.scale[size] * count - model.discount[size][least(count, 6)::integer] $$;
+
+CREATE OR REPLACE FUNCTION spoor._denominator(
+    model spoor._ngram_model, size integer, total double precision, followers double precision, rarest double precision
 )
-LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    surprisals float8[] := (spoor._surprisals(version.id, (version.parameters ->> 'order')::integer, block))[low:high];
-    marks integer[] := block.marks[low:high];
-    entropies float8[] := surprisals;
-BEGIN
-    FOR i IN 1..cardinality(marks) LOOP
-        running := CASE WHEN marks[i] > 0 THEN ARRAY[1, surprisals[i]]
-                        ELSE ARRAY[running[1] + 1, running[2] + surprisals[i]] END;
-        entropies[i] := running[2] / running[1];
-    END LOOP;
-    EXECUTE format('INSERT INTO %s SELECT unnest($1), unnest($2), unnest($3)', target)
-    USING ids[low:high], surprisals, entropies;
-END
-$$;
+RETURNS double precision
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+AS $$ SELECT total + model.per_follower[size] * followers + model.reserve[size][least(rarest, 6)::integer] $$;

@@ -13,19 +13,22 @@ AS $$
 #variable_conflict use_variable
 DECLARE
     events spoor._event_source := spoor._events_in(source, settings || jsonb_build_object('sessions', sessions));
-    size integer := parameters ->> 'order';
+    -- An update counts under a vocabulary of its own events alone, so that no engine reads the model's.
+    counting bigint := CASE WHEN earlier IS NULL THEN version_id ELSE spoor._draft_version('ngrams', source, '{}') END;
     counts regclass;
 BEGIN
-    INSERT INTO spoor._vocabulary (version_id, token, event)
-    SELECT version_id, v.token, v.event FROM spoor._vocabulary v WHERE v.version_id = earlier;
-    PERFORM spoor._extend_vocabulary(version_id, spoor._events_query(events));
-    IF NOT EXISTS (SELECT FROM spoor._vocabulary v WHERE v.version_id = version_id) THEN
+    PERFORM spoor._fill_vocabulary(counting, spoor._events_query(events), earlier);
+    IF earlier IS NULL AND spoor._last_token(counting) = 0 THEN
         PERFORM spoor._no_events(source);
     END IF;
     counts := spoor._count_ngrams(
-        version_id, events, jsonb_populate_record(NULL::spoor._known_cuts, settings), size, engine, earlier);
-    PERFORM spoor._estimate_ngrams(
-        version_id, counts, size, parameters ->> 'smoothing', coalesce((parameters ->> 'weight')::float8, 0.8));
+        counting, events, jsonb_populate_record(NULL::spoor._known_cuts, settings), (parameters -> 'order')::integer,
+        engine);
+    IF earlier IS NULL THEN
+        PERFORM spoor._store_ngrams(version_id, counts), spoor._note_hubs(version_id, parameters);
+    ELSE
+        PERFORM spoor._add_ngrams(version_id, earlier, counting, counts), spoor._discard_version(counting);
+    END IF;
     PERFORM spoor._drop_tables(counts);
 END
 $$;
@@ -49,15 +52,12 @@ BEGIN
         draft.id, stream.source, draft.settings || spoor._stored_columns(stream), draft.parameters, engine, earlier,
         stream.sessions);
 
-    SELECT sum(count) FILTER (WHERE cardinality(gram) = 1 AND gram[1] > 0),
-           count(*) FILTER (WHERE cardinality(gram) = 1 AND gram[1] > 0), count(*) FILTER (WHERE count > 0)
-    INTO events, vocabulary, ngrams
-    FROM spoor._ngrams WHERE version_id = draft.id;
+    SELECT * INTO events, vocabulary, ngrams FROM spoor._ngram_summary(draft.id);
     unusable := counted.unusable;
     PERFORM spoor._note_learnt_rows(
         draft.id, stream.source, (spoor._event_expressions(stream)).usable,
-        CASE WHEN stream.sessions IS NULL THEN events - coalesce(sum(count), 0)::bigint END, earlier, stream.sessions)
-    FROM spoor._ngrams WHERE version_id = earlier AND cardinality(gram) = 1 AND gram[1] > 0;
+        CASE WHEN stream.sessions IS NULL THEN events - coalesce((spoor._ngram_summary(earlier)).events, 0) END,
+        earlier, stream.sessions);
     version := spoor._publish_version(draft.id, draft.model, draft.summary || jsonb_build_object(
         'engine', engine, 'events', events, 'vocabulary', vocabulary, 'ngrams', ngrams, 'unusable', unusable));
 END

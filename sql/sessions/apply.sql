@@ -54,8 +54,8 @@ BEGIN
         scores := (spoor._hidden_scores('sql', spoor._levels_in_use(parameters), block))[low:high];
     ELSE
         SELECT * INTO running, scores FROM spoor._entropy_scores(
-            parameters, spoor._surprisals(version.id, (parameters ->> 'order')::integer, block),
-            CASE WHEN parameters ->> 'rule' LIKE 'mix%' THEN spoor._surprisals(version.id, 2, block) END,
+            parameters, spoor._surprisals(version.id, parameters, block),
+            CASE WHEN parameters ->> 'rule' LIKE 'mix%' THEN spoor._surprisals(version.id, parameters, block, 2) END,
             block.marks, low, high, running);
     END CASE;
 END

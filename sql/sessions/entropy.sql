@@ -79,8 +79,8 @@ LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    surprisals float8[] := spoor._surprisals(version_id, (parameters ->> 'order')::integer, stream);
-    bigrams float8[] := spoor._surprisals(version_id, 2, stream);
+    surprisals float8[] := spoor._surprisals(version_id, parameters, stream);
+    bigrams float8[] := spoor._surprisals(version_id, parameters, stream, 2);
     low float8 := 1e-4;
     high float8 := 1e3;
     middle float8;
@@ -111,9 +111,10 @@ LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     WITH bigrams AS MATERIALIZED (
-        SELECT CASE WHEN parameters ->> 'rule' LIKE 'mix%' THEN spoor._surprisals(version_id, 2, stream) END AS bits
+        SELECT CASE WHEN parameters ->> 'rule' LIKE 'mix%'
+                    THEN spoor._surprisals(version_id, parameters, stream, 2) END AS bits
     ), surprisals AS MATERIALIZED (
-        SELECT size, spoor._surprisals(version_id, size, stream) AS bits FROM unnest(orders) AS size
+        SELECT size, spoor._surprisals(version_id, parameters, stream, size) AS bits FROM unnest(orders) AS size
     ), thresholds AS (
         SELECT DISTINCT coalesce((parameters ->> 'threshold')::float8, 0.01 * 2::float8 ^ (step / 2.0)) AS threshold
         FROM generate_series(0, 17) AS step
@@ -155,7 +156,7 @@ $$;
 
 -- Tunes whichever of the smoothing, the order and the threshold the user left open.
 CREATE OR REPLACE FUNCTION spoor._tune_entropy(
-    version_id bigint, counts regclass, size integer, parameters jsonb, task spoor._session_task, stream spoor._stream
+    version_id bigint, size integer, parameters jsonb, task spoor._session_task, stream spoor._stream
 )
 RETURNS spoor._candidate
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
@@ -169,7 +170,6 @@ BEGIN
     FOREACH smoothing IN ARRAY CASE WHEN task.smoothing IS NULL
         THEN '{witten_bell, interpolation, linear, absolute, good_turing}' ELSE ARRAY[task.smoothing] END
     LOOP
-        PERFORM spoor._estimate_ngrams(version_id, counts, size, smoothing);
         tried := tried || ARRAY(SELECT spoor._try_thresholds(
             version_id, parameters || jsonb_build_object('smoothing', smoothing, 'threshold', task.threshold),
             CASE WHEN task.ngram_order IS NULL THEN '{2, 3, 4}' ELSE ARRAY[size] END, stream));
@@ -197,6 +197,7 @@ DECLARE
     counts regclass := spoor._count_ngrams(version_id, task.events, task.cuts, size, engine);
     chosen spoor._candidate;
 BEGIN
+    PERFORM spoor._store_ngrams(version_id, counts), spoor._drop_tables(counts);
     chosen.parameters := jsonb_build_object(
         'method', 'entropy', 'order', size, 'smoothing', coalesce(task.smoothing, 'witten_bell'),
         'rule', rule, 'threshold', coalesce(task.threshold, 0.16), 'slope', 1,
@@ -204,18 +205,18 @@ BEGIN
                                WHEN 'forward_n' THEN coalesce(task.lookahead, 3) ELSE 0 END);
     chosen.reason := CASE WHEN task.threshold IS NULL THEN 'the published one' ELSE 'as given' END;
     IF tunes THEN
-        chosen := spoor._tune_entropy(version_id, counts, size, chosen.parameters, task, labelled);
+        chosen := spoor._tune_entropy(version_id, size, chosen.parameters, task, labelled);
         size := chosen.parameters ->> 'order';
+        PERFORM spoor._drop_longer_ngrams(version_id, size);
     END IF;
-    PERFORM spoor._estimate_ngrams(version_id, counts, size, chosen.parameters ->> 'smoothing');
-    PERFORM spoor._drop_tables(counts);
+    PERFORM spoor._note_hubs(version_id, chosen.parameters);
 
     IF tunes THEN
         chosen.parameters := chosen.parameters || jsonb_build_object('slope', spoor._calibrated_slope(
             spoor._scores_at_threshold(
                 chosen.parameters, (chosen.parameters ->> 'threshold')::float8,
-                    spoor._surprisals(version_id, size, labelled),
-                spoor._surprisals(version_id, 2, labelled), labelled.marks), labelled.truth));
+                spoor._surprisals(version_id, chosen.parameters, labelled),
+                spoor._surprisals(version_id, chosen.parameters, labelled, 2), labelled.marks), labelled.truth));
     ELSIF task.expected_sessions IS NOT NULL THEN
         chosen.parameters := chosen.parameters || jsonb_build_object('threshold', spoor._threshold_for_count(
             version_id, chosen.parameters, stream,

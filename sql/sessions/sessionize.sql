@@ -19,7 +19,7 @@ SET search_path = pg_catalog, pg_temp
 SET jit = off
 AS $$
 DECLARE
-    known bigint[] := ARRAY(SELECT hashtextextended(event, 0) FROM spoor._vocabulary v WHERE v.version_id = $1);
+    known bigint[] := ARRAY(SELECT hash FROM spoor._whole_vocabulary(version_id));
     unknown bigint := 0;
 BEGIN
     IF known <> '{}' THEN

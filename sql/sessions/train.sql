@@ -51,7 +51,7 @@ DECLARE
     taken record := spoor._sample_events(
         events, task.cuts, CASE WHEN engine = 'python' AND NOT is_settled THEN 100000 ELSE 40000 END, task.seed);
 BEGIN
-    PERFORM spoor._extend_vocabulary(version_id, CASE task.method
+    PERFORM spoor._fill_vocabulary(version_id, CASE task.method
         WHEN 'entropy' THEN spoor._events_query(events) ELSE format('TABLE %s', taken.sample) END)
     WHERE NOT is_settled;
     chosen := spoor._choose_method(

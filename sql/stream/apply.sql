@@ -106,7 +106,8 @@ BEGIN
         ELSE format('SELECT NULL::bigint AS id, %s WHERE FALSE', results) END;
     in_order := format(
         'SELECT id, token, gap, %s AS mark, actor, seconds FROM (%s) AS gaps', spoor._mark_expression(cuts, 'splitting'),
-        spoor._gaps_query(spoor._tokens_query(input.query, version.id), events, cuts));
+        spoor._gaps_query(
+            spoor._tokens_query(input.query, version.id, spoor._estimated_rows(input.source)), events, cuts));
     IF engine = 'python' THEN
         unknown := spoor._kernel(coalesce(kernel, 'sessions.routines.apply'), jsonb_build_object(
             'version_id', version.id, 'parameters', version.parameters, 'source', input.source,

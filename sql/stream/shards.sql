@@ -11,14 +11,13 @@ CREATE OR REPLACE FUNCTION spoor._packed_version(version_id bigint, settings jso
 RETURNS jsonb
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
-SET extra_float_digits = 3
 AS $$
     SELECT jsonb_build_object(
         'settings', settings, 'parameters', parameters,
-        'vocabulary', ARRAY(SELECT jsonb_build_array(token, event) FROM spoor._vocabulary v
-                            WHERE v.version_id = _packed_version.version_id),
-        'ngrams', ARRAY(SELECT jsonb_build_array(gram::text, count, probability, backoff) FROM spoor._ngrams g
-                        WHERE g.version_id = _packed_version.version_id))
+        'vocabulary', ARRAY(SELECT jsonb_build_array(token, event)
+                            FROM spoor._whole_vocabulary(_packed_version.version_id)),
+        'ngrams', ARRAY(SELECT jsonb_build_array(gram::text, count) FROM spoor._ngrams_of(_packed_version.version_id)),
+        'totals', ARRAY(SELECT t FROM spoor._ngram_totals t WHERE t.version_id = _packed_version.version_id))
 $$;
 
 -- A draft version, for the caller to discard.
@@ -32,9 +31,10 @@ DECLARE
 BEGIN
     INSERT INTO spoor._vocabulary (version_id, token, event)
     SELECT draft, (cells -> 0)::integer, cells ->> 1 FROM jsonb_array_elements(packed -> 'vocabulary') AS cells;
-    INSERT INTO spoor._ngrams (version_id, gram, count, probability, backoff)
-    SELECT draft, (cells ->> 0)::integer[], (cells -> 1)::bigint, (cells -> 2)::float8, (cells -> 3)::float8
-    FROM jsonb_array_elements(packed -> 'ngrams') AS cells;
+    INSERT INTO spoor._ngrams (version_id, gram, count)
+    SELECT draft, (cells ->> 0)::integer[], (cells -> 1)::bigint FROM jsonb_array_elements(packed -> 'ngrams') AS cells;
+    INSERT INTO spoor._ngram_totals (version_id, size, times, grams, total)
+    SELECT draft, size, times, grams, total FROM jsonb_populate_recordset(NULL::spoor._ngram_totals, packed -> 'totals');
     RETURN (SELECT v FROM spoor._model_versions v WHERE v.id = draft);
 END
 $$;

@@ -12,7 +12,7 @@ LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$ SELECT encode(sha256(convert_to((exported -> 'versions')::text, 'UTF8')), 'hex') $$;
 
--- The columns of the tables that hold models' rows, but for version_id.
+-- The columns of the tables that hold models' rows, but for those that say which versions a row belongs to.
 CREATE OR REPLACE FUNCTION spoor._model_table_columns()
 RETURNS TABLE (table_name text, column_name text, column_type text)
 LANGUAGE sql STABLE PARALLEL SAFE
@@ -21,7 +21,7 @@ AS $$
     SELECT relname::text, attname::text, format_type(atttypid, atttypmod)
     FROM pg_class c JOIN pg_attribute ON attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND attgenerated = ''
     WHERE relnamespace = 'spoor'::regnamespace AND relkind = 'r' AND starts_with(relname, '_')
-      AND 'version_id' = ANY(spoor._column_names(c.oid)) AND attname <> 'version_id'
+      AND 'version_id' = ANY(spoor._column_names(c.oid)) AND attname NOT IN ('version_id', 'added_in', 'replaced_in')
 $$;
 
 -- A version's rows, as {table: {column: [value, ...]}}.
@@ -43,8 +43,10 @@ BEGIN
         SELECT table_name, string_agg(format('%1$L, array_agg(%1$I::text)', column_name), ', ') AS lists
         FROM spoor._model_table_columns() GROUP BY table_name
     LOOP
-        EXECUTE format('SELECT jsonb_build_object(%s) FROM spoor.%I WHERE version_id = $1 HAVING count(*) > 0',
-                       stored.lists, stored.table_name) INTO columns USING version_id;
+        EXECUTE format('SELECT jsonb_build_object(%s) FROM %s HAVING count(*) > 0', stored.lists, CASE stored.table_name
+            WHEN '_vocabulary' THEN 'spoor._vocabulary_of($1)'
+            WHEN '_ngrams' THEN 'spoor._ngrams_of($1)'
+            ELSE format('spoor.%I WHERE version_id = $1', stored.table_name) END) INTO columns USING version_id;
         IF columns IS NOT NULL THEN
             tables := tables || jsonb_build_object(stored.table_name, columns);
         END IF;
@@ -177,9 +179,12 @@ BEGIN
                 given.settings::jsonb, given.parameters::jsonb, given.summary::jsonb, given.learnt::jsonb)
         RETURNING * INTO draft;
         drafts := drafts || draft.id;
-        PERFORM spoor._import_rows(draft.id, key, value) FROM jsonb_each(given.tables);
+        -- Release 0.2.0 exported each n-gram's probability and back-off weight too.
+        PERFORM spoor._import_rows(draft.id, key, value)
+        FROM jsonb_each(given.tables #- '{_ngrams, probability}' #- '{_ngrams, backoff}');
     END LOOP;
-    PERFORM spoor._check_stored_version(v) FROM spoor._model_versions v WHERE v.id = ANY(drafts);
+    PERFORM spoor._check_stored_version(v), spoor._complete_ngrams(v) FROM spoor._model_versions v
+    WHERE v.id = ANY(drafts);
     RETURN (SELECT v FROM spoor._model_versions v WHERE v.id = drafts[1]);
 EXCEPTION WHEN data_exception OR data_corrupted OR integrity_constraint_violation THEN
     RAISE invalid_parameter_value USING

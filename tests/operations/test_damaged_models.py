@@ -52,7 +52,7 @@ def damages(db):
                     yield (path, bad), update.format(json.dumps(with_value(document, path, bad)))
     columns = """
         SELECT table_name, quote_ident(column_name), data_type FROM information_schema.columns
-        WHERE table_schema = 'spoor' AND column_name <> 'version_id' AND table_name IN (
+        WHERE table_schema = 'spoor' AND column_name <> 'version_id' AND is_generated = 'NEVER' AND table_name IN (
             SELECT table_name FROM information_schema.columns WHERE table_schema = 'spoor' AND column_name = 'version_id')
         ORDER BY 1, 2
     """
@@ -82,6 +82,8 @@ def test_damaged_rows_give_a_result_or_an_error_and_nothing_worse(db, new_user, 
                 if update and rng.random() < 0.5:
                     call(user, update, model="m", source="few")
                 kind.write(user, source="few", output="pg_temp.damaged")
+        except psycopg.errors.UniqueViolation:
+            continue  # The table's key refuses this damage.
         except psycopg.Error as error:
             refused += 1
             assert not user.closed, what

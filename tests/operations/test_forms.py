@@ -57,6 +57,8 @@ def extension_folder(own_server):
 
 def check_dump_and_restore(client, old, new, user_name, tmp_path):
     kinds = train_all(old)
+    for _ in range(5):  # The first version is pruned, and lives on as the others' base.
+        call(old, "update_ngrams", model="entropy", source="entropy")
     expected = apply_all(old, kinds)
     call(old, "grant_usage", role=user_name)
     call(old, "share_model", model="ngrams", role=user_name)
@@ -66,6 +68,9 @@ def check_dump_and_restore(client, old, new, user_name, tmp_path):
     client("pg_restore", new, "--exit-on-error", "--no-owner", tmp_path / "dump")
 
     assert apply_all(new, kinds) == expected
+    for each in (old, new):
+        call(each, "update_ngrams", model="entropy", source="entropy")
+    assert call(new, "ngram_counts", model="entropy") == call(old, "ngram_counts", model="entropy")
     new.execute("CALL spoor.run_job('ngrams')")
     versions = column(new, "SELECT result -> 'version' FROM spoor.job_runs ORDER BY run")
     assert versions == [2, 3]
@@ -150,6 +155,10 @@ def test_a_database_of_each_stored_format_upgrades_and_predicts_as_it_did(
         then = bare_db.execute(f"SELECT * FROM {kind.name}_out ORDER BY 1, 2").fetchall()
         now = kind.apply(bare_db, kind.name, kind.name)
         assert now == [roughly(row) for row in then], kind.name
+    counts = "SELECT count FROM spoor.ngram_counts('ngrams')"
+    once = column(bare_db, counts)
+    call(bare_db, "update_ngrams", model="ngrams", source="ngrams")
+    assert column(bare_db, counts) == [2 * count for count in once]
     assert value(bare_db, "SELECT count(*) FROM likeliest") == 10
     assert value(bare_db, "SELECT last_status FROM spoor.jobs") == "succeeded"
     assert load_hits(bare_db, 60) == 10

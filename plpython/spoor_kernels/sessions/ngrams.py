@@ -7,6 +7,7 @@ import numpy as np
 from spoor_kernels.arrays import Array, Columns, Floats, Ints
 from spoor_kernels.errors import DamagedModel
 from spoor_kernels.sessions.marks import FIRST
+from spoor_kernels.sessions.smoothing import Smoothing
 
 START = -1
 TOKEN_SPAN = 2**32
@@ -38,22 +39,37 @@ def distinct_rows(columns: Sequence[Ints], weights: Ints | None) -> tuple[Ints, 
 class BackoffModel:
     """A trie in sorted arrays: an n-gram's key is its context's place and its last token."""
 
-    def __init__(self, by_order: Sequence[Columns]) -> None:
-        """Each order has the columns probability, backoff, and token1, token2 and so on."""
+    def __init__(self, by_order: Sequence[Columns], smoothing: Smoothing) -> None:
+        """Each order has the columns count, and token1, token2 and so on."""
         self._keys: list[Ints] = []
         self._bits: list[Floats] = []
-        self._backoff_bits: list[Floats] = []
+        self._backoff_bits: list[Floats] = []  # By the place of each order's contexts.
+        probability = np.array([1 / smoothing.outcomes])
+        suffixes = np.zeros(1, np.int64)  # The place of each n-gram without its first token.
         for order, grams in enumerate(by_order, start=1):
-            place = np.zeros(len(grams["backoff"]), np.int64)
+            contexts = np.zeros(len(grams["count"]), np.int64)
             for k in range(1, order):
-                place = self._find(k, place, grams[f"token{k}"])
-            keys = place * TOKEN_SPAN + grams[f"token{order}"]
+                contexts = self._find(k, contexts, grams[f"token{k}"])
+            keys, counts = contexts * TOKEN_SPAN + grams[f"token{order}"], grams["count"]
+            if order == 1:  # The start is a context, though it follows nothing.
+                keys, counts = np.r_[keys, START], np.r_[counts, 0]
             sort = np.argsort(keys)
-            self._keys.append(keys[sort])
+            keys, counts = keys[sort], counts[sort]
+            contexts = (keys + TOKEN_SPAN // 2) // TOKEN_SPAN
+            suffixes = suffixes[contexts]
+            if order > 1:
+                suffixes = self._find(order - 1, suffixes, keys - contexts * TOKEN_SPAN)
+            if min(contexts[0], suffixes.min(), counts.min()) < 0:
+                raise DamagedModel("an n-gram has no count")
             with np.errstate(divide="ignore", invalid="ignore"):
+                probability, backoff = smoothing.estimate(
+                    order, counts, contexts, probability[suffixes], len(probability)
+                )
+                self._keys.append(keys)
                 # A last 0 answers for the place -1 of an n-gram that was never seen.
-                self._bits.append(np.r_[-np.log2(grams["probability"][sort]), 0])
-                self._backoff_bits.append(np.r_[-np.log2(grams["backoff"][sort]), 0])
+                self._bits.append(np.r_[-np.log2(probability), 0])
+                self._backoff_bits.append(np.r_[-np.log2(backoff), 0])
+        self._uniform_bits = np.log2(smoothing.outcomes)
 
     def surprisals(self, tokens: Array, marks: Array) -> list[Floats]:
         """Bits of surprise at each event, under each order from 1 up."""
@@ -61,11 +77,10 @@ class BackoffModel:
         padded = np.insert(tokens.astype(np.int64), firsts, START)
         is_event = padded != START
         context = np.zeros(len(padded), np.int64)
-        bits = np.full(len(padded), np.nan)
+        bits = np.full(len(padded), self._uniform_bits)
         by_order = []
         for order in range(1, len(self._keys) + 1):
-            if order > 1:
-                bits = bits + self._backoff_bits[order - 2][context]
+            bits = bits + self._backoff_bits[order - 1][context]
             place = self._find(order, context, padded)
             bits = np.where(place >= 0, self._bits[order - 1][place], bits)
             by_order.append(bits[is_event])
@@ -76,7 +91,10 @@ class BackoffModel:
 
     def _find(self, order: int, contexts: Ints, tokens: Array) -> Ints:
         keys, wanted = self._keys[order - 1], contexts * TOKEN_SPAN + tokens
-        place = np.searchsorted(keys[:-1], wanted)
+        if order == 1 and keys[-1] == len(keys) - 2:  # The tokens run -2, -1, 1, 2 without a gap.
+            place = np.clip(wanted + 1 + (wanted < 0), 0, len(keys) - 1)
+        else:
+            place = np.searchsorted(keys[:-1], wanted)
         return np.where(keys[place] == wanted, place, -1)
 
 

@@ -48,7 +48,7 @@ def apply(
     stream = streams.read_stream(db, version_id, source, columns, "splitting")
     blocks = streams.reporting(db, streams.blocks(stream, block_size, margin))
     if parameters.get("method") == "surprisal":
-        model = scoring.backoff_model(db, version_id, parameters["order"])
+        model = scoring.backoff_model(db, version_id, parameters)
         _write_surprisals(db, model, blocks, target)
         return None
     score, session, unknown = scoring.scorer(db, version_id, parameters), 0, 0

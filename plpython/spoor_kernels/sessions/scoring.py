@@ -1,5 +1,6 @@
 """Turns a stored session model into a function from a block to its gaps' scores."""
 
+import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -10,7 +11,8 @@ from spoor_kernels.bridge import Database
 from spoor_kernels.errors import DamagedModel
 from spoor_kernels.sessions.marks import CERTAIN, FIRST, MARKED
 from spoor_kernels.sessions.ngrams import BackoffModel
-from spoor_kernels.sessions.streams import Block
+from spoor_kernels.sessions.smoothing import Smoothing
+from spoor_kernels.sessions.streams import Block, rows_of
 
 Scorer = Callable[[Block], Floats]
 
@@ -22,21 +24,24 @@ def scorer(db: Database, version_id: int, parameters: Mapping[str, Any]) -> Scor
         if parameters["method"] == "hidden":
             in_use = parameters["levels"][: parameters["level"]]
             return _hidden_scorer(parameters.get("lower_levels", []) + in_use)
-        return _entropy_scorer(backoff_model(db, version_id, parameters["order"]), parameters)
+        return _entropy_scorer(backoff_model(db, version_id, parameters), parameters)
     except (KeyError, TypeError, ValueError) as error:
         raise DamagedModel(f"its parameters are malformed ({error!r})") from None
 
 
-def backoff_model(db: Database, version_id: int, order: int) -> BackoffModel:
+def backoff_model(db: Database, version_id: int, parameters: Mapping[str, Any]) -> BackoffModel:
+    query = "SELECT to_json(spoor._smoothed_model($1, $2::jsonb))::text"
+    smoothing = Smoothing.parse(json.loads(db.value(query, version_id, json.dumps(parameters))))
+    in_version = rows_of(db, version_id, "added_in, replaced_in")
     by_order = []
-    for size in range(1, min(order, 8) + 1):
+    for size in range(1, min(len(smoothing.scale), 8) + 1):
         columns = {f"token{k}": (f"gram[{k}]", "integer") for k in range(1, size + 1)}
-        columns |= {name: (name, "float8") for name in ("probability", "backoff")}
-        where = f"version_id = {version_id:d} AND cardinality(gram) = {size}"
+        columns["count"] = ("count", "bigint")
+        where = f"{in_version} AND cardinality(gram) = {size}"
         if not (chunks := list(db.read("spoor._ngrams", columns, where))):
             break
         by_order.append(concatenate(chunks))
-    return BackoffModel(by_order)
+    return BackoffModel(by_order, smoothing)
 
 
 def sessions_of(ids: Any, scores: Floats, slope: float | None, open_session: int) -> Columns:

@@ -115,6 +115,12 @@ def reporting(db: Database, stream: Iterable[Block], noun: str = "events") -> It
         done += block.core.stop - block.core.start
 
 
+def rows_of(db: Database, version_id: int, lifetime: str) -> str:
+    """The condition on a version's rows in a shared table, given its columns added_in and so on."""
+    base = db.value("SELECT coalesce(spoor._base_version($1), 0)", version_id)
+    return f"version_id = {base:d} AND spoor._has_row({version_id:d}, {lifetime})"
+
+
 def _known_cuts(rows: Columns, first: Array) -> Array:
     """`rows` has one row more than `first`, at its start. Keys are filled forward in place."""
     cuts = np.zeros(len(first), bool)
@@ -132,8 +138,8 @@ def _known_cuts(rows: Columns, first: Array) -> Array:
 
 
 def _vocabulary(db: Database, version_id: int) -> Columns | None:
-    columns = {"hash": ("hashtextextended(event, 0)", "bigint"), "token": ("token", "integer")}
-    chunks = list(db.read("spoor._vocabulary", columns, f"version_id = {version_id:d}"))
+    columns = {"hash": ("hash", "bigint"), "token": ("token", "integer")}
+    chunks = list(db.read("spoor._vocabulary", columns, rows_of(db, version_id, "added_in")))
     if not chunks:
         return None
     known = concatenate(chunks)

@@ -35,7 +35,7 @@ BEGIN
                    coalesce(max(date_part('epoch', ts)) OVER (ORDER BY id), 0) AS seconds,
                    coalesce(date_part('epoch', duration), 0) AS duration
             FROM unnest($1, $2[:$4], $3) WITH ORDINALITY AS given (event, ts, duration, id)
-        $sql$, coalesce(spoor._words_expression('event', cuts), '0')), version.id), columns, cuts))
+        $sql$, coalesce(spoor._words_expression('event', cuts), '0')), version.id, size), columns, cuts))
     INTO stream.tokens, stream.gaps, stream.marks USING events, times, durations, size;
 
     SELECT scores[size] INTO score FROM spoor._block_scores(version, stream, 1, size, NULL);

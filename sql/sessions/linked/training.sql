@@ -41,7 +41,7 @@ BEGIN
     input := spoor._engine_input(task.events, task.cuts, extras => spoor._linking_columns(task.events));
     is_sampled := concat(input.columns ->> 'usable', ' AND ',
                          spoor._sampled_times(input.query, input.columns ->> 'seconds', 60000, task.seed));
-    PERFORM spoor._extend_vocabulary(
+    PERFORM spoor._fill_vocabulary(
         version_id, format('SELECT %s AS event FROM %s WHERE %s', input.columns ->> 'event', input.source, is_sampled));
     PERFORM spoor._progress('linking statements across connections');
     trained := spoor._kernel('linking.routines.train', jsonb_build_object(
