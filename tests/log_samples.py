@@ -9,7 +9,7 @@ from types import SimpleNamespace
 from pg_spoor.loader import load
 from pg_spoor.readers.connections import Connections
 from pg_spoor.readers.formats import choose
-from pg_spoor.readers.records import Caution, Event, Options, Rejected
+from pg_spoor.readers.records import Caution, Event, Options, Rejected, one_by_one
 from pg_spoor.readers.source import Source
 
 TEN = datetime(2026, 3, 3, 10, tzinfo=UTC)
@@ -24,7 +24,7 @@ def read_log(path, content, **settings):
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
     options = Options(**settings)
     found, source, reader = choose(Source(path, options.encoding, options.record_limit), options)
-    records = list(reader.read(source.lines(), Connections()))
+    records = list(one_by_one(reader.read(source.lines(), Connections())))
     names = ["id", "line", "ts", "actor", "raw", *reader.layout.extra_columns]
     events = [
         dict(zip(names, (*each[:5], *each.extras), strict=True))

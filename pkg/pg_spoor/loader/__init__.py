@@ -20,17 +20,22 @@ from pg_spoor.loader.target import Target
 from pg_spoor.loader.templates import Templates
 from pg_spoor.loader.transfer import Transfer
 from pg_spoor.readers.connections import Connections
-from pg_spoor.readers.records import EVENT_TABLE, QUERY_LOG, Options
+from pg_spoor.readers.records import ACCESS_LOG, EVENT_TABLE, QUERY_LOG, Options
 
 __all__ = ["Loaded", "LoadedFile", "load"]
 
 
 def load(
-    conn: Connection, paths: Sequence[Path], table: str, options: Options, *, warm_up: bool = False
+    conn: Connection,
+    paths: Sequence[Path],
+    table: str,
+    options: Options,
+    *,
+    to_analyze: bool = False,
 ) -> Loaded:
     """Append the files' events to `table`, which is created if need be. It is all or nothing.
 
-    `warm_up` says that a log will next be analysed on this connection.
+    With `to_analyze`, the table will only be analysed, next and on this connection.
     """
     with ExitStack() as cleanup:
         sources = open_sources(paths, options, cleanup)
@@ -57,7 +62,10 @@ def load(
         if is_outdated:
             respelled = spelling.respell(conn, target, history, layout, rules)
         contents, last_id = Contents(inputs[0], target, history), target.last_id
-        with target.writing(Templates(conn, rules), warm_up and layout.name != EVENT_TABLE.name):
+        warm_up = to_analyze and layout.name != EVENT_TABLE.name
+        # An analysis needs an access log's lines only to tell its files apart.
+        keeps_lines = not (to_analyze and layout.name == ACCESS_LOG.name and len(inputs) == 1)
+        with target.writing(Templates(conn, rules), warm_up, keeps_lines):
             files = _transfer(inputs, target, history, contents)
         _require_events(inputs, files)
         target.finish()

@@ -1,6 +1,7 @@
 """Tells an export's new rows from those that were loaded before, by their content."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import repeat
 
 from pg_spoor.base.errors import InputError
@@ -10,7 +11,7 @@ from pg_spoor.loader.inputs import Input
 from pg_spoor.loader.outline import seconds
 from pg_spoor.loader.target import Target
 from pg_spoor.loader.transfer import Judge
-from pg_spoor.readers.records import EVENT_TABLE, Event
+from pg_spoor.readers.records import EVENT_TABLE, Batch
 
 FEWEST_ALTERED_ROWS = 20
 
@@ -40,14 +41,14 @@ class Contents:
         self._loaded = loaded = KnownRows(earlier) if earlier else None
         present = KnownRows(self._present()) if file.options.again else None
 
-        def judge(events: list[Event], in_loaded_lines: list[bool]) -> list[bool]:
+        def judge(events: Batch, in_loaded_lines: list[bool]) -> list[bool]:
             digests = self._digests_of(file, events)
             known = loaded.take(digests) if loaded else [False] * len(events)
             for row, is_known in enumerate(known if file.is_export else ()):
                 if not is_known:
                     self.digests += digests[row * DIGEST_BYTES : (row + 1) * DIGEST_BYTES]
             if present:  # The table does not tell which container wrote a row.
-                return present.take(self._digests_of(file, [e._replace(stream="") for e in events]))
+                return present.take(self._digests_of(file, replace(events, streams=())))
             return list(map(max, known, in_loaded_lines))
 
         return judge
@@ -73,14 +74,11 @@ class Contents:
         rows = self._target.rows(ids, ["actor", "raw", *self.compared]) if ids else ()
         return self._digests(rows, repeat(""))
 
-    def _digests_of(self, file: Input, events: list[Event]) -> bytes:
-        columns = list(file.reader.layout.extra_columns)
-        places = [columns.index(name) if name in columns else None for name in self.compared]
-        rows = (
-            (seconds(e.ts), e.actor, e.raw, *[None if n is None else e.extras[n] for n in places])
-            for e in events
-        )
-        return self._digests(rows, (event.stream for event in events))
+    def _digests_of(self, file: Input, events: Batch) -> bytes:
+        extras = dict(zip(file.reader.layout.extra_columns, events.extras, strict=False))
+        compared = (extras.get(name, repeat(None)) for name in self.compared)
+        rows = zip(map(seconds, events.times), events.actors, events.raws, *compared, strict=False)
+        return self._digests(rows, events.streams or repeat(""))
 
     def _digests(self, rows: Iterable[Sequence[object]], streams: Iterable[str]) -> bytes:
         """A log's actors are left out, since a connection's name depends on earlier loads."""

@@ -13,7 +13,7 @@ from pg_spoor.loader.marks import Marks
 from pg_spoor.loader.outline import Outline, seconds
 from pg_spoor.readers.connections import Connections
 from pg_spoor.readers.formats import choose
-from pg_spoor.readers.records import EVENT_TABLE, Event, Format, Options, Reader
+from pg_spoor.readers.records import EVENT_TABLE, Batch, Event, Format, Options, Reader, one_by_one
 from pg_spoor.readers.source import Source, rereadable
 
 BATCH_EVENTS = 1000
@@ -68,12 +68,14 @@ class Input:
             outline.see(batch)
         return outline
 
-    def batches(self) -> Iterator[list[Event]]:
+    def batches(self) -> Iterator[Batch]:
         events = self._events(self.source.lines())
-        return iter(lambda: sorted(itertools.islice(events, BATCH_EVENTS)), [])
+        while batch := Batch.of(itertools.islice(events, BATCH_EVENTS)):
+            yield batch
 
     def _events(self, lines: Iterable[str]) -> Iterator[Event]:
-        return (each for each in self.reader.read(lines, Connections()) if isinstance(each, Event))
+        records = one_by_one(self.reader.read(lines, Connections()))
+        return (each for each in records if isinstance(each, Event))
 
 
 @contextmanager

@@ -2,13 +2,14 @@
 
 import bisect
 import heapq
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import compress, count
-from operator import attrgetter, gt
+from operator import gt
 from typing import Any
 
-from pg_spoor.readers.records import Event
+from pg_spoor.readers.records import Batch
 
 # Standard input is often many logs joined. A named file seldom is.
 MOST_SEAMS = {True: 1000, False: 50}
@@ -43,24 +44,24 @@ class Outline:
     # Of an access log: its later lines showed that all its addresses come from a header.
     is_forwarded: bool = False
 
-    def see(self, events: list[Event]) -> None:
-        """They are in order, though some may have come before the last one seen."""
-        self.events += len(events)
-        if not events:
+    def see(self, batch: Batch) -> None:
+        """Some of its events may have come before the last one seen."""
+        self.events += len(batch)
+        if not batch:
             return
-        self.first_line = min(self.first_line or events[0].line, events[0].line)
-        timed = list(filter(attrgetter("ts"), events))
+        self.first_line = min(self.first_line or batch.lines[0], batch.lines[0])
+        timed = batch if all(batch.times) else batch.where(batch.times)
         # Text is compared as it is, since that is quick and a log seldom changes its offset.
-        times: list[Any] = list(map(attrgetter("ts"), timed))
+        times: Sequence[Any] = timed.times
         if len(set(map(type, times))) > 1:
             times = [datetime.fromisoformat(str(each)) for each in times]
         if times:
             ends = [self.earliest, self.latest, seconds(min(times)), seconds(max(times))]
             self.earliest, *_, self.latest = sorted(each for each in ends if each is not None)
-        start = bisect.bisect_left(timed, self.last_line, key=attrgetter("line"))
+        start = bisect.bisect_left(timed.lines, self.last_line)
         if start < len(timed):
-            self._find_seams(timed[start:], times[start:])
-        self.last_line = max(self.last_line, events[-1].line)
+            self._find_seams(timed.lines[start:], times[start:])
+        self.last_line = max(self.last_line, batch.lines[-1])
 
     def time_shared_with(self, other: "Outline") -> tuple[float, float] | None:
         """The stretch that both cover, unless it is as short as at a rotation."""
@@ -71,11 +72,11 @@ class Outline:
             return None
         return max(self.earliest, other.earliest), min(self.latest, other.latest)
 
-    def _find_seams(self, events: list[Event], times: list[Any]) -> None:
-        steps = [((self.last_time or 0) - _seconds(times[0]), self.last_line, events[0].line)]
+    def _find_seams(self, lines: Sequence[int], times: Sequence[Any]) -> None:
+        steps = [((self.last_time or 0) - _seconds(times[0]), self.last_line, lines[0])]
         for place in compress(count(), map(gt, times, times[1:])):
             size = _seconds(times[place]) - _seconds(times[place + 1])
-            steps.append((size, events[place].line, events[place + 1].line))
+            steps.append((size, lines[place], lines[place + 1]))
         seams = [(size, before, after) for size, before, after in self.seams + steps if size > 0]
         self.seams = heapq.nlargest(MOST_SEAMS[self.piped], seams)
         self.last_time = _seconds(times[-1])

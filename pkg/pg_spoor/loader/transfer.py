@@ -6,10 +6,10 @@ import pickle
 import tempfile
 import zlib
 from array import array
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime
 from itertools import chain
-from operator import attrgetter
 
 from psycopg.types.range import Int8Range
 
@@ -22,12 +22,10 @@ from pg_spoor.loader.overlap import Run
 from pg_spoor.loader.results import LoadedFile
 from pg_spoor.loader.target import Target
 from pg_spoor.readers.connections import Connections
-from pg_spoor.readers.records import HEADER_FOR_PEER, QUERY_LOG, Caution, Event, Rejected
+from pg_spoor.readers.records import HEADER_FOR_PEER, QUERY_LOG, Batch, Caution, Event, Rejected
 from pg_spoor.readers.source import HEAD_LINES
 from pg_spoor.readers.times import JITTER, RepeatedHour
 
-BATCH_CHARACTERS = 1_000_000
-LINE_CHARACTERS = 100  # What an event costs besides its text.
 MOST_OPEN_EVENTS = 500
 MOST_REJECTED_LINES = 100_000
 LINES_READ_AGAIN = 100
@@ -40,7 +38,7 @@ JOINED = (
 )
 
 # Is given a batch, and which of its events are in lines that were loaded. Says which are known.
-Judge = Callable[[list[Event], list[bool]], list[bool]]
+Judge = Callable[[Batch, list[bool]], list[bool]]
 
 
 class Transfer:
@@ -65,7 +63,7 @@ class Transfer:
         self._clock = file.options.timezone and RepeatedHour(file.options.timezone)
         self._marks = Marks()
         self._batch: list[Event] = []
-        self._last: list[Event] = []
+        self._last = Batch()
         # The numbers of the new events, whose ranks give their ids.
         self._numbers = array("q")
         # A query log's events come out of order. Where all are new, their numbers are their ranks,
@@ -96,13 +94,15 @@ class Transfer:
         for record in self._file.reader.read(lines, connections):
             if isinstance(record, Event):
                 batch.append(record)
+            elif isinstance(record, Batch):
+                self._store(record)
             elif isinstance(record, Caution):
                 self.result.warn(record.text)
                 self._outline.is_forwarded |= record is HEADER_FOR_PEER
             else:
                 self._reject(record._replace(line=self._line(record.line)))
-        last = self._last if self._file.source.open_length else []
-        return (last + self._flush())[-MOST_OPEN_EVENTS:]
+        last = self._last if self._file.source.open_length else Batch()
+        return [*last, *self._flush()[-MOST_OPEN_EVENTS:]][-MOST_OPEN_EVENTS:]
 
     def _whole_beginning(self, options: int) -> Load | None:
         """A load that the file begins with, and whose lines need not be read again."""
@@ -126,18 +126,14 @@ class Transfer:
         return self._states[line] if line < len(self._states) else NEW
 
     def _blocks(self) -> Iterator[list[str]]:
-        size, left_out = 0, self._left_out
+        left_out = self._left_out
         for lines in self._file.source.blocks():
             first = self._marks.lines + 1
             self._marks.add(lines)
             if left_out:
                 del lines[max(left_out.start - first, 0) : max(left_out.stop - first, 0)]
             yield lines
-            size += sum(map(len, lines)) + LINE_CHARACTERS * len(lines)
-            if size > BATCH_CHARACTERS:
-                self._flush()
-                size = 0
-        self._flush()
+            self._flush()
 
     def _reject(self, rejected: Rejected) -> None:
         state, lines = self._state(rejected.line), self._outline.rejected
@@ -153,22 +149,26 @@ class Transfer:
                 f"nearly all of its first {rejected.line:,} lines were rejected: {rejected.reason}"
             )
 
-    def _flush(self) -> list[Event]:
-        events = sorted(self._batch, key=attrgetter("number"))
+    def _flush(self) -> Batch:
+        events = Batch.of(self._batch)
         self._batch.clear()
+        return self._store(events)
+
+    def _store(self, events: Batch) -> Batch:
         if self._left_out:
-            events = [event._replace(line=self._line(event.line)) for event in events]
-        if self._clock:
-            events = [_placed(event, self._clock) for event in events]
+            events = replace(events, lines=list(map(self._line, events.lines)))
+        if clock := self._clock:
+            times = [clock.place(ts) if isinstance(ts, datetime) else ts for ts in events.times]
+            events = replace(events, times=times)
         self._last = events[-1:] or self._last
-        unseen = (
-            [each for each in events if each.line > self._resumed_after] if self._base else events
-        )
+        unseen = events
+        if self._base:
+            unseen = events.where([line > self._resumed_after for line in events.lines])
         self._outline.see(unseen)
         new = events if self._all_are_new else self._new(unseen)
         self.result.events += len(new)
         self.result.earlier += len(unseen) - len(new)
-        self._numbers.extend(map(attrgetter("number"), new))
+        self._numbers.extend(new.numbers)
         if self._defers:
             pickle.dump(new, self._deferred)
         else:
@@ -176,15 +176,15 @@ class Transfer:
         self._amend(events)
         return events
 
-    def _append(self, events: list[Event]) -> None:
+    def _append(self, events: Batch) -> None:
         if events:
-            self._target.append(self._file.reader.layout, self._ids(events), events)
+            self._target.append(self._file.reader.layout, self._ids(events.numbers), events)
 
-    def _ids(self, events: list[Event]) -> list[int]:
+    def _ids(self, numbers: Sequence[int]) -> list[int]:
         first = self._target.last_id
         if self._all_are_new:
-            return [first + event.number for event in events]
-        return [first + bisect.bisect(self._numbers, event.number) for event in events]
+            return [first + number for number in numbers]
+        return [first + bisect.bisect(self._numbers, number) for number in numbers]
 
     def _append_deferred(self) -> None:
         if self._defers:
@@ -193,19 +193,19 @@ class Transfer:
             while self._deferred.tell() < size:
                 self._append(pickle.load(self._deferred))
 
-    def _new(self, events: list[Event]) -> list[Event]:
-        known = [self._state(event.line) == LOADED for event in events]
+    def _new(self, events: Batch) -> Batch:
+        known = [self._state(line) == LOADED for line in events.lines]
         known = self._judge(events, known) if self._judge else known
-        return [event for event, is_known in zip(events, known, strict=True) if not is_known]
+        return events.where([not each for each in known])
 
-    def _amend(self, events: list[Event]) -> None:
+    def _amend(self, events: Batch) -> None:
         for event in events if self._earlier_open and not self._file.options.again else ():
             if (found := self._earlier_open.get(event.line)) and found[1:] != [_checksum(event)]:
                 self._target.amend(self._file.reader.layout, event, found[0])
 
     def _keep_open(self, events: list[Event]) -> None:
         outline = self._outline
-        for event, new_id in zip(events, self._ids(events), strict=True):
+        for event, new_id in zip(events, self._ids([e.number for e in events]), strict=True):
             place = bisect.bisect(self._numbers, event.number)
             if self._all_are_new or event.number in self._numbers[place - 1 : place]:
                 outline.open_events.append((event.line, new_id, _checksum(event)))
@@ -248,10 +248,6 @@ def _is_older_copy(file: Input, run: Run) -> bool:
 def _is_resumable(file: Input) -> bool:
     """What a line of a query log means rests on all the earlier lines of its connection."""
     return file.reader.resumable and file.reader.layout.name != QUERY_LOG.name
-
-
-def _placed(event: Event, clock: RepeatedHour) -> Event:
-    return event._replace(ts=clock.place(event.ts)) if isinstance(event.ts, datetime) else event
 
 
 def _line_states(runs: list[Run]) -> bytearray:

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, tzinfo
+from itertools import compress, repeat
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from pg_spoor.readers.connections import Connections
@@ -85,6 +87,46 @@ class Event(NamedTuple):
     stream: str = ""  # In an export, the container or server that wrote it.
 
 
+@dataclass(frozen=True)
+class Batch:
+    """Events in order, as columns. That is how they are loaded, and a reader may yield them so."""
+
+    numbers: Sequence[int] = ()
+    lines: Sequence[int] = ()
+    times: Sequence[datetime | str | None] = ()
+    actors: Sequence[str | None] = ()
+    raws: Sequence[str] = ()
+    extras: Sequence[Sequence[Any]] = ()
+    streams: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, events: Iterable[Event]) -> "Batch":
+        if not (ordered := sorted(events, key=attrgetter("number"))):
+            return cls()
+        numbers, lines, times, actors, raws, extras, streams = zip(*ordered, strict=True)
+        return cls(numbers, lines, times, actors, raws, list(zip(*extras, strict=True)), streams)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, rows: slice) -> "Batch":
+        return self._with_each_column(lambda column: column[rows])
+
+    def __iter__(self) -> Iterator[Event]:
+        extras = zip(*self.extras, strict=True) if self.extras else repeat(())
+        common = self.numbers, self.lines, self.times, self.actors, self.raws
+        return map(Event, *common, extras, self.streams)
+
+    def where(self, wanted: Sequence[object]) -> "Batch":
+        return self._with_each_column(lambda column: list(compress(column, wanted)))
+
+    def _with_each_column(self, change: Callable[[Sequence[Any]], Sequence[Any]]) -> "Batch":
+        common = map(change, (self.numbers, self.lines, self.times, self.actors, self.raws))
+        numbers, lines, times, actors, raws = common
+        extras = list(map(change, self.extras))
+        return Batch(numbers, lines, times, actors, raws, extras, change(self.streams))
+
+
 class Rejected(NamedTuple):
     """The reason goes into reports, so it never quotes the log."""
 
@@ -101,7 +143,15 @@ class Caution(NamedTuple):
 HEADER_FOR_PEER = Caution(
     "its clients' addresses are those of a header such as X-Forwarded-For, which a client can forge"
 )
-Records = Iterator[Event | Rejected | Caution]
+Records = Iterator[Event | Batch | Rejected | Caution]
+
+
+def one_by_one(records: Records) -> Iterator[Event | Rejected | Caution]:
+    for record in records:
+        if isinstance(record, Batch):
+            yield from record
+        else:
+            yield record
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import re
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,7 +19,10 @@ from pg_spoor.base.errors import InputError
 from pg_spoor.base.progress import say
 
 RECORD_LIMIT_MB = 16
-BLOCK_BYTES = 1 << 19
+BLOCK_BYTES = 1 << 17
+# A batch this small stays in the processor's cache, which halves the time of reading it.
+BATCH_CHARACTERS = 150_000
+LINE_CHARACTERS = 100  # What an event costs besides its text.
 HEAD_LINES = 1000
 HEAD_CHARACTERS = 1 << 20
 STANDARD_INPUT = Path("-")
@@ -124,6 +127,22 @@ class Record:
 
     def __str__(self) -> str:
         return "".join(self._parts)
+
+
+def in_chunks(lines: Iterable[str]) -> Iterator[list[str]]:
+    """As many lines at a time as a batch should hold."""
+    remaining, chunk, size = iter(lines), [], 0
+    while few := list(itertools.islice(remaining, 16)):
+        chunk += few
+        if (size := size + batch_size(few)) > BATCH_CHARACTERS:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk
+
+
+def batch_size(lines: Sequence[str]) -> int:
+    return sum(map(len, lines)) + LINE_CHARACTERS * len(lines)
 
 
 def _line_end(text: str) -> str:

@@ -59,7 +59,7 @@ class Input:
 
 
 def from_files(conn: Connection, files: Sequence[Path], options: Options) -> Input:
-    loaded = load(conn, files, EVENTS, options, warm_up=True)
+    loaded = load(conn, files, EVENTS, options, to_analyze=True)
     described = [
         {
             "name": file.path.name,
@@ -148,8 +148,8 @@ def _find_columns(conn: Connection, table: sql.Identifier, options: Options) -> 
 
 
 def _log_columns(layout: Layout) -> dict[str, str]:
-    tags = {"tags": "jsonb"} if layout is QUERY_LOG else {}
-    return {**COMMON_COLUMNS, "raw": "text", **layout.extra_columns, **tags}
+    texts = {"raw": "text", "tags": "jsonb"} if layout is QUERY_LOG else {}
+    return {**COMMON_COLUMNS, **layout.extra_columns, **texts}
 
 
 def _copy_log(table: sql.Identifier, layout: Layout, types: Mapping[str, str]) -> sql.Composed:

@@ -1,25 +1,29 @@
 """Reads the common and combined formats, with a virtual host before or further fields after.
 
-Most large logs are of this kind, so its loop does the least that it can for each line.
+Most large logs are of this kind, so it reads many lines at once, and works on their columns.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import lru_cache
+from itertools import compress, count
+from operator import not_
+from typing import Any
 
 from pg_spoor.readers.access.origins import Origins
 from pg_spoor.readers.access.requests import ESCAPED_TEXT, request_time, split_request
 from pg_spoor.readers.records import (
     ACCESS_LOG,
     HEADER_FOR_PEER,
-    Event,
+    Batch,
     Format,
     Options,
     Reader,
     Records,
     Rejected,
 )
-from pg_spoor.readers.source import Source
+from pg_spoor.readers.source import Source, in_chunks
 from pg_spoor.readers.times import BAD_TIME
 
 USUAL_TIME = r"([^\]]{11}):((?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d [-+](?:0\d|1[0-4])[0-5]\d)"
@@ -43,50 +47,74 @@ PLAIN_LINE = _line(r"\S[^\[]{1,600}+", '[^"]*+')
 
 
 def _reader(source: Source, options: Options) -> Reader:
-    matches = filter(None, map(_match, source.head))
-    origins = Origins([(match[1], match[12] or match[13] or "") for match in matches], options)
+    rows = filter(None, _fields(source.head))
+    origins = Origins([(start, tail or rest or "") for start, *_, tail, rest in rows], options)
     return Reader(ACCESS_LOG, lambda lines, _: _read(lines, origins, options))
 
 
-def _match(line: str) -> re.Match[str] | None:
-    return (
-        ("\\" not in line and PLAIN_LINE.match(line))
-        or ('] "' in line and LINE.match(line))
-        or None
-    )
+def _fields(lines: list[str]) -> list[tuple[Any, ...]]:
+    """The groups of each line, and none for a line that does not match."""
+    plain = PLAIN_LINE.match
+    return [
+        match.groups() if "\\" not in line and (match := plain(line)) else _escaped_fields(line)
+        for line in lines
+    ]
+
+
+def _escaped_fields(line: str) -> tuple[Any, ...]:
+    if not (match := '] "' in line and LINE.match(line)):
+        return ()
+    *before, referrer, agent, tail, rest = match.groups()
+    return *before, *(each and each.replace('\\"', '"') for each in (referrer, agent)), tail, rest
 
 
 def _read(lines: Iterable[str], origins: Origins, options: Options) -> Records:
-    origin, new_event = lru_cache(maxsize=1 << 14)(origins.find), tuple.__new__
-    count, last_day, date = 0, None, ""
-    for number, line in enumerate(lines, start=1):
-        escaped = "\\" in line
-        if not (match := (not escaped and PLAIN_LINE.match(line)) or LINE.match(line)):
-            if line.strip():
-                yield Rejected(number, "not a whole line of an access log")
-            continue
-        start, day, clock, time, method, path, odd, status, size, referrer, agent, tail, rest = (
-            match.groups()
-        )
-        # The usual spelling, 03/Mar/2026:10:00:00 +0000, is parsed once for each day.
-        if day != last_day:
-            last_day, date = day, day and _date(day)
-        if date:
-            ts = date + clock
-        elif not (ts := _timestamp(time or f"{day}:{clock}", options)):
-            yield Rejected(number, BAD_TIME)
-            continue
-        host, ip, forwarded = origin(start, tail or rest)
-        if escaped:
-            referrer, agent = (each and each.replace('\\"', '"') for each in (referrer, agent))
-        if not method:
-            method, path = split_request(odd)
-        count += 1
-        extras = ip, method, path, status, size, referrer, agent, host, forwarded
-        actor = f"{ip} {agent}" if agent else ip
-        yield new_event(Event, (count, number, ts, actor, line, extras, ""))
+    origin = lru_cache(maxsize=1 << 14)(origins.find)
+    lines_read = events_read = 0
+    for chunk in in_chunks(lines):
+        places: Sequence[int] = range(lines_read + 1, lines_read + len(chunk) + 1)
+        lines_read += len(chunk)
+        if not all(rows := _fields(chunk)):
+            for place, line, fields in zip(places, chunk, rows, strict=True):
+                if not fields and line.strip():
+                    yield Rejected(place, "not a whole line of an access log")
+            places, chunk = list(compress(places, rows)), list(compress(chunk, rows))
+            rows = list(filter(None, rows))
+        batch = _batch(places, chunk, rows, origin, options) if rows else Batch()
+        if not all(batch.times):
+            for place in compress(places, map(not_, batch.times)):
+                yield Rejected(place, BAD_TIME)
+            batch = batch.where(batch.times)
+        yield replace(batch, numbers=range(events_read + 1, events_read + len(batch) + 1))
+        events_read += len(batch)
     if origins.was_misled:
         yield HEADER_FOR_PEER
+
+
+def _batch(
+    places: Sequence[int],
+    lines: list[str],
+    rows: list[tuple[Any, ...]],
+    origin: Callable[[str, str | None], tuple[str | None, str, bool]],
+    options: Options,
+) -> Batch:
+    """A time that cannot be read is empty."""
+    starts, days, clocks, times, *columns = zip(*rows, strict=True)
+    methods, paths, odd, statuses, sizes, referrers, agents, tails, rests = columns
+    # The usual spelling, 03/Mar/2026:10:00:00 +0000, is parsed once for each day.
+    dates = {day: day and _date(day) for day in set(days)}
+    moments = [
+        date + clock if (date := dates[day]) else _timestamp(time or f"{day}:{clock}", options)
+        for day, clock, time in zip(days, clocks, times, strict=True)
+    ]
+    after = [tail or rest for tail, rest in zip(tails, rests, strict=True)]
+    hosts, ips, forwarded = zip(*map(origin, starts, after), strict=True)
+    actors = [f"{ip} {agent}" if agent else ip for ip, agent in zip(ips, agents, strict=True)]
+    verbs, targets = list(methods), list(paths)
+    for row in compress(count(), map(not_, methods)):
+        verbs[row], targets[row] = split_request(odd[row])
+    extras = ips, verbs, targets, statuses, sizes, referrers, agents, hosts, forwarded
+    return Batch(places, places, moments, actors, lines, extras, [""] * len(lines))
 
 
 def _timestamp(text: str, options: Options) -> str:
@@ -103,7 +131,7 @@ def _date(day: str) -> str:
 
 COMBINED = Format(
     "combined",
-    lambda head: sum(map(bool, map(_match, head))),
+    lambda head: sum(map(bool, _fields(head))),
     _reader,
     "it holds no request",
 )

@@ -10,7 +10,16 @@ from itertools import islice
 
 from pg_spoor.readers.backwards import backwards, is_newest_first
 from pg_spoor.readers.connections import Connections
-from pg_spoor.readers.records import EVENT_TABLE, Caution, Event, Format, Options, Reader, Records
+from pg_spoor.readers.records import (
+    EVENT_TABLE,
+    Caution,
+    Event,
+    Format,
+    Options,
+    Reader,
+    Records,
+    one_by_one,
+)
 from pg_spoor.readers.source import HEAD_CHARACTERS, HEAD_LINES, Source
 from pg_spoor.readers.wrappers.entries import Entry, Line, Wrapper, whole
 from pg_spoor.readers.wrappers.envelopes import ENVELOPES
@@ -181,7 +190,7 @@ def unwrapping_reader(layer: Unwrapped, found: Format, options: Options) -> Read
                     streams.append(sys.intern(line.stream))
                 yield line
 
-        for record in inner.read(texts(), connections):
+        for record in one_by_one(inner.read(texts(), connections)):
             if isinstance(record, Caution):
                 yield record
             elif is_export and isinstance(record, Event):
