@@ -36,10 +36,13 @@ $$;
 -- The kind of an agent that is not on the list. CUBOT is a maker of phones.
 CREATE OR REPLACE FUNCTION spoor._unlisted_kind(agent text)
 RETURNS text
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT CASE
+DECLARE
+    said text COLLATE "C" := replace(lower(agent COLLATE "C"), 'cubot', '');
+BEGIN
+    RETURN CASE
         WHEN said ~ 'bots?(?![a-z])|crawl|spider|scrape|scanner|monitor|feed|fetcher' THEN CASE
             WHEN said ~ 'feed' THEN 'feed reader'
             WHEN said ~ 'monitor' THEN 'monitor'
@@ -48,8 +51,8 @@ AS $$
         WHEN said ~ '^(?:java/|ruby$|php/|python)' THEN 'scanner or script'
         WHEN said ~ '^(?:mozilla|opera)/[0-9]' AND said ~ 'gecko|msie [0-9]|trident/|applewebkit/|^opera'
              AND said !~ 'http|@|www\.|preview' THEN 'human'
-    END
-    FROM replace(lower(agent COLLATE "C"), 'cubot', '') AS said
+    END;
+END
 $$;
 
 -- What a bot calls itself: the word in which the list's pattern matches, or else a word such as FooBot, or

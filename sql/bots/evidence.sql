@@ -120,6 +120,28 @@ AS $$
     $sql$::pg_catalog.text
 $$;
 
+-- The tests that need only a visitor's own columns, with an expression for each one's count.
+CREATE OR REPLACE FUNCTION spoor._visitor_measures()
+RETURNS TABLE (test text, measure text)
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+AS $$
+    VALUES
+    ('unclear agent', '(claimed IS NULL AND site_has_agents)::integer'),
+    ('agents', 'CASE WHEN proxy IS NULL AND (referred = 0 OR posts > 0) THEN agents_here END'),
+    ('bare posts', 'CASE WHEN assets = 0 AND site_has_assets THEN posts END'),
+    ('browser age', 'floor(1970 + first_seconds / 31556952 - browser_year)::bigint'),
+    ('errors', 'CASE WHEN errors = requests AND embedded = 0 AND icons < requests AND NOT is_signed_out
+                     THEN requests END'),
+    ('bare pages', 'CASE WHEN referred + assets + posts = 0 AND site_has_referrers AND site_has_assets
+                         THEN least(urls, read_pages) END'),
+    ('bulk', 'CASE WHEN referred = 0 AND code = 0 AND site_has_referrers THEN urls END'),
+    ('wrong address', '(NOT verified)::integer'),
+    ('assets', 'embedded'),
+    ('pages with assets', 'CASE WHEN assets < requests THEN embedded END'),
+    ('icon', 'CASE WHEN embedded >= 3 THEN icons END'),
+    ('links', 'CASE WHEN changes_referrer THEN least(referred - referred_assets, read_pages) END')
+$$;
+
 -- A work table of (visitor, name, n, example): the count of each rule's test, where it may reach the rule.
 CREATE OR REPLACE FUNCTION spoor._bot_counts(log spoor._bot_log, rules regclass, matches regclass)
 RETURNS regclass
@@ -135,27 +157,13 @@ AS $$
             WHERE test = 'login' AND n >= 3 AND claimed IN ('search engine', 'AI crawler')
         ), measures AS (
             SELECT visitor, test, n, CASE test WHEN 'wrong address' THEN name END AS example
-            FROM {visitors}, LATERAL (VALUES
-                ('unclear agent', (claimed IS NULL AND site_has_agents)::integer::bigint),
-                ('agents', CASE WHEN proxy IS NULL AND (referred = 0 OR posts > 0) THEN agents_here END),
-                ('bare posts', CASE WHEN assets = 0 AND site_has_assets THEN posts END),
-                ('browser age', floor(1970 + first_seconds / 31556952 - browser_year)::bigint),
-                ('errors', CASE WHEN errors = requests AND embedded = 0 AND icons < requests AND NOT is_signed_out
-                                THEN requests END),
-                ('bare pages', CASE WHEN referred + assets + posts = 0 AND site_has_referrers AND site_has_assets
-                                    THEN least(urls, read_pages) END),
-                ('bulk', CASE WHEN referred = 0 AND code = 0 AND site_has_referrers THEN urls END),
-                ('wrong address', (NOT verified)::integer),
-                ('assets', embedded),
-                ('pages with assets', CASE WHEN assets < requests THEN embedded END),
-                ('icon', CASE WHEN embedded >= 3 THEN icons END),
-                ('links', CASE WHEN changes_referrer THEN least(referred - referred_assets, read_pages) END)
-            ) AS measured (test, n)
-            WHERE n > 0 AND NOT is_app AND (side <> 'crawler' OR test = 'wrong address')
+            FROM (SELECT visitor, name, side, unnest({tests}::text[]) AS test, unnest({measures}) AS n
+                  FROM {visitors} WHERE NOT is_app) AS measured
+            WHERE n > 0 AND (side <> 'crawler' OR test = 'wrong address')
             UNION ALL
             SELECT visitor, test, n, example
             FROM (SELECT visitor, sum(n)::bigint AS n, min(example) AS example FROM misdeeds GROUP BY visitor) AS totals
-            JOIN {visitors} USING (visitor), unnest('{false crawler, hostile crawler}'::text[]) AS test
+            JOIN {visitors} USING (visitor), LATERAL (VALUES ('false crawler'), ('hostile crawler')) AS tests (test)
             WHERE test = 'false crawler' OR 10 * n >= requests
         ), agents AS MATERIALIZED (
             SELECT name, user_agent FROM (
@@ -168,7 +176,9 @@ AS $$
         UNION ALL SELECT visitor, name, n, example FROM measures JOIN {rules} USING (test) WHERE n >= at_least
         UNION ALL SELECT visitor, agents.name, requests, user_agent FROM agents JOIN {visitors} USING (user_agent)
     $sql$, 'probes', spoor._probe_counts(), 'logins', spoor._login_counts()),
+    'tests', quote_literal(array_agg(test)), 'measures', format('ARRAY[%s]', string_agg(measure, ', ')),
     'matches', matches::text, 'rules', rules::text, 'visitors', log.visitors::text, 'requests', log.requests::text))
+    FROM spoor._visitor_measures()
 $$;
 
 -- The visitors with their addresses, and `verified`: whether a crawler's address is in its ranges. That is NULL
@@ -222,6 +232,7 @@ AS $$
             FROM {visitors} JOIN findings USING (visitor) JOIN {pages} ON page = first_page
             WHERE against >= spoor._strong_evidence() AND claimed = 'human' AND referred = requests
               AND NOT changes_referrer AND NOT findings.rules && '{old browser, forged agent, changing agents}'
+            OFFSET 0
         ) AS referred
         WHERE (page = '/' OR posts = 0 AND page <> path)
           AND host !~ '^(?:google|bing|baidu|yandex|yahoo|duckduckgo)(?:[.][a-z]{2,3}){1,2}$'

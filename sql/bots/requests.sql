@@ -2,10 +2,13 @@
 
 CREATE OR REPLACE FUNCTION spoor.resource_type(event text)
 RETURNS text
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT CASE
+DECLARE
+    path text COLLATE "C" := lower(event COLLATE "C");
+BEGIN
+    RETURN CASE
         WHEN path = '/' THEN 'home'
         WHEN path = '/robots.txt' THEN 'robots'
         WHEN path LIKE '%favicon%' OR path LIKE '%apple-touch-icon%' THEN 'icon'
@@ -13,8 +16,8 @@ AS $$
         WHEN split_part(path, '.', -1) IN ('css', 'js', 'mjs', 'woff', 'woff2', 'ttf', 'eot') THEN 'code'
         WHEN path LIKE ANY('{%feed%, %rss%, %atom%, %.xml}') AND path ~ '\m(?:feeds?|rss|atom)\M|\.xml$' THEN 'feed'
         ELSE 'page'
-    END
-    FROM (SELECT lower(event COLLATE "C") OFFSET 0) AS lowered (path)
+    END;
+END
 $$;
 COMMENT ON FUNCTION spoor.resource_type IS
 'What a path without its query string looks like: home, robots, icon, image, code (styles, scripts
@@ -106,7 +109,8 @@ AS $$
             SELECT actor AS visitor, min(own_actor::text COLLATE "C") AS actor, min(ip) AS ip,
                    min(user_agent) AS user_agent, min(label) AS label, bool_or(forwarded) AS forwarded,
                    min(referrer) AS some_referrer,
-                   min(referrer) FILTER (WHERE status < 400 AND event LIKE ANY('{%.css, %.js}')) AS code_referrer
+                   min(referrer) FILTER (WHERE referrer IS NOT NULL AND status < 400 AND event LIKE ANY('{%.css, %.js}'))
+                       AS code_referrer
             FROM ({query}) AS requests GROUP BY requests.actor
         ), agents AS MATERIALIZED (
             SELECT user_agent COLLATE "C", kind AS claimed, name,

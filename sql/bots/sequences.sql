@@ -44,7 +44,8 @@ DECLARE
             USING (event)
     $sql$, requests, (spoor._bot_part(version_id, 'embeddings')).id));
     surprisals regclass := spoor._surprisal_table(
-        spoor._bot_part(version_id, 'order'), opening, spoor._draft_table(), 'auto');
+        spoor._bot_part(version_id, 'order'), opening, spoor._draft_table(),
+        spoor._engine('auto', spoor._estimated_rows(opening) > 5000));
     learnt regclass := spoor._work_table(format($sql$
         SELECT session, avg(surprisal)::real AS surprisal, 1 - count(vector) / count(*)::float8 AS rare, %s
         FROM %s JOIN %s USING (id) GROUP BY session

@@ -22,9 +22,10 @@ from pg_spoor.readers.records import QUERY_LOG, Batch, Layout
 from pg_spoor.readers.source import batch_size
 
 # Batches go to the server in groups of this size, for one round of templates and one COPY.
-GROUP_CHARACTERS = 1_000_000
+# Each COPY leaves up to half a megabyte of the table empty.
+GROUP_CHARACTERS = 3_000_000
 # How many groups reading may run ahead of writing: usually, and while the server warms up.
-WAITING_GROUPS, WAITING_FOR_WARM_UP = 3, 20
+WAITING_GROUPS, WAITING_FOR_WARM_UP = 2, 7
 WARM_UP_EVENTS = 2000  # A smaller log needs no compiled kernel.
 
 
