@@ -129,6 +129,35 @@ END
 $$;
 
 -- A procedure that commits cannot pin its search_path, so these qualify every name.
+-- This COMMIT always fails, but in other words where the caller could not have committed either.
+CREATE OR REPLACE PROCEDURE spoor._try_commit(INOUT refusal text)
+LANGUAGE plpgsql
+AS $$
+BEGIN
+    COMMIT;
+EXCEPTION WHEN invalid_transaction_termination THEN
+    refusal := SQLERRM;
+END
+$$;
+
+-- No function can commit, so this one learns those words, in whatever language the server speaks.
+CREATE OR REPLACE FUNCTION spoor._check_can_commit(callers_refusal text, starter text)
+RETURNS void
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    refusal text;
+BEGIN
+    CALL spoor._try_commit(refusal);
+    IF refusal = callers_refusal THEN
+        RAISE invalid_transaction_termination USING
+            MESSAGE = format('%s commits as it goes, so it cannot run inside a transaction or a function', starter),
+            HINT = 'Send the CALL by itself, without BEGIN. In a driver, turn autocommit on.';
+    END IF;
+END
+$$;
+
 CREATE OR REPLACE PROCEDURE spoor._run_job(job text, starter text)
 LANGUAGE plpgsql
 AS $$
@@ -136,7 +165,10 @@ DECLARE
     run bigint;
     error_code pg_catalog.text;
     error pg_catalog.text;
+    refusal pg_catalog.text;
 BEGIN
+    CALL spoor._try_commit(refusal);
+    PERFORM spoor._check_can_commit(refusal, starter);
     -- At a stricter level, another runner's claim would be an error rather than a reason to skip.
     COMMIT;
     SET TRANSACTION ISOLATION LEVEL READ COMMITTED;

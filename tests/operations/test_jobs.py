@@ -289,3 +289,15 @@ def test_an_update_goes_on_from_a_retraining_though_old_rows_are_deleted(db):
     run(db, "nightly")
     db.execute(MORE_EVENTS + "; DELETE FROM e WHERE id < 600")
     assert run(db)["rows"] == 500
+
+
+@pytest.mark.parametrize("procedure", ["run_job('j')", "run_due_jobs()"])
+def test_a_job_that_is_run_inside_a_transaction_says_what_to_do(db, procedure):
+    db.execute(EVENTS)
+    arguments = {"model": "m", "source": "e"}
+    call(db, "create_job", job="j", schedule="@daily", action="train_ngrams", arguments=arguments)
+    db.execute("UPDATE spoor._jobs SET next_run = now()")
+    with pytest.raises(errors.InvalidTransactionTermination, match="autocommit"), db.transaction():
+        db.execute(f"CALL spoor.{procedure}")
+    db.execute(f"DO $$ BEGIN CALL spoor.{procedure}; END $$")
+    assert column(db, "SELECT status FROM spoor.job_runs") == ["succeeded"]
