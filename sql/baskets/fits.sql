@@ -91,7 +91,7 @@ LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    work regclass := spoor._session_baskets(source, sessions, item, id, actor, ts, event, customer);
+    work regclass := spoor._session_baskets(source, sessions, basket, item, id, actor, ts, event, customer);
 BEGIN
     IF work IS NOT NULL THEN
         SELECT work, 'basket', 'item', CASE WHEN customer IS NOT NULL THEN 'customer' END INTO source, basket, item, customer;
@@ -119,7 +119,7 @@ LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    work regclass := spoor._session_baskets(source, sessions, item, id, actor, ts, event, customer);
+    work regclass := spoor._session_baskets(source, sessions, basket, item, id, actor, ts, event, customer);
 BEGIN
     IF work IS NOT NULL THEN
         SELECT work, 'basket', 'item', CASE WHEN customer IS NOT NULL THEN 'customer' END INTO source, basket, item, customer;

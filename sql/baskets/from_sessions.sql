@@ -3,7 +3,7 @@
 -- A work table, for the caller to drop, with the columns basket, item, customer and ts; or NULL if there
 -- are no sessions. The last two are NULL unless named. Without a column item, the items are the events.
 CREATE OR REPLACE FUNCTION spoor._session_baskets(
-    source regclass, sessions regclass, item text, id text, actor text, ts text, event text,
+    source regclass, sessions regclass, basket text, item text, id text, actor text, ts text, event text,
     kept_customer text DEFAULT NULL, kept_ts text DEFAULT NULL
 )
 RETURNS regclass
@@ -13,7 +13,13 @@ AS $$
 DECLARE
     events spoor._event_source;
 BEGIN
-    IF sessions IS NULL THEN
+    PERFORM spoor._check_source(source);
+    IF sessions IS NULL AND basket = 'basket' AND basket <> ALL(spoor._column_names(source)) THEN
+        RAISE undefined_column USING
+            MESSAGE = format('%s has no column basket', source),
+            HINT = format('Name the column with basket => ..., or make each session a basket with sessions => an '
+                          'output of sessionize. Its columns are %s.', array_to_string(spoor._column_names(source), ', '));
+    ELSIF sessions IS NULL THEN
         RETURN NULL;
     END IF;
     IF item = 'item' AND NOT 'item' = ANY(spoor._column_names(source)) THEN

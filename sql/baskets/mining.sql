@@ -24,7 +24,7 @@ LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
-    work := spoor._session_baskets(source, sessions, item, id, actor, ts, event);
+    work := spoor._session_baskets(source, sessions, basket, item, id, actor, ts, event);
     IF work IS NOT NULL THEN
         SELECT work, 'basket', 'item' INTO source, basket, item;
     END IF;

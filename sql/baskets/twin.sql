@@ -60,7 +60,7 @@ BEGIN
     PERFORM spoor._check_limits(settings, '{"max_rows": [1, 1e9]}');
     draft := spoor._draft_version('baskets', source, settings || CASE WHEN sessions IS NULL THEN '{}'
         ELSE jsonb_build_object('sessions', sessions, 'id', id, 'actor', actor, 'event', event) END);
-    work := spoor._session_baskets(source, sessions, item, id, actor, coalesce(ts, ''), event, customer, ts);
+    work := spoor._session_baskets(source, sessions, basket, item, id, actor, coalesce(ts, ''), event, customer, ts);
     IF work IS NOT NULL THEN
         SELECT work, 'basket', 'item', CASE WHEN customer IS NOT NULL THEN 'customer' END, CASE WHEN ts IS NOT NULL THEN 'ts' END
         INTO source, basket, item, customer, ts;

@@ -238,3 +238,13 @@ def test_every_basket_function_reads_found_sessions_of_a_table_with_or_without_a
     db.execute("CALL spoor.run_job('j')")
     assert value(db, "SELECT quality FROM spoor.job_runs") > 0.8
     assert user_tables(db) == {"keyed", "keyed_found", "bare", "bare_found"}
+
+
+@pytest.mark.parametrize(
+    "asked",
+    ["train_baskets('m', 'e')", "frequent_itemsets('e', 0.5)", "basket_histogram('e')", "describe_baskets('e')"],
+)  # fmt: skip
+def test_a_table_of_events_gets_a_hint_at_sessions(db, asked):
+    db.execute("CREATE TABLE e AS SELECT 1 AS id, 1 AS actor, now() AS ts, 'view' AS event")
+    with pytest.raises(psycopg.errors.UndefinedColumn, match=r"no column basket\n.*sessions =>"):
+        db.execute(f"SELECT * FROM spoor.{asked}")
