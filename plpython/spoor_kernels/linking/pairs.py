@@ -10,6 +10,7 @@ from spoor_kernels.arrays import Array, Floats, Ints
 from spoor_kernels.jit import kernel
 from spoor_kernels.keys import number
 from spoor_kernels.linking.lags import likely_predecessors
+from spoor_kernels.linking.matching import choose_links, link_chances
 from spoor_kernels.linking.model import BINS, EDGES, WIDTHS
 from spoor_kernels.linking.statements import Statements
 from spoor_kernels.threads import Tick
@@ -34,39 +35,17 @@ def pair_links(log: Statements, is_head: Array, open_until: Ints, near: float, t
     ends = np.bincount(tokens, open_until > np.arange(size) + 1).astype(float)
     for done in range(ROUNDS):
         tick()
-        chances = _propagate(earlier, later, odds, messages, size, 3)
+        chances = link_chances(earlier, later, odds, messages, size, 3)
         odds = _odds(log, tokens, starts, ends, earlier, later, pairs, bins, luck, chances)
         if done % 3 == 2:
             kept = (chances > 1e-3) | (odds * messages > 0.1)
             earlier, later, bins, luck = earlier[kept], later[kept], bins[kept], luck[kept]
             odds, messages, pairs = odds[kept], messages[kept], number(pairs[kept])[0]
-    chances = _propagate(earlier, later, odds, messages, size, 10)
+    chances = link_chances(earlier, later, odds, messages, size, 10)
     likely = np.flatnonzero(chances > 0.05)
-    return _matching(
+    return choose_links(
         earlier, later, chances, likely[np.argsort(-chances[likely], kind="stable")], size
     )
-
-
-@kernel
-def _propagate(
-    earlier: Ints, later: Ints, odds: Floats, messages: Floats, size: int, steps: int
-) -> Floats:
-    """The chance of each link, where a statement has at most one link either way."""
-    offers, sums = np.empty(len(odds)), np.ones(size)
-    for _ in range(steps):
-        sums[:] = 1
-        for at in range(len(odds)):
-            sums[earlier[at]] += odds[at] * messages[at]
-        for at in range(len(odds)):
-            offers[at] = odds[at] / max(sums[earlier[at]] - odds[at] * messages[at], 1)
-        sums[:] = 1
-        for at in range(len(odds)):
-            sums[later[at]] += offers[at]
-        for at in range(len(odds)):
-            messages[at] = 1 / max(sums[later[at]] - offers[at], 1)
-    for at in range(len(odds)):
-        offers[at] /= sums[later[at]]
-    return offers
 
 
 @kernel
@@ -106,17 +85,3 @@ def _odds(
         apart = (max(starts[other], 0) + 0.02) * rates[later[at]] * (max(ends[one], 0) + 0.02)
         odds[at] = min(link / apart, 1e9)
     return odds
-
-
-@kernel
-def _matching(earlier: Ints, later: Ints, chances: Floats, order: Ints, size: int) -> Ints:
-    links, is_taken = np.full(size, -1, np.int64), np.zeros(size, np.bool_)
-    starts, ends = np.ones(size), np.ones(size)
-    for at in range(len(chances)):
-        starts[later[at]] -= chances[at]
-        ends[earlier[at]] -= chances[at]
-    for at in order:
-        one, other = earlier[at], later[at]
-        if links[other] < 0 and not is_taken[one] and chances[at] > min(starts[other], ends[one]):
-            links[other], is_taken[one] = one, True
-    return links

@@ -6,7 +6,7 @@ import numpy as np
 
 from spoor_kernels.arrays import Bools, Floats, Ints
 from spoor_kernels.keys import number
-from spoor_kernels.linking.pairs import _matching, _propagate
+from spoor_kernels.linking import matching
 from spoor_kernels.tasks.requests import Requests
 
 RECENT = 30  # The requests just before one, any of which it may follow.
@@ -48,7 +48,7 @@ def possible_links(requests: Requests, is_free: Bools, keeps_connection: bool) -
 
 def link_chances(links: Links, odds: Floats, messages: Floats, steps: int) -> Floats:
     """Belief propagation, going on from `messages`. A request has at most one link each way."""
-    return _propagate(links.earlier, links.later, odds, messages, links.size, steps)
+    return matching.link_chances(links.earlier, links.later, odds, messages, links.size, steps)
 
 
 def loose_ends(links: Links, chances: Floats) -> tuple[Floats, Floats]:
@@ -67,7 +67,7 @@ def likeliest_links(links: Links, chances: Floats) -> tuple[Ints, Floats]:
     """
     likely = np.flatnonzero(chances > 0.05)
     order = likely[np.argsort(-chances[likely], kind="stable")]
-    before = _matching(links.earlier, links.later, chances, order, links.size)
+    before = matching.choose_links(links.earlier, links.later, chances, order, links.size)
     sureness, ends = loose_ends(links, chances)
     taken = before[links.later] == links.earlier
     sureness[links.later[taken]] = chances[taken]
