@@ -52,7 +52,8 @@ SET search_path = pg_catalog, pg_temp
 AS $body$
     SELECT $sql$
         WITH limits (measure, up, down, least_ratio, least_step) AS (
-            VALUES ('ms', 'slower', 'faster', 1.5, 0.25), ('events', 'more statements', 'fewer statements', 1.25, 0.9),
+            VALUES ('ms', 'slower', 'faster', 1 + {min_slowdown}::float8, 0.25),
+                   ('events', 'more statements', 'fewer statements', 1.25, 0.9),
                    ('looped', 'grew a loop', 'lost a loop', 1.5, 1)
         ), loops AS (
             SELECT session, template, event, repeats FROM {steps} JOIN {templates} USING (template)
@@ -117,7 +118,8 @@ CREATE OR REPLACE FUNCTION spoor.compare_kinds(
     ts text DEFAULT '',
     event text DEFAULT '',
     duration text DEFAULT '',
-    loop_size integer DEFAULT 5
+    loop_size integer DEFAULT 5,
+    min_slowdown double precision DEFAULT 0.5
 )
 RETURNS TABLE (
     kind bigint, name text, changes text[], growth double precision, sessions_before bigint, sessions_after bigint,
@@ -131,7 +133,9 @@ SET enable_nestloop = off
 SET enable_mergejoin = off
 AS $$
 DECLARE
-    holes text[] := ARRAY['loop_size', spoor._in_range('loop_size', loop_size, 2, 1e9)::text, 'least_z', '3.5'];
+    holes text[] := ARRAY[
+        'loop_size', spoor._in_range('loop_size', loop_size, 2, 1e9)::text, 'least_z', '3.5',
+        'min_slowdown', spoor._in_range('min_slowdown', min_slowdown, 0, 1e6)::text];
     workload spoor._workload;
     sides regclass;
     families regclass;
@@ -153,4 +157,4 @@ COMMENT ON FUNCTION spoor.compare_kinds IS
 changes lists what differs beyond noise: slower, more statements and grew a loop, or faster, fewer statements
 and lost a loop. growth is the largest of the first three as a share of the figure before (0.5 is 50% more; a
 loop counts against all the statements, and the time of commits does not count), or NULL if there is none. events and ms are means for a session.
-loop_template is the loop that changed most.';
+loop_template is the loop that changed most. A time that grew by less than the share min_slowdown counts as drift.';

@@ -132,6 +132,9 @@ def test_each_change_is_told_from_noise(db):
     assert not [row["name"] for row in found if row["name"].endswith(")")]
     assert (found[0]["sessions_before"], found[0]["sessions_after"]) == (20, 30)
     assert found[0]["loop_template"] == "select * from authors where id = ?"
+    strict = call(db, "compare_kinds", source="log", sessions="log", since=since, min_slowdown=0.1)
+    slower = [row["growth"] for row in strict if row["changes"] == ["slower"]]
+    assert slower == pytest.approx([1, 0.2], abs=0.15)
 
 
 def test_what_cannot_be_compared_is_refused(spoor, tmp_path):
@@ -144,7 +147,8 @@ def test_what_cannot_be_compared_is_refused(spoor, tmp_path):
 def test_a_guard_that_could_check_nothing_fails(spoor, tmp_path):
     log = tmp_path / "short.log"
     log.write_text("2026-01-01 00:00:01.000 UTC [7] LOG:  duration: 1.0 ms  statement: TABLE a\n")
-    assert "too few sessions" in spoor("compare", log, log, "--fail-over", 20, status=1).stderr
+    said = spoor("compare", log, log, "--fail-over", 20, status=1)
+    assert "too few sessions" in said.stderr and "only from 50% more" in said.stdout
 
 
 @pytest.mark.parametrize(("commit_ms", "write_ms", "changes"), [(9, 1, []), (1, 9, ["slower"])])

@@ -7,11 +7,13 @@ import click
 from pg_spoor.base.progress import never_silent
 from pg_spoor.commands import db_option
 from pg_spoor.commands.load import input_options
+from pg_spoor.installation.routines import public_routines
 from pg_spoor.readers.records import Options
 from pg_spoor.report.query_log.comparison import compare
 from pg_spoor.server.connections import connect
 
-LEAST_SLOWDOWN = 50  # Per cent, as in spoor.compare_kinds.
+_DEFAULTS = {each.name: each.default for each in public_routines()["compare_kinds"].arguments}
+LEAST_SLOWDOWN = round(100 * float(str(_DEFAULTS["min_slowdown"])))  # Per cent
 
 
 @click.command("compare")
