@@ -176,7 +176,7 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     work regclass := spoor._session_baskets(
-        held, (settings ->> 'sessions')::regclass, settings ->> 'item', settings ->> 'id', settings ->> 'actor',
+        held, (settings ->> 'sessions')::regclass, NULL, settings ->> 'item', settings ->> 'id', settings ->> 'actor',
         coalesce(settings ->> 'ts', ''), settings ->> 'event');
     quality spoor._quality;
 BEGIN

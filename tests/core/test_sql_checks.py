@@ -26,7 +26,7 @@ def test_plpgsql_check_finds_no_error(db):
         FROM pg_proc p JOIN pg_language l ON l.oid = prolang AND lanname = 'plpgsql',
              plpgsql_check_function_tb(p.oid, fatal_errors => false)
         WHERE pronamespace = 'spoor'::regnamespace AND prorettype <> 'trigger'::regtype
-          AND level = 'error'
+          AND level = 'error' AND proname <> '_try_commit'  -- Its error is what it is called for.
           -- The checker cannot know the shape of what a dynamic query returns.
           AND message !~ 'is not assigned yet|has no field'
           -- Nor that pg_cron and Citus are called only where they are installed.

@@ -293,7 +293,6 @@ def test_an_update_goes_on_from_a_retraining_though_old_rows_are_deleted(db):
 
 @pytest.mark.parametrize("procedure", ["run_job('j')", "run_due_jobs()"])
 def test_a_job_that_is_run_inside_a_transaction_says_what_to_do(db, procedure):
-    db.execute(EVENTS)
     arguments = {"model": "m", "source": "e"}
     call(db, "create_job", job="j", schedule="@daily", action="train_ngrams", arguments=arguments)
     db.execute("UPDATE spoor._jobs SET next_run = now()")

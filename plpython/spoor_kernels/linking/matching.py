@@ -1,4 +1,4 @@
-"""Matches items, such as statements or requests, with their predecessors, given each link's odds."""
+"""Matches statements or requests with their predecessors, given each link's odds."""
 
 import numpy as np
 
