@@ -99,14 +99,21 @@ AS $$
         SELECT word, array_agg(n) AS holders
         FROM (SELECT n, string_to_table(agent, ' ') AS word FROM agents) AS split
         GROUP BY word
+    ), runs AS MATERIALIZED (
+        SELECT letters, array_agg(word) AS words
+        FROM (SELECT word, (regexp_matches(word, '[A-Za-z]{3,}', 'g'))[1] AS letters FROM words) AS split
+        GROUP BY letters
     ), candidates AS (
-        SELECT pattern, tag, unnest(holders) AS n
-        FROM (SELECT word, holders, substr(word, generate_series(1, length(word)), 3) AS part FROM words) AS parts
-        JOIN clues ON left(clue, 3) = part AND length(part) = 3 AND strpos(word, clue) > 0
-        UNION ALL
-        SELECT pattern, tag, n FROM short_clues, agents WHERE strpos(agent, clue) > 0
+        SELECT DISTINCT pattern, tag, unnest(holders) AS n
+        FROM (
+            SELECT pattern, tag, unnest(words) AS word
+            FROM (SELECT *, substr(letters, generate_series(1, length(letters) - 2), 3) AS part FROM runs) AS parts
+            JOIN clues ON left(clue, 3) = part AND strpos(letters, clue) > 0
+        ) AS found JOIN words USING (word)
     ), tried AS MATERIALIZED (
-        SELECT DISTINCT pattern, tag, n, agent FROM candidates JOIN agents USING (n) ORDER BY pattern
+        (SELECT pattern, tag, n, agent FROM candidates JOIN agents USING (n) ORDER BY pattern)
+        UNION ALL
+        SELECT pattern, tag, n, agent FROM short_clues, agents WHERE strpos(agent, clue) > 0 AND agent ~ pattern
     ), listed AS (
         SELECT DISTINCT ON (n) n, pattern, coalesce(kind, 'other crawler') AS kind
         FROM tried LEFT JOIN (VALUES

@@ -8,6 +8,7 @@ from support import INPUTS, read_csv, shared, user_tables
 
 from pg_spoor.demos.demo import pgbench_demo, pool_demo, shop_demo
 from pg_spoor.installation.installer import install
+from pg_spoor.report.scratch import scratch_transaction
 from pg_spoor.report.spreadsheet import write_csv
 
 
@@ -124,3 +125,20 @@ def test_a_spreadsheet_gets_text_as_text_and_numbers_and_times_as_they_are(db, t
     assert list(saved[0]) == ["text", "number", "time", "empty"]
     texts = ["'" + each for each in formulas] + plain
     assert found == [[text, "-1.5", "1970-01-01T00:01:00+00:00", ""] for text in texts]
+
+
+@pytest.mark.parametrize("has_used_temporary_tables", [False, True])
+def test_an_analysis_borrows_memory_and_gives_it_back(db, has_used_temporary_tables):
+    sizes = "SELECT pg_size_bytes(current_setting(name)) FROM unnest(ARRAY['work_mem', 'temp_buffers']) AS name"
+    (shared_buffers,) = db.execute(
+        "SELECT pg_size_bytes(current_setting('shared_buffers'))"
+    ).fetchone()
+    assert 8 << 20 <= shared_buffers <= 256 << 20
+    with psycopg.connect(db.info.dsn, password=db.info.password, autocommit=True) as conn:
+        conn.execute("SET work_mem = '1MB'; SET temp_buffers = '1MB'")
+        if has_used_temporary_tables:
+            conn.execute("CREATE TEMP TABLE used AS SELECT 1 AS n")
+        with scratch_transaction(conn):
+            buffers = 1 << 20 if has_used_temporary_tables else shared_buffers
+            assert conn.execute(sizes).fetchall() == [(shared_buffers // 4,), (buffers,)]
+        assert conn.execute(sizes).fetchall() == [(1 << 20,)] * 2

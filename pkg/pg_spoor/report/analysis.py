@@ -16,6 +16,7 @@ from pg_spoor.report import folder, inputs, page
 from pg_spoor.report.inputs import EVENTS
 from pg_spoor.report.options import check_choices
 from pg_spoor.report.parts import Part, Study
+from pg_spoor.report.scratch import scratch_transaction
 from pg_spoor.report.spreadsheet import write_csv
 
 SESSIONS = "pg_temp.analyzed_sessions"
@@ -52,8 +53,7 @@ def analyze(
     `how` holds arguments for spoor.sessionize, and `choices` options of one kind of report.
     """
     with folder.replacing(out) as draft, ThreadPoolExecutor(1) as background:
-        with conn.transaction(force_rollback=True):
-            conn.execute("SET LOCAL jit = off; SET LOCAL timezone = 'UTC'")
+        with scratch_transaction(conn):
             if isinstance(source, str):
                 given = inputs.from_table(conn, source, options)
             else:

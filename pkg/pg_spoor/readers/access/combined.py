@@ -74,17 +74,20 @@ def _read(lines: Iterable[str], origins: Origins, options: Options) -> Records:
     for chunk in in_chunks(lines):
         places: Sequence[int] = range(lines_read + 1, lines_read + len(chunk) + 1)
         lines_read += len(chunk)
+        rejected = []
         if not all(rows := _fields(chunk)):
-            for place, line, fields in zip(places, chunk, rows, strict=True):
-                if not fields and line.strip():
-                    yield Rejected(place, "not a whole line of an access log")
+            rejected = [
+                Rejected(place, "not a whole line of an access log")
+                for place, line, fields in zip(places, chunk, rows, strict=True)
+                if not fields and line.strip()
+            ]
             places, chunk = list(compress(places, rows)), list(compress(chunk, rows))
             rows = list(filter(None, rows))
         batch = _batch(places, chunk, rows, origin, options) if rows else Batch()
         if not all(batch.times):
-            for place in compress(places, map(not_, batch.times)):
-                yield Rejected(place, BAD_TIME)
+            rejected += (Rejected(n, BAD_TIME) for n in compress(places, map(not_, batch.times)))
             batch = batch.where(batch.times)
+        yield from sorted(rejected)
         yield replace(batch, numbers=range(events_read + 1, events_read + len(batch) + 1))
         events_read += len(batch)
     if origins.was_misled:

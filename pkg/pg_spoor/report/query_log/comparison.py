@@ -16,6 +16,7 @@ from pg_spoor.readers.records import DIALECTS, Options
 from pg_spoor.report import folder, page
 from pg_spoor.report.analysis import DOUBTFUL_F, REMEDIES
 from pg_spoor.report.query_log.statements import printable, shorten
+from pg_spoor.report.scratch import scratch_transaction
 
 EVENTS, LATER_EVENTS = "pg_temp.compared_events", "pg_temp.later_events"
 FOUND, SESSIONS = "pg_temp.found_sessions", "pg_temp.compared_sessions"
@@ -61,8 +62,7 @@ def compare(
     timeout: str | None = None,
 ) -> Comparison:
     with folder.replacing(out) if out else nullcontext() as draft:
-        with conn.transaction(force_rollback=True):
-            conn.execute("SET LOCAL jit = off; SET LOCAL timezone = 'UTC'")
+        with scratch_transaction(conn):
             logs = {
                 "before": _load(conn, before, EVENTS, options),
                 "after": _load(conn, after, LATER_EVENTS, options),
