@@ -37,9 +37,9 @@ BEGIN
         ), asked AS MATERIALIZED (
             SELECT gram FROM grams GROUP BY gram
         ), listed AS MATERIALIZED (
-            -- Interpolation looks up every suffix. For much of the model, one pass over all of it costs less.
+            -- For much of the model, one pass over all of it costs less than looking each n-gram up.
             SELECT gram, probability FROM spoor._all_ngrams(model)
-            WHERE model.mixed > 0 AND probability > 0 AND 3 * (SELECT count(*) FROM asked) > (
+            WHERE probability > 0 AND 3 * (SELECT count(*) FROM asked) > (
                 SELECT sum(t.grams) FROM spoor._ngram_totals t WHERE t.version_id = model.version_id)
         ), known AS MATERIALIZED (
             TABLE listed

@@ -89,10 +89,11 @@ def test_any_chain_of_updates_equals_one_training(db, engine, smoothing):
     check(14)
 
 
-def test_interpolation_scores_much_of_a_model_as_it_scores_a_little(db):
+@pytest.mark.parametrize("smoothing", SMOOTHINGS)
+def test_much_of_a_model_is_scored_as_a_little_is(db, smoothing):
     spell(db, *sequences(random.Random(0), 30))
     db.execute("CREATE VIEW few AS SELECT * FROM events WHERE actor = '3'")
-    call(db, "train_ngrams", model="m", source="events", smoothing="interpolation")
+    call(db, "train_ngrams", model="m", source="events", smoothing=smoothing)
     for source in ("events", "few"):
         call(db, "surprisals", model="m", source=source, output=f"{source}_bits", engine="sql")
     among_all = "SELECT e.surprisal FROM events_bits e JOIN few USING (id) ORDER BY id"
