@@ -90,6 +90,18 @@ BEGIN
 END
 $$;
 
+-- The next `size` rows of a version, for an update to start from.
+CREATE OR REPLACE FUNCTION spoor._next_embeddings(version bigint, after bigint, size bigint)
+RETURNS TABLE (token integer, vector bytea, context bytea)
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_sort = off   -- Where the statistics do not know of the version, each call would sort all the rest.
+SET jit = off
+AS $$
+    SELECT token, array_send(vector), context FROM spoor._embeddings
+    WHERE version_id = version AND token > after ORDER BY token LIMIT size
+$$;
+
 -- Events whose sessions are in `sessions`, or else in the column `session`, which then stands as the actor.
 -- `settings` names the columns. Times are looked for only where ids cannot be relied on for the order.
 CREATE OR REPLACE FUNCTION spoor._session_events(source regclass, sessions regclass, settings jsonb)

@@ -203,3 +203,19 @@ class TestTraining:
         assert column(db, search)[1:] == column(
             db, "SELECT event FROM spoor.nearest('m', '/1/1', 5)"
         )
+
+
+@pytest.mark.python
+def test_an_update_reads_each_vector_a_few_times_whatever_the_statistics(db):
+    db.execute("""
+        CREATE TABLE wide AS SELECT n AS id, n / 4 AS session, 'e' || n AS event FROM generate_series(0, 2999) n;
+        CREATE VIEW few AS SELECT * FROM wide WHERE id < 8
+    """)
+    read = "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = '_embeddings'"
+    with db.transaction():
+        call(
+            db, "train_embeddings", model="m", source="wide", dimensions=1000, min_count=1, epochs=1
+        )
+        before = value(db, read)
+        call(db, "update_embeddings", model="m", source="few")
+        assert 3000 <= value(db, read) - before < 4 * 3000

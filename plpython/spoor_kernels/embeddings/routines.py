@@ -27,10 +27,7 @@ FROM ROWS FROM (unnest($2::integer[]), unnest($3::float8[]), string_to_table($4,
     WITH ORDINALITY AS given (token, norm, vector, place)
 JOIN {vocabulary} USING (token)
 """
-EARLIER = """
-SELECT token, array_send(vector) AS vector, context FROM spoor._embeddings
-WHERE version_id = $1 AND token > $2 ORDER BY token LIMIT $3
-"""
+EARLIER = "SELECT * FROM spoor._next_embeddings($1, $2, $3)"
 
 
 @entry
