@@ -79,7 +79,7 @@ class Target:
         values = self._writer.values(layout, Batch.of([event]))
         changes = (
             sql.SQL("{0} = coalesce({1}, {0})").format(name, new)
-            for name, (new,) in zip(filled_columns(layout), values, strict=True)
+            for name, new in zip(filled_columns(layout), values, strict=True)
         )
         self._run(
             "UPDATE {table} SET {changes} WHERE id = {id} AND length(raw) <= length({raw})",

@@ -5,7 +5,7 @@ import re
 import sys
 import tempfile
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
@@ -134,15 +134,12 @@ def in_chunks(lines: Iterable[str]) -> Iterator[list[str]]:
     remaining, chunk, size = iter(lines), [], 0
     while few := list(itertools.islice(remaining, 16)):
         chunk += few
-        if (size := size + batch_size(few)) > BATCH_CHARACTERS:
+        size += sum(map(len, few)) + LINE_CHARACTERS * len(few)
+        if size > BATCH_CHARACTERS:
             yield chunk
             chunk, size = [], 0
     if chunk:
         yield chunk
-
-
-def batch_size(lines: Sequence[str]) -> int:
-    return sum(map(len, lines)) + LINE_CHARACTERS * len(lines)
 
 
 def _line_end(text: str) -> str:
