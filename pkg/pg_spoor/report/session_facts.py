@@ -54,7 +54,7 @@ FROM report_sessions GROUP BY 1
 TIMELINE = """
 SELECT actor, event, session = id AS starts, confidence,
        date_part('epoch', ts - lag(ts) OVER (ORDER BY ts, id)) AS gap
-FROM {events} AS e JOIN (SELECT id, session, confidence FROM {sessions}) AS s USING (id)
+FROM (SELECT id, ts, actor, event FROM {events}) AS e JOIN {sessions} USING (id)
 WHERE session IS NOT NULL AND actor = (
     SELECT min(actor) FROM report_sessions GROUP BY stream
     ORDER BY least(count(*), 8) DESC, least(sum(events) / count(*), 10) DESC, min(actor) LIMIT 1)
