@@ -198,7 +198,8 @@ def array_literal(values: Array) -> str:
     if values.dtype.kind != "i" or len(values) < 500 or values.min() < 0:
         return "{" + str(values.tolist())[1:-1] + "}"
     # Four digits at a time from a table is several times as fast again. Blanks may lead a value.
-    groups = (len(str(values.max())) + 3) // 4
+    digits = len(str(values.max()))
+    groups = (digits + 3) // 4
     cells = np.empty(len(values), [("digits", "S4", (groups,)), ("comma", "S1")])
     cells["comma"] = b","
     for group in reversed(range(groups)):
@@ -207,7 +208,9 @@ def array_literal(values: Array) -> str:
         if group < groups - 1:
             rows += (values == 0) * 10_000
         cells["digits"][:, group], values = _digit_groups()[rows], higher
-    return "{" + cells.tobytes()[:-1].decode() + "}"
+    # The server parses a blank as slowly as a digit, so those that all values have are cut off.
+    text = cells.view(np.uint8).reshape(len(cells), -1)[:, -digits - 1 :].tobytes()
+    return "{" + text[:-1].decode() + "}"
 
 
 def unpack_array(sent: bytes, kind: str) -> Array:
