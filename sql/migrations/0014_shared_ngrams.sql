@@ -25,6 +25,8 @@ ADD replaced_in bigint,
 ADD context bigint GENERATED ALWAYS AS (hash_array_extended(trim_array(gram, 1), 0)) STORED,
 ADD token integer GENERATED ALWAYS AS (gram[cardinality(gram)]) STORED,
 ADD PRIMARY KEY (version_id, context, token, added_in);
+-- A table that is published cannot change its rows if its key has generated columns.
+ALTER TABLE spoor._ngrams ALTER context DROP EXPRESSION, ALTER token DROP EXPRESSION;
 CREATE INDEX ON spoor._ngrams (version_id, count DESC, token) WHERE cardinality(gram) = 1;
 CREATE INDEX ON spoor._ngrams (version_id, replaced_in) WHERE replaced_in IS NOT NULL;
 

@@ -13,6 +13,12 @@ AS $$
     GROUP BY 2, 3
 $$;
 
+-- The select-list items for the key of the column `gram`.
+CREATE OR REPLACE FUNCTION spoor._ngram_key()
+RETURNS text
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+AS $$ SELECT 'spoor._context_key(trim_array(gram, 1)) AS context, gram[cardinality(gram)] AS token'::pg_catalog.text $$;
+
 -- Gives a draft the n-grams of a table of (gram, count).
 CREATE OR REPLACE FUNCTION spoor._store_ngrams(version_id bigint, counts regclass)
 RETURNS void
@@ -22,9 +28,9 @@ SET jit = off
 AS $$
 BEGIN
     EXECUTE format($sql$
-        INSERT INTO spoor._ngrams (version_id, gram, count) SELECT $1, gram, count FROM %s
-        ORDER BY spoor._context_key(trim_array(gram, 1)), gram[cardinality(gram)]   -- The index's own order
-    $sql$, counts) USING version_id;
+        INSERT INTO spoor._ngrams (version_id, gram, count, context, token) SELECT $1, gram, count, %s FROM %s
+        ORDER BY 4, 5   -- The index's own order
+    $sql$, spoor._ngram_key(), counts) USING version_id;
     PERFORM spoor._note_totals(version_id);
 END
 $$;
@@ -53,7 +59,8 @@ BEGIN
     IF EXISTS (SELECT FROM spoor._ngrams WHERE version_id = (SELECT shared) AND replaced_in > earlier) THEN
         INSERT INTO spoor._vocabulary (version_id, token, event)
         SELECT draft, token, event FROM spoor._vocabulary_of(earlier);
-        INSERT INTO spoor._ngrams (version_id, gram, count) SELECT draft, gram, count FROM spoor._ngrams_of(earlier);
+        INSERT INTO spoor._ngrams (version_id, gram, count, context, token)
+        SELECT draft, gram, count, context, token FROM spoor._ngrams_of(earlier);
         RETURN draft;
     END IF;
     UPDATE spoor._model_versions
@@ -80,10 +87,10 @@ BEGIN
     SELECT shared, token, event, draft FROM spoor._vocabulary WHERE version_id = counting AND token > known;
     EXECUTE format($sql$
         WITH batch AS MATERIALIZED (
-            SELECT gram, count, spoor._context_key(trim_array(gram, 1)) AS context, gram[cardinality(gram)] AS token
-            FROM %s ORDER BY 3, 4
+            SELECT gram, count, %s FROM %s ORDER BY 3, 4
         ), changes AS MATERIALIZED (
-            SELECT b.gram, old.place, old.count AS old_count, b.count + coalesce(old.count, 0) AS new_count
+            SELECT b.gram, b.context, b.token, old.place,
+                   old.count AS old_count, b.count + coalesce(old.count, 0) AS new_count
             FROM batch b LEFT JOIN LATERAL (
                 SELECT g.ctid AS place, g.count FROM spoor._ngrams g
                 WHERE g.version_id = (SELECT $1) AND g.context = b.context AND g.token = b.token
@@ -93,7 +100,8 @@ BEGIN
             UPDATE spoor._ngrams SET replaced_in = $2
             WHERE ctid = ANY(ARRAY(SELECT place FROM changes WHERE place IS NOT NULL))
         ), added AS (
-            INSERT INTO spoor._ngrams (version_id, gram, count, added_in) SELECT $1, gram, new_count, $2 FROM changes
+            INSERT INTO spoor._ngrams (version_id, gram, count, context, token, added_in)
+            SELECT $1, gram, new_count, context, token, $2 FROM changes
         ), totals (size, times, grams, total) AS (
             SELECT size, times, grams, total FROM spoor._ngram_totals WHERE version_id = $3
             UNION ALL SELECT cardinality(gram), least(new_count, 7), 1, new_count FROM changes
@@ -101,7 +109,7 @@ BEGIN
         )
         INSERT INTO spoor._ngram_totals (version_id, size, times, grams, total)
         SELECT $2, size, times, sum(grams), sum(total) FROM totals GROUP BY size, times HAVING sum(grams) <> 0
-    $sql$, counts) USING shared, draft, earlier;
+    $sql$, spoor._ngram_key(), counts) USING shared, draft, earlier;
 END
 $$;
 

@@ -16,7 +16,8 @@ AS $$
         'settings', settings, 'parameters', parameters,
         'vocabulary', ARRAY(SELECT jsonb_build_array(token, event)
                             FROM spoor._whole_vocabulary(_packed_version.version_id)),
-        'ngrams', ARRAY(SELECT jsonb_build_array(gram::text, count) FROM spoor._ngrams_of(_packed_version.version_id)),
+        'ngrams', ARRAY(SELECT jsonb_build_array(gram::text, count, context, token)
+                        FROM spoor._ngrams_of(_packed_version.version_id)),
         'totals', ARRAY(SELECT t FROM spoor._ngram_totals t WHERE t.version_id = _packed_version.version_id))
 $$;
 
@@ -31,8 +32,9 @@ DECLARE
 BEGIN
     INSERT INTO spoor._vocabulary (version_id, token, event)
     SELECT draft, (cells -> 0)::integer, cells ->> 1 FROM jsonb_array_elements(packed -> 'vocabulary') AS cells;
-    INSERT INTO spoor._ngrams (version_id, gram, count)
-    SELECT draft, (cells ->> 0)::integer[], (cells -> 1)::bigint FROM jsonb_array_elements(packed -> 'ngrams') AS cells;
+    INSERT INTO spoor._ngrams (version_id, gram, count, context, token)
+    SELECT draft, (cells ->> 0)::integer[], (cells -> 1)::bigint, (cells -> 2)::bigint, (cells -> 3)::integer
+    FROM jsonb_array_elements(packed -> 'ngrams') AS cells;
     INSERT INTO spoor._ngram_totals (version_id, size, times, grams, total)
     SELECT draft, size, times, grams, total FROM jsonb_populate_recordset(NULL::spoor._ngram_totals, packed -> 'totals');
     RETURN (SELECT v FROM spoor._model_versions v WHERE v.id = draft);

@@ -12,7 +12,8 @@ LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$ SELECT encode(sha256(convert_to((exported -> 'versions')::text, 'UTF8')), 'hex') $$;
 
--- The columns of the tables that hold models' rows, but for those that say which versions a row belongs to.
+-- The columns of the tables that hold models' rows, but for derived ones and those that say
+-- which versions a row belongs to.
 CREATE OR REPLACE FUNCTION spoor._model_table_columns()
 RETURNS TABLE (table_name text, column_name text, column_type text)
 LANGUAGE sql STABLE PARALLEL SAFE
@@ -22,6 +23,7 @@ AS $$
     FROM pg_class c JOIN pg_attribute ON attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND attgenerated = ''
     WHERE relnamespace = 'spoor'::regnamespace AND relkind = 'r' AND starts_with(relname, '_')
       AND 'version_id' = ANY(spoor._column_names(c.oid)) AND attname NOT IN ('version_id', 'added_in', 'replaced_in')
+      AND (relname, attname) NOT IN (('_ngrams', 'context'), ('_ngrams', 'token'))
 $$;
 
 -- A version's rows, as {table: {column: [value, ...]}}.
@@ -120,14 +122,18 @@ DECLARE
 BEGIN
     SELECT count(*) AS columns, count(DISTINCT jsonb_array_length(columns -> column_name)) AS lengths,
            string_agg(quote_ident(column_name), ', ') AS names,
-           string_agg(format('%I::%s', column_name, column_type), ', ') AS casts,
+           string_agg(format('%1$I::%2$s AS %1$I', column_name, column_type), ', ') AS casts,
            string_agg(format('jsonb_array_elements_text($2 -> %L)', column_name), ', ') AS lists
     INTO known FROM spoor._model_table_columns() WHERE table_name = target AND columns ? column_name;
     PERFORM spoor._require(known.columns > 0 AND known.columns = (SELECT count(*) FROM jsonb_object_keys(columns)),
                            format('models have no table %I with these columns', target)),
             spoor._require(known.lengths = 1, format('the columns of %I differ in length', target));
-    EXECUTE format('INSERT INTO spoor.%1$I (version_id, %2$s) SELECT $1, %3$s FROM ROWS FROM (%4$s) AS given (%2$s)',
-                   target, known.names, known.casts, known.lists) USING version_id, columns;
+    EXECUTE spoor._fill($sql$
+        INSERT INTO spoor.{target} (version_id, {names}{key_names})
+        SELECT $1, *{key} FROM (SELECT {casts} FROM ROWS FROM ({lists}) AS given ({names})) AS typed
+    $sql$, 'target', quote_ident(target), 'names', known.names, 'casts', known.casts, 'lists', known.lists,
+    'key_names', CASE target WHEN '_ngrams' THEN ', context, token' ELSE '' END,
+    'key', CASE target WHEN '_ngrams' THEN ', ' || spoor._ngram_key() ELSE '' END) USING version_id, columns;
 END
 $$;
 

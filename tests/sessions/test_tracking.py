@@ -87,6 +87,11 @@ def test_updates_work_in_a_database_that_publishes_all_its_tables(db):
     assert update(db) is None
     call(db, "train_sessions", model="m", source="events", timeout="1 s")
     assert update(db)
+    call(db, "train_ngrams", model="counts", source="events", event="day")
+    for times in range(2, 9):
+        (summary,) = call(db, "update_ngrams", model="counts", source="events")
+        assert summary["events"] == times * value(db, "SELECT count(*) FROM events")
+    call(db, "drop_model", model="counts")
     unchangeable = """
         SELECT relname FROM pg_class WHERE relnamespace = 'spoor'::regnamespace AND relkind = 'r'
         AND relreplident <> 'f' AND pg_get_replica_identity_index(oid) IS NULL
