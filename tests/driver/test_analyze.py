@@ -6,6 +6,7 @@ import psycopg
 import pytest
 from support import INPUTS, read_csv, shared, user_tables
 
+from pg_spoor.demos import pooled_shop
 from pg_spoor.demos.demo import pgbench_demo, pool_demo, shop_demo
 from pg_spoor.installation.installer import install
 from pg_spoor.report.scratch import scratch_transaction
@@ -87,13 +88,20 @@ def test_the_demo_finds_the_scripts_that_pgbench_ran(server, tmp_path):
 
 
 @pytest.mark.embedded
-def test_the_demo_untangles_a_pool_that_no_timeout_can(server, tmp_path):
+def test_the_demo_untangles_a_pool_that_no_timeout_can(server, db, tmp_path, monkeypatch):
+    def serve_while_another_user_errs(*arguments, serve=pooled_shop.serve):
+        with pytest.raises(psycopg.errors.UndefinedTable):
+            db.execute("SELECT 'private'\nFROM /* a comment */ nowhere")
+        serve(*arguments)
+
+    monkeypatch.setattr(pooled_shop, "serve", serve_while_another_user_errs)
     with psycopg.connect(server.conninfo(), autocommit=True) as conn:
         install(conn, warm=False)
     lines = pool_demo(server, tmp_path, requests=800).splitlines()
     found, best_timeout = (float(line.split()[-1]) for line in lines[-2:])
     assert found > 0.7 and best_timeout < 0.1
-    assert "/*" not in (tmp_path / "pooled.log").read_text()
+    log = (tmp_path / "pooled.log").read_text()
+    assert "/*" not in log and "private" not in log
     assert 'class="lanes"' in (tmp_path / "report.html").read_text()
 
 

@@ -1,6 +1,7 @@
 """The demos: the logs that the server writes of two real workloads, and two generated inputs."""
 
 import csv
+import re
 import subprocess
 import uuid
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ from pg_spoor.report.analysis import analyze
 from pg_spoor.server import EmbeddedServer
 from pg_spoor.server.connections import open_embedded, without_libpq_variables
 
+LOG_ENTRY = re.compile(rb"^(\S+ \S+ \S+ \[(\d+)] .*\n(?:\t.*\n)*)", re.MULTILINE)
 SCRIPTS = ("tpcb-like", "simple-update", "select-only")
 TIMEOUTS_MS = (0, 1, 2, 3, 5, 10, 20)
 # A script is either one transaction or one statement outside any, which gives the true sessions.
@@ -52,7 +54,7 @@ def pgbench_demo(server: EmbeddedServer, out: Path) -> str:
     say("Running three pgbench scripts from four clients for eight seconds")
     with _scratch_database(server) as database:
         pgbench("--initialize", "--scale=4")
-        with _logging(server, database, log):
+        with _logging(server, database, log, b"pgbench_"):
             scripts = (f"--builtin={script}" for script in SCRIPTS)
             pgbench("--no-vacuum", "--client=4", "--rate=300", "--time=8", *scripts)
     return _scored_analysis(server, log, "pgbench's scripts", PGBENCH_TRUTH)
@@ -67,7 +69,7 @@ def pool_demo(server: EmbeddedServer, out: Path, requests: int = 2000) -> str:
     with _scratch_database(server) as database:
         with open_embedded(server.conninfo(database)) as conn:
             conn.execute(pooled_shop.SCHEMA)
-        with _logging(server, database, log), ExitStack() as pool:
+        with _logging(server, database, log, b"/* request "), ExitStack() as pool:
             conninfos = [server.conninfo(database)] * pooled_shop.CONNECTIONS
             connections = [pool.enter_context(open_embedded(each)) for each in conninfos]
             pooled_shop.serve(connections, requests)
@@ -116,8 +118,11 @@ def _scratch_database(server: EmbeddedServer) -> Iterator[str]:
 
 
 @contextmanager
-def _logging(server: EmbeddedServer, database: str, log: Path) -> Iterator[None]:
-    """Saves what the server logs of the connections that are made to `database` meanwhile."""
+def _logging(server: EmbeddedServer, database: str, log: Path, sign: bytes) -> Iterator[None]:
+    """Saves what the server logs of the connections that are made to `database` meanwhile.
+
+    Others' errors go to the same file, so only connections that logged the `sign` are kept.
+    """
     with open_embedded(server.conninfo()) as conn:
         conn.execute(f"ALTER DATABASE {database} SET log_min_duration_statement = 0")
     start = server.log.stat().st_size
@@ -125,7 +130,9 @@ def _logging(server: EmbeddedServer, database: str, log: Path) -> Iterator[None]
     log.parent.mkdir(parents=True, exist_ok=True)
     with server.log.open("rb") as written:
         written.seek(start)
-        log.write_bytes(written.read())
+        entries = LOG_ENTRY.findall(written.read())
+    own = {pid for entry, pid in entries if sign in entry}
+    log.write_bytes(b"".join(entry for entry, pid in entries if pid in own))
 
 
 def _scored_analysis(
