@@ -49,6 +49,17 @@ def test_a_table_of_clicks_is_not_described_as_statements(spoor, tmp_path):
     assert ">1 min</text>" in page and ">1 h</text>" in page
 
 
+@pytest.mark.parametrize(
+    ("event", "kind"), [("view", "event table"), ("SELECT * FROM t WHERE a = 1", "query log")]
+)
+def test_a_loaded_table_with_durations_is_known_by_its_events(spoor, tmp_path, event, kind):
+    rows = [f"ann,{86_400 * day + 30 * n},{event},5" for day in range(9) for n in range(6)]
+    (tmp_path / "e.csv").write_text("\n".join(["actor,ts,event,duration_ms", *rows]))
+    spoor("load", tmp_path / "e.csv", "--table", "timed")
+    spoor("analyze", "--table", "timed", "--timeout", "1 hour", "--out", tmp_path)
+    assert json.loads((tmp_path / "summary.json").read_text())["kind"] == kind
+
+
 def test_events_that_all_lack_an_actor_are_an_error(spoor, tmp_path):
     (tmp_path / "e.csv").write_text("actor,ts,event\n,1,a\n")
     assert "--actor" in spoor("analyze", tmp_path / "e.csv", "--out", tmp_path, status=1).stderr

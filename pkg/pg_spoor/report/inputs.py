@@ -13,6 +13,7 @@ from pg_spoor.base.queries import Connection, Row, call, rows, table_name, value
 from pg_spoor.base.wording import counted
 from pg_spoor.loader import load
 from pg_spoor.readers.records import ACCESS_LOG, DIALECTS, EVENT_TABLE, QUERY_LOG, Layout, Options
+from pg_spoor.readers.tables.events import SAMPLED_ROWS, most_events
 
 EVENTS = "pg_temp.analyzed_events"
 COMMON_COLUMNS = {
@@ -121,7 +122,17 @@ def _examine(
     if value(conn, "SELECT to_regclass(%s)", [table.as_string()]) is None:
         raise InputError(f"there is no table or view {name}; is --db the right database?")
     types = {row["name"]: row["type"] for row in rows(conn, COLUMN_TYPES, [table.as_string()])}
-    return table, types, EVENT_TABLE if options.columns or options.template else _layout(types)
+    layout = EVENT_TABLE if options.columns or options.template else _layout(types)
+    # An event table with durations has the same columns as a query log that 0.1.0 loaded.
+    if layout is QUERY_LOG and "malformed" not in types and not _holds_statements(conn, table):
+        layout = EVENT_TABLE
+    return table, types, layout
+
+
+def _holds_statements(conn: Connection, table: sql.Identifier) -> bool:
+    texts = sql.SQL("SELECT coalesce(nullif(raw, ''), event, '') FROM {} LIMIT {}")
+    first = conn.execute(texts.format(table, SAMPLED_ROWS))
+    return most_events(text for (text,) in first) in DIALECTS
 
 
 def _kind(layout: Layout, template: str) -> str:

@@ -105,7 +105,7 @@ def _reader(source: Source, table: Table, options: Options) -> Reader:
         return (cell(row[1]) for row in found if not isinstance(row, Rejected))
 
     by_value = options.template in (None, "auto")
-    template = _most_events(column(itemgetter(places["event"]))) if by_value else options.template
+    template = most_events(column(itemgetter(places["event"]))) if by_value else options.template
     extras = _extra_columns(table.names, places)
     types = {name: "double precision" if name == "duration_ms" else "text" for name in extras}
     dates = Dates(lambda: column(lambda row: _time(row, places)), options)
@@ -129,7 +129,8 @@ def _reader(source: Source, table: Table, options: Options) -> Reader:
     )
 
 
-def _most_events(events: Iterator[str]) -> str:
+def most_events(events: Iterator[str]) -> str:
+    """The dialect of the first events if enough of them are statements, or else "none"."""
     first = list(islice(events, SAMPLED_ROWS))
     statements = [event for event in first if STATEMENT.match(event, 0, 2000)]
     if 10 * len(statements) <= len(first):
