@@ -6,12 +6,36 @@ LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$ SELECT spoor._column_names(source) @> '{ip, method, path, status, user_agent}' $$;
 
-CREATE OR REPLACE FUNCTION spoor._is_query_log(source regclass)
-RETURNS boolean
-LANGUAGE sql STABLE PARALLEL SAFE
+-- The share of a query's first events that begin like SQL, or NULL if it has none.
+CREATE OR REPLACE FUNCTION spoor._statement_share(events text)
+RETURNS double precision
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT spoor._column_names(source) @> '{actor, ts, event, raw, duration_ms}' AND NOT spoor._is_access_log(source)
+DECLARE
+    statement CONSTANT text := '^\W*(select\s|insert\s+into|update\s.*\sset\s|delete\s+from|with\s.*\sas|set\s'
+                               '|(exec|execute|call)\s+\S+\s*[(?@]|begin\M|commit\M|rollback\M)';
+    share float8;
+BEGIN
+    EXECUTE format($sql$
+        SELECT avg((left(event::text, 200) COLLATE "C" ~* $1)::integer)
+        FROM (SELECT event FROM (%s) AS events LIMIT 1000) AS few
+    $sql$, events) INTO share USING statement;
+    RETURN share;
+END
+$$;
+
+-- Without the column `malformed`, as 0.1.0 loaded it, a query log has the columns of any loaded events with durations.
+CREATE OR REPLACE FUNCTION spoor._is_query_log(source regclass)
+RETURNS boolean
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT CASE
+        WHEN NOT columns @> '{actor, ts, event, raw, duration_ms}' OR spoor._is_access_log(source) THEN FALSE
+        WHEN 'malformed' = ANY(columns) OR NOT has_column_privilege(source, 'event', 'SELECT') THEN TRUE
+        ELSE (spoor._statement_share(format('SELECT event FROM %s', source)) > 0.1) IS NOT FALSE END
+    FROM spoor._column_names(source) AS columns
 $$;
 
 -- A loaded query log, or a loaded table of statements that has no durations.

@@ -115,12 +115,14 @@ BEGIN
 END
 $$;
 
--- A kind of log is known by having these columns, whatever they hold.
+-- The columns that a copy of a log needs, if only empty, to be known as that kind of log.
 CREATE OR REPLACE FUNCTION spoor._telling_columns(source regclass)
 RETURNS text[]
-LANGUAGE sql STABLE PARALLEL SAFE
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT CASE WHEN spoor._is_access_log(source) THEN '{ip, method, path, status, user_agent}'
-                WHEN spoor._is_query_log(source) THEN '{actor, ts, event, raw, duration_ms}' ELSE '{}' END::text[]
+                WHEN spoor._is_query_log(source) THEN '{actor, ts, event, raw, duration_ms}' || ARRAY(
+                    SELECT name FROM unnest(spoor._column_names(source)) AS name WHERE name = 'malformed')
+                ELSE '{}' END::text[]
 $$;

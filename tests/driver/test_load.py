@@ -134,3 +134,17 @@ def test_the_command_works_in_an_ascii_locale(spoor, monkeypatch):
     for name, setting in {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}.items():
         monkeypatch.setenv(name, setting)
     assert "Read 11" in spoor("load", INPUTS / "odd_access.log", "--table", "hits").stdout
+
+
+@pytest.mark.parametrize(
+    ("event", "sessions"), [("view", 6), ("SELECT 1 FROM t", 1), ("exec dbo.find @a = 1", 1)]
+)
+def test_only_a_loaded_table_of_statements_has_its_durations_used_unasked(
+    db, tmp_path, event, sessions
+):
+    rows = [f"ann,2026-03-03 10:0{minute}:00,{event},50000" for minute in range(6)]
+    (tmp_path / "e.csv").write_text("\n".join(["actor,ts,event,duration_ms", *rows]))
+    load(db, [tmp_path / "e.csv"], "t", Options())
+    # The events are 60 s apart and last 50 s.
+    found = db.execute("SELECT sessions FROM spoor.sessionize('t', 'found', timeout => '30 s')")
+    assert found.fetchone() == (sessions,)

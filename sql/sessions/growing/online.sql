@@ -25,7 +25,8 @@ BEGIN
                            'events must hold at least the incoming event, and no NULL'),
             spoor._require(columns.ts IS NULL OR (
                                SELECT count(*) = size FROM unnest(times) AS t WHERE isfinite(t)),
-                           format('model %L needs a finite time for each event', model)),
+                           format('model %L needs a finite time for each event', model),
+                           'Pass times, with one for each of the events.'),
             spoor._require(coalesce(cardinality(durations), size) = size, 'durations must match events');
     EXECUTE format(
         'SELECT array_agg(token), array_agg(gap), array_agg(%s) FROM (%s) AS gaps',

@@ -3,22 +3,12 @@
 -- Whether a source's events are SQL statements with times, by a look at a few.
 CREATE OR REPLACE FUNCTION spoor._holds_statements(events spoor._event_source)
 RETURNS boolean
-LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-DECLARE
-    statement CONSTANT text := '^\W*(select\s|insert\s+into|update\s.*\sset\s|delete\s+from|with\s.*\sas|set\s|begin\M|commit\M|rollback\M)';
-    are_statements boolean;
-BEGIN
-    IF num_nulls(events.actor, events.ts, events.event) > 0 THEN
-        RETURN FALSE;
-    ELSIF spoor._is_query_log(events.source) THEN
-        RETURN TRUE;
-    END IF;
-    EXECUTE format('SELECT avg((left(event, 200) ~* $1)::integer) > 0.6 FROM (SELECT event FROM (%s) AS events LIMIT 1000) AS few',
-                   spoor._events_query(events)) INTO are_statements USING statement;
-    RETURN are_statements IS TRUE;
-END
+    SELECT CASE WHEN num_nulls(events.actor, events.ts, events.event) > 0 THEN FALSE
+                WHEN spoor._is_query_log(events.source) THEN TRUE
+                ELSE (spoor._statement_share(spoor._events_query(events)) > 0.6) IS TRUE END
 $$;
 
 -- TRUE for a statement that begins a transaction, FALSE for one that ends it, else NULL.
