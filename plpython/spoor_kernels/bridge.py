@@ -2,44 +2,33 @@
 
 import json
 import re
+import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache
+from functools import cached_property
 from importlib import import_module
 from itertools import chain, islice
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
-from spoor_kernels.arrays import Array, Columns
-from spoor_kernels.errors import BadData, KernelError
+from spoor_kernels import wire
+from spoor_kernels.arrays import Columns
+from spoor_kernels.errors import KernelError
 
 R = TypeVar("R")
 Routine = TypeVar("Routine", bound=Callable[..., Any])
 
-# SQL type: its binary send function, and the same bytes as numpy sees them.
-WIRE_FORMATS = {
-    # Microseconds since 2000. They come first, so that SQL_TYPES ends up with bigint for int64.
-    "timestamp": ("timestamp_send", ">i8"),
-    "timestamptz": ("timestamptz_send", ">i8"),
-    "boolean": ("boolsend", "?"),
-    "integer": ("int4send", ">i4"),
-    "bigint": ("int8send", ">i8"),
-    "real": ("float4send", ">f4"),
-    "float8": ("float8send", ">f8"),
-}
-SQL_TYPES = {np.dtype(wire).newbyteorder("="): name for name, (_, wire) in WIRE_FORMATS.items()}
-# A call of a send function costs more than its bytes. SQL type: how many values can share one,
-# and how. A boolean needs none.
-SHARED_SENDS = {
-    "float8": (4, "lseg_send(lseg(point({}, {}), point({}, {})))"),
-    "integer": (2, "int8send(({}::bigint << 32) | ({} & 4294967295))"),
-    "boolean": (1, r"CASE {} WHEN true THEN E'\\001'::bytea WHEN false THEN E'\\000' END"),
-}
 PARAMETER_TYPES = {bool: "boolean", int: "bigint", float: "float8", str: "text", bytes: "bytea"}
 PAGES_PER_READ = 2048
-ROWS_PER_WRITE = 20_000  # A query holds the GIL, so other threads go on only between two.
+ROWS_PER_INSERT = 20_000  # A query holds the GIL, so other threads go on only between two.
 
+# A domain has the send function of its base type.
+SEND_FUNCTIONS = """
+SELECT array_agg(typsend::text ORDER BY attnum) FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
+WHERE attrelid = $1::regclass AND attnum > 0
+"""
 # One statement reads every range of pages, so that all chunks come from one snapshot.
 CHUNK_QUERY = """
 SELECT chunk.*
@@ -91,7 +80,7 @@ class Database:
     ) -> Iterator[Columns]:
         """Yield the rows of `source` in chunks of bounded size, in no particular order.
 
-        `columns` maps a name to an SQL expression that is never NULL and its type in WIRE_FORMATS,
+        `columns` maps a name to an SQL expression that is never NULL and its type of `wire`,
         or else "text", which comes as an array of UTF-8 bytes objects, or "joined text", which
         comes as one array of bytes with a zero after each row's.
         """
@@ -108,17 +97,41 @@ class Database:
             )
             yield from self._read_heap(copy, copied, "true", longest, PAGES_PER_READ)
 
-    def write(self, target: str, columns: Columns, select: str = "*") -> None:
-        """Append rows to `target`. `select` may compute them from the columns, by name."""
+    def write(self, target: str, columns: Columns, chances: str = "") -> None:
+        """Append rows to `target`. The column `chances` is rounded to four places.
+
+        COPY from a file takes a quarter of the time, but few roles have the right to it.
+        """
+        selected = dict(zip(columns, columns, strict=True))
+        if chances:
+            columns = columns | {chances: np.rint(columns[chances] * 10_000).astype(np.int32)}
+            selected[chances] = f"{chances} / 10000::float8"
+        if not self._may_read_files:
+            self.insert(target, columns, ", ".join(selected.values()))
+            return
+        arrays = [each / 10_000 if name == chances else each for name, each in columns.items()]
+        data = wire.copy_data(arrays, self.value(SEND_FUNCTIONS, target))
+        with tempfile.TemporaryDirectory(dir=self.scratch_folder) as folder:
+            (path := Path(folder, "rows")).write_bytes(data)
+            self._plpy.execute(
+                f"COPY {target} FROM {self._plpy.quote_literal(str(path))} (FORMAT binary)"
+            )
+
+    def insert(self, target: str, columns: Columns, select: str) -> None:
+        """Append the rows that `select` computes from the columns, by name."""
         arrays = ", ".join(
-            f"unnest(${n}::{SQL_TYPES[values.dtype]}[]) AS {name}"
+            f"unnest(${n}::{wire.SQL_TYPES[values.dtype]}[]) AS {name}"
             for n, (name, values) in enumerate(columns.items(), start=1)
         )
         query = f"INSERT INTO {target} SELECT {select} FROM (SELECT {arrays}) AS given"
         size = len(next(iter(columns.values())))
-        for start in range(0, size, ROWS_PER_WRITE):
-            stop = start + ROWS_PER_WRITE
-            self.rows(query, *(array_literal(values[start:stop]) for values in columns.values()))
+        for start in range(0, size, ROWS_PER_INSERT):
+            rows = slice(start, start + ROWS_PER_INSERT)
+            self.rows(query, *(wire.array_literal(values[rows]) for values in columns.values()))
+
+    @cached_property
+    def _may_read_files(self) -> bool:
+        return bool(self.value("SELECT pg_has_role('pg_read_server_files', 'USAGE')"))
 
     @contextmanager
     def work_table(self, query: str) -> Iterator[str]:
@@ -130,9 +143,9 @@ class Database:
     def _read_heap(
         self, source: str, columns: Mapping[str, tuple[str, str]], where: str, pages: int, step: int
     ) -> Iterator[Columns]:
-        groups = _travelling_together(columns)
+        groups = wire.travelling_together(columns)
         aggregates = ", ".join(
-            f"string_agg({_packed([columns[name] for name in group])}, '') AS c{n}"
+            f"string_agg({wire.packed([columns[name] for name in group])}, '') AS c{n}"
             for n, group in enumerate(groups)
         )
         query = CHUNK_QUERY.format(
@@ -147,7 +160,9 @@ class Database:
             if size := fetched[0]["size"]:
                 chunk: Columns = {}
                 for n, group in enumerate(groups):
-                    chunk |= _unpack(group, fetched[0][f"c{n}"] or b"", columns[group[0]][1], size)
+                    chunk |= wire.unpack(
+                        group, fetched[0][f"c{n}"] or b"", columns[group[0]][1], size
+                    )
                 yield {name: chunk[name] for name in columns}
         cursor.close()
 
@@ -193,36 +208,6 @@ def stream(routine: Callable[..., Iterator[R]], *arguments: Any) -> Iterator[R]:
     return chain(list(islice(rest, 1)), rest)
 
 
-def array_literal(values: Array) -> str:
-    """Text, because PL/Python converts a list far more slowly than the server parses this."""
-    if values.dtype.kind != "i" or len(values) < 500 or values.min() < 0:
-        return "{" + str(values.tolist())[1:-1] + "}"
-    # Four digits at a time from a table is several times as fast again. Blanks may lead a value.
-    digits = len(str(values.max()))
-    groups = (digits + 3) // 4
-    cells = np.empty(len(values), [("digits", "S4", (groups,)), ("comma", "S1")])
-    cells["comma"] = b","
-    for group in reversed(range(groups)):
-        higher = values // 10_000
-        rows = values - higher * 10_000 + (higher == 0) * 10_000
-        if group < groups - 1:
-            rows += (values == 0) * 10_000
-        cells["digits"][:, group], values = _digit_groups()[rows], higher
-    # The server parses a blank as slowly as a digit, so those that all values have are cut off.
-    text = cells.view(np.uint8).reshape(len(cells), -1)[:, -digits - 1 :].tobytes()
-    return "{" + text[:-1].decode() + "}"
-
-
-def unpack_array(sent: bytes, kind: str) -> Array:
-    """The result of array_send on an array of one dimension and no NULLs."""
-    wire = np.dtype(WIRE_FORMATS[kind][1])
-    items = np.dtype([("size", ">i4"), ("value", wire)])
-    dimensions, has_nulls = np.frombuffer(sent, ">i4", 2)
-    if dimensions != 1 or has_nulls or (len(sent) - 20) % items.itemsize:
-        raise BadData(f"expected a list of {kind} values without NULLs")
-    return np.frombuffer(sent, items, offset=20)["value"].astype(wire.newbyteorder("="))
-
-
 @contextmanager
 def _reporting_errors() -> Iterator[None]:
     import plpy
@@ -242,45 +227,3 @@ def _reporting_errors() -> Iterator[None]:
 def _renamed(kind: type) -> Any:
     """PL/Python starts every message with the name of the exception's class."""
     return type("pg_spoor", (kind,), {"__module__": "builtins"})
-
-
-@cache
-def _digit_groups() -> Array:
-    """0000 to 9999; the same with leading blanks; and all blanks."""
-    padded = [form % n for form in (b"%04d", b"%4d") for n in range(10_000)]
-    return np.array([*padded, b"    "])
-
-
-def _travelling_together(columns: Mapping[str, tuple[str, str]]) -> list[list[str]]:
-    groups: list[list[str]] = []
-    for kind, (size, _) in SHARED_SENDS.items():
-        names = [name for name in columns if columns[name][1] == kind]
-        groups += [names[start : start + size] for start in range(0, len(names) - size + 1, size)]
-    together = set(chain(*groups))
-    return groups + [[name] for name in columns if name not in together]
-
-
-def _packed(group: list[tuple[str, str]]) -> str:
-    sql, kind = group[0]
-    if kind in SHARED_SENDS and len(group) == SHARED_SENDS[kind][0]:
-        return SHARED_SENDS[kind][1].format(*(f"({sql})::{kind}" for sql, _ in group))
-    if kind.endswith("text"):  # No text holds a zero byte.
-        return rf"convert_to(({sql})::text, 'UTF8') || E'\\000'::bytea"
-    return f"{WIRE_FORMATS[kind][0]}(({sql})::{kind})"
-
-
-def _unpack(names: list[str], packed: bytes, kind: str, size: int) -> Columns:
-    if kind == "joined text":
-        joined = np.frombuffer(packed, np.uint8)
-        if len(joined) - np.count_nonzero(joined) != size:
-            raise BadData(f"{names[0]} is NULL in some rows")
-        return {names[0]: joined}
-    if kind == "text":
-        values = np.array(packed.split(b"\0")[:-1], object)
-    else:
-        values = np.frombuffer(packed, WIRE_FORMATS[kind][1])
-    # string_agg skips NULLs, which would shift this column against the others.
-    if len(values) != size * len(names):
-        raise BadData(f"{' or '.join(names)} is NULL in some rows")
-    native = values.dtype.newbyteorder("=")
-    return {name: values[n :: len(names)].astype(native) for n, name in enumerate(names)}

@@ -43,6 +43,8 @@ def _sort(parts: list[Columns], keys: Sequence[str], tick: Callable[[], None]) -
     """Empties `parts`. Logs mostly come in time order, so the first key alone is tried first."""
     rows = concatenate(parts)
     parts.clear()
+    if len(rows) == 1:
+        return {keys[0]: np.sort(rows[keys[0]])}
     _reorder(rows, _rough_order(rows[keys[0]]))
     tick()
     if not _is_sorted([rows[key] for key in keys]):

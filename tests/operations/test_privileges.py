@@ -172,3 +172,30 @@ def test_an_import_cannot_reach_another_roles_model(db, new_user):
         ("m", owner.info.user, None),
         ("mine", other.info.user, None),
     ]
+
+
+@pytest.mark.python
+@pytest.mark.parametrize("id_type", ["smallint", "integer", "bigint", "ticket"])
+def test_python_writes_the_same_rows_with_and_without_the_right_to_read_files(
+    db, new_user, id_type
+):
+    ann = new_user("ann")
+    ann.execute(f"""
+        CREATE DOMAIN pg_temp.ticket AS integer CHECK (VALUE <> 0);
+        CREATE TEMP TABLE clicks (id {id_type}, actor text, ts integer, event text);
+        INSERT INTO clicks SELECT n, 'a', 10 * n + 1000 * (n / 3), 'view' FROM generate_series(1, 900) AS n;
+        INSERT INTO clicks VALUES (-7, 'b', 0, 'view'), (-8, NULL, 0, 'view')
+    """)
+    found = []
+    for _ in range(2):
+        how = {"timeout": "100 s", "engine": "python", "replace": True}
+        call(ann, "sessionize", source="clicks", output="pg_temp.found", **how)
+        found.append(
+            ann.execute("SELECT id, session, confidence FROM found ORDER BY id").fetchall()
+        )
+        db.execute(
+            sql.SQL("GRANT pg_read_server_files TO {}").format(sql.Identifier(ann.info.user))
+        )
+    expected = [(-8, None), (-7, -7), *((n, max(n - n % 3, 1)) for n in range(1, 901))]
+    assert [row[:2] for row in found[0]] == expected
+    assert found[0] == found[1]

@@ -67,7 +67,7 @@ def test_embeddings_learn_the_same_from_sessions_as_from_a_column(db):
     assert value(db, same) == 40
     assert call(db, "update_embeddings", epochs=1, **joined)[0]["version"] == 2
     with pytest.raises(errors.InvalidParameterValue, match="no kernel"):
-        db.execute("SELECT spoor._kernel('bridge.array_literal', '{}')")
+        db.execute("SELECT spoor._kernel('wire.array_literal', '{}')")
 
 
 def test_an_option_that_would_have_no_effect_is_refused(db):

@@ -12,9 +12,10 @@ from spoor_kernels.baskets.lists import Lists
 from spoor_kernels.baskets.mining import eclat, rules
 from spoor_kernels.baskets.mining.itemsets import Index, Search
 from spoor_kernels.baskets.reading import KEYS, Rows, read_rows
-from spoor_kernels.bridge import Database, entry, unpack_array
+from spoor_kernels.bridge import Database, entry
 from spoor_kernels.errors import BadData
 from spoor_kernels.threads import Tick, aside
+from spoor_kernels.wire import unpack_array
 
 ROWS_AT_ONCE = 10_000
 

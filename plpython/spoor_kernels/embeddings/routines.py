@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from spoor_kernels.arrays import Array, Bools, Columns, concatenate, take
-from spoor_kernels.bridge import Database, array_literal, entry, unpack_array
+from spoor_kernels.bridge import Database, entry
 from spoor_kernels.embeddings import corpus, literals, skipgram
 from spoor_kernels.errors import BadData, DamagedModel
 from spoor_kernels.sorting import sorted_chunks
+from spoor_kernels.wire import array_literal, unpack_array
 
 ROWS_IN_MEMORY = 500_000
 VALUES_AT_ONCE = 300_000

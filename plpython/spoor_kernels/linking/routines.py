@@ -56,9 +56,9 @@ def apply(
         numbers = ids.copy()
         numbers[firsts[: core.start]] = carried
         sessions = numbers[firsts[core]]
-        confidence = np.rint(chances[core] * np.where(sessions == ids[core], trust, 1) * 10_000)
-        rows = {"id": ids[core], "session": sessions, "confidence": confidence.astype(np.int32)}
-        db.write(target, rows, "id, session, confidence / 10000::float8")
+        confidence = chances[core] * np.where(sessions == ids[core], trust, 1)
+        rows = {"id": ids[core], "session": sessions, "confidence": confidence}
+        db.write(target, rows, chances="confidence")
         carried = sessions[-margin:]
 
 

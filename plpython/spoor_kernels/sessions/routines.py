@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from spoor_kernels.arrays import Array, Ints
-from spoor_kernels.bridge import Database, array_literal, entry, unpack_array
+from spoor_kernels.bridge import Database, entry
 from spoor_kernels.errors import KernelError
 from spoor_kernels.sessions import ngrams, scoring, streams, traces
 from spoor_kernels.threads import ahead
+from spoor_kernels.wire import array_literal, unpack_array
 
 EPOCH_OF_TRACES = 1_767_225_600  # 2026-01-01 UTC
 
@@ -56,7 +57,7 @@ def apply(
         unknown += int(np.count_nonzero(block.events["token"][block.core] == 0))
         ids = block.events["id"][block.core]
         rows = scoring.sessions_of(ids, scores, parameters.get("slope"), session)
-        db.write(target, rows, "id, session, confidence / 10000::float8")
+        db.write(target, rows, chances="confidence")
         session = rows["session"][-1]
     return {"unknown_events": 0 if parameters["method"] == "timeout" else unknown}
 
@@ -71,7 +72,7 @@ def count_ngrams(
 
     def flush() -> None:
         rows = {f"c{k}": runs[:, k] for k in range(order + 1)} | {"count": counts}
-        db.write(target, rows, f"ARRAY[{run}], c{order} = 1, count")
+        db.insert(target, rows, f"ARRAY[{run}], c{order} = 1, count")
 
     for block in streams.reporting(db, streams.blocks(stream, 500_000, order)):
         found, seen = ngrams.count_runs(

@@ -45,7 +45,7 @@ def backoff_model(db: Database, version_id: int, parameters: Mapping[str, Any]) 
 
 
 def sessions_of(ids: Any, scores: Floats, slope: float | None, open_session: int) -> Columns:
-    """The output's columns, with the confidence in ten-thousandths."""
+    """The output's columns."""
     start = np.maximum.accumulate(np.where(scores > 0, np.arange(len(ids)), -1))
     confidence = np.ones(len(ids))
     if slope is not None:
@@ -53,7 +53,7 @@ def sessions_of(ids: Any, scores: Floats, slope: float | None, open_session: int
     return {
         "id": ids,
         "session": np.where(start >= 0, ids[start], open_session),
-        "confidence": np.rint(confidence * 10_000).astype(np.int32),
+        "confidence": confidence,
     }
 
 

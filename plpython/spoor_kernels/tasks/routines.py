@@ -53,9 +53,12 @@ def apply(
         numbers[is_done], before[is_done] = done_tasks[places[is_done]], -1
         tasks = numbers[first_requests(before)]
         is_new = ~is_done & (requests.first_rows < block.core.stop)
-        confidence = np.rint(sureness[is_new] * 10_000).astype(np.int32)
-        rows = {"request": requests.numbers[is_new], "task": tasks[is_new], "sure": confidence}
-        db.write(target, rows, "request, task, sure / 10000::float8")
+        rows = {
+            "request": requests.numbers[is_new],
+            "task": tasks[is_new],
+            "sure": sureness[is_new],
+        }
+        db.write(target, rows, chances="sure")
         done_requests, done_tasks = requests.numbers[is_done | is_new], tasks[is_done | is_new]
 
 

@@ -9,7 +9,8 @@ import numpy as np
 from spoor_kernels.arrays import Floats
 from spoor_kernels.baskets.lists import runs
 from spoor_kernels.baskets.synthetic import nbd, quest, storage, twin
-from spoor_kernels.bridge import Database, array_literal
+from spoor_kernels.bridge import Database
+from spoor_kernels.wire import array_literal
 
 Arguments = dict[str, Any]
 Chunks = Iterator[list[str]]
