@@ -25,13 +25,12 @@ AS $$
 $$;
 
 -- A work table for a query that joins events to their sessions and groups them by session. A log is nearly in order
--- of id and of session already, so sorting it costs about half of what hashing does.
+-- of session already, so sorting it into groups costs less than hashing does.
 CREATE OR REPLACE FUNCTION spoor._sorted_work_table(query text)
 RETURNS regclass
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET enable_mergejoin = on
-SET enable_hashjoin = off
 SET enable_hashagg = off
 AS $$ SELECT spoor._work_table(query) $$;
 
