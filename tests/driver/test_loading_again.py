@@ -13,6 +13,7 @@ from support import column
 from pg_spoor.base.errors import InputError
 from pg_spoor.loader import load
 from pg_spoor.readers.records import Options
+from pg_spoor.readers.source import Source
 
 
 @pytest.fixture
@@ -280,11 +281,15 @@ def test_local_times_run_through_the_repeated_hour(db, put, step):
     assert column(db, "SELECT ts FROM t ORDER BY id") == instants
 
 
-def test_an_archive_of_junk_is_refused_early(put, monkeypatch):
+def test_an_archive_of_junk_is_refused_early(put, monkeypatch, tmp_path):
     monkeypatch.setattr("pg_spoor.readers.source.MOST_JUNK_BYTES", 1 << 20)
     monkeypatch.setattr("pg_spoor.loader.transfer.MOST_REJECTED_LINES", 2000)
     for junk in (b"\0", b"\n"):
         with pytest.raises(InputError, match="as junk does"):
             put(gzip.compress(junk * (8 << 20)))
+    few_lines = "".join(f"{n:02} {'x' * 96}\n" for n in range(40))
+    (tmp_path / "junk.gz").write_bytes(gzip.compress(few_lines.encode() * 2000))
+    with pytest.raises(InputError, match="as junk does"):
+        list(Source(tmp_path / "junk.gz").blocks())
     with pytest.raises(InputError, match="nearly all of its first"):
         put(hits(0, 1000) + "junk\n" * 200_000)

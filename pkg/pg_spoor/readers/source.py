@@ -19,7 +19,7 @@ from pg_spoor.base.errors import InputError
 from pg_spoor.base.progress import say
 
 RECORD_LIMIT_MB = 16
-BLOCK_BYTES = 1 << 17
+BLOCK_BYTES = 1 << 19  # Junk is judged a block at a time, so a smaller one would let more pass.
 # A batch this small stays in the processor's cache, which halves the time of reading it.
 BATCH_CHARACTERS = 150_000
 LINE_CHARACTERS = 100  # What an event costs besides its text.
