@@ -40,6 +40,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "python: needs PL/Python, and so a superuser")
     config.addinivalue_line("markers", "superuser: connects or installs as a superuser")
     config.addinivalue_line("markers", "embedded: starts servers of its own; runs once in CI")
+    config.addinivalue_line("markers", "slow: takes over a second; `make check` leaves it out")
     if not hasattr(config, "workerinput"):
         start_server(config)
     config.option.postgresql_host = str(server_of_this_run().socket_folder)
