@@ -46,6 +46,7 @@ FOR_FILES_ONLY = (
     "--level", type=int, help="1 is the finest. In a query log, 1 is requests and 2 is user tasks."
 )
 @click.option("--timeout", metavar="INTERVAL", help="Cut at longer pauses, such as '10 minutes'.")
+@click.option("--verbose", is_flag=True, help="Also say how the results were reached.")
 @local_option
 @db_option
 def command(
@@ -53,6 +54,7 @@ def command(
     options: Options,
     table: str | None,
     out: Path,
+    verbose: bool,
     local: bool,
     db: str | None,
     **others: object,
@@ -70,7 +72,7 @@ def command(
         if local and table:
             columns = columns_read(conn, table, options)
             conn = stack.enter_context(borrowed_table(conn, table, columns))
-        click.echo(analyze(conn, table or files, out, options, how, choices))
+        click.echo(analyze(conn, table or files, out, options, how, choices).text(verbose))
 
 
 def _was_given(name: str) -> bool:

@@ -7,19 +7,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pg_spoor.base.errors import InputError
 from pg_spoor.base.progress import say
-from pg_spoor.base.queries import Connection, Row, call, rows
+from pg_spoor.base.queries import Connection, Row, rows
 from pg_spoor.base.wording import counted
 from pg_spoor.readers.records import Layout, Options
-from pg_spoor.report import folder, inputs, page
+from pg_spoor.report import folder, inputs, page, session_facts
 from pg_spoor.report.inputs import EVENTS
 from pg_spoor.report.options import check_choices
 from pg_spoor.report.parts import Part, Study
 from pg_spoor.report.scratch import scratch_transaction
 from pg_spoor.report.spreadsheet import write_csv
 
-SESSIONS = "pg_temp.analyzed_sessions"
 DOUBTFUL_F = 0.5
 REMEDIES = {
     "query_log": "To get sure ones, tag each statement with its request's id in a comment (as"
@@ -32,11 +30,19 @@ REMEDIES = {
 
 @dataclass(frozen=True)
 class Analysis:
+    """`lines` say the results, and `details` the reasons for them."""
+
     summary: Row
     lines: list[str]
+    details: list[str]
+    report: Path
+
+    def text(self, verbose: bool = False) -> str:
+        details = self.details if verbose else []
+        return "\n".join([*self.lines, *details, f"The report is {self.report}"])
 
     def __str__(self) -> str:
-        return "\n".join(self.lines)
+        return self.text()
 
 
 def analyze(
@@ -64,32 +70,35 @@ def analyze(
             module = background.submit(importlib.import_module, f"{package}.facts")
             background.submit(page.prepare, package)
             has_times, has_durations = _filled_columns(conn, given.layout)
-            say(f"Finding the sessions among {counted(given.events, 'event')}")
-            found = _find_sessions(conn, has_times, has_durations, how)
             study = Study(
                 conn,
-                EVENTS,
-                SESSIONS,
-                found,
+                given,
+                options,
+                how,
+                choices or {},
                 has_times,
                 has_durations,
                 draft,
-                choices or {},
                 background,
-                given.has_own_order,
             )
             part: Part = module.result().gather(study)
             say("Writing the report")
-            facts = study.measure_sessions() | dict(part.facts)
-            write_csv(conn, part.session_rows, draft / "sessions.csv")
+            facts = dict(part.facts)
+            if study.found:
+                facts = study.measure_sessions() | facts
+                write_csv(conn, part.session_rows, draft / "sessions.csv")
+            else:
+                facts = {"overview": session_facts.overview_of_events(conn, EVENTS)} | facts
+        found = study.found or {"events": given.events, "sessions": None, "unusable": 0}
         summary = {"kind": given.layout.name, **found, **given.summary}
         summary |= {"doubt": _doubt(kind, found), **part.summary}
         facts |= {name: each.result() for name, each in facts.items() if isinstance(each, Future)}
         facts = {"summary": summary, "caption": caption, **facts}
         page.write(draft / "report.html", package, **facts)
         folder.write_summary(draft, summary)
-    lines = [given.said, *_session_lines(summary), *part.lines]
-    return Analysis(summary, [*lines, f"The report is {out / 'report.html'}"])
+    lines = [given.said, *_session_lines(summary, part), *part.lines]
+    reasons = [f"The sessions were found by {found['reason']}."] if study.found else []
+    return Analysis(summary, lines, [*reasons, *part.details], out / "report.html")
 
 
 def _filled_columns(conn: Connection, layout: Layout) -> tuple[bool, bool]:
@@ -104,17 +113,6 @@ def _filled_columns(conn: Connection, layout: Layout) -> tuple[bool, bool]:
     return filled["times"], filled["durations"]
 
 
-def _find_sessions(
-    conn: Connection, has_times: bool, has_durations: bool, how: Mapping[str, object]
-) -> Row:
-    duration = "duration_ms" if has_times and has_durations else None
-    columns = {"ts": "ts" if has_times else None, "duration": duration}
-    (found,) = call(conn, "sessionize", source=EVENTS, output=SESSIONS, **columns, **how)
-    if not found["sessions"]:
-        raise InputError("no event has both an actor and a time; see --actor and --ts")
-    return found
-
-
 def _doubt(kind: str, found: Row) -> str | None:
     expected_f = found.get("expected_f")
     if expected_f is None or expected_f >= DOUBTFUL_F:
@@ -125,8 +123,8 @@ def _doubt(kind: str, found: Row) -> str | None:
     )
 
 
-def _session_lines(summary: Row) -> list[str]:
-    lines = [f"Found {counted(summary['sessions'], 'session')} by {summary['reason']}."]
+def _session_lines(summary: Row, part: Part) -> list[str]:
+    lines = [part.headline or f"Found {counted(summary['sessions'] or 0, 'session')}."]
     if summary["doubt"]:
         lines.append(f"Warning: {summary['doubt']}")
     if unusable := summary["unusable"]:

@@ -7,31 +7,53 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from pg_spoor.base.queries import Connection, Row
+from pg_spoor.base.errors import InputError
+from pg_spoor.base.progress import say
+from pg_spoor.base.queries import Connection, Row, call
+from pg_spoor.base.wording import counted
+from pg_spoor.readers.records import Options
 from pg_spoor.report import session_facts
+from pg_spoor.report.inputs import EVENTS, Input
 
 
-@dataclass(frozen=True)
+@dataclass
 class Study:
-    """Events and their sessions, in a transaction that will be rolled back.
+    """The events to report on, in a transaction that will be rolled back.
 
-    `events` and `sessions` name tables, and `found` is the summary row of spoor.sessionize.
+    `events` and `sessions` name tables. The second is made by `find_sessions`, which a report
+    calls unless it has nothing to say about sessions; `found` is then spoor.sessionize's summary.
+    `how` holds the user's arguments for spoor.sessionize, and `choices` the kind's own options.
     Files written to `folder` become part of the report.
-    `choices` holds the kind's own command-line options, where they were given.
     `background` runs the driver's own work while the server is busy.
-    Without `has_own_order`, the ids say nothing of the order of events at the same time.
     """
 
     conn: Connection
-    events: str
-    sessions: str
-    found: Row
+    given: Input
+    options: Options
+    how: Mapping[str, object]
+    choices: Mapping[str, Any]
     has_times: bool
     has_durations: bool
     folder: Path
-    choices: Mapping[str, Any]
     background: Executor
-    has_own_order: bool = True
+    events: str = EVENTS
+    sessions: str = "pg_temp.analyzed_sessions"
+    found: Row = field(default_factory=dict)
+
+    def find_sessions(self, **arguments: object) -> Row:
+        """`arguments` go to spoor.sessionize, beside the user's."""
+        say(f"Finding the sessions among {counted(self.given.events, 'event')}")
+        columns = {
+            "ts": "ts" if self.has_times else None,
+            "duration": "duration_ms" if self.has_times and self.has_durations else None,
+        }
+        arguments = {**columns, **self.how, **arguments}
+        (self.found,) = call(
+            self.conn, "sessionize", source=self.events, output=self.sessions, **arguments
+        )
+        if not self.found["sessions"]:
+            raise InputError("no event has both an actor and a time; see --actor and --ts")
+        return self.found
 
     def measure_sessions(self) -> dict[str, Any]:
         """Makes the table report_sessions, unless it did before, and gives the page's figures."""
@@ -46,12 +68,16 @@ class Study:
 
 @dataclass(frozen=True)
 class Part:
-    """`facts` go to the templates, `summary` to summary.json and `lines` to the terminal.
+    """`facts` go to the templates, and `summary` to summary.json, where it overrides the frame's.
 
     A fact may be a future of the study's background. `session_rows` is the query for sessions.csv.
+    The terminal gets `headline` (by default, the number of sessions), any `summary["doubt"]` as a
+    warning, and `lines`. With --verbose it also gets `details`.
     """
 
     facts: Mapping[str, Any]
     summary: Mapping[str, Any] = field(default_factory=dict)
     lines: list[str] = field(default_factory=list)
     session_rows: str = session_facts.SESSION_ROWS
+    headline: str | None = None
+    details: list[str] = field(default_factory=list)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pg_spoor.base.queries import Connection, rows
+from pg_spoor.base.queries import Connection, Row, rows
 
 TIMELINE_EVENTS, LANE_EVENTS = 240, 70
 SPANNING_METHODS = ("linked", "tag", "tasks")
@@ -100,3 +100,9 @@ def gather(
         "spanning": spanning,
         "timeline": rows(conn, picture.format(**tables, limit=limit)),
     }
+
+
+def overview_of_events(conn: Connection, events: str) -> Row:
+    """For a report without sessions."""
+    figures = "count(DISTINCT actor) AS actors, min(ts) AS started, max(ts) AS ended"
+    return rows(conn, f"SELECT {figures} FROM {events}")[0]

@@ -74,6 +74,7 @@ CREATE TABLE {MAPPED} AS SELECT id, session, ts, event FROM report_people WHERE 
 
 
 def gather(study: Study) -> Part:
+    study.find_sessions()
     conn = study.conn
     skipped: dict[str, str] = {}
     conn.execute("SET LOCAL client_min_messages = warning; SET LOCAL enable_nestloop = off")

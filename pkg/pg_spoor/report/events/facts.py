@@ -29,6 +29,7 @@ FROM {SUMMARY} ORDER BY first_id
 
 
 def gather(study: Study) -> Part:
+    study.find_sessions()
     if "within" in study.choices and "funnel" not in study.choices:
         raise InputError("--within needs --funnel")
     say("Following the journeys")

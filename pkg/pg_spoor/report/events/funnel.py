@@ -40,7 +40,7 @@ def gather(study: Study) -> Funnel:
         "source": study.events,
         "steps": study.choices["funnel"],
         "within": study.choices.get("within"),
-        "ties": "id" if study.has_own_order else "step",
+        "ties": "id" if study.given.has_own_order else "step",
         "ts": "ts" if study.has_times else None,
     }
     try:

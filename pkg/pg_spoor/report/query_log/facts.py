@@ -69,6 +69,7 @@ FROM {events} AS e WHERE id = ANY(%s)
 
 
 def gather(study: Study) -> Part:
+    study.find_sessions()
     say("Sorting the sessions into kinds, and looking for what to fix")
     arguments = {
         "source": study.events,
