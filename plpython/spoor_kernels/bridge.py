@@ -2,13 +2,12 @@
 
 import json
 import re
+import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property
 from importlib import import_module
 from itertools import chain, islice
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -28,6 +27,10 @@ ROWS_PER_INSERT = 20_000  # A query holds the GIL, so other threads go on only b
 SEND_FUNCTIONS = """
 SELECT array_agg(typsend::text ORDER BY attnum) FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
 WHERE attrelid = $1::regclass AND attnum > 0
+"""
+# COPY cannot apply a table's row-level security.
+MAY_COPY_INTO = """
+SELECT pg_has_role('pg_read_server_files', 'USAGE') AND NOT row_security_active($1::regclass)
 """
 # One statement reads every range of pages, so that all chunks come from one snapshot.
 CHUNK_QUERY = """
@@ -91,11 +94,10 @@ class Database:
             return
         selected = ", ".join(f"{sql} AS c{n}" for n, (sql, _) in enumerate(columns.values()))
         copied = {name: (f"c{n}", kind) for n, (name, (_, kind)) in enumerate(columns.items())}
-        with self.work_table(f"SELECT {selected} FROM {source} WHERE {where}") as copy:
-            longest = self.value(
-                "SELECT coalesce(total, 0) FROM spoor._heap_pages($1::regclass)", copy
-            )
-            yield from self._read_heap(copy, copied, "true", longest, PAGES_PER_READ)
+        query = f"SELECT {selected} FROM {source} WHERE {where}"
+        copy = self.value("SELECT spoor._work_table($1)::text", query)
+        longest = self.value("SELECT coalesce(total, 0) FROM spoor._heap_pages($1::regclass)", copy)
+        yield from self._read_heap(copy, copied, "true", longest, PAGES_PER_READ)
 
     def write(self, target: str, columns: Columns, chances: str = "") -> None:
         """Append rows to `target`. The column `chances` is rounded to four places.
@@ -106,15 +108,17 @@ class Database:
         if chances:
             columns = columns | {chances: np.rint(columns[chances] * 10_000).astype(np.int32)}
             selected[chances] = f"{chances} / 10000::float8"
-        if not self._may_read_files:
+        if sys.platform != "linux" or not self.value(MAY_COPY_INTO, target):
             self.insert(target, columns, ", ".join(selected.values()))
             return
         arrays = [each / 10_000 if name == chances else each for name, each in columns.items()]
         data = wire.copy_data(arrays, self.value(SEND_FUNCTIONS, target))
-        with tempfile.TemporaryDirectory(dir=self.scratch_folder) as folder:
-            (path := Path(folder, "rows")).write_bytes(data)
+        # The file has no name, so it goes with the backend, however that ends.
+        with tempfile.TemporaryFile(dir=self.scratch_folder) as file:
+            file.write(data)
+            file.flush()
             self._plpy.execute(
-                f"COPY {target} FROM {self._plpy.quote_literal(str(path))} (FORMAT binary)"
+                f"COPY {target} FROM '/proc/self/fd/{file.fileno()}' (FORMAT binary)"
             )
 
     def insert(self, target: str, columns: Columns, select: str) -> None:
@@ -128,17 +132,6 @@ class Database:
         for start in range(0, size, ROWS_PER_INSERT):
             rows = slice(start, start + ROWS_PER_INSERT)
             self.rows(query, *(wire.array_literal(values[rows]) for values in columns.values()))
-
-    @cached_property
-    def _may_read_files(self) -> bool:
-        return bool(self.value("SELECT pg_has_role('pg_read_server_files', 'USAGE')"))
-
-    @contextmanager
-    def work_table(self, query: str) -> Iterator[str]:
-        """A temporary table. After an error it is the rollback that removes it."""
-        table = self.value("SELECT spoor._work_table($1)::text", query)
-        yield table
-        self.rows("SELECT spoor._drop_tables($1::regclass)", table)
 
     def _read_heap(
         self, source: str, columns: Mapping[str, tuple[str, str]], where: str, pages: int, step: int

@@ -25,6 +25,7 @@ SET extra_float_digits = 3
 AS $$
 DECLARE
     shown_to text := current_setting('citus.show_shards_for_app_name_prefixes', TRUE);
+    work regclass;
 BEGIN
     IF fingerprint IS DISTINCT FROM spoor._installation() ->> 'fingerprint' THEN
         PERFORM spoor._workers_out_of_step(format('It has %s.', spoor._installation() ->> 'version'));
@@ -35,6 +36,9 @@ BEGIN
     END IF;
     RETURN QUERY EXECUTE format('SELECT * FROM spoor.%I($1, $2, $3)', routine)
     USING shard::regclass, target::regclass, job;
+    FOR work IN SELECT oid FROM pg_class WHERE relpersistence = 'u' AND spoor._is_work_table(relname) LOOP
+        EXECUTE format('DROP TABLE %s', work);
+    END LOOP;
     PERFORM set_config('citus.show_shards_for_app_name_prefixes', shown_to, TRUE);
     RETURN NEXT NULL;
 END

@@ -108,78 +108,6 @@ BEGIN
 END
 $$;
 
--- Empties a table before it is refilled from `draft`. Deleted rows take room until a vacuum, so a table
--- that still holds those of the last refill is truncated instead, if no other session could notice.
-CREATE OR REPLACE FUNCTION spoor._empty_table(existing regclass, draft regclass)
-RETURNS void
-LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    PERFORM pg_stat_clear_snapshot();
-    IF pg_relation_size(existing) > 1.1 * pg_relation_size(draft) + 65536
-       AND pg_stat_get_dead_tuples(existing) + pg_stat_get_xact_tuples_deleted(existing) > 0
-       AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = existing AND NOT starts_with(tgname, 'spoor_'))
-       AND NOT EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()
-                       AND backend_xmin IS NOT NULL AND usesysid IS NOT NULL) THEN
-        BEGIN
-            EXECUTE format('LOCK %1$s NOWAIT; TRUNCATE %1$s', existing);
-            RETURN;
-        EXCEPTION WHEN lock_not_available OR insufficient_privilege OR object_in_use THEN
-            NULL;
-        END;
-    END IF;
-    PERFORM spoor._ensure_replica_identity(existing);
-    EXECUTE format('DELETE FROM %s', existing);
-END
-$$;
-
--- An unused table name in the schema of `target`, or else where work tables go.
-CREATE OR REPLACE FUNCTION spoor._draft_table(target text DEFAULT NULL)
-RETURNS text
-LANGUAGE sql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT format('%I.spoor_%s', (parse_ident(coalesce(target, spoor._workers_schema(), 'pg_temp')))[1],
-                  replace(gen_random_uuid()::text, '-', ''))
-$$;
-
--- CREATE TABLE AS. All that a Citus worker creates is a work table, and so is not logged.
-CREATE OR REPLACE FUNCTION spoor._create_table(name text, query text)
-RETURNS regclass
-LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    EXECUTE format('CREATE %s TABLE %s AS %s',
-                   CASE WHEN spoor._workers_schema() IS NOT NULL THEN 'UNLOGGED' END, name, query);
-    RETURN name::regclass;
-END
-$$;
-
--- A temporary table of a query's rows, for the caller to drop.
-CREATE OR REPLACE FUNCTION spoor._work_table(query text)
-RETURNS regclass
-LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    RETURN spoor._create_table(spoor._draft_table(), query);
-END
-$$;
-
-CREATE OR REPLACE FUNCTION spoor._drop_tables(VARIADIC tables regclass[])
-RETURNS void
-LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    IF array_remove(tables, NULL) <> '{}' THEN
-        EXECUTE format('DROP TABLE %s', array_to_string(tables, ', '));
-    END IF;
-END
-$$;
-
 CREATE OR REPLACE FUNCTION spoor._column_signature(source regclass)
 RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE
@@ -192,6 +120,7 @@ $$;
 
 -- An old output of the same shape is refilled rather than dropped: that keeps its grants,
 -- indexes and views, and its readers see the old rows until the commit without waiting.
+-- TRUNCATE would be faster, but would show an empty table to an earlier snapshot, such as pg_dump's.
 CREATE OR REPLACE FUNCTION spoor._publish_table(draft regclass, target text, replace boolean)
 RETURNS void
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
@@ -221,7 +150,8 @@ BEGIN
 
     IF spoor._column_signature(existing) = spoor._column_signature(draft)
        AND spoor._distribution(existing) IS NOT DISTINCT FROM spoor._distribution(draft) THEN
-        PERFORM spoor._empty_table(existing, draft);
+        PERFORM spoor._ensure_replica_identity(existing);
+        EXECUTE format('DELETE FROM %s', existing);
         EXECUTE format('INSERT INTO %s TABLE %s', existing, draft);
         PERFORM spoor._drop_tables(draft);
     ELSE

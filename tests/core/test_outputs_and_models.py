@@ -1,9 +1,13 @@
 import os
 import shutil
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
+import psycopg
 import pytest
 from psycopg import errors
-from support import column, user_tables
+from support import column, user_tables, wait_until
 
 from pg_spoor.base.queries import call, value
 
@@ -116,12 +120,67 @@ def test_replace_refuses_every_table_that_the_call_reads(db):
             db.execute(f"SELECT spoor.{query}")
 
 
-def test_replacing_again_and_again_keeps_an_output_within_twice_its_size(db):
+def test_replace_never_truncates_so_an_earlier_snapshot_sees_the_old_rows(db):
     db.execute("INSERT INTO e SELECT n, 1, n FROM generate_series(4, 4000) AS n")
-    sizes = []
-    with db.transaction():
-        for _ in range(5):
-            sessionize(db, replace=True, engine="sql")
-            sizes.append(value(db, "SELECT pg_relation_size('s')"))
-    assert max(sizes) <= 2 * sizes[0]
-    assert value(db, "SELECT count(*) FROM s") == 4000
+    sessionize(db, engine="sql")
+    file = value(db, "SELECT pg_relation_filenode('s')")
+    with db.transaction(), psycopg.connect(db.info.dsn, autocommit=True) as reader:
+        for _ in range(4):
+            sessionize(db, replace=True, engine="sql", timeout="0.5 s")
+        reader.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT")
+        assert value(db, "SELECT pg_relation_filenode('s')") == file
+        db.execute("COMMIT; BEGIN")
+        assert reader.execute("SELECT count(*), max(session) FROM s").fetchone() == (4000, 1)
+
+
+FORCE_ROW_SECURITY = """
+CREATE FUNCTION secure() RETURNS event_trigger LANGUAGE plpgsql AS $$
+DECLARE made text;
+BEGIN
+    FOR made IN SELECT object_identity FROM pg_event_trigger_ddl_commands() LOOP
+        EXECUTE format('ALTER TABLE %1$s ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+                        CREATE POLICY anyone ON %1$s USING (true)', made);
+    END LOOP;
+END $$;
+CREATE EVENT TRIGGER secure ON ddl_command_end WHEN TAG IN ('CREATE TABLE AS') EXECUTE FUNCTION secure()
+"""
+
+
+@pytest.mark.python
+def test_a_role_that_may_copy_can_write_under_forced_row_security(db):
+    role = f"copier_{uuid.uuid4().hex}"
+    db.execute(f"""
+        CREATE ROLE {role} IN ROLE pg_read_server_files; SELECT spoor.grant_usage('{role}');
+        GRANT ALL ON SCHEMA public TO {role}; GRANT SELECT ON e TO {role};
+        {FORCE_ROW_SECURITY}; SET ROLE {role}
+    """)
+    sessionize(db, engine="python")
+    assert column(db, "SELECT session FROM s") == [1, 1, 1]
+
+
+PAUSE_EVERY_NEW_TABLE = """
+CREATE FUNCTION pause() RETURNS trigger LANGUAGE plpgsql AS
+$$ BEGIN IF EXISTS (SELECT FROM pg_stat_progress_copy WHERE pid = pg_backend_pid()) THEN PERFORM pg_sleep(60); END IF;
+         RETURN NULL; END $$;
+CREATE FUNCTION add_pause() RETURNS event_trigger LANGUAGE plpgsql AS $$ BEGIN
+    EXECUTE (SELECT format('CREATE TRIGGER pause BEFORE INSERT ON %s EXECUTE FUNCTION public.pause()', object_identity)
+             FROM pg_event_trigger_ddl_commands());
+END $$;
+CREATE EVENT TRIGGER add_pause ON ddl_command_end WHEN TAG IN ('CREATE TABLE AS') EXECUTE FUNCTION add_pause()
+"""
+
+
+@pytest.mark.python
+def test_a_backend_that_is_terminated_while_it_copies_leaves_no_file(db, server):
+    db.execute(PAUSE_EVERY_NEW_TABLE)
+    with psycopg.connect(db.info.dsn, autocommit=True) as doomed, ThreadPoolExecutor() as pool:
+        pid = doomed.info.backend_pid
+        running = pool.submit(sessionize, doomed, engine="python")
+        is_paused = f"SELECT wait_event = 'PgSleep' FROM pg_stat_activity WHERE pid = {pid}"
+        wait_until(lambda: value(db, is_paused))
+        opened = [file.readlink() for file in Path(f"/proc/{pid}/fd").iterdir()]
+        copied = [file for file in opened if "pgsql_tmp_spoor" in file.parts]
+        db.execute(f"SELECT pg_terminate_backend({pid}, 10000)")
+        assert isinstance(running.exception(), psycopg.Error)
+    assert copied
+    assert not any(file.exists() for file in copied)
