@@ -44,6 +44,8 @@ NOT_APPLIED = "NOT (current_setting('spoor.installed')::jsonb -> 'migrations') ?
 
 # These name a function without its arguments, so they wait until its outdated forms are dropped.
 COMMENT = re.compile(r"^COMMENT ON (?:FUNCTION|PROCEDURE) spoor\.\w+ IS\s+'(?:[^']|'')*';", re.M)
+# '@DATA bots/proxies.csv@' stands for the text of that file under sql/.
+DATA_FILE = re.compile(r"'@DATA ([\w./-]+)@'")
 
 
 class Release(TypedDict):
@@ -126,6 +128,7 @@ def script(path: Path) -> str:
     """A file's SQL, with the kernels' source, the lists of bots and the checksum where it asks."""
     text = path.read_text(encoding="utf-8").replace("@LISTED_AGENTS@", _listed_agents())
     text = text.replace("@TOOL_AGENTS@", _tool_agents())
+    text = DATA_FILE.sub(_data_literal, text)
     if "@CHECKSUM@" in text:
         text = text.replace("@CHECKSUM@", script(SQL / "install/checksum.sql"))
     if "@KERNEL_" not in text:
@@ -138,6 +141,12 @@ def fingerprint() -> str:
     """Changes whenever anything that is installed changes."""
     scripts = map(script, migrations() + function_files(python=True))
     return hashlib.sha256("".join(scripts).encode()).hexdigest()
+
+
+def _data_literal(match: re.Match[str]) -> str:
+    """A string literal, free of dollar signs so that it cannot end a function body."""
+    text = (SQL / match[1]).read_text(encoding="utf-8")
+    return "E'" + text.replace("\\", "\\\\").replace("'", "''").replace("$", "\\x24") + "'"
 
 
 @cache
