@@ -138,3 +138,10 @@ def test_mysqls_general_log_table_has_its_commands_and_escapes(read):
         (at(1), "7", "SELECT\n1", "app"),
         (at(3), "7.2", "DO 2", "app"),
     ]
+
+
+@pytest.mark.parametrize("edge", ["151.101.2.3", "162.158.0.9", "130.176.1.1", "2a04:4e42::5"])
+def test_a_visitor_behind_a_known_proxy_keeps_their_own_address(read, edge):
+    direct = hit(1, start="198.51.100.2 - -", tail=' "-"')
+    log = read(hit(0, start=f"{edge} - -", tail=f' "203.0.113.9, {edge}"') + direct)
+    assert log.column("ip") == ["203.0.113.9", "198.51.100.2"]

@@ -68,6 +68,8 @@ ACCESS_LOG = Layout(
         "user_agent": "text",
         "host": "text",
         "forwarded": "boolean",
+        "duration_ms": "double precision",
+        "started_at": "timestamptz",
     },
     "path",
     "path",

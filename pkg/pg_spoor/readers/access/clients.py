@@ -2,27 +2,21 @@
 
 import bisect
 import ipaddress
+import json
 import re
 import socket
 from collections.abc import Callable, Iterable
 from functools import lru_cache
+from importlib.resources import files
 from typing import NamedTuple
 
 from pg_spoor.readers.records import Options
 
-INTERNAL = (
-    "10.0.0.0/8 172.16.0.0/12 192.168.0.0/16 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 "
-    "::1/128 fc00::/7 fe80::/10"
-)
-# As Cloudflare and Google's load balancers publish them.
-PUBLIC_PROXIES = (
-    "173.245.48.0/20 103.21.244.0/22 103.22.200.0/22 103.31.4.0/22 141.101.64.0/18 "
-    "108.162.192.0/18 190.93.240.0/20 188.114.96.0/20 197.234.240.0/22 198.41.128.0/17 "
-    "162.158.0.0/15 104.16.0.0/13 104.24.0.0/14 172.64.0.0/13 131.0.72.0/22 2400:cb00::/32 "
-    "2606:4700::/32 2803:f800::/32 2405:b500::/32 2405:8100::/32 2a06:98c0::/29 2c0f:f248::/32 "
-    "35.191.0.0/16 130.211.0.0/22"
-)
-PROXIES = [ipaddress.ip_network(each) for each in f"{INTERNAL} {PUBLIC_PROXIES}".split()]
+PROXIES = [
+    ipaddress.ip_network(network)
+    for proxy in json.loads((files("pg_spoor") / "sql/loads/proxies.json").read_text())
+    for network in proxy["networks"]
+]
 # For each length of address in bytes: the first of each range and the first after it, in order.
 PROXY_EDGES = {
     size: sorted(

@@ -6,11 +6,13 @@ Most large logs are of this kind, so it reads many lines at once, and works on t
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from datetime import datetime
 from functools import lru_cache
 from itertools import compress, count
 from operator import not_
 from typing import Any
 
+from pg_spoor.readers.access.durations import milliseconds, start_of
 from pg_spoor.readers.access.origins import Origins
 from pg_spoor.readers.access.requests import ESCAPED_TEXT, request_time, split_request
 from pg_spoor.readers.records import (
@@ -24,10 +26,15 @@ from pg_spoor.readers.records import (
     Rejected,
 )
 from pg_spoor.readers.source import Source, in_chunks
-from pg_spoor.readers.times import BAD_TIME
+from pg_spoor.readers.times import BAD_TIME, epoch_time
 
 USUAL_TIME = r"([^\]]{11}):((?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d [-+](?:0\d|1[0-4])[0-5]\d)"
 USUAL_REQUEST = r'([A-Z]++) (/[^ "]*+) HTTP/[\d.]++'
+
+# After the user agent: nginx's $request_time, bare or with its usual names, or Traefik's "12ms".
+DURATION = re.compile(r' (?:rt=|request_time=)?"?(\d{1,6}\.\d{3}|\d++ms)"?(?!\S)')
+# nginx's $msec, which is the time of the line with its milliseconds.
+EXACT_TIME = re.compile(r' (?:\w++=)?"?(\d{10}\.\d{3})"?(?!\S)')
 
 
 def _line(start: str, text: str) -> re.Pattern[str]:
@@ -106,7 +113,7 @@ def _batch(
     methods, paths, odd, statuses, sizes, referrers, agents, tails, rests = columns
     # The usual spelling, 03/Mar/2026:10:00:00 +0000, is parsed once for each day.
     dates = {day: day and _date(day) for day in set(days)}
-    moments = [
+    moments: Sequence[str] = [
         date + clock if (date := dates[day]) else _timestamp(time or f"{day}:{clock}", options)
         for day, clock, time in zip(days, clocks, times, strict=True)
     ]
@@ -116,8 +123,19 @@ def _batch(
     verbs, targets = list(methods), list(paths)
     for row in compress(count(), map(not_, methods)):
         verbs[row], targets[row] = split_request(odd[row])
-    extras = ips, verbs, targets, statuses, sizes, referrers, agents, hosts, forwarded
+    moments, *timing = zip(*map(_timing, moments, after), strict=True)
+    extras = ips, verbs, targets, statuses, sizes, referrers, agents, hosts, forwarded, *timing
     return Batch(places, places, moments, actors, lines, extras, [""] * len(lines))
+
+
+def _timing(moment: str, tail: str | None) -> tuple[str, float | None, datetime | None]:
+    """The time, as exactly as the line has it, the duration and the start."""
+    if not (moment and tail and (taken := DURATION.search(tail))):
+        return moment, None, None
+    ts, duration = datetime.fromisoformat(moment), milliseconds(taken[1], "s")
+    if (exact := EXACT_TIME.search(tail)) and abs(float(exact[1]) - ts.timestamp()) < 2:
+        ts = epoch_time(float(exact[1]))
+    return ts.isoformat(), duration, start_of(ts, duration, taken[1].endswith("ms"))
 
 
 def _timestamp(text: str, options: Options) -> str:

@@ -17,6 +17,8 @@ MEANINGS = {
     **dict.fromkeys(["%h", "%a"], "client"),
     **dict.fromkeys(["%{c}a", "%{c}h"], "peer"),
     **dict.fromkeys(["%t", "%{sec}t", "%{msec}t", "%{usec}t", "%{%s}t"], "time"),
+    **{"%T": "seconds", "%{s}T": "seconds", "%{ms}T": "milliseconds"},
+    **dict.fromkeys(["%D", "%{us}T"], "microseconds"),
     **dict.fromkeys(["%v", "%V", "%{host}i"], "host"),
     **dict.fromkeys(["%b", "%B", "%O"], "bytes"),
     **dict.fromkeys(["$proxy_protocol_addr", "$proxy_add_x_forwarded_for"], "forwarded"),
@@ -108,6 +110,9 @@ class Layout:
         texts = DIRECTIVE.split(_format_string(log_format))
         self._start = re.escape(texts[0])
         self._values = list(map(_value, texts[1::2], texts[2::2]))
+        # Apache logs a request's start, unless it is told otherwise. nginx logs the end.
+        is_apache = any(each.endswith("t") and each[0] == "%" for each in texts[1::2])
+        self._constant = {"logs_start": "yes"} if is_apache and "{end:" not in log_format else {}
         meanings = {value.meaning for value in self._values}
         needs = ({"time", "time_part"}, {"peer", "client", "forwarded"}, {"request", "path"})
         if not all(meanings & need for need in needs):
@@ -139,7 +144,7 @@ class Layout:
             match = next(filter(None, (each.fullmatch(line) for each in self._loose)), None)
         if not (match := match or self._exact.match(line)):  # Further fields may follow.
             return None
-        fields: dict[str, str] = {}
+        fields = dict(self._constant)
         time_parts = []
         for value, text in zip(self._values, match.groups(), strict=True):
             if value.meaning == "time_part":

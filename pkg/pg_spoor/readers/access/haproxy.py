@@ -10,7 +10,7 @@ from pg_spoor.readers.records import Options, Rejected
 
 # A long request is cut off before its closing quote.
 LINE = re.compile(
-    r"(?:\S{1,40}: )?(\S+):\d++ \[([^]]{20,30}+)] \S++ \S++ (?:[-+]?\d++/){4}[-+]?\d++ (-?\d++) "
+    r"(?:\S{1,40}: )?(\S+):\d++ \[([^]]{20,30}+)] \S++ \S++ (?:[-+]?\d++/){4}\+?(-?\d++) (-?\d++) "
     r'\+?(\d++) \S++ \S++ \S{4} \S++ \S++ (?:\{([^}]*+)} )?(?:\{[^}]*+} )?"([^"]*+)'
 )
 OWN_MESSAGE = re.compile(r"Proxy |Server |Stopping |backend |\[[A-Z]+]|\S+ \[[^]]+] \S+/\S+: ")
@@ -34,9 +34,10 @@ def _captured(headers: str) -> Fields:
 def _parse(lines: Iterable[str], _: Options) -> Iterator[tuple[int, str, Fields] | Rejected]:
     for number, line in enumerate(lines, start=1):
         if match := LINE.match(line):
-            names = ("peer", "time", "status", "bytes", "headers", "request")
+            names = ("peer", "time", "milliseconds", "status", "bytes", "headers", "request")
             fields = dict(zip(names, match.groups(""), strict=True))
-            yield number, line, {**fields, **_captured(fields["headers"]), "absolute": "yes"}
+            fields |= {"absolute": "yes", "logs_start": "yes"}
+            yield number, line, {**fields, **_captured(fields["headers"])}
         elif line.strip() and not OWN_MESSAGE.match(line):
             yield Rejected(number, "not a whole line of HAProxy's HTTP log; see option httplog")
 

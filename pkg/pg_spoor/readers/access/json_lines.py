@@ -10,6 +10,7 @@ from pg_spoor.readers.records import Format, Options, Rejected
 # For each field, the keys that may hold it, best first. Dots lead into nested objects.
 CADDY_KEYS = {
     "time": "ts",
+    "seconds": "duration",
     "peer": "request.remote_ip request.remote_addr",
     "client": "request.client_ip",
     "forwarded": "request.headers.cf-connecting-ip request.headers.x-forwarded-for "
@@ -24,6 +25,8 @@ CADDY_KEYS = {
 }
 TRAEFIK_KEYS = {
     "time": "startutc startlocal time",
+    "logs_start": "startutc startlocal",
+    "nanoseconds": "duration",
     "peer": "clientaddr",
     "client": "clienthost",
     "forwarded": "request_cf-connecting-ip request_x-forwarded-for request_x-real-ip",
@@ -37,6 +40,8 @@ TRAEFIK_KEYS = {
 }
 CLOUDFLARE_KEYS = {
     "time": "edgestarttimestamp edgeendtimestamp",
+    "logs_start": "edgestarttimestamp",
+    "end_time": "edgeendtimestamp",
     "peer": "clientip",
     "host": "clientrequesthost",
     "method": "clientrequestmethod",
@@ -48,6 +53,8 @@ CLOUDFLARE_KEYS = {
 }
 GOOGLE_KEYS = {
     "time": "timestamp",
+    "logs_start": "timestamp",
+    "seconds": "httprequest.latency",
     "peer": "httprequest.remoteip",
     "method": "httprequest.requestmethod",
     "path": "httprequest.requesturl",
@@ -60,6 +67,9 @@ GOOGLE_KEYS = {
 # nginx has no fixed keys: these are its variables' names, and names that are often given to them.
 NGINX_KEYS = {
     "time": "msec time_iso8601 time_local @timestamp timestamp time date ts datetime",
+    "seconds": "request_time requesttime request_duration",
+    "milliseconds": "duration_ms request_time_ms response_time_ms",
+    "microseconds": "duration_us duration_usec",
     "peer": "realip_remote_addr",
     "client": "remote_addr remote_ip client_ip clientip client ip remote_address remote "
     "client.ip source.ip",
@@ -96,7 +106,8 @@ def _finder(keys: Mapping[str, str]) -> Callable[[JsonObject], Fields]:
     def find(record: JsonObject) -> Fields:
         flat, fields = _flat(record), {}
         for field, names in choices.items():
-            if value := next(filter(None, map(flat.get, names)), None):
+            value = next((each for each in map(flat.get, names) if each or each == 0), None)
+            if value is not None:
                 values = value if isinstance(value, list) else [value]
                 fields[field] = ", ".join(map(json_text, values))
         if " " in fields.get("request", ""):  # $uri is rewritten, and the request line is not.

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime, tzinfo
 
 from pg_spoor.readers.access.clients import ClientFinder, client_finder
+from pg_spoor.readers.access.durations import milliseconds, start_of
 from pg_spoor.readers.connections import Connections
 from pg_spoor.readers.records import ACCESS_LOG, Event, Format, Options, Reader, Records, Rejected
 from pg_spoor.readers.source import Source
@@ -16,10 +17,13 @@ COMMON_TIME = re.compile(
     r"\[?(\d\d?)/(\w{3})/(\d{4})[: ](\d\d):(\d\d):(\d\d)(\.\d+)?(?: ([-+]\d{4}))?]?"
 )
 URL = re.compile(r"\w++://(\[[^]]*+]|[^/:?]*+)(?::\d++)?(.*)")
+DURATION_UNITS = {"seconds": "s", "milliseconds": "ms", "microseconds": "us", "nanoseconds": "ns"}
 
 # Some of: time, peer, client, forwarded, host, request or else method, path and query, status,
 # bytes, referrer and agent. `client` is the server's own choice, which differs from the peer where
 # it trusted a header. With `absolute`, the path may be a whole URL of this site.
+# The time is the request's end, or with `logs_start` its start. How long it took is in one of
+# DURATION_UNITS, or follows from `end_time`.
 Fields = Mapping[str, str]
 # Yields each request's line number, line and fields.
 Parser = Callable[[Iterable[str], Options], Iterator[tuple[int, str, Fields] | Rejected]]
@@ -54,6 +58,7 @@ def _events(
         fields = {name: text for name, text in given.items() if text and text != "-"}
         try:
             ts = request_time(fields.get("time", ""), zone)
+            duration = _duration(fields, ts, zone)
         except ValueError:
             yield Rejected(number, BAD_TIME)
             continue
@@ -77,8 +82,19 @@ def _events(
             path,
             *(_whole(fields.get("status"), 3), _whole(fields.get("bytes"), 18)),
             *(fields.get("referrer"), agent, host, forwarded),
+            *(duration, start_of(ts, duration, "logs_start" in fields)),
         )
         yield Event(count, number, ts, f"{ip} {agent}" if agent else ip, line, extras)
+
+
+def _duration(fields: Fields, ts: datetime, zone: tzinfo | None) -> float | None:
+    """From the finest unit that the log has."""
+    for name, unit in reversed(DURATION_UNITS.items()):
+        if name in fields:
+            return milliseconds(fields[name], unit)
+    if "end_time" in fields and "logs_start" in fields:
+        return max((request_time(fields["end_time"], zone) - ts).total_seconds() * 1000, 0)
+    return None
 
 
 def _method_and_path(fields: Fields) -> tuple[str | None, str]:

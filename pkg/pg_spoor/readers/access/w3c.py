@@ -59,6 +59,9 @@ def _fields(row: dict[str, str]) -> Fields:
     time = f"{row['date']} {row.get('time', '')} UTC"
     if "time" not in row and "time-local" in row:
         time = f"{row.get('date-local', row['date'])} {row['time-local']}"
+    # IIS counts whole milliseconds. The standard, and CloudFront, have seconds with a fraction.
+    taken = row.get("time-taken", "")
+    fields["seconds" if "." in taken else "milliseconds"] = taken
     return fields | {"time": time, "agent": agent, "forwarded": forwarded.replace("+", " ")}
 
 
