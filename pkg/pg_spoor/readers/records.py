@@ -40,6 +40,10 @@ class Execution(NamedTuple):
     application: str | None = None
     # The server could not make sense of it, so what look like names in it may be values.
     malformed: bool = False
+    # It ran a named statement that was parsed for an earlier call.
+    prepared: bool = False
+    # The first line of the server's message, if it failed.
+    error: str | None = None
 
 
 QUERY_LOG = Layout(
@@ -53,6 +57,8 @@ QUERY_LOG = Layout(
         "database": "text",
         "application": "text",
         "malformed": "boolean",
+        "prepared": "boolean",
+        "error": "text",
     },
     "postgresql",
 )

@@ -34,13 +34,14 @@ def has_quick_statements(messages: Iterable[Message]) -> bool:
     return any(match and match[1] and match[2] and float(match[1]) < QUICK_MS for match in found)
 
 
-def _query_text(plan: str) -> str:
-    """From a plan in text, JSON, XML or YAML."""
+def _plan_field(plan: str, name: str) -> str:
+    """Its "Query Text" or "Query Parameters", from a plan in text, JSON, XML or YAML."""
     if plan.startswith("{"):
-        return json_text((json_object(plan) or {}).get("Query Text"))
+        return json_text((json_object(plan) or {}).get(name))
     if plan.startswith("<"):
-        return html.unescape(plan.partition("<Query-Text>")[2].partition("</Query-Text>")[0])
-    text = plan.partition("Query Text: ")[2]
+        tag = name.replace(" ", "-")
+        return html.unescape(plan.partition(f"<{tag}>")[2].partition(f"</{tag}>")[0])
+    text = plan.partition(f"{name}: ")[2]
     if text.startswith('"'):
         return json_text((json_object('{"": ' + text.partition("\n")[0] + "}") or {}).get(""))
     return PLAN_START.split(text, maxsplit=1)[0]
@@ -103,8 +104,9 @@ class StatementsOfExtensions(Statements):
             )
             parameters = _parameters(audit[6] or (audit[5] or "").replace('""', '"'))
         elif plan := PLAN.match(message.text):
-            way, text = self.EXPLAINED, _query_text(message.text[plan.end() :])
-            duration_ms = float(plan[1])
+            way, duration_ms, explained = self.EXPLAINED, float(plan[1]), message.text[plan.end() :]
+            text = _plan_field(explained, "Query Text")
+            parameters = _plan_field(explained, "Query Parameters") or None
         elif (
             (own := STATEMENT.match(message.text)) and own[1] and own[2] in ("statement", "execute")
         ):
@@ -119,6 +121,7 @@ class StatementsOfExtensions(Statements):
         done = None
         if last and last_way < way and _is_same(last.text, text):
             last.text = max(last.text, text, key=len)
+            last.parameters = last.parameters or parameters
             if duration_ms is not None:
                 backend.running, last.run_ms = None, duration_ms
             backend.step = "execute"
@@ -129,7 +132,7 @@ class StatementsOfExtensions(Statements):
             self._logged_count += 1
             backend.step = None
             if backend.running:
-                backend.running.parameters = parameters
+                backend.running.parameters = parameters or backend.running.parameters
             if duration_ms is not None:
                 self._slow.see(duration_ms)
                 self._end(backend, duration_ms)

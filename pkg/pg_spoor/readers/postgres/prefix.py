@@ -10,8 +10,12 @@ SEVERITIES = "LOG|ERROR|FATAL|PANIC|WARNING|NOTICE|INFO|DEBUG"
 ADDITIONS = "DETAIL|HINT|QUERY|CONTEXT|LOCATION|STATEMENT|BACKTRACE"
 SEVERITY = re.compile(rf"({SEVERITIES}|{ADDITIONS}):(?:  | ?$)")
 LONGEST_PREFIX = 1000
-# The server's own offsets have no colon, so in +04:1578 the zone is +04.
-ZONE = r"Z| ?[-+]\d\d(?:\d\d|:[0-5]\d(?![\d:]))?| (?:ChST|[A-Z]{3,5})"
+# The server writes a space and then an offset without a colon, so a colon there begins the next
+# field, as in " -03:10.0.0.1(5432)". Only a log that was rewritten has " +05:30" and a space.
+ZONE = (
+    r"Z|[-+]\d\d(?:\d\d|:[0-5]\d(?![\d.]))?| [-+]\d\d(?:\d\d|:(?:00|30|45)(?![^\s,\"\]]))?"
+    r"| (?:ChST|[A-Z]{3,5})"
+)
 TIME = rf"\d{{4}}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:\.\d+)?(?:{ZONE})?"
 EPOCH = r"\d{10}\.\d{3}"
 SESSION = r"[0-9a-f]{8}\.[0-9a-f]{1,8}"

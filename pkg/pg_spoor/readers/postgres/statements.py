@@ -90,11 +90,12 @@ class Statement:
     plan_ms: float | None
     parameters: str | None
     run_ms: float | None = None
-    failed: bool = False
     malformed: bool = False
+    prepared: bool = False
+    error: str | None = None
 
     def fail(self, error: str) -> None:
-        self.failed = True
+        self.error = error.partition("\n")[0]
         self.malformed = bool(
             MALFORMED.match(error) or (UNCHECKED.match(error) and BARE_OPERAND.search(self.text))
         )
@@ -102,9 +103,9 @@ class Statement:
     def event(self) -> Event:
         total = None if self.run_ms is None else round(self.run_ms + (self.plan_ms or 0), 6)
         values = _values(self.parameters) if self.parameters else None
-        execution = Execution(
-            total, self.plan_ms, values, self.failed, *self.client, self.malformed
-        )
+        outcome = self.malformed, self.prepared, self.error
+        failed = self.error is not None
+        execution = Execution(total, self.plan_ms, values, failed, *self.client, *outcome)
         return Event(self.number, self.line, self.ts, self.actor, self.text, execution)
 
 
@@ -113,16 +114,24 @@ def _values(parameters: str) -> list[str | None]:
 
 
 @dataclass(slots=True)
+class Bind:
+    """The parse and bind before an execute. With log_duration alone, their `text` is not logged."""
+
+    steps_ms: list[float] = field(default_factory=list)
+    text: str | None = None
+    parameters: str | None = None
+    prepared: bool = False
+
+
+@dataclass(slots=True)
 class Backend:
     """What one process has begun and not ended."""
 
     # As its connection's message names it.
     client: Client | None = None
-    # The durations of parses, by the statement's name, which count towards its first execute.
-    parsed_ms: dict[str, float] = field(default_factory=dict)
-    # The durations of the last parse and bind, and the values bound, for the next execute.
-    steps_ms: list[float] = field(default_factory=list)
-    bound: str | None = None
+    # The text and duration of each parse, by the statement's name, until its first bind.
+    parsed: dict[str, tuple[str, float]] = field(default_factory=dict)
+    bind: Bind = field(default_factory=Bind)
     last: Statement | None = None
     # Earlier statements with portals of their own, by name.
     portals: dict[str, Statement] = field(default_factory=dict)
@@ -195,14 +204,14 @@ class Statements:
             return self._failed(backend, message)
         elif severity in ("DETAIL", "CONTEXT") and PARAMETERS.match(message.text):
             if backend.step in ("bind", "error"):
-                backend.bound = message.text
+                backend.bind.parameters = message.text
             elif backend.step == "execute" and backend.last:
                 backend.last.parameters = message.text
         return None
 
     def _logged(self, backend: Backend, message: Message) -> Statement | Rejected | None:
         if backend.step == "error":
-            backend.running, backend.steps_ms, backend.bound = None, [], None
+            backend.running, backend.bind = None, Bind()
         if not (match := STATEMENT.match(message.text)):
             backend.step = None
             # A parallel worker logs its leader's statement with its own error.
@@ -214,7 +223,7 @@ class Statements:
         backend.step = step
         if step in ("statement", "execute"):
             if step == "statement":
-                backend.steps_ms, backend.bound = [], None
+                backend.bind = Bind()
             self._logged_count += 1
             # Only a statement that log_statement left out comes with its duration.
             if duration_ms is not None:
@@ -231,21 +240,28 @@ class Statements:
         elif duration_ms is not None and step is None and backend.running:
             self._end(backend, duration_ms)
         elif duration_ms is not None:
-            self._plan(backend, step, name or "", duration_ms)
+            self._plan(backend, step, name or "", message.text[match.end() :], duration_ms)
         return None
 
-    def _plan(self, backend: Backend, step: str | None, name: str, duration_ms: float) -> None:
+    def _plan(
+        self, backend: Backend, step: str | None, name: str, text: str, duration_ms: float
+    ) -> None:
         """With log_duration alone, the durations of a parse and a bind do not say what they are."""
-        backend.running = backend.bound = None
+        backend.running = None
         if step == "parse":
-            if len(backend.parsed_ms) >= MOST_PREPARED:
-                backend.parsed_ms.clear()
-            backend.parsed_ms[name] = duration_ms
+            if len(backend.parsed) >= MOST_PREPARED:
+                backend.parsed.clear()
+            backend.parsed[name], backend.bind = (text, duration_ms), Bind()
         elif step == "bind":
-            backend.steps_ms = [backend.parsed_ms.pop(name.partition("/")[0], 0), duration_ms]
+            parsed_text, parse_ms = backend.parsed.pop(name.partition("/")[0], (None, 0))
+            if parsed_text == text:
+                backend.bind = Bind([parse_ms, duration_ms], text)
+            else:
+                backend.bind = Bind([duration_ms], text, prepared=not name.startswith("<unnamed>"))
         else:
-            self._stray_count += len(backend.steps_ms) > 1
-            backend.steps_ms = [*backend.steps_ms[-1:], duration_ms]
+            earlier = backend.bind.steps_ms
+            self._stray_count += len(earlier) > 1
+            backend.bind = Bind([*earlier[-1:], duration_ms])
 
     def _end(self, backend: Backend, duration_ms: float) -> None:
         if running := backend.running:
@@ -260,15 +276,16 @@ class Statements:
             done = self._begin(backend, message, message.text, None)
         if backend.running:
             backend.running.fail(backend.error)
-            backend.running.parameters = backend.running.parameters or backend.bound
-        backend.running = backend.step = backend.bound = None
+            backend.running.parameters = backend.running.parameters or backend.bind.parameters
+        backend.running = backend.step = backend.bind.parameters = None
         return done
 
     def _begin(
         self, backend: Backend, message: Message, text: str, name: str | None
     ) -> Statement | Rejected | None:
-        steps_ms, bound = backend.steps_ms, backend.bound
-        backend.running, backend.steps_ms, backend.bound = None, [], None
+        # A log that is sampled may have one statement's bind and then another's execute.
+        bind = backend.bind if (backend.bind.text or text).startswith(text) else Bind()
+        backend.running, backend.bind = None, Bind()
         try:
             ts = None if message.time is None else self._time(message.time)
         except ValueError:
@@ -278,8 +295,10 @@ class Statements:
         client = message.client
         if backend.client:
             client = Client(*(new or old for new, old in zip(client, backend.client, strict=True)))
-        plan_ms = round(sum(steps_ms), 6) if steps_ms else None
+        plan_ms = round(sum(bind.steps_ms), 6) if bind.steps_ms else None
         backend.running = Statement(
-            next(self._numbers), message.line, ts, actor, text, client, name, plan_ms, bound
+            *(next(self._numbers), message.line, ts, actor, text, client, name),
+            *(plan_ms, bind.parameters),
+            prepared=bind.prepared,
         )
         return backend.replace_last(backend.running)

@@ -7,6 +7,7 @@ from itertools import dropwhile, takewhile
 from typing import Any
 
 from pg_spoor.readers.encoded import JsonObject, csv_rows, json_object, json_text
+from pg_spoor.readers.postgres.prefix import split
 from pg_spoor.readers.source import Record, Source
 from pg_spoor.readers.tables.rows import Header, headers
 from pg_spoor.readers.wrappers.entries import Entry, Wrapper, most_fit
@@ -63,18 +64,25 @@ def _entry(number: int, given: JsonObject) -> Entry | None:
 
 
 def _with_prefix(text: str, record: JsonObject, time: str | None) -> str:
-    """Azure may keep a PostgreSQL message's severity and process in fields, and not in its text."""
-    severity = _first(record, "properties.errorlevel", "errorlevel", "errorlevel_s")
-    if not severity or re.search("[A-Z]{3}:  ", text[:1000].partition("\n")[0]):
+    """Azure keeps a PostgreSQL message's detail in a field, and may do so with its prefix too."""
+
+    def field(name: str) -> str:
+        return json_text(_first(record, f"properties.{name}", name, f"{name}_s", f"{name}_d"))
+
+    if not (severity := field("errorlevel").upper()):
         return text
-    process = json_text(_first(record, "properties.processid", "processid", "processid_d"))
-    prefix = f"{json_text(record.get('properties.timestamp', time))} [{process.split('.')[0]}] "
-    further = ((name, record.get(f"properties.{name}")) for name in ("detail", "statement"))
-    return "\n".join(
-        f"{prefix}{json_text(name).upper()}:  " + json_text(said).replace("\n", "\n\t")
-        for name, said in ((severity, text), *further)
-        if said
+    if parts := split(text.partition("\n")[0]):
+        prefix, first = parts[0], text
+    else:
+        stamp = json_text(record.get("properties.timestamp", time))
+        prefix = f"{stamp} [{field('processid').split('.')[0]}] "
+        first = f"{prefix}{severity}:  " + text.replace("\n", "\n\t")
+    further = (
+        f"{prefix}{name.upper()}:  " + field(name).replace("\n", "\n\t")
+        for name in ("detail", "statement")
+        if field(name) and f"{name.upper()}:  " not in text
     )
+    return "\n".join([first, *further])
 
 
 def _objects(lines: Iterable[str], _: Source) -> Iterator[Entry]:
