@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -16,7 +17,9 @@ from pg_spoor.installation import installer
 from pg_spoor.server import EmbeddedServer, default_home
 from pg_spoor.server.connections import open_connection
 
-SHARED_DATA = Path(__file__).parent.parent.parent / "shared/data"
+ROOT = Path(__file__).parent.parent
+SHARED_DATA = ROOT.parent / "shared/data"
+sys.path.append(str(ROOT / "tests"))  # For the package `generated`.
 
 
 @contextmanager
