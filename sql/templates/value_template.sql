@@ -23,52 +23,107 @@ BEGIN
 END
 $body$;
 
+-- Clauses that show a statement wherever in a text they stand.
+CREATE OR REPLACE FUNCTION spoor._statement_pattern()
+RETURNS text
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+AS $body$
+    SELECT $re$(?xi) \m (?:
+        select \s .* \m from \s+ \S+ (?:\s.*)? \m (?:where|limit|join) \M
+      | (?:insert|replace|merge) \s+ into \s
+      | update \s+ \S+ \s+ set \s .* =
+      | delete \s+ from \s+ \S+ \s+ where \s
+      | with \s+ \S+ \s+ as \s* \(
+      | (?:create|alter) \s+ (?:user|role|login) \s .* \m (?:password|identified) \M )$re$
+$body$;
+
+-- Whether a text is SQL. A verb does not show it, nor does punctuation that a name may have as well:
+-- "Delete account", "Select 'Pro' plan" and "Start trial ($0)" are names.
+CREATE OR REPLACE FUNCTION spoor._is_statement(event text)
+RETURNS boolean
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $body$
+DECLARE
+    given text COLLATE "C" := ltrim(event, E' \t\r\n(');
+    verb text COLLATE "C" := substring(given FROM '^[A-Za-z]+(?=[\s(;])');
+    has_operator_or_call boolean;
+    has_clause boolean;
+    has_quoted_value boolean;
+    has_verb_in_capitals boolean;
+BEGIN
+    IF given ~ '^(?:/\*|--\s.*\n|[sx]p_\w+\s+\S)' THEN  -- A comment, or a procedure of SQL Server's.
+        RETURN TRUE;
+    ELSIF (lower(verb) = ANY(spoor._sql_verbs())) IS NOT TRUE THEN
+        RETURN FALSE;
+    END IF;
+    has_operator_or_call := given ~ $re$[=*@]|\w\((?!s\))|\$\w*\$$re$;
+    has_clause := given ~ regexp_replace(spoor._statement_pattern(), '\\m', '^') OR given ~* $re$(?x) ^ (?:
+        select \s .* \s from \s+ \S*[._]
+      | exec(?:ute)? \s+ \w*[._]
+      | set \s+ \w+\.\w+ \s
+      | (?:create|alter|drop|truncate) \s+ table \s
+      | .* \s identified \s+ by \s
+      | .* ; \s* (?:$ | (?:select|insert|update|delete|set|commit|rollback) \M)
+      | (?=.*['"`$]) .* \s (?:from|into|values|where) \M )$re$;
+    -- A name begins as a sentence does, with one capital.
+    has_quoted_value := verb <> initcap(verb) AND given ~ $re$[\s(]['"`]|^(?:select|SELECT)\s+[$]?[0-9]$re$;
+    has_verb_in_capitals := verb = upper(verb) AND given ~ '^[A-Z]+\s.*[a-z0-9]';
+    RETURN has_operator_or_call OR has_clause OR has_quoted_value OR has_verb_in_capitals;
+END
+$body$;
+
+-- A name keeps all but the values that were written into it.
+CREATE OR REPLACE FUNCTION spoor._name_template(name text)
+RETURNS text
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $body$
+DECLARE
+    query_string CONSTANT text := $re$[?&#][^\s=?]+=.*$re$;
+    value_and_the_rest CONSTANT text := $re$(?xi) (
+          (?: [=([] | \mlike | [{(] [^:]* : ) \s* (?=['"])
+        | (?: password|passwd|passphrase|pwd|\mpw|secret|token|api_?key|authorization|cookie ) ["']? \s* [=:] \s*
+        | \mbearer \s+ (?=\S*[^a-z\s])
+        | \s (?:-u|--user|--password) \s+ ) .+$re$;
+    identifier CONSTANT text := $re$(?x)
+          [[:xdigit:]]{8} (?:-[[:xdigit:]]{4}){3} -[[:xdigit:]]{12}   # a UUID
+        | [[:xdigit:]]{16,}                                           # a hash
+        | \m [0-9]{4} (?:[-\ ][0-9]{4}){3} \M                         # a card's number$re$;
+    template text COLLATE "C" := name;
+BEGIN
+    template := regexp_replace(template, query_string, '');
+    template := regexp_replace(template, value_and_the_rest, $re$\1?$re$);
+    template := regexp_replace(spoor._without_addresses(template), identifier, '{id}', 'g');
+    RETURN spoor._without_tokens(template);
+END
+$body$;
+
 CREATE OR REPLACE FUNCTION spoor.event_template(event text, rules text[] DEFAULT '{}')
 RETURNS text
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $body$
 DECLARE
-    url CONSTANT text := $re$(?:/|[A-Za-z][-+.A-Za-z0-9]*://)$re$;
-    -- "Delete account" and "Release A" are names, so a verb alone does not make a statement.
-    statement_shape CONSTANT text := $re$(?xi) \m (?:
-        select \s .* \m from \s+ \S+ (?:\s.*)? (?:\mwhere\M|\mlimit\M|\mjoin\M) | (?:insert|replace|merge) \s+ into \s
-      | update \s+ \S+ \s+ set \s .* = | delete \s+ from \s+ \S+ \s+ where \s | with \s+ \S+ \s+ as \s* \(
-      | (?:create|alter) \s+ (?:user|role|login) \s .* \m (?:password|identified) \M )$re$;
+    method_and_url CONSTANT text := $re$^([A-Za-z]+:? +)?((?:/|[A-Za-z][-+.A-Za-z0-9]*://)(?!\*).*)$re$;
     given text COLLATE "C" := btrim(event, E' \t\r\n');
-    first_word text COLLATE "C" := substring(given FROM '^[\s(]*([A-Za-z]+)');
-    parts text[];
+    method text COLLATE "C";
+    url text COLLATE "C";
+    label text;
 BEGIN
     IF given !~ '[^-\w]' THEN  -- One word is a name, even if it is a hash or a product's code.
         RETURN CASE WHEN given IN ('BEGIN', 'COMMIT', 'ROLLBACK') THEN lower(given) ELSE event END;
     END IF;
-    parts := regexp_match(given, '^([A-Za-z]+:? +)?(' || url || '(?!\*).*)');
-    IF parts IS NOT NULL AND (parts[1] IS NULL OR parts[1] ~ '^[A-Z]+ $' OR parts[2] !~ '\s')
-        AND given !~ '^[^/]*/ '
-    THEN
-        RETURN concat(parts[1], spoor.path_template(regexp_replace(parts[2], ' HTTP/[0-9.]+$', ''), rules));
-    END IF;
-    IF given ~ '^(?:/\*|--\s.*\n|[sx]p_\w+\s+\S)' OR (lower(first_word) = ANY(spoor._sql_verbs()) AND (
-        given ~ $re$[=;*$@]|[\s(]['"`]|\w\(|(?:^select|^SELECT)\s+[0-9]|^exec(?:ute)?\s+\w*[._]$re$ AND given ~ '^[\s(]*[A-Za-z]+[\s(;]'
-        OR first_word = upper(first_word) AND given ~ '^[A-Z]+\s.*[a-z0-9]'
-        OR given ~* $re$^(?:select\s.*\sfrom\s+\S*[._]|(?:create|alter|drop|truncate)\s+table\s|set\s+\w+\.\w+\s|.*\sidentified\s+by\s)$re$
-    )) OR given ~ replace(statement_shape, '\m (?:', '^[\s(]* (?:') THEN
+    SELECT part[1], part[2] INTO method, url FROM regexp_match(given, method_and_url) AS part;
+    IF url !~ '^[^/]*/ ' AND (method IS NULL OR method ~ '^[A-Z]+ $' OR url !~ '\s') THEN
+        RETURN concat(method, spoor.path_template(regexp_replace(url, ' HTTP/[0-9.]+$', ''), rules));
+    ELSIF spoor._is_statement(given) THEN
         RETURN spoor._any_sql_template(given);
+    ELSIF given ~ spoor._statement_pattern() THEN  -- As in "Query: SELECT ...".
+        label := (regexp_split_to_array(given, spoor._statement_pattern()))[1];
+        RETURN spoor.event_template(label, rules) || spoor._any_sql_template(substr(given, length(label) + 1));
     END IF;
-    IF given ~ statement_shape THEN
-        parts := regexp_split_to_array(given, statement_shape);
-        RETURN spoor.event_template(parts[1], rules) || spoor._any_sql_template(substr(given, length(parts[1]) + 1));
-    END IF;
-
-    -- A name, which keeps all but the values that were written into it.
-    given := regexp_replace(event COLLATE "C", $re$[?&#][^\s=?]+=.*$re$, '');
-    given := regexp_replace(given, $re$(?xi) (
-          (?: [=([] | \mlike | [{(] [^:]* : ) \s* (?=['"])
-        | (?: password|passwd|passphrase|pwd|\mpw|secret|token|api_?key|authorization|cookie ) ["']? \s* [=:] \s*
-        | \mbearer \s+ (?=\S*[^a-z\s]) | \s (?:-u|--user|--password) \s+ ) .+$re$, $re$\1?$re$);
-    given := spoor._without_addresses(given);
-    RETURN spoor._without_tokens(regexp_replace(given,
-        $re$[[:xdigit:]]{8}(?:-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}|[[:xdigit:]]{16,}|\m[0-9]{4}(?:[- ][0-9]{4}){3}\M$re$, '{id}', 'g'));
+    RETURN spoor._name_template(event);
 END
 $body$;
 COMMENT ON FUNCTION spoor.event_template(text, text[]) IS

@@ -166,11 +166,19 @@ def test_each_event_is_judged_on_its_own(db):
         "curl -u ann:secret host": "curl -u ?",
         "pay 4111 1111 1111 1111": "pay {id}",
         "SELECT 1": "select ?",
+        "Select 'secret' From t": "select ? from t",
+        "Select * From t": "select * from t",
+        "select 'secret'": "select ?",
+        "notify jobs, 'secret'": "notify jobs, ?",
+        "Begin; Select 'secret'": "begin; select ?",
+        "do $$ secret $$": "do ?",
         "COMMIT": "commit",
     }
     names = (
         "Release A|Delete account|Select item from list|Insert Fine Notification|step 2|state=on|"
-        "add_to_cart|B00X4WHP5E12|com.shop.CheckoutActivity|Create user|Close|ER Triage|Open / close|<1>|Call 2|Don't save|START TEST"
+        "add_to_cart|B00X4WHP5E12|com.shop.CheckoutActivity|Create user|Close|ER Triage|Open / close|<1>|Call 2|Don't save|START TEST|"
+        "Select 'Pro' plan|Select Plan (Annual)|Start trial ($0)|Show FAQ; billing|start trial ($5)|show faq; billing|"
+        "Delete file(s)|Open \"Settings\"|Set theme to 'Dark'|Select 2 seats"
     )
     expected |= {name: name for name in names.split("|")}
     assert templates(db, "event_template(t)", expected) == expected
