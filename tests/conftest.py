@@ -1,4 +1,4 @@
-"""Every run gets a real server of its own, and every test a fresh database on it.
+"""A run gets a real server of its own once a test needs it, and each test a fresh database on it.
 
 SPOOR_TEST_PROGRAMS names another PostgreSQL's bin folder to run instead of the embedded one.
 SPOOR_TEST_SQL_ONLY=1 installs and tests as a plain database owner, without PL/Python, by default
@@ -14,6 +14,7 @@ from pathlib import Path
 
 import psycopg
 import pytest
+from filelock import FileLock
 from psycopg.conninfo import make_conninfo
 from pytest_postgresql import factories
 
@@ -42,11 +43,11 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "embedded: starts servers of its own; runs once in CI")
     config.addinivalue_line("markers", "slow: takes over a second; `make check` leaves it out")
     if not hasattr(config, "workerinput"):
-        start_server(config)
+        make_home(config)
     config.option.postgresql_host = str(server_of_this_run().socket_folder)
 
 
-def start_server(config):
+def make_home(config):
     os.environ.pop("SPOOR_DB", None)
     default_home().mkdir(parents=True, exist_ok=True)
     if SQL_ONLY and "SPOOR_TEST_PROGRAMS" not in os.environ:
@@ -58,11 +59,6 @@ def start_server(config):
     server = server_of_this_run()
     config.add_cleanup(lambda: shutil.rmtree(server.home))
     config.add_cleanup(server.stop)
-    server.start()
-    with psycopg.connect(server.conninfo(), autocommit=True) as conn:
-        conn.execute("ALTER SYSTEM SET fsync = off")
-        conn.execute("SELECT pg_reload_conf()")
-        conn.execute("CREATE ROLE plain_owner LOGIN")
 
 
 def pytest_collection_modifyitems(items):
@@ -97,14 +93,14 @@ def owner_connection(conn):
 
 
 @pytest.fixture
-def db(installed_database):
+def db(server, installed_database):
     """An autocommit connection to a database with pg_spoor installed."""
     with owner_connection(installed_database) as conn:
         yield conn
 
 
 @pytest.fixture
-def bare_db(bare_database):
+def bare_db(server, bare_database):
     """The same, with nothing installed."""
     with owner_connection(bare_database) as conn:
         yield conn
@@ -112,7 +108,16 @@ def bare_db(bare_database):
 
 @pytest.fixture(scope="session")
 def server():
-    return server_of_this_run()
+    """The first of the run's processes to ask for it starts it."""
+    server = server_of_this_run()
+    with FileLock(server.home / "tests.lock"):
+        if not server.is_running():
+            server.start()
+            with psycopg.connect(server.conninfo(), autocommit=True) as conn:
+                conn.execute("ALTER SYSTEM SET fsync = off")
+                conn.execute("SELECT pg_reload_conf()")
+                conn.execute("CREATE ROLE plain_owner LOGIN")
+    return server
 
 
 @pytest.fixture(params=["sql", pytest.param("python", marks=pytest.mark.python)])

@@ -4,19 +4,33 @@ import re
 import runpy
 
 import pytest
-from support import ROOT
+from support import INPUTS, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+# The examples of each released page, without those that a later release has unchanged.
+RELEASED = sorted(INPUTS.glob("released_docs/*/*.sql"))
+NEXT_EXAMPLE = "-- next example\n"
 
 
 def examples(page):
     return re.findall(r"(?ms)(?<!<!-- not run -->\n)^```sql\n(.*?)^```", page.read_text())
 
 
+def scripts():
+    """Each page's examples, today's and those that were released, and none twice."""
+    found = {tuple(examples(page)): page.name for page in PAGES if examples(page)}
+    for path in RELEASED:
+        found.setdefault(
+            tuple(path.read_text().split(NEXT_EXAMPLE)), f"{path.parent.name}/{path.stem}"
+        )
+    return [pytest.param(script, id=name) for script, name in found.items()]
+
+
+@pytest.mark.slow
 @pytest.mark.python
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
-def test_sql_examples_run_in_order(db, page):
-    for example in examples(page):
+@pytest.mark.parametrize("script", scripts())
+def test_sql_examples_of_every_release_run_in_order(db, script):
+    for example in script:
         db.execute(example)
 
 
