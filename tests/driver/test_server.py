@@ -14,6 +14,7 @@ import pytest
 from support import INPUTS, ROOT
 
 from pg_spoor.base.queries import value
+from pg_spoor.installation import installer, sources
 from pg_spoor.server import EmbeddedServer, default_home
 from pg_spoor.server.runtime import ensure_runtime
 
@@ -55,6 +56,27 @@ def test_data_outlives_a_crash_and_a_pid_file_that_names_another_program(own_ser
     pid_file.write_text("\n".join([str(os.getpid()), *rest]))
     own_server.start()
     assert query(own_server, "TABLE kept") == 7
+
+
+def test_a_view_that_blocks_an_upgrade_can_be_dropped_with_the_command(own_server, monkeypatch):
+    def spoor(*arguments):
+        environment = os.environ | {"SPOOR_HOME": str(own_server.home)}
+        command = [sys.executable, "-m", "pg_spoor", *arguments]
+        return subprocess.run(command, env=environment, capture_output=True, text=True)
+
+    own_server.start()
+    with psycopg.connect(own_server.conninfo(), autocommit=True) as conn:
+        with monkeypatch.context() as earlier:
+            earlier.setattr(sources, "VERSION", "0.0.9")
+            installer.install(conn, warm=False)
+        conn.execute("""
+            CREATE FUNCTION spoor.retired() RETURNS integer RETURN 1;
+            CREATE VIEW public.mine AS SELECT spoor.retired()
+        """)
+    url = spoor("server", "url")
+    assert (url.stdout.strip(), "upgrade failed" in url.stderr) == (own_server.conninfo(), True)
+    assert spoor("server", "start").returncode == 1
+    assert spoor("psql", "-c", "DROP VIEW mine").stdout == "DROP VIEW\n"
 
 
 def test_an_interrupted_download_is_done_again(tmp_path):

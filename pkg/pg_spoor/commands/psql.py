@@ -9,7 +9,7 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from pg_spoor.base.errors import SpoorError
 from pg_spoor.commands import db_option
 from pg_spoor.server import EmbeddedServer, default_home
-from pg_spoor.server.connections import embedded, without_libpq_variables
+from pg_spoor.server.connections import embedded_for_repairs, without_libpq_variables
 
 
 @click.command("psql", context_settings={"ignore_unknown_options": True})
@@ -19,7 +19,7 @@ def command(arguments: tuple[str, ...], db: str | None) -> None:
     """Open psql on the database. ARGUMENTS are passed on to it."""
     environment = dict(os.environ)
     if not db:
-        server = embedded()
+        server = embedded_for_repairs()
         db, psql = server.conninfo(), shutil.which("psql", path=server.programs)
         with without_libpq_variables():
             environment = dict(os.environ)

@@ -3,7 +3,7 @@
 import click
 
 from pg_spoor.server import EmbeddedServer, default_home
-from pg_spoor.server.connections import embedded
+from pg_spoor.server.connections import embedded, embedded_for_repairs
 
 
 @click.group("server")
@@ -28,5 +28,5 @@ def stop() -> None:
 @click.option("--sqlalchemy", is_flag=True, help="Print a URL for sqlalchemy.create_engine.")
 def url(sqlalchemy: bool) -> None:
     """Print a libpq connection string for the server, starting it if need be."""
-    server = embedded()
+    server = embedded_for_repairs()
     click.echo(server.sqlalchemy_url() if sqlalchemy else server.conninfo())

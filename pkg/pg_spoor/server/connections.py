@@ -9,7 +9,7 @@ from typing import Any
 import psycopg
 from filelock import FileLock
 
-from pg_spoor.base.errors import InstallError
+from pg_spoor.base.errors import InstallError, described
 from pg_spoor.base.progress import say
 from pg_spoor.base.queries import Connection
 from pg_spoor.installation import installer, sources
@@ -54,6 +54,17 @@ def embedded() -> EmbeddedServer:
             say("Installing pg_spoor in the embedded server and compiling its kernels")
             installer.install(conn)
     return server
+
+
+def embedded_for_repairs() -> EmbeddedServer:
+    """The same, but a failed upgrade is only reported: its cause may take SQL to remove."""
+    try:
+        return embedded()
+    except psycopg.Error as error:
+        if error.sqlstate is None:
+            raise
+        say(f"The database keeps its older pg_spoor, since the upgrade failed: {described(error)}")
+        return EmbeddedServer(default_home())
 
 
 def open_connection(conninfo: str) -> Connection:
