@@ -1,6 +1,7 @@
 """spoor analyze"""
 
 from contextlib import ExitStack
+from datetime import UTC
 from pathlib import Path
 
 import click
@@ -14,6 +15,7 @@ from pg_spoor.readers.records import Options
 from pg_spoor.report.analysis import analyze
 from pg_spoor.report.inputs import columns_read
 from pg_spoor.report.options import OPTIONS
+from pg_spoor.report.stretch import Stretch
 from pg_spoor.server.connections import connect
 
 FOR_FILES_ONLY = (
@@ -46,6 +48,8 @@ FOR_FILES_ONLY = (
     "--level", type=int, help="1 is the finest. In a query log, 1 is requests and 2 is user tasks."
 )
 @click.option("--timeout", metavar="INTERVAL", help="Cut at longer pauses, such as '10 minutes'.")
+@click.option("--since", metavar="TIME", help="A date or time, or so long ago, as in 7d or 12h.")
+@click.option("--until", metavar="TIME", help="The same. Events at or after it are left out.")
 @click.option("--verbose", is_flag=True, help="Also say how the results were reached.")
 @local_option
 @db_option
@@ -54,6 +58,8 @@ def command(
     options: Options,
     table: str | None,
     out: Path,
+    since: str | None,
+    until: str | None,
     verbose: bool,
     local: bool,
     db: str | None,
@@ -68,11 +74,13 @@ def command(
         raise click.UsageError(f"--{name.replace('_', '-')} is for files, not for --table")
     how = {name: others.pop(name) for name in ("method", "level", "timeout")}
     choices = {name: given for name, given in others.items() if _was_given(name)}
+    stretch = Stretch.read(since, until, options.timezone or UTC)
     with connect(db) as conn, never_silent(), ExitStack() as stack:
         if local and table:
             columns = columns_read(conn, table, options)
             conn = stack.enter_context(borrowed_table(conn, table, columns))
-        click.echo(analyze(conn, table or files, out, options, how, choices).text(verbose))
+        analysis = analyze(conn, table or files, out, options, how, choices, stretch=stretch)
+    click.echo(analysis.text(verbose))
 
 
 def _was_given(name: str) -> bool:

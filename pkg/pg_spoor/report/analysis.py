@@ -17,6 +17,7 @@ from pg_spoor.report.options import check_choices
 from pg_spoor.report.parts import Part, Study
 from pg_spoor.report.scratch import scratch_transaction
 from pg_spoor.report.spreadsheet import write_csv
+from pg_spoor.report.stretch import ALL_TIME, Stretch
 
 DOUBTFUL_F = 0.5
 REMEDIES = {
@@ -53,6 +54,7 @@ def analyze(
     how: Mapping[str, object],
     choices: Mapping[str, Any] | None = None,
     caption: str = "",
+    stretch: Stretch = ALL_TIME,
 ) -> Analysis:
     """`source` is files or a table's name.
 
@@ -64,6 +66,7 @@ def analyze(
                 given = inputs.from_table(conn, source, options)
             else:
                 given = inputs.from_files(conn, source, options)
+            given = stretch.narrow(conn, given)
             kind = given.kind
             check_choices(kind, choices or {})
             package = f"pg_spoor.report.{kind}"
@@ -74,6 +77,7 @@ def analyze(
                 conn,
                 given,
                 options,
+                stretch,
                 how,
                 choices or {},
                 has_times,
@@ -93,10 +97,11 @@ def analyze(
         summary = {"kind": given.layout.name, **found, **given.summary}
         summary |= {"doubt": _doubt(kind, found), **part.summary}
         facts |= {name: each.result() for name, each in facts.items() if isinstance(each, Future)}
-        facts = {"summary": summary, "caption": caption, **facts}
+        facts = {"summary": summary, "caption": caption, "zone": study.zone, **facts}
         page.write(draft / "report.html", package, **facts)
         folder.write_summary(draft, summary)
-    lines = [given.said, *_session_lines(summary, part), *part.lines]
+    lines = [f"Warning: {summary['doubt']}"] if summary["doubt"] else []
+    lines += [given.said, *_session_lines(summary, part), *part.lines]
     reasons = [f"The sessions were found by {found['reason']}."] if study.found else []
     return Analysis(summary, lines, [*reasons, *part.details], out / "report.html")
 
@@ -125,8 +130,6 @@ def _doubt(kind: str, found: Row) -> str | None:
 
 def _session_lines(summary: Row, part: Part) -> list[str]:
     lines = [part.headline or f"Found {counted(summary['sessions'] or 0, 'session')}."]
-    if summary["doubt"]:
-        lines.append(f"Warning: {summary['doubt']}")
     if unusable := summary["unusable"]:
         lines.append(f"Left out {counted(unusable, 'event')} without an actor, a time or a name.")
     return lines

@@ -2,11 +2,13 @@
 
 import base64
 import hashlib
+from datetime import datetime
 from functools import cache
 from importlib import resources
 from pathlib import Path
 
 import jinja2
+from jinja2.runtime import Context
 
 from pg_spoor.base import wording
 from pg_spoor.report import plots
@@ -47,12 +49,19 @@ def _environment(package: str) -> jinja2.Environment:
     environment.filters |= {
         "brief": wording.brief,
         "counted": wording.counted,
+        "local": _local,
         "milliseconds": wording.milliseconds,
         "number": wording.number,
         "percent": wording.percent,
         "seconds": wording.seconds,
     }
     return environment
+
+
+@jinja2.pass_context
+def _local(context: Context, moment: datetime, form: str = "%Y-%m-%d %H:%M:%S") -> str:
+    """A time in the page's `zone`."""
+    return moment.astimezone(context["zone"]).strftime(form)
 
 
 def _assets(package: str, suffix: str) -> list[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
+from datetime import UTC, tzinfo
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from pg_spoor.base.wording import counted
 from pg_spoor.readers.records import Options
 from pg_spoor.report import session_facts
 from pg_spoor.report.inputs import EVENTS, Input
+from pg_spoor.report.stretch import Stretch
 
 
 @dataclass
@@ -30,6 +32,7 @@ class Study:
     conn: Connection
     given: Input
     options: Options
+    stretch: Stretch
     how: Mapping[str, object]
     choices: Mapping[str, Any]
     has_times: bool
@@ -39,6 +42,11 @@ class Study:
     events: str = EVENTS
     sessions: str = "pg_temp.analyzed_sessions"
     found: Row = field(default_factory=dict)
+
+    @property
+    def zone(self) -> tzinfo:
+        """That of the times on the page."""
+        return self.options.timezone or UTC
 
     def find_sessions(self, **arguments: object) -> Row:
         """`arguments` go to spoor.sessionize, beside the user's."""
@@ -71,8 +79,8 @@ class Part:
     """`facts` go to the templates, and `summary` to summary.json, where it overrides the frame's.
 
     A fact may be a future of the study's background. `session_rows` is the query for sessions.csv.
-    The terminal gets `headline` (by default, the number of sessions), any `summary["doubt"]` as a
-    warning, and `lines`. With --verbose it also gets `details`.
+    The terminal gets any `summary["doubt"]` as a warning, `headline` (by default, the number of
+    sessions) and `lines`. With --verbose it also gets `details`.
     """
 
     facts: Mapping[str, Any]

@@ -1,5 +1,6 @@
 // A table with the class "sorts" sorts by a click on a heading, and one with "filters" gets a search box.
 // A cell sorts by its data-value, or else by its text. Cells with the class "n" hold numbers.
+// A row is filtered by its data-filter, or else by its text.
 function sortKey(cell, isNumber) {
   const text = cell?.dataset.value ?? cell?.textContent.trim() ?? "";
   if (!isNumber) return text;
@@ -34,7 +35,7 @@ for (const table of document.querySelectorAll("table.filters")) {
   box.addEventListener("input", () => {
     const wanted = box.value.trim().toLowerCase();
     const rows = [...table.tBodies[0].rows];
-    for (const row of rows) row.hidden = !row.textContent.toLowerCase().includes(wanted);
+    for (const row of rows) row.hidden = !(row.dataset.filter ?? row.textContent).toLowerCase().includes(wanted);
     count.textContent = wanted && `${rows.filter((row) => !row.hidden).length} of ${rows.length} rows`;
   });
   line.append(box, " ", count);
