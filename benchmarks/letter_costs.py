@@ -1,4 +1,4 @@
-"""Writes sql/templates/letter_costs.sql, by which paths' random tokens are told from words.
+"""Writes sql/templates/letter_costs.txt, by which paths' random tokens are told from words.
 
     python benchmarks/letter_costs.py WORD_LIST ...
 
@@ -23,21 +23,7 @@ WORDS_OF_EACH_LIST = 40_000
 WORDS_OF_PROGRAMS = 250_000
 PRIOR_COUNT = 30
 MOST_BITS = 12
-OUTPUT = Path(__file__).parents[1] / "sql" / "templates" / "letter_costs.sql"
-FUNCTION = """\
--- Written by benchmarks/letter_costs.py.
-
--- What a letter costs after two others, in bits, as a hexadecimal digit. There is a group for each
--- two, and in it a digit for each third. The first 26 groups are for a word's second letter.
-CREATE OR REPLACE FUNCTION spoor._letter_costs()
-RETURNS bytea
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-AS $body$
-    SELECT pg_catalog.decode('
-{}
-    ', 'hex')
-$body$;
-"""
+OUTPUT = Path(__file__).parents[1] / "sql" / "templates" / "letter_costs.txt"
 
 
 def words_in(path: Path) -> list[str]:
@@ -73,5 +59,4 @@ def costs(lists: list[Path]) -> Iterator[str]:
 
 if __name__ == "__main__":
     groups = " ".join(costs(sorted(map(Path, sys.argv[1:]))))
-    lines = textwrap.fill(groups, 116, initial_indent=" " * 8, subsequent_indent=" " * 8)
-    OUTPUT.write_text(FUNCTION.format(lines))
+    OUTPUT.write_text(textwrap.fill(groups, 108) + "\n")

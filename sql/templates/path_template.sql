@@ -46,7 +46,8 @@ BEGIN
         FOREACH segment IN ARRAY string_to_array(path, '/') LOOP
             template := template || '/' || CASE WHEN segment !~ slug THEN segment ELSE regexp_replace(segment,
                 $re$(?x) ([A-Za-z][-_])
-                    ( (?:[0-9]{1,2}(?:[-_.][0-9]{1,2})? | (?:19|20)[0-9]{2}) (?![0-9]|[-_.][0-9]) | [0-9]{3}(?=[-_][A-Za-z]) )$re$,
+                    ( (?:[0-9]{1,2}(?:[-_.][0-9]{1,2})? | (?:19|20)[0-9]{2}) (?![0-9]|[-_.][0-9])
+                    | [0-9]{3}(?=[-_][A-Za-z]) )$re$,
                 $re$\1$re$ || chr(1) || $re$\2$re$ || chr(1), 'g') END;
         END LOOP;
         template := substr(template, 2);
@@ -80,14 +81,15 @@ BEGIN
         template := regexp_replace(template,
             $re$(?i)((?:[(:,]|%28|%3A|%2C)(?:['"]|%2[27]))(?!\{email})(?:(?!%2[27])[^'"])+$re$, $re$\1{id}$re$, 'g');
         template := regexp_replace(template,
-            $re$(?i)((?:password|passwd|pwd|secret|token|api_?key)(?::|%3A))(?!:)[^/]+|(/)[[:xdigit:]]{4}:[[:xdigit:]]*:[[:xdigit:]:]+(?![^/])$re$,
+            $re$(?xi) ((?:password|passwd|pwd|secret|token|api_?key) (?::|%3A)) (?!:) [^/]+
+                    | (/) [[:xdigit:]]{4} : [[:xdigit:]]* : [[:xdigit:]:]+ (?![^/])$re$,
             $re$\1\2{id}$re$, 'g');
     END IF;
     IF template LIKE '%-____-____-____-%' THEN
         template := regexp_replace(template,
             $re$[[:xdigit:]]{8}(?:-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}$re$, '{id}', 'g');
     END IF;
-    has_long_run := CASE WHEN template <> lower(template) THEN template ~ '[-\w]{12}' ELSE template ~ '[a-z0-9]{12}' END;
+    has_long_run := template ~ CASE WHEN template <> lower(template) THEN '[-\w]{12}' ELSE '[a-z0-9]{12}' END;
     IF has_long_run THEN
         template := spoor._without_tokens(template);
     END IF;

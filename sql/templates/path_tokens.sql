@@ -1,5 +1,12 @@
 -- Tells random tokens from words.
 
+-- What a letter costs after two others, in bits, as a hexadecimal digit. There is a group for each two, and in it a
+-- digit for each third. The first 26 groups are for a word's second letter. benchmarks/letter_costs.py writes the file.
+CREATE OR REPLACE FUNCTION spoor._letter_costs()
+RETURNS bytea
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+AS $body$ SELECT pg_catalog.decode('@DATA templates/letter_costs.txt@', 'hex') $body$;
+
 -- By how many bits a run of letters, digits, - and _ is better explained as random characters than
 -- as words and numbers. Random text draws evenly from the kinds of character that the run has.
 CREATE OR REPLACE FUNCTION spoor._randomness(run text)
@@ -49,6 +56,9 @@ SET plan_cache_mode = force_generic_plan
 AS $body$
 DECLARE
     longest_judged CONSTANT integer := 4000;
+    -- These need no judging.
+    numbers_or_words CONSTANT text := $re$(?x) ^ (?: [-_0-9]* | [^A-Z]* [-_] [^A-Z]*
+        | (?: (?:[A-Z]?[a-z]+|[0-9x]+|[A-Z]{1,5}) (?:[-_]+|$) ){3,} ) $$re$;
     template text COLLATE "C" := path;
     shape text;
     run text COLLATE "C";
@@ -65,8 +75,7 @@ BEGIN
     LOOP
         CONTINUE WHEN template !~ shape;
         FOR run IN SELECT (regexp_matches(regexp_replace(template, '%..', '/', 'g'), shape, 'g'))[1] LOOP
-            -- Numbers need no judging, nor do words that are set apart by - or _.
-            CONTINUE WHEN run ~ '^(?:[-_0-9]*|[^A-Z]*[-_][^A-Z]*|(?:(?:[A-Z]?[a-z]+|[0-9x]+|[A-Z]{1,5})(?:[-_]+|$)){3,})$';
+            CONTINUE WHEN run ~ numbers_or_words;
             -- Names seldom mix digits with letters, or have as many capitals as a token.
             IF spoor._randomness(run) > (CASE
                 WHEN run ~ '^[a-z]*[0-9]*$' THEN 6 WHEN run IN (lower(run), upper(run)) THEN 0 ELSE -3

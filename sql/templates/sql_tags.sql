@@ -62,47 +62,19 @@ LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $body$
 DECLARE
-    -- Each step copies the rest of the statement, so a huge one with many comments is not read to its end.
-    characters_allowed bigint := 200000000;
-    rest text COLLATE "C" := statement;
-    plain_code text;
-    code text COLLATE "C";
     token text COLLATE "C";
     tags jsonb := '{}';
 BEGIN
-    -- All that comes before a comment, a dollar quote or a string whose backslashes may be escapes.
-    plain_code := CASE dialect
-        WHEN 'postgresql' THEN $re$^(?:[^'"/$-]|'[^'\\]*'|"[^"]*"|/(?!\*)|-(?!-)|\$[0-9])*$re$
-        WHEN 'mysql' THEN $re$^(?:[^'"`/#-]|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|`[^`]*`|/(?!\*)|-(?!-\s)|#[^\n]*\n)*$re$
-        WHEN 'sqlserver' THEN $re$^(?:[^'"[/-]|'[^']*'|"[^"]*"|\[[^]]*\]|/(?!\*)|-(?!-))*$re$
-        ELSE spoor._choice('dialect', dialect, ARRAY['postgresql', 'mysql', 'sqlserver'])
-    END;
-    WHILE (rest LIKE '%/*%' OR rest LIKE '%--%') AND characters_allowed > 0 LOOP
-        characters_allowed := characters_allowed - octet_length(rest);
-        code := substring(rest FROM plain_code);
-        rest := substr(rest, length(code) + 1);
-        IF rest LIKE '/*%' THEN
-            EXIT WHEN strpos(substr(rest, 3), '*/') = 0;
-            token := left(rest, strpos(substr(rest, 3), '*/') + 3);
+    IF statement NOT LIKE '%/*%' AND statement NOT LIKE '%--%' THEN
+        RETURN NULL;
+    END IF;
+    FOREACH token IN ARRAY spoor._sql_tokens(statement, dialect) LOOP
+        CONTINUE WHEN spoor._token_kind(token, dialect) <> 'comment';
+        IF token LIKE '/*%*/' THEN
             tags := spoor._comment_tags(substr(token, 3, length(token) - 4)) || tags;
-        ELSIF rest LIKE '--%' THEN
-            token := substring(rest FROM '^[^\r\n]*');
-            tags := spoor._comment_tags(substr(token, 3)) || tags;
-        ELSIF rest LIKE '''%' AND dialect = 'postgresql' THEN
-            token := substring(rest FROM CASE WHEN code ~ $re$\m[eE](?:'[^']*')*$$re$
-                THEN $re$^'(?:[^'\\]|\\.|'')*'$re$ ELSE $re$^'[^']*'$re$ END);
-        ELSIF rest LIKE '$%' THEN
-            token := substring(rest FROM $re$^\$[\w\u0080-\U0010ffff]*\$$re$);
-            IF token IS NULL OR right(code, 1) ~ '\w' THEN
-                token := '$';
-            ELSE
-                token := left(rest, nullif(strpos(substr(rest, length(token) + 1), token), 0) + 2 * length(token) - 1);
-            END IF;
-        ELSE
-            token := NULL;
+        ELSIF token LIKE '--%' THEN
+            tags := spoor._comment_tags(rtrim(substr(token, 3), chr(1))) || tags;
         END IF;
-        -- After a quote that is never closed there is no token, and the loop ends.
-        rest := substr(rest, length(token) + 1);
     END LOOP;
     RETURN nullif(tags, '{}');
 END

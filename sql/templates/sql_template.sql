@@ -1,90 +1,8 @@
--- Statements with their values taken out.
-
--- Keeps one of each run of equal terms, as in a = ? or a = ?. `term` matches at a term's start.
-CREATE OR REPLACE FUNCTION spoor._without_repeats(template text, separator text, term text)
-RETURNS text
-LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $body$
-DECLARE
-    kept text[] := '{}';
-    piece text COLLATE "C";
-    previous text COLLATE "C";
-    repeated text COLLATE "C";
-BEGIN
-    FOREACH piece IN ARRAY string_to_array(template, separator) LOOP
-        repeated := CASE WHEN previous IS NOT NULL THEN substring(piece FROM term) END;
-        kept := kept || CASE
-            WHEN previous IS NULL THEN piece
-            WHEN right(' ' || previous, length(repeated) + 1) = ' ' || repeated THEN substr(piece, length(repeated) + 1)
-            ELSE separator || piece
-        END;
-        previous := piece;
-    END LOOP;
-    RETURN array_to_string(kept, '');
-END
-$body$;
-
--- Folds what differs between runs of one statement: signs, truth values, generated names,
--- repeated branches, and the lengths of lists. No pattern looks behind, since in a
--- long statement that takes quadratic time.
-CREATE OR REPLACE FUNCTION spoor._folded_template(masked text)
-RETURNS text
-LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $body$
-DECLARE
-    item CONSTANT text := $re$(?:(?:\w+ )?\?(?: :: [\w ."]+(?:\([^()]*\))?)?|cast \( \? as [\w ."]+(?:\([^()]*\) )?\))$re$;
-    tuple CONSTANT text := $re$\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)$re$;
-    template text COLLATE "C" := masked;
-BEGIN
-    IF template LIKE '%null%' OR template LIKE '%true%' OR template LIKE '%false%' THEN
-        -- After IS or NOT they are no values, so U+0001 shields them for a moment.
-        template := replace(replace(template, ' not ', ' not' || chr(1)), ' is ', ' is' || chr(1));
-        template := replace(regexp_replace(template, ' (?:null|true|false)(?![^ ])', ' ?', 'g'), chr(1), ' ');
-    END IF;
-    IF template LIKE '%- ?%' OR template LIKE '%+ ?%' THEN
-        template := regexp_replace(template,
-            $re$([-+*/<>=(,\[%^~&|]|\m(?:select|where|and|or|not|between|when|then|else|limit|offset|default|to|by)) [-+] \?$re$,
-            $re$\1 ?$re$, 'g');
-    END IF;
-    IF strpos(template, ' ; ') > 0 OR split_part(template, ' ', 1) IN (
-        'savepoint', 'release', 'rollback', 'declare', 'fetch', 'move', 'close', 'deallocate'
-    ) THEN
-        template := regexp_replace(template,
-            $re$((?:^|; )(?:savepoint|release(?: savepoint)?|rollback(?: work| transaction)? to(?: savepoint)?|declare|close|deallocate(?: prepare)?|(?:fetch|move)(?: [\w?]+)* (?:from|in))) (?!all(?: |$))(?:"[^"]*"|`[^`]*`|\[[^]]*\]|[\w$]+)$re$,
-            $re$\1 ?$re$, 'g');
-    END IF;
-    -- The date, counter or hash in a name such as visits_20260314.
-    IF template ~ '[0-9]{4}|_[0-9a-f]{8}' THEN
-        template := regexp_replace(template, $re$(?x)
-            _ (?: [0-9a-f]{8} (?:[-_][0-9a-f]{4}){3} [-_][0-9a-f]{12}
-                | (?=[a-f]*[0-9]) [0-9a-f]{8,}
-                | [py]? (?: [0-9]{5,} | 20[0-9]{2} (?:[-_mdwq][0-9]{1,2})+ ) (?:_[0-9]+)*
-              ) (?![0-9A-Za-z])$re$, '_?', 'g');
-    END IF;
-    IF template LIKE '% in ( %' OR template LIKE '%array [ %' THEN
-        template := regexp_replace(template,
-            format($re$( (?:in \(|array \[) %1$s)(?: , %1$s)+$re$, item), $re$\1$re$, 'g');
-    END IF;
-    IF template LIKE '%) , (%' THEN
-        template := regexp_replace(template,
-            format($re$((?:values| in \() %1$s)(?: , %1$s)+$re$, tuple), $re$\1$re$, 'g');
-    END IF;
-    IF template LIKE '% when % when %' THEN
-        template := spoor._without_repeats(template, ' when ', '^.*? then .*?(?= else | end(?: |$)|$)');
-    END IF;
-    IF template LIKE '%? or %' OR template LIKE '%) or (%' THEN
-        template := spoor._without_repeats(template, ' or ', '^(?:' || tuple || $re$|\S+(?: \. \S+)* \S+ \?)$re$);
-    END IF;
-    IF template LIKE '% union all select ?%' THEN
-        template := spoor._without_repeats(template, ' union all ', '^select ' || item || '(?: , ' || item || ')*');
-    END IF;
-    RETURN replace(replace(replace(replace(replace(replace(replace(replace(template,
-        ' , ', ', '), '( ', '('), ' )', ')'), ' . ', '.'), ' :: ', '::'), ' [ ', '['), ' ]', ']'),
-        ' ;', ';');
-END
-$body$;
+-- Statements with their values taken out. A template is made in three steps:
+--
+--   sql_masking.sql                      masks what the scanner knows to be a value, and drops comments
+--   sql_unquoted.sql, sql_damaged.sql    mask what may be a value although it is not quoted as one
+--   sql_folding.sql                      folds what differs between runs, such as the length of a list
 
 -- SQL Server's drivers send a statement with parameters as a string in a call. Without this, all
 -- such statements would have one template.
@@ -108,27 +26,27 @@ LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $body$
 DECLARE
+    -- These are values wherever they stand, even without quotes.
+    email CONSTANT text := $re$(?x) [\w\u0080-\U0010ffff]+ (?:[-+.][\w\u0080-\U0010ffff]+)*
+                                    @ \w+ (?:-\w+)* (?:\.\w+(?:-\w+)*)+$re$;
+    web_token CONSTANT text := $re$\meyJ\w[-\w]{11,}(?:\.[-\w]*\w){2,4}$re$;
     template text COLLATE "C" := statement;
 BEGIN
-    IF statement IS NULL OR dialect IS NULL THEN
-        RETURN NULL;
-    ELSIF dialect = 'sqlserver' THEN
+    IF dialect = 'sqlserver' THEN
         template := spoor._unwrapped_call(template);
-    ELSIF dialect NOT IN ('postgresql', 'mysql') THEN
-        PERFORM spoor._choice('dialect', dialect, ARRAY['postgresql', 'mysql', 'sqlserver']);
     END IF;
-    template := spoor._flattened(template, dialect);
-    IF strpos(template, '@') > 0 THEN  -- An e-mail address is a value wherever it stands.
-        template := regexp_replace(template,
-            $re$[\w\u0080-\U0010ffff]+(?:[-+.][\w\u0080-\U0010ffff]+)*@\w+(?:-\w+)*(?:\.\w+(?:-\w+)*)+$re$, '0', 'g');
+    IF strpos(template, '@') > 0 THEN
+        template := regexp_replace(template, email, '0', 'g');
     END IF;
-    IF strpos(template, 'eyJ') > 0 THEN  -- So is a JSON Web Token.
-        template := regexp_replace(template, $re$\meyJ\w[-\w]{11,}(?:\.[-\w]*\w){2,4}$re$, '0', 'g');
+    IF strpos(template, 'eyJ') > 0 THEN
+        template := regexp_replace(template, web_token, '0', 'g');
     END IF;
     template := btrim(spoor._masked_tokens(template, dialect), '; ');
-    template := spoor._folded_template(spoor._without_doubt(template, dialect, malformed IS TRUE));
+    template := spoor._mask_unquoted_values(template, dialect, malformed IS TRUE);
+    template := spoor._fold_lists(spoor._fold_generated_names(spoor._fold_constants(template)));
+    template := spoor._closed_up(template);
     -- Only PostgreSQL's logs always tell which statements were malformed.
-    RETURN CASE WHEN dialect = 'postgresql' THEN template ELSE spoor._without_lone_words(template) END;
+    RETURN CASE WHEN dialect = 'postgresql' THEN template ELSE spoor._mask_compared_words(template) END;
 END
 $body$;
 COMMENT ON FUNCTION spoor.sql_template(text, text, boolean) IS
@@ -152,21 +70,27 @@ values shrink to one item, and spacing and the case of unquoted words are made r
 
 CREATE OR REPLACE FUNCTION spoor.sql_literals(statement text)
 RETURNS text[]
-LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $body$
-    SELECT ARRAY(
-        SELECT replace(regexp_replace(literal, $re$^[^']*'|'[^' ]*$$re$, '', 'g'), $re$''$re$, $re$'$re$)
-        FROM (
-            -- A list of numbers is one token.
-            SELECT unnest(CASE WHEN strpos(token, $$'$$) > 0 THEN ARRAY[token] ELSE string_to_array(replace(token, ' ', ''), ',') END)
-            FROM (
-                SELECT (regexp_matches(
-                    spoor._flattened(statement, 'postgresql') COLLATE "C", spoor._sql_token_pattern('postgresql'), 'g'))[1]
-            ) AS tokens (token)
-            WHERE token ~ $re$^(?:[.$]?[0-9]|[\w&]*')$re$
-        ) AS literals (literal)
-        WHERE literal ~ '^[^$]')
+DECLARE
+    quotes CONSTANT text := $re$^[^']*'|(?:'[^' ]*)?(?: \u0001)?$$re$;
+    literals text[] := '{}';
+    token text COLLATE "C";
+    kind text;
+BEGIN
+    FOREACH token IN ARRAY spoor._sql_tokens(statement, 'postgresql') LOOP
+        kind := spoor._token_kind(token, 'postgresql');
+        IF kind = 'number' THEN
+            literals := literals || token;
+        ELSIF kind = 'list' THEN
+            literals := literals || ARRAY(SELECT (regexp_matches(token, '(?:^|[ ,])([0-9]+)', 'g'))[1]);
+        ELSIF kind = 'string' OR (kind = 'unclosed' AND token NOT LIKE '"%') THEN
+            literals := literals || replace(regexp_replace(token, quotes, '', 'g'), $$''$$, $$'$$);
+        END IF;
+    END LOOP;
+    RETURN literals;
+END
 $body$;
 COMMENT ON FUNCTION spoor.sql_literals(text) IS
 'The numbers and quoted strings of a statement, in order and without their quotes.

@@ -18,7 +18,7 @@ DECLARE
         ELSE 'postgresql'
     END;
 BEGIN
-    RETURN regexp_replace(spoor._without_lone_words(spoor.sql_template(given, dialect)) COLLATE "C",
+    RETURN regexp_replace(spoor._mask_compared_words(spoor.sql_template(given, dialect)) COLLATE "C",
         $re$( (?:[<>=!]+|i?like)) "[^"]*"(?![."])$re$, $re$\1 ?$re$, 'g');
 END
 $body$;
