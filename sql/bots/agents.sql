@@ -1,25 +1,20 @@
 -- What a user agent says of itself.
 
--- The installer fills in the patterns of https://github.com/monperrus/crawler-user-agents,
--- copyright (c) 2017 Martin Monperrus, under the MIT licence.
+-- benchmarks/agent_lists.py writes both lists. This one has the patterns and first tags of
+-- https://github.com/monperrus/crawler-user-agents, under the licence beside it.
 CREATE OR REPLACE FUNCTION spoor._listed_agents()
 RETURNS TABLE (pattern text, tag text)
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
-AS $body$
-    SELECT pair ->> 0, pair ->> 1 FROM jsonb_array_elements($list$@LISTED_AGENTS@$list$) AS pair
-$body$;
+AS $$ SELECT * FROM json_each_text('@DATA bots/data/listed_agents.json@'::json) $$;
 
--- The installer fills in the patterns of https://github.com/omrilotan/isbot, which is in the public domain.
+-- The patterns of https://github.com/omrilotan/isbot, which is in the public domain.
 -- They know more tools than that list, but take some browsers for bots, so they judge only what is no browser.
 CREATE OR REPLACE FUNCTION spoor._tool_patterns()
 RETURNS SETOF text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
-AS $body$
-    -- PostgreSQL refuses a hyphen after a class, as in [\d-.].
-    SELECT string_to_table(regexp_replace($list$@TOOL_AGENTS@$list$, '(\\[dws])-', '\1\\-', 'g'), E'\n')
-$body$;
+AS $$ SELECT json_array_elements_text('@DATA bots/data/tool_agents.json@'::json) $$;
 
 -- Letters that any match of a pattern must hold: one row for each of its alternatives.
 CREATE OR REPLACE FUNCTION spoor._pattern_clues(pattern text)

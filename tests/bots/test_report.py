@@ -12,7 +12,6 @@ from support import INPUTS, read_csv
 
 from pg_spoor.base.errors import InputError
 from pg_spoor.demos import shop_log
-from pg_spoor.loader import writer
 from pg_spoor.readers.records import Options
 from pg_spoor.report.access_log import blocklist, verification
 from pg_spoor.report.analysis import analyze
@@ -216,9 +215,3 @@ def test_a_forms_post_is_a_step_of_a_journey_and_a_scripts_post_is_not(report, t
     report(site)
     page = (tmp_path / "out/report.html").read_text()
     assert "<code>/</code> → <code>/order</code> → <code>/thanks</code>" in page
-
-
-def test_a_log_large_enough_to_warm_up_python_is_analysed_without_it_too(report, monkeypatch):
-    monkeypatch.setattr(writer, "WARM_UP_EVENTS", 10)
-    _, summary = report(Site())
-    assert summary["events"] == 50

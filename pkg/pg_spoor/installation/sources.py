@@ -3,7 +3,6 @@
 import hashlib
 import json
 import re
-import runpy
 from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
@@ -125,10 +124,8 @@ def layer(path: Path) -> int:
 
 
 def script(path: Path) -> str:
-    """A file's SQL, with the kernels' source, the lists of bots and the checksum where it asks."""
-    text = path.read_text(encoding="utf-8").replace("@LISTED_AGENTS@", _listed_agents())
-    text = text.replace("@TOOL_AGENTS@", _tool_agents())
-    text = DATA_FILE.sub(_data_literal, text)
+    """A file's SQL, with the kernels' source, data files and the checksum where it asks."""
+    text = DATA_FILE.sub(_data_literal, path.read_text(encoding="utf-8"))
     if "@CHECKSUM@" in text:
         text = text.replace("@CHECKSUM@", script(SQL / "install/checksum.sql"))
     if "@KERNEL_" not in text:
@@ -157,23 +154,3 @@ def _kernel_modules() -> str:
         for path in sorted(KERNELS.glob("spoor_kernels/**/*.py"))
     }
     return json.dumps(modules).replace("$", "\\x24")
-
-
-@cache
-def _listed_agents() -> str:
-    """JSON pairs of a pattern and its first tag, with nothing that could end an SQL string."""
-    # The package is not imported, since that decodes this file in the locale's encoding.
-    package = metadata.distribution("crawler-user-agents")
-    path = Path(str(package.locate_file("crawleruseragents/crawler-user-agents.json")))
-    pairs = [
-        (each["pattern"], each.get("tags", [None])[0]) for each in json.loads(path.read_bytes())
-    ]
-    return json.dumps(pairs).replace("$", "\\u0024")
-
-
-@cache
-def _tool_agents() -> str:
-    """The patterns of isbot, one a line, with PostgreSQL's spelling of a word boundary."""
-    # Importing the package would compile them all, on every command.
-    path = metadata.distribution("is-bot").locate_file("is_bot/_patterns.py")
-    return "\n".join(sorted(runpy.run_path(str(path))["default_patterns"])).replace(r"\b", r"\y")
