@@ -142,7 +142,7 @@ BEGIN
 END
 $body$;
 
--- What a token is. It is not pinned, so that it is inlined.
+-- What a token is. So that it is inlined it is not pinned, and has no backslash (see install/settings.sql).
 --
 --   comment       of any form
 --   string        with any word that touches it
@@ -160,7 +160,7 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE
 AS $body$
     SELECT CASE
         WHEN token LIKE '--%' OR token LIKE '/*%' OR (token LIKE '#%' AND dialect = 'mysql') THEN 'comment'
-        WHEN strpos(E' ,()\t\n\r', right(token, 1)) > 0 THEN
+        WHEN strpos(' ,()' || chr(9) || chr(10) || chr(13), right(token, 1)) > 0 THEN
             CASE WHEN ascii(token) BETWEEN ascii('0') AND ascii('9') OR token LIKE '$%' THEN 'list' ELSE 'names' END
         WHEN right(token, 1) = chr(1) THEN CASE WHEN token = chr(1) THEN 'end' ELSE 'unclosed' END
         WHEN (token LIKE '"%' AND dialect <> 'mysql') OR (token LIKE '`%' AND dialect = 'mysql')
@@ -168,7 +168,9 @@ AS $body$
         WHEN token LIKE $$%'%$$ OR token LIKE '%"%' THEN 'string'
         WHEN ascii(token) BETWEEN ascii('0') AND ascii('9') OR token LIKE '._%' THEN 'number'
         WHEN token LIKE '$_%' THEN 'parameter'
-        WHEN dialect = 'sqlserver' AND token ~ '^[\u00a2-\u00a5\u20a0-\u20cf]' THEN 'number'  -- Money.
+        -- Money, after the sign of a currency.
+        WHEN dialect = 'sqlserver' AND (ascii(token) BETWEEN 162 AND 165 OR ascii(token) BETWEEN 8352 AND 8399)
+            THEN 'number'
         ELSE 'word'
     END
 $body$;
