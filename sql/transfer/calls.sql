@@ -99,7 +99,9 @@ COMMENT ON FUNCTION spoor.local_plan IS
 table, and whether its model. It checks the outputs'' names, and locks a model that the call would change.
 The argument into names a table for the rows that the call returns.';
 
-CREATE OR REPLACE FUNCTION spoor.local_record(sessions regclass, made jsonb DEFAULT NULL)
+-- The source and columns that an output of sessionize was made from, or NULL for another table. Given made, which is
+-- this function's result on another server, it records that first.
+CREATE OR REPLACE FUNCTION spoor._local_record(sessions regclass, made jsonb DEFAULT NULL)
 RETURNS jsonb
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -110,19 +112,10 @@ AS $$
     SELECT jsonb_build_object('source_name', source_name, 'columns', columns)
     FROM spoor._session_output(sessions) WHERE output IS NOT NULL;
 $$;
-COMMENT ON FUNCTION spoor.local_record IS
-'For "spoor run --local": the source and columns that an output of sessionize was made from, or NULL for another
-table. Given made, which is this function''s result on another server, it records that first.';
 
-CREATE OR REPLACE FUNCTION spoor.local_publish(draft regclass, output text, replace boolean)
-RETURNS void
-LANGUAGE sql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$ SELECT spoor._publish_table(draft, output, replace) $$;
-COMMENT ON FUNCTION spoor.local_publish IS
-'For "spoor run --local": turns a filled table into an output that local_plan named in the same transaction.';
-
-CREATE OR REPLACE FUNCTION spoor.local_import(model text, exported jsonb)
+-- As import_model, for a model that was trained on a copy of this database's rows. What it learnt from the copy of a view
+-- or partition also counts for the table behind that.
+CREATE OR REPLACE FUNCTION spoor._local_import(model text, exported jsonb)
 RETURNS integer
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -138,6 +131,3 @@ BEGIN
     RETURN imported;
 END
 $$;
-COMMENT ON FUNCTION spoor.local_import IS
-'For "spoor run --local": import_model for a model that was trained on a copy of this database''s rows. What it
-learnt from the copy of a view or partition also counts for the table behind that.';

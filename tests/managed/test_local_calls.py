@@ -39,7 +39,7 @@ def same(db, workspace, capsys):
 
     def state(arguments):
         output = arguments.get("output")
-        shape = "SELECT spoor._column_signature(%s), spoor.local_record(%s)"
+        shape = "SELECT spoor._column_signature(%s), spoor._local_record(%s)"
         return output and (
             db.execute(f"SELECT * FROM {output} ORDER BY 1, 2", prepare=False).fetchall(),
             db.execute(shape, [output, output]).fetchall(),

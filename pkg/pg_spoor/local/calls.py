@@ -81,7 +81,7 @@ def carry_out(
         if value(local, VERSION, [model]) == before:
             return found, None
         exported = result(local, "export_model", model=model)
-        return found, result(remote, "local_import", model=model, exported=exported)
+        return found, result(remote, "_local_import", model=model, exported=exported)
 
 
 def with_version(summary: Row, version: int | None) -> Row:
@@ -106,13 +106,13 @@ def _copy_inputs(remote: Connection, local: Connection, plan: Row) -> None:
 def _publish(local: Connection, remote: Connection, output: str, replace: object) -> None:
     draft = sql.Identifier(tables.schema_of(local, output), f"spoor_{uuid.uuid4().hex}")
     tables.copy_out(local, remote, output, draft)
-    call(remote, "local_publish", draft=draft.as_string(), output=output, replace=replace)
+    call(remote, "_publish_table", draft=draft.as_string(), target=output, replace=replace)
     _copy_record(local, remote, output)
 
 
 def _copy_record(reader: Connection, writer: Connection, table: str) -> None:
-    if made := result(reader, "local_record", sessions=table):
-        call(writer, "local_record", sessions=table, made=made)
+    if made := result(reader, "_local_record", sessions=table):
+        call(writer, "_local_record", sessions=table, made=made)
 
 
 def _with_all_columns(

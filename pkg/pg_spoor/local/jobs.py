@@ -32,11 +32,11 @@ def run_job(remote: Connection, workspace: Workspace, job: str) -> None:
 
 
 def _run(remote: Connection, workspace: Workspace, job: str, only_if_due: bool) -> None:
-    run = result(remote, "local_start_run", job=job, only_if_due=only_if_due)
+    run = result(remote, "_local_start_run", job=job, only_if_due=only_if_due)
     if run is None:
         return
     with waiting_transaction(remote):
-        call(remote, "local_hold_run", run=run)
+        call(remote, "_hold_run", run=run)
         try:
             with remote.transaction():
                 outcome = _outcome(remote, workspace, run)
@@ -44,13 +44,13 @@ def _run(remote: Connection, workspace: Workspace, job: str, only_if_due: bool) 
             if remote.closed:
                 raise
             outcome = {"status": "failed", "error": described(error).replace("\n", ". ")}
-        call(remote, "local_finish_run", run=run, outcome=outcome)
+        call(remote, "_local_finish_run", run=run, outcome=outcome)
 
 
 def _outcome(remote: Connection, workspace: Workspace, run: int) -> Row:
-    plan = result(remote, "local_plan_run", run=run)
+    plan = result(remote, "_local_plan_run", run=run)
     outcome, version = carry_out(
-        remote, workspace, plan, lambda local: result(local, "local_do_job", job=plan["job"])
+        remote, workspace, plan, lambda local: result(local, "_local_do_job", job=plan["job"])
     )
     summary = outcome["result"]
     return {**outcome, "result": summary and with_version(summary, version)}
