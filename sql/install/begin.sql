@@ -42,8 +42,8 @@ BEGIN
             MESSAGE = 'there is a schema spoor, but it is no installation of pg_spoor',
             HINT = 'Rename it or drop it.';
     ELSIF NOT (release -> 'migrations') @> (installed -> 'migrations')
-          OR string_to_array(installed ->> 'version', '.')::integer[]
-             > string_to_array(release ->> 'version', '.')::integer[] THEN
+          OR string_to_array(substring(installed ->> 'version' FROM '^[0-9.]*[0-9]'), '.')::integer[]
+             > string_to_array(substring(release ->> 'version' FROM '^[0-9.]*[0-9]'), '.')::integer[] THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = format('this database has a newer pg_spoor, %s', installed ->> 'version'),
             HINT = 'Upgrade the driver.';

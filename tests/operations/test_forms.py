@@ -7,6 +7,7 @@ import psycopg
 import pytest
 from kinds import NGRAMS, apply_all, train_all, usable_kinds
 from log_samples import load_hits
+from packaging.version import Version
 from support import INPUTS, column
 
 from pg_spoor.base.errors import InstallError
@@ -15,7 +16,7 @@ from pg_spoor.installation import bundles, installer, sources
 
 FORMATS = sorted(
     INPUTS.glob("formats/*.sql.gz"),
-    key=lambda path: sources.numbers(path.name.removesuffix(".sql.gz")),
+    key=lambda path: Version(path.name.removesuffix(".sql.gz")),
 )
 FUNCTIONS = """
     SELECT oid::regprocedure::text, prosrc FROM pg_proc

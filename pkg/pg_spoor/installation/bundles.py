@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from packaging.version import Version
+
 from pg_spoor.installation import sources
 
 CONTROL = """\
@@ -40,7 +42,7 @@ def write_extension(folder: Path, *, python: bool) -> list[Path]:
     }
     for path in folder.glob("pg_spoor--*.sql"):
         other = path.stem.split("--")[1]
-        if sources.numbers(other) < sources.numbers(version):
+        if Version(other) < Version(version):
             files[f"pg_spoor--{other}--{version}.sql"] = script
     folder.mkdir(parents=True, exist_ok=True)
     for name, text in files.items():

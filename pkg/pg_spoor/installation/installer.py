@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from packaging.version import Version
+
 from pg_spoor.base.errors import InstallError
 from pg_spoor.base.queries import Connection, value
 from pg_spoor.installation import bundles, citus, sources
@@ -130,4 +132,4 @@ def _is_newer(one: tuple[str, list[str]], other: tuple[str, list[str]]) -> bool:
     """Each is a version and its migrations. The fingerprint, which is slow, says nothing of age."""
     (version, migrations), (other_version, other_migrations) = one, other
     has_more_migrations = not set(migrations) <= set(other_migrations)
-    return has_more_migrations or sources.numbers(version) > sources.numbers(other_version)
+    return has_more_migrations or Version(version) > Version(other_version)

@@ -98,11 +98,6 @@ def release(*, extension: bool = False) -> Release:
     )
 
 
-def numbers(version: str) -> list[int]:
-    """A version, in a form that sorts."""
-    return [int(part) for part in version.split(".")]
-
-
 def migrations() -> list[Path]:
     return sorted((SQL / "migrations").glob("*.sql"))
 
