@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test test-debian test-sql-only lint
+.PHONY: setup demo check test test-debian test-sql-only lint
 
 setup: .venv/.installed
 
@@ -17,6 +17,9 @@ setup: .venv/.installed
 demo: setup
 	$(BIN)/spoor demo
 
+check: lint
+	$(MAKE) test TESTS='-m "not slow"'
+
 test: .venv/.installed-dev
 	$(BIN)/pytest -n 2 $(TESTS)
 
@@ -30,4 +33,5 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/sqlfluff lint sql
+	$(BIN)/sqlfluff lint --processes 2 sql
+	$(BIN)/python tests/lint_sql.py
