@@ -1,55 +1,107 @@
-"""`spoor analyze` on a shared log and on ten times that log: its time and the driver's memory."""
+"""`spoor analyze` on generated inputs of two sizes: its growth, its peer and its memory.
 
-import gzip
+The larger input has ten times the rows, and more distinct visitors, paths, statements or names.
+"""
+
 import os
-import re
 import subprocess
 import sys
 import tempfile
+import threading
 import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
-from harness import SHARED_DATA, scratch_database
+import click
+import psutil
+from generated import AccessLog, QueryLog, Shop
+from generated.events import FUNNEL
+from harness import scratch_database
 
-# Each copy of a log is moved on by four years, so that its leap days stay valid.
-LOGS = {
-    "weblogs/wordpress_blog_2016.log.gz": re.compile(rb"(?<=\[\d\d/.../)\d{4}"),
-    "workloads/wagtail_requests.log.gz": re.compile(rb"^\d{4}"),
+from pg_spoor.base.queries import value
+from pg_spoor.server.connections import open_connection
+
+
+@dataclass(frozen=True)
+class Kind:
+    of_rows: Callable[[int], AccessLog | QueryLog | Shop]
+    options: Sequence[str] = ()
+    peer: Sequence[str] = ()
+
+
+KINDS = {
+    "access": Kind(
+        lambda rows: AccessLog(
+            people=rows // 21, crawlers=rows // 1000, scanners=rows // 200, pages=rows // 40
+        ),
+        peer=["goaccess", "input", "--log-format=COMBINED", "--no-progress", "-o", "peer.html"],
+    ),
+    "query": Kind(
+        lambda rows: QueryLog(
+            requests=rows // 9,
+            routes=round(rows**0.5 / 3),
+            at_once=50,
+            held_for="transaction",
+            planted="loop",
+        ),
+        peer=["pgbadger", "-q", "-f", "stderr", "-p", "%m [%p] %u@%d ", "-o", "peer.html", "input"],
+    ),
+    "events": Kind(
+        lambda rows: Shop(users=rows // 8, names=round(rows**0.5), effect=0.15),
+        ["--funnel", ",".join(FUNNEL)],
+    ),
 }
 
 
-def write_copies(name: str, copies: int, path: Path) -> None:
-    with path.open("wb") as out:
-        for copy in range(copies):
-            with gzip.open(SHARED_DATA / name) as lines:
-                for line in lines:
-                    if year := LOGS[name].search(line):
-                        later = b"%d" % (int(year[0]) + 4 * copy)
-                        line = line[: year.start()] + later + line[year.end() :]
-                    out.write(line)
+def private_mb(process: psutil.Process) -> float:
+    memory = process.memory_info()
+    return (memory.rss - memory.shared) / 2**20
 
 
-def analyze(log: Path, db: str) -> tuple[float, float]:
-    """The seconds taken, and the driver's peak memory in MB. Linux only."""
-    command = [sys.executable, "-m", "pg_spoor", "analyze", log, "--out", log.parent, "--db", db]
-    started = time.perf_counter()
-    driver = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(driver.pid, 0)
+def measure(command: Sequence[str], folder: str, server: psutil.Process) -> tuple[float, float]:
+    """The seconds, and the most MB that the command and the server held together. Linux only."""
+    started, peak, done = time.perf_counter(), 0.0, threading.Event()
+    running = psutil.Popen(
+        command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
+
+    def watch() -> None:
+        nonlocal peak
+        while not done.wait(0.2):
+            with suppress(psutil.NoSuchProcess):
+                processes = [running, *running.children(recursive=True), *server.children()]
+                peak = max(peak, sum(map(private_mb, processes)))
+
+    threading.Thread(target=watch, daemon=True).start()
+    status = running.wait()
+    done.set()
     if status:
-        sys.exit("spoor analyze failed")
-    return time.perf_counter() - started, usage.ru_maxrss / 1024
+        sys.exit(f"{' '.join(command)} failed")
+    return time.perf_counter() - started, peak
 
 
-with scratch_database() as db, tempfile.TemporaryDirectory() as work:
-    for name in LOGS:
-        log = Path(work, "input.log")
-        write_copies(name, 1, log)
-        once, _ = min(analyze(log, db) for _ in range(2))
-        write_copies(name, 10, log)
-        tenfold, memory = analyze(log, db)
-        print(
-            f"{name}: {once:.1f} s; ten times the size: {tenfold:.1f} s; "
-            f"ratio {tenfold / once:.1f} (target about 10 at most); "
-            f"driver {memory:.0f} MB (target under 300)",
-            flush=True,
-        )
+@click.command(help=__doc__)
+@click.argument("names", nargs=-1, type=click.Choice(list(KINDS)))
+@click.option("--rows", default=2_000_000, help="About how many the larger input has.")
+def main(names: tuple[str, ...], rows: int) -> None:
+    with scratch_database() as db, tempfile.TemporaryDirectory() as folder:
+        with open_connection(db) as conn:
+            server = psutil.Process(value(conn, "SELECT pg_backend_pid()")).parent()
+        os.environ["SPOOR_DB"] = db
+        for name in names or KINDS:
+            kind = KINDS[name]
+            analyze = [sys.executable, "-m", "pg_spoor", "analyze", "input", "--out", "report"]
+            for size in (rows // 10, rows):
+                kind.of_rows(size).write(Path(folder, "input"))
+                seconds, megabytes = measure([*analyze, *kind.options], folder, server)
+                said = f"{name}, about {size:,} rows: {seconds:.1f} s, {megabytes:.0f} MB"
+                if kind.peer:
+                    theirs, _ = measure(kind.peer, folder, server)
+                    said += f"; {seconds / theirs:.2f} times {kind.peer[0]}"
+                click.echo(said)
+
+
+if __name__ == "__main__":
+    main()
