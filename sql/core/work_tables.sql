@@ -35,7 +35,7 @@ AS $$
 DECLARE
     name text := spoor._draft_table() || '_work';
 BEGIN
-    IF spoor._is_on_worker() THEN
+    IF spoor._workers_schema() IS NOT NULL THEN
         RETURN spoor._create_table(name, query);
     END IF;
     EXECUTE format('CREATE TEMPORARY TABLE %s ON COMMIT DROP AS %s', name, query);

@@ -86,7 +86,8 @@ def test_the_training_sample_of_a_large_table(layout, id_type):
     create_events(db, sessions=4000, id_type=id_type)
     layout.spread("events", "spread")
     query = "SELECT sample::text FROM spoor._sample_events(spoor._find_events(%s), NULL, 4096, 0)"
-    plain, spread = (table(db, value(db, query, [name])) for name in ("events", "spread"))
+    with db.transaction():
+        plain, spread = (table(db, value(db, query, [name])) for name in ("events", "spread"))
     assert 2000 < len(plain) < 8000
     assert spread == plain
 
