@@ -45,6 +45,7 @@ DECLARE
     extras text[] := ARRAY[CASE WHEN bkm.correlated IS NULL THEN 'NULL' ELSE 'products' END,
                            CASE WHEN spoor._bkm_levels(bkm) = 0 THEN 'NULL' ELSE 'tallies' END];
     given spoor._bkm_sums[];
+    draft bigint;
 BEGIN
     PERFORM spoor._column_type(statistics, name)
     FROM unnest('{label, cluster, members, weight, counts, sums, squares}'::text[] || array_remove(extras, 'NULL')) AS name;
@@ -59,8 +60,12 @@ BEGIN
             AND 'Infinity' > ALL(counts || sums || squares || weight), FALSE)),
         format('%s does not hold statistics of model %L', statistics, model), 'Fill it from spoor.bkm_e_step.')
     FROM unnest(given) WHERE label IS NOT NULL;
-    RETURN QUERY SELECT * FROM spoor._bkm_publish(
-        spoor._bkm_store(spoor._bkm_maximise(bkm, given), statistics, spoor._bkm_stored_settings(version)), model);
+    draft := spoor._bkm_store(spoor._bkm_maximise(bkm, given), statistics, spoor._bkm_stored_settings(version));
+    -- The statistics are of the tables that the model has read, but it is not known how far.
+    UPDATE spoor._model_versions
+    SET learnt = (SELECT jsonb_object_agg(name, '{}'::jsonb) FROM jsonb_object_keys(version.learnt) AS name)
+    WHERE id = draft;
+    RETURN QUERY SELECT * FROM spoor._bkm_publish(draft, model);
 END
 $$;
 COMMENT ON FUNCTION spoor.bkm_m_step IS

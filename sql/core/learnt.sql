@@ -66,8 +66,7 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT array_agg(attname::text ORDER BY attnum) FROM pg_attribute
     WHERE attrelid = source AND attnum > 0 AND NOT attisdropped AND has_column_privilege(source, attnum, 'SELECT')
-      AND (attname IN (coalesce(settings ->> 'id', 'id'), coalesce(settings ->> 'ts', 'ts'))
-           OR attname IN (SELECT newest_by FROM spoor._jobs WHERE arguments ->> 'source' = source::text))
+      AND attname IN (coalesce(settings ->> 'id', 'id'), coalesce(settings ->> 'ts', 'ts'))
       AND spoor._orders_rows(spoor._column_type(source, attname))
 $$;
 
@@ -80,7 +79,8 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT CASE
         WHEN NOT 'id' = ANY(spoor._column_names(sessions)) THEN format('%I <= (SELECT max(ts) FROM %s)', ts, sessions)
-        WHEN spoor._orders_rows(spoor._column_type(sessions, 'id')) THEN format('%I <= (SELECT max(id) FROM %s)', id, sessions)
+        WHEN spoor._orders_rows(spoor._column_type(sessions, 'id'))
+            THEN format('%I <= (SELECT max(id) FROM %s)', id, sessions)
         ELSE format('%I::text IN (SELECT id::text FROM %s)', id, sessions) END
     WHERE sessions IS NOT NULL
 $$;
@@ -103,6 +103,7 @@ DECLARE
     settings jsonb := (SELECT v.settings FROM spoor._model_versions v WHERE v.id = version_id);
     columns text[] := spoor._ordering_columns(source, settings);
     totals record;
+    inherited jsonb;
 BEGIN
     usable := concat_ws(' AND ', usable, spoor._reached_by_sessions(sessions, settings ->> 'id', settings ->> 'ts'));
     IF columns IS NOT NULL AND newest IS NULL THEN
@@ -116,12 +117,16 @@ BEGIN
             INTO newest FROM unnest(columns) AS name;
         END IF;
     END IF;
+    -- What the earlier version knew by another column is no longer the newest.
+    SELECT v.learnt || coalesce((
+        SELECT jsonb_object_agg(origin, (SELECT coalesce(jsonb_object_agg(key, value), '{}')
+                                         FROM jsonb_each(v.learnt -> origin::text) WHERE key = ANY(columns)))
+        FROM spoor._origins(_note_learnt_rows.source) AS origin), '{}')
+    INTO inherited FROM spoor._model_versions v WHERE v.id = earlier;
     UPDATE spoor._model_versions
-    SET learnt = spoor._merged_learnt(
-        (SELECT coalesce(v.learnt, jsonb_build_object(v.source, '{}'::jsonb))
-         FROM spoor._model_versions v WHERE v.id = earlier),
-        (SELECT jsonb_object_agg(origin, jsonb_strip_nulls(coalesce(newest, '{}')))
-         FROM spoor._origins(_note_learnt_rows.source) AS origin))
+    SET learnt = spoor._merged_learnt(inherited, (
+        SELECT jsonb_object_agg(origin, jsonb_strip_nulls(coalesce(newest, '{}')))
+        FROM spoor._origins(_note_learnt_rows.source) AS origin))
     WHERE id = version_id;
 END
 $$;

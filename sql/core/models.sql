@@ -36,8 +36,8 @@ RETURNS bigint
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    INSERT INTO spoor._model_versions (kind, source, settings, parameters, part_of)
-    VALUES (kind, source::text, settings, parameters, part_of)
+    INSERT INTO spoor._model_versions (kind, source, settings, parameters, part_of, learnt)
+    VALUES (kind, source::text, settings, parameters, part_of, jsonb_build_object(source, '{}'::jsonb))
     RETURNING id
 $$;
 

@@ -17,14 +17,6 @@ RETURNS boolean
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 AS $$ SELECT added_in <= version_id AND (replaced_in > version_id) IS NOT FALSE $$;
 
-CREATE OR REPLACE FUNCTION spoor._drop_replaced_rows(base bigint, oldest_kept bigint)
-RETURNS void
-LANGUAGE sql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-SET enable_seqscan = off
-SET jit = off
-AS $$ DELETE FROM spoor._ngrams WHERE version_id = (SELECT base) AND replaced_in <= oldest_kept $$;
-
 -- Drops all but the versions that were current most recently. A call in progress may still be
 -- reading an old one, so a version stays until every open snapshot can see a successor to it.
 -- A base loses only its number while another version shares its rows.
@@ -50,9 +42,6 @@ AS $$
     DELETE FROM spoor._model_versions v
     WHERE v.model = _prune_versions.model AND v.version IS NULL
       AND NOT EXISTS (SELECT FROM spoor._model_versions WHERE base = v.id AND version IS NOT NULL);
-
-    SELECT spoor._drop_replaced_rows(coalesce(base, id), min(id)) FROM spoor._model_versions v
-    WHERE v.model = _prune_versions.model AND v.version IS NOT NULL GROUP BY coalesce(base, id);
 $$;
 
 CREATE OR REPLACE FUNCTION spoor.restore_model(model text, version integer)

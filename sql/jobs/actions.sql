@@ -7,7 +7,7 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT spoor._choice('action', action, ARRAY(
         SELECT known FROM spoor._model_kinds(), unnest(applies || trains || updates) AS known
-        WHERE known IS NOT NULL ORDER BY 1));
+        WHERE to_regproc('spoor.' || known) IS NOT NULL ORDER BY 1));
     SELECT proargnames[place], type::regtype, place <= pronargs - pronargdefaults
     FROM pg_proc, unnest(proargtypes) WITH ORDINALITY AS parameters (type, place)
     WHERE pronamespace = 'spoor'::regnamespace AND proname = action
@@ -33,7 +33,8 @@ LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
-    PERFORM spoor._require(spoor._can_run_elsewhere(action) IS NOT NULL, format('there is no function spoor.%s', action));
+    PERFORM spoor._require(spoor._can_run_elsewhere(action) IS NOT NULL,
+                           format('there is no function spoor.%s', action));
     IF NOT spoor._can_run_elsewhere(action) THEN
         RAISE feature_not_supported USING
             MESSAGE = format('spoor.%s works on this database''s own records, so it cannot run on another server', action),
@@ -114,9 +115,9 @@ BEGIN
 END
 $$;
 
--- The arguments with tables named in full. After its first run, a job always replaces its output.
+-- The arguments with tables named in full. After its first run, a job always replaces its outputs.
 CREATE OR REPLACE FUNCTION spoor._job_arguments(
-    action text, arguments jsonb, schemas name[], default_schema name, earlier_output text
+    action text, arguments jsonb, schemas name[], default_schema name, earlier jsonb
 )
 RETURNS jsonb
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
@@ -124,6 +125,7 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     rewrites boolean := 'replace' IN (SELECT name FROM spoor._action_parameters(action));
+    argument text;
     output text;
 BEGIN
     PERFORM spoor._action_query(action, arguments);
@@ -135,18 +137,21 @@ BEGIN
         SELECT string_agg(format('%I %s', name, type), ', ') FROM spoor._action_parameters(action)))
     USING arguments;
 
-    IF arguments ->> 'output' IS NOT NULL THEN
-        output := spoor._output_table(arguments ->> 'output', default_schema, TRUE,
+    FOR argument IN
+        SELECT name FROM spoor._action_parameters(action)
+        WHERE name IN ('output', 'visitors') AND type = 'text'::regtype AND arguments ->> name IS NOT NULL
+    LOOP
+        output := spoor._output_table(arguments ->> argument, default_schema, TRUE,
                                       (arguments ->> 'source')::regclass, (arguments ->> 'sessions')::regclass);
         PERFORM spoor._require(output NOT LIKE 'pg\_temp%', format('a job cannot use the temporary table %s', output));
-        IF rewrites AND to_regclass(output) IS NOT NULL AND output IS DISTINCT FROM earlier_output
+        IF rewrites AND to_regclass(output) IS NOT NULL AND output IS DISTINCT FROM earlier ->> argument
            AND (arguments ->> 'replace')::boolean IS NOT TRUE THEN
             RAISE duplicate_table USING
                 MESSAGE = format('%s already exists', output),
                 HINT = 'Put "replace": true among the arguments to let the job overwrite it.';
         END IF;
-        arguments := arguments || jsonb_build_object('output', output);
-    END IF;
+        arguments := arguments || jsonb_build_object(argument, output);
+    END LOOP;
     RETURN arguments || CASE WHEN rewrites THEN '{"replace": true}' ELSE '{}' END::jsonb;
 END
 $$;

@@ -53,7 +53,7 @@ BEGIN
     job.active := TRUE;
     job.next_run := spoor.next_run(job.schedule, clock_timestamp());
     job.arguments := spoor._job_arguments(
-        job.action, job.arguments, schemas, default_schema, earlier.arguments ->> 'output');
+        job.action, job.arguments, schemas, default_schema, earlier.arguments);
     PERFORM spoor._require(job.local IS NOT NULL, 'local must not be NULL');
     IF job.local THEN
         PERFORM spoor._check_runs_elsewhere(job.action);
@@ -78,9 +78,9 @@ BEGIN
         END IF;
     ELSE
         UPDATE spoor._jobs j
-        SET (schedule, action, arguments, holdout, newest_by, tolerance, active, next_run, local) = (
+        SET (schedule, action, arguments, holdout, newest_by, tolerance, active, next_run, local, best_qualities) = (
                 job.schedule, job.action, job.arguments, job.holdout, job.newest_by, job.tolerance, TRUE, job.next_run,
-                job.local)
+                job.local, NULL)
         WHERE j.name = job.name;
     END IF;
     PERFORM spoor._update_cron_entry(job.name);
@@ -102,14 +102,15 @@ RETURNS TABLE (next_run timestamptz, runner text)
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 AS $$
     SELECT spoor._create_job(
-        ROW(job, NULL, schedule, action, arguments, NULL, newest_by, tolerance, NULL, NULL, local)::spoor._jobs,
+        ROW(job, NULL, schedule, action, arguments, NULL, newest_by, tolerance, NULL, NULL, local, NULL)::spoor._jobs,
         holdout, replace, pg_catalog.current_schemas(TRUE), pg_catalog.current_schema());
     SELECT j.next_run, j.runner FROM spoor.jobs j WHERE j.name OPERATOR(pg_catalog.=) job;
 $$;
 COMMENT ON FUNCTION spoor.create_job IS
-'Schedules a call. action names a train_ or update_ function, or sessionize, surprisals, predict or
-score_bots, and arguments holds its named arguments. schedule is a cron schedule (see next_run). A new version
-of a model is kept unless its quality falls by more than the share `tolerance`, plus chance, on the table
+'Schedules a call. action names a train_ or update_ function, or sessionize, surprisals, predict, score_bots or
+judge_visitors, and arguments holds its named arguments. schedule is a cron schedule (see next_run). A new version
+of a model is rejected if its quality falls by more than the share `tolerance`, plus chance, or five times that under
+the job''s best, or is no better than chance. It is measured on the table
 holdout or else on the source''s newest rows by the column newest_by (by default id or ts). local => true makes a job
 that only "spoor jobs run --local" runs, for an action that needs the PL/Python that this server lacks.';
 
@@ -166,8 +167,9 @@ SELECT
 FROM spoor._job_runs AS r
 WHERE spoor._acts_as(ARRAY[r.owner]) OR NOT pg_catalog.row_security_active('spoor._job_runs');
 COMMENT ON VIEW spoor.job_runs IS
-'The last 1000 runs of each of your jobs. status is running, succeeded, rejected (the new model was
-clearly worse, so the old one stays), failed or interrupted.';
+'The last 1000 runs of each of your jobs. status is running, succeeded, rejected (the new model was not good enough,
+so the old one stays), drifted (the output was written, but from rows unlike the model''s), failed or interrupted.
+error says why.';
 
 CREATE OR REPLACE VIEW spoor.jobs WITH (security_barrier) AS
 WITH latest AS (
@@ -198,4 +200,23 @@ LEFT JOIN latest ON j.name = latest.job
 WHERE spoor._acts_as(ARRAY[j.owner]) OR NOT pg_catalog.row_security_active('spoor._jobs');
 COMMENT ON VIEW spoor.jobs IS 'Your jobs, each with what runs it, its last run and its next.';
 
-GRANT SELECT ON spoor.jobs, spoor.job_runs TO public;
+CREATE OR REPLACE VIEW spoor.job_alerts AS
+WITH last_finished AS (
+    SELECT DISTINCT ON (job) job, status, started_at, error FROM spoor.job_runs
+    WHERE status <> 'running'
+    ORDER BY job ASC, run DESC
+)
+
+SELECT r.job, r.status AS problem, r.started_at AS since, r.error AS detail
+FROM last_finished AS r
+INNER JOIN spoor.jobs AS j ON r.job = j.name
+WHERE j.active AND r.status <> 'succeeded'
+UNION ALL
+SELECT name AS job, 'overdue' AS problem, next_run AS since, 'its runner is ' || runner AS detail
+FROM spoor.jobs
+WHERE next_run < now() - interval '1 hour' AND last_status IS DISTINCT FROM 'running';
+COMMENT ON VIEW spoor.job_alerts IS
+'Your active jobs that need attention, for a monitor to poll: it is empty when all is well. problem is the status of
+a last run that did not succeed, or overdue for a job that is over an hour late.';
+
+GRANT SELECT ON spoor.jobs, spoor.job_runs, spoor.job_alerts TO public;

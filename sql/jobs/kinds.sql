@@ -1,4 +1,4 @@
--- What jobs need to know of each kind of model. No other file of this folder names a kind.
+-- What jobs need to know of each kind of model. quality.sql and updates.sql have the functions named here.
 
 DROP TYPE IF EXISTS spoor._model_kind CASCADE;
 CREATE TYPE spoor._model_kind AS (
@@ -14,7 +14,9 @@ CREATE TYPE spoor._model_kind AS (
     -- A function (source, settings) that gives the condition on the rows that a model can learn from.
     usable_rows regproc,
     -- A function (model, held, settings, scratch) that gives a spoor._quality.
-    quality regproc
+    quality regproc,
+    -- Whether guessing has a known score, which a model must beat.
+    can_guess boolean
 );
 
 CREATE OR REPLACE FUNCTION spoor._model_kinds()
@@ -24,17 +26,32 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     VALUES
     ('sessions', 'train_sessions', NULL, '{sessionize, update_sessions}'::text[], '[{"method": "linked"}]'::jsonb,
-     '{id, ts}'::text[], 'spoor._usable_events'::regproc, 'spoor._quality_of_sessions'::regproc),
+     '{id, ts}'::text[], 'spoor._usable_events'::regproc, 'spoor._quality_of_sessions'::regproc, FALSE),
     ('ngrams', 'train_ngrams', 'update_ngrams', '{surprisals}', '[]',
-     '{id, ts}', 'spoor._usable_events', 'spoor._quality_of_ngrams'),
+     '{id, ts}', 'spoor._usable_events', 'spoor._quality_of_ngrams', FALSE),
     ('bkm', 'train_bkm', 'update_bkm', '{predict}', '[]',
-     '{id, ts}', 'spoor._labelled_rows', 'spoor._quality_of_bkm'),
+     '{id, ts}', 'spoor._labelled_rows', 'spoor._quality_of_bkm', TRUE),
     ('embeddings', 'train_embeddings', 'update_embeddings', '{}', '[{}]',
-     '{id, ts}', NULL, 'spoor._quality_of_embeddings'),
-    ('bots', 'train_bots', NULL, '{score_bots}', '[{}]',
-     '{id, ts}', NULL, 'spoor._quality_of_bots'),
+     '{id, ts}', NULL, 'spoor._quality_of_embeddings', TRUE),
+    ('bots', 'train_bots', NULL, '{score_bots, judge_visitors, update_blocklist}', '[{}]',
+     '{id, ts}', NULL, 'spoor._quality_of_bots', TRUE),
     ('baskets', 'train_baskets', NULL, '{}', '[{}]',
-     '{basket, ts, id}', NULL, 'spoor._quality_of_baskets')
+     '{basket, ts, id}', NULL, 'spoor._quality_of_baskets', FALSE)
+$$;
+
+-- How a job runs an update. One that is exact gives what training on all the rows would, so a fall in its
+-- quality only shows that the events have become more varied.
+CREATE OR REPLACE FUNCTION spoor._updater(
+    action text, OUT offered_rows regproc, OUT adds_rows regproc, OUT is_exact boolean
+)
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT offered_rows::regproc, adds_rows::regproc, is_exact FROM (VALUES
+        ('update_ngrams', 'spoor._offered_to_ngrams', 'spoor._add_to_ngrams', TRUE),
+        ('update_bkm', 'spoor._offered_to_bkm', 'spoor._add_to_bkm', FALSE),
+        ('update_embeddings', 'spoor._offered_to_embeddings', 'spoor._add_to_embeddings', FALSE)
+    ) AS updaters (name, offered_rows, adds_rows, is_exact) WHERE name = action
 $$;
 
 -- The kind of model that an action trains or updates, or NULLs if it only writes an output.
@@ -71,7 +88,8 @@ RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT CASE WHEN settings ? 'label' THEN format('%s IS NOT NULL', spoor._bkm_teaching(source, bkm) ->> 'label') END
+    SELECT CASE WHEN settings ? 'label'
+        THEN format('%s IS NOT NULL', spoor._bkm_teaching(source, bkm) ->> 'label') END
     FROM jsonb_populate_record(NULL::spoor._bkm, jsonb_build_object(
         'label_column', settings ->> 'label', 'weights', settings ->> 'weights')) AS bkm
 $$;

@@ -1,4 +1,7 @@
--- Which rows of a job's source its model has not learnt from.
+-- Which rows of a job's source its model has not learnt.
+--
+-- An update job records the key of each row that it passes on, so it does not matter in which order rows arrive.
+-- Any other training records only its newest values (see core/learnt.sql), and the job turns those into keys.
 
 -- The column that says which rows are the newest, or NULL if there is none. An update reads the
 -- columns that its model was trained on.
@@ -26,34 +29,10 @@ BEGIN
         END IF;
     END LOOP;
     PERFORM spoor._require(
-        NOT spoor._updates_a_model(job.action), format('%s has no column that tells its new rows from its old ones', source),
+        NOT spoor._updates_a_model(job.action),
+        format('%s has no column that tells its new rows from its old ones', source),
         'Pass newest_by, a number or a time that grows as rows are added.');
     RETURN NULL;
-END
-$$;
-
--- The condition on the rows that the job's model can learn from.
-CREATE OR REPLACE FUNCTION spoor._teaching_rows(job spoor._jobs, settings jsonb)
-RETURNS text
-LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    usable_rows regproc := (spoor._kind_taught_by(job.action)).usable_rows;
-    source regclass := job.arguments ->> 'source';
-    sessions regclass := job.arguments ->> 'sessions';
-    condition text;
-    events spoor._event_source;
-BEGIN
-    IF usable_rows IS NOT NULL THEN
-        EXECUTE format('SELECT %s($1, $2)', usable_rows) INTO condition USING source, settings;
-    END IF;
-    -- The newest rows may not have their sessions yet.
-    IF sessions IS NOT NULL THEN
-        events := spoor._held_events(source, sessions, coalesce(settings, '{}'));
-        condition := concat_ws(' AND ', condition, spoor._reached_by_sessions(sessions, events.id, events.ts));
-    END IF;
-    RETURN coalesce(condition, 'TRUE');
 END
 $$;
 
@@ -66,55 +45,164 @@ AS $$
     SELECT coalesce(summary ->> 'rows', summary ->> 'events', summary ->> 'requests')::bigint
 $$;
 
--- Adds to a version's record that it has learnt the job's source up to the value `newest`.
-CREATE OR REPLACE FUNCTION spoor._note_seen_through(job spoor._jobs, version_id bigint, newest jsonb)
-RETURNS void
-LANGUAGE sql VOLATILE PARALLEL UNSAFE
+-- The condition on the rows of `source` that are no newer than what a version has read. It is FALSE for a table
+-- that the version has not read, and NULL if it is not known how far it has.
+CREATE OR REPLACE FUNCTION spoor._read_so_far(version spoor._model_versions, source regclass, present text[])
+RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    UPDATE spoor._model_versions
-    SET learnt = spoor._merged_learnt(
-        learnt, jsonb_build_object(job.arguments ->> 'source', jsonb_build_object(job.newest_by, newest)))
-    WHERE id = version_id AND newest IS NOT NULL
+    SELECT CASE WHEN newest IS NULL THEN 'FALSE' ELSE (
+        SELECT string_agg(format('(%I > %L) IS NOT TRUE', key, value), ' AND ')
+        FROM jsonb_each_text(newest) WHERE key = ANY(present)) END
+    -- The job may read a view of the table that the model was trained on.
+    FROM coalesce(version.learnt -> source::text, (
+        SELECT coalesce(version.learnt -> version.source, '{}') FROM spoor._origins(source) AS origin
+        WHERE origin::text = version.source)) AS newest
 $$;
 
--- The newest row of the job's source that a version has learnt from, or NULL for none.
-CREATE OR REPLACE FUNCTION spoor._seen_through(job spoor._jobs, version spoor._model_versions, teaching text)
-RETURNS jsonb
-LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+-- The columns of a job's source that its model reads.
+CREATE OR REPLACE FUNCTION spoor._columns_learnt(job spoor._jobs, version spoor._model_versions)
+RETURNS text[]
+LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-#variable_conflict use_variable
+    SELECT array_agg(name)
+    FROM unnest(spoor._column_names((job.arguments ->> 'source')::regclass)) AS name,
+         spoor._session_output((job.arguments ->> 'sessions')::regclass) AS sessions
+    WHERE name = job.newest_by OR jsonb_path_exists(
+        jsonb_build_array(version.settings, sessions.columns), '$[*].* ? (@ == $name)',
+        jsonb_build_object('name', name), silent => TRUE)
+$$;
+
+-- Copies the rows that a version can learn into a work table, with a key for each in spoor_row: its id, or a hash.
+-- Rows with one id are numbered, so that each has a key of its own. Hashes are of text, so its form is pinned.
+CREATE OR REPLACE FUNCTION spoor._keyed_rows(job spoor._jobs, offered spoor._offered_rows)
+RETURNS regclass
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET jit = off
+SET timezone = 'UTC'
+SET datestyle = 'ISO'
+SET intervalstyle = 'iso_8601'
+SET extra_float_digits = 3
+AS $$
+    SELECT spoor._work_table(spoor._fill($sql$
+        SELECT *, CASE row_number() OVER alike WHEN 1 THEN spoor_id
+                       ELSE hashint8extended(row_number() OVER alike, spoor_id) END AS spoor_row
+        FROM ({offered}) AS offered WINDOW alike AS (PARTITION BY spoor_id ORDER BY {newest_by})
+    $sql$, 'offered', offered.query, 'newest_by', quote_ident(job.newest_by)))
+$$;
+
+CREATE OR REPLACE FUNCTION spoor._keys_of(keyed regclass, condition text)
+RETURNS int8multirange
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET jit = off
+AS $$
 DECLARE
-    source regclass := job.arguments ->> 'source';
-    -- A version without a record was made by release 0.1.0, or from statistics and not from rows.
-    learnt jsonb := coalesce(version.learnt, coalesce((
-        SELECT v.learnt FROM spoor._model_versions v
-        WHERE v.model = version.model AND v.id < version.id AND v.learnt IS NOT NULL ORDER BY v.id DESC LIMIT 1
-    ), '{}') || jsonb_build_object(version.source, '{}'::jsonb));
-    -- The job may read a view of the table that the model was trained on.
-    newest jsonb := coalesce(learnt -> source::text, (
-        SELECT learnt -> version.source FROM spoor._origins(source) AS origin WHERE origin::text = version.source));
-    place text := quote_ident(job.newest_by);
+    keys int8multirange;
 BEGIN
-    IF newest IS NULL OR place IS NULL OR newest ? job.newest_by THEN
-        RETURN newest -> job.newest_by;
-    END IF;
-    -- Nothing is recorded for this column, so the version has read as many of the oldest rows as it counts.
-    RETURN coalesce(
-        spoor._value_at(source, teaching, place, 'ASC', coalesce(spoor._rows_in_summary(version.summary) - 1, 1e18::bigint)),
-        spoor._value_at(source, teaching, place, 'DESC', 0));
+    EXECUTE format($sql$
+        WITH numbered AS (
+            SELECT spoor_row, spoor_row - row_number() OVER (ORDER BY spoor_row) AS run FROM %s WHERE %s
+        ), runs AS (
+            SELECT int8range(min(spoor_row), max(spoor_row), '[]') AS run FROM numbered GROUP BY numbered.run
+        )
+        SELECT coalesce(range_agg(run), '{}') FROM runs
+    $sql$, keyed, condition) INTO keys;
+    RETURN keys;
 END
 $$;
 
--- Counting rows goes wrong once old ones are deleted, so a new update job records the answer at once.
-CREATE OR REPLACE FUNCTION spoor._settle_seen_through(job spoor._jobs)
+CREATE OR REPLACE FUNCTION spoor._recorded_keys(job spoor._jobs, version_id bigint)
+RETURNS int8multirange
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT keys + '{}' FROM spoor._learnt_rows l   -- The sum is a copy in memory, which a query can search quickly.
+    WHERE (l.version_id, source, newest_by) = (_recorded_keys.version_id, job.arguments ->> 'source', job.newest_by)
+$$;
+
+CREATE OR REPLACE FUNCTION spoor._record_keys(job spoor._jobs, version_id bigint, keys int8multirange)
 RETURNS void
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT spoor._note_seen_through(job, v.id, spoor._seen_through(job, v, spoor._teaching_rows(job, v.settings)))
-    FROM spoor._models m JOIN spoor._model_versions v ON v.model = m.name AND v.version = m.current_version
-    WHERE m.name = job.arguments ->> 'model' AND spoor._updates_a_model(job.action)
-      AND v.learnt #> ARRAY[job.arguments ->> 'source', job.newest_by] IS NULL
+    INSERT INTO spoor._learnt_rows SELECT version_id, job.arguments ->> 'source', job.newest_by, keys
+    WHERE keys IS NOT NULL
+    ON CONFLICT ON CONSTRAINT _learnt_rows_pkey DO UPDATE SET keys = excluded.keys
+$$;
+
+-- The keys of the rows that a version has learnt, which it records if it has not yet. NULL if its counts show that
+-- it has missed some of the rows up to its newest, since nothing says which.
+CREATE OR REPLACE FUNCTION spoor._learnt_keys(
+    job spoor._jobs, version spoor._model_versions, keyed regclass, rows_learnt bigint
+)
+RETURNS int8multirange
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    keys int8multirange := spoor._recorded_keys(job, version.id);
+    was_read text := spoor._read_so_far(version, (job.arguments ->> 'source')::regclass, spoor._column_names(keyed));
+BEGIN
+    IF keys IS NULL THEN
+        keys := CASE
+            WHEN was_read IS NULL THEN
+                CASE spoor._count_rows(keyed) WHEN rows_learnt THEN spoor._keys_of(keyed, 'TRUE') END
+            WHEN spoor._count_rows(keyed, was_read) <= rows_learnt THEN spoor._keys_of(keyed, was_read) END;
+        PERFORM spoor._record_keys(job, version.id, keys);
+    END IF;
+    RETURN keys;
+END
+$$;
+
+-- Counts say less once old rows are deleted, so a new update job records its model's keys at once.
+CREATE OR REPLACE FUNCTION spoor._settle_seen_through(job spoor._jobs)
+RETURNS void
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    version spoor._model_versions;
+    offered spoor._offered_rows;
+BEGIN
+    IF spoor._updates_a_model(job.action) THEN
+        version := spoor._locked_version(job.arguments ->> 'model');
+    END IF;
+    IF version.id IS NOT NULL AND spoor._recorded_keys(job, version.id) IS NULL THEN
+        offered := spoor._offered_by(job, version);
+        PERFORM spoor._learnt_keys(job, version, spoor._keyed_rows(job, offered), offered.rows_learnt);
+    END IF;
+END
+$$;
+
+-- A work table of the rows whose keys are not among the `learnt` ones, marked spoor_is_new, and of the learnt rows
+-- that lie within `reach` of them in their sequences.
+CREATE OR REPLACE FUNCTION spoor._new_rows(keyed regclass, learnt int8multirange, reach integer)
+RETURNS regclass
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET jit = off
+SET enable_nestloop = off
+AS $$
+DECLARE
+    batch regclass := spoor._work_table(format('SELECT *, TRUE AS spoor_is_new FROM %s LIMIT 0', keyed));
+BEGIN
+    EXECUTE spoor._fill($sql$
+        WITH continued AS (
+            SELECT *, NOT $1 @> spoor_row AS spoor_is_new FROM {keyed}
+            WHERE spoor_sequence IN (SELECT spoor_sequence FROM {keyed} WHERE NOT $1 @> spoor_row)
+        ), marked AS (
+            SELECT *, bool_or(spoor_is_new) OVER (PARTITION BY spoor_sequence ORDER BY spoor_place
+                                                  GROUPS BETWEEN $2 PRECEDING AND $2 FOLLOWING) AS spoor_is_near
+            FROM continued
+        )
+        INSERT INTO {batch} SELECT {columns} FROM marked WHERE spoor_is_near
+    $sql$, 'keyed', keyed::text, 'batch', batch::text, 'columns', spoor._column_list(spoor._column_names(batch)))
+    USING coalesce(learnt, '{}'), reach;
+    EXECUTE format('ANALYZE %s', batch);
+    RETURN batch;
+END
 $$;

@@ -1,7 +1,4 @@
--- How good a model of each kind is on some rows: from 0 to 1, with the variance that chance gives it.
-
-DROP TYPE IF EXISTS spoor._quality CASCADE;
-CREATE TYPE spoor._quality AS (measure text, value double precision, variance double precision);
+-- How good a model of each kind is on some rows.
 
 -- Two cases are added on either side, since a share of 0 or 1 among few is far from certain.
 CREATE OR REPLACE FUNCTION spoor._variance_of_share(share double precision, cases double precision)
@@ -10,8 +7,15 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$ SELECT (share * cases + 2) * ((1 - share) * cases + 2) / (cases + 4) ^ 3 $$;
 
--- `query` gives a share and the number of cases behind it.
-CREATE OR REPLACE FUNCTION spoor._share(measure text, query text)
+-- Whether a score is two standard errors above chance. Few cases could never show that, so a lead of 0.2 will do.
+CREATE OR REPLACE FUNCTION spoor._beats_chance(lead double precision, variance double precision)
+RETURNS boolean
+LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$ SELECT lead > least(2 * sqrt(variance), 0.2) $$;
+
+-- `query` gives a share and the number of cases behind it. `chance` is the share that guessing gets.
+CREATE OR REPLACE FUNCTION spoor._share(measure text, query text, chance double precision DEFAULT NULL)
 RETURNS spoor._quality
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -21,7 +25,8 @@ DECLARE
     cases float8;
 BEGIN
     EXECUTE query INTO share, cases;
-    RETURN (measure, share, spoor._variance_of_share(share, cases))::spoor._quality;
+    RETURN (measure, share, spoor._variance_of_share(share, cases),
+            spoor._beats_chance(share - chance, spoor._variance_of_share(chance, cases)))::spoor._quality;
 END
 $$;
 
@@ -96,7 +101,7 @@ BEGIN
     PERFORM spoor.surprisals(model, held, scratch, sessions => (settings ->> 'sessions')::regclass);
     EXECUTE format($sql$
         SELECT '1 / perplexity', 2 ^ -avg(surprisal),
-               (ln(2) * 2 ^ -avg(surprisal)) ^ 2 * var_samp(surprisal) / count(surprisal)
+               (ln(2) * 2 ^ -avg(surprisal)) ^ 2 * var_samp(surprisal) / count(surprisal), NULL
         FROM %s
     $sql$, scratch) INTO quality;
     RETURN quality;
@@ -110,11 +115,16 @@ RETURNS spoor._quality
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
+    WITH classes AS (
+        SELECT *, sum(rows) OVER () AS total FROM spoor.accuracy(model, held) WHERE label IS NOT NULL
+    )
     SELECT CASE WHEN settings @> '{"balanced": true}' THEN 'balanced accuracy' ELSE 'balanced accuracy and AUC' END,
-           avg(share), sum(spoor._variance_of_share(share, rows)) / count(*) ^ 2
-    FROM spoor.accuracy(model, held),
-         unnest(ARRAY[recall, CASE WHEN NOT settings @> '{"balanced": true}' THEN auc END]) AS share
-    WHERE label IS NOT NULL AND share IS NOT NULL
+           avg(share), sum(spoor._variance_of_share(share, rows)) / count(*) ^ 2,
+           -- The variance of AUC under guessing, as in the Mann-Whitney test.
+           (SELECT spoor._beats_chance(avg(auc) - 0.5, avg((total + 1) / (12 * rows * (total - rows)))::float8)
+            FROM classes WHERE auc IS NOT NULL)
+    FROM classes, unnest(ARRAY[recall, CASE WHEN NOT settings @> '{"balanced": true}' THEN auc END]) AS share
+    WHERE share IS NOT NULL
 $$;
 
 -- How often an event is closer to the next one in its session than to one drawn from anywhere.
@@ -132,16 +142,18 @@ AS $$
         ), triples AS (
             SELECT event, next, lead(event) OVER (ORDER BY draw) AS other FROM events ORDER BY draw LIMIT 3000
         ), margins (margin) AS (
-            SELECT (SELECT sum(a::float8 * b) / nullif(|/ sum(b ^ 2), 0) - sum(a::float8 * c) / nullif(|/ sum(c ^ 2), 0)
+            SELECT (SELECT sum(a::float8 * b) / nullif(|/ sum(b ^ 2), 0)
+                           - sum(a::float8 * c) / nullif(|/ sum(c ^ 2), 0)
                     FROM unnest(spoor.embedding(%2$L, event), spoor.embedding(%2$L, next),
                                 spoor.embedding(%2$L, other)) AS vectors (a, b, c))
             FROM triples WHERE next <> event AND other NOT IN (event, next)
         )
         SELECT avg(coalesce(sign(margin), 0) + 1) / 2, count(*) FROM margins
     $sql$, spoor._events_query(events, CASE WHEN events.sessions IS NULL THEN ARRAY[
-        spoor._group_expression(held, coalesce(nullif(settings ->> 'session', ''), 'session')) || ' AS session'] END), model))
-    FROM spoor._held_events(held, (settings ->> 'sessions')::regclass,
-                            CASE WHEN settings ->> 'sessions' IS NULL THEN settings || '{"actor": null}' ELSE settings END) AS events
+        spoor._group_expression(held, coalesce(nullif(settings ->> 'session', ''), 'session')) || ' AS session'] END
+    ), model), chance => 0.5)
+    FROM spoor._held_events(held, (settings ->> 'sessions')::regclass, CASE
+        WHEN settings ->> 'sessions' IS NULL THEN settings || '{"actor": null}' ELSE settings END) AS events
 $$;
 
 -- The mean of the shares of bots' and of people's visits that the model tells right. Its cases are the
@@ -165,7 +177,7 @@ AS $$
             WHERE is_bot IS NOT NULL GROUP BY is_bot
         )
         SELECT avg(recall), count(*) * min(addresses) FROM sides
-    $sql$, scratch));
+    $sql$, scratch), chance => 0.5);
 $$;
 
 -- How far real and generated baskets agree in their shares of items, and of pairs of the 30 commonest.
@@ -204,7 +216,6 @@ BEGIN
         FROM shared
     $sql$, held, spoor._text_expression(held, settings ->> 'basket'),
     spoor._text_expression(held, settings ->> 'item'), model));
-    PERFORM spoor._drop_tables(work);
     RETURN quality;
 END
 $$;

@@ -64,7 +64,7 @@ DECLARE
     outcome spoor._job_runs;
 BEGIN
     IF spoor._teaches_a_model(job.action) THEN
-        RETURN spoor._teach_model(job);
+        RETURN spoor._do_training_job(job);
     END IF;
     outcome.result := spoor._call_action(job.action, job.arguments);
     outcome.rows := spoor._rows_in_summary(outcome.result);
@@ -90,6 +90,7 @@ BEGIN
 END
 $$;
 
+-- Records how a run went, and announces any trouble. Returns the error of a run that failed.
 CREATE OR REPLACE FUNCTION spoor._note_outcome(run bigint, job spoor._jobs, outcome spoor._job_runs)
 RETURNS text
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
@@ -100,10 +101,15 @@ AS $$
         clock_timestamp(), outcome.status, outcome.rows, outcome.measure, outcome.quality,
         outcome.previous_quality, outcome.result,
         -- A work table or view here stands for some rows of the job's own tables.
-        regexp_replace(outcome.error, '\mspoor_[0-9a-f]{32}\M', replace(
+        regexp_replace(outcome.error, '\mspoor_[0-9a-f]{32}\w*', replace(
             concat_ws(' or ', _note_outcome.job.arguments ->> 'source', _note_outcome.job.holdout), '\', '\\'), 'g'))
-    WHERE id = run
-    RETURNING error
+    WHERE id = run;
+    UPDATE spoor._jobs SET best_qualities = outcome.best_qualities
+    WHERE name = job.name AND outcome.status = 'succeeded' AND outcome.best_qualities IS NOT NULL;
+    -- Any role can listen, so the reason, which may quote a row, stays in spoor.job_runs.
+    SELECT pg_notify('spoor_jobs', jsonb_build_object('job', job.name, 'run', run, 'status', outcome.status)::text)
+    WHERE outcome.status <> 'succeeded';
+    SELECT error FROM spoor._job_runs WHERE id = run AND status = 'failed';
 $$;
 
 -- Does the work and notes how it went. An error is returned, so that the note can be committed.
@@ -129,35 +135,6 @@ END
 $$;
 
 -- A procedure that commits cannot pin its search_path, so these qualify every name.
--- This COMMIT always fails, but in other words where the caller could not have committed either.
-CREATE OR REPLACE PROCEDURE spoor._try_commit(INOUT refusal text)
-LANGUAGE plpgsql
-AS $$
-BEGIN
-    COMMIT;
-EXCEPTION WHEN invalid_transaction_termination THEN
-    refusal := SQLERRM;
-END
-$$;
-
--- No function can commit, so this one learns those words, in whatever language the server speaks.
-CREATE OR REPLACE FUNCTION spoor._check_can_commit(callers_refusal text, starter text)
-RETURNS void
-LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    refusal text;
-BEGIN
-    CALL spoor._try_commit(refusal);
-    IF refusal = callers_refusal THEN
-        RAISE invalid_transaction_termination USING
-            MESSAGE = format('%s commits as it goes, so it cannot run inside a transaction or a function', starter),
-            HINT = 'Send the CALL by itself, without BEGIN. In a driver, turn autocommit on.';
-    END IF;
-END
-$$;
-
 CREATE OR REPLACE PROCEDURE spoor._run_job(job text, starter text)
 LANGUAGE plpgsql
 AS $$
@@ -165,12 +142,9 @@ DECLARE
     run bigint;
     error_code pg_catalog.text;
     error pg_catalog.text;
-    refusal pg_catalog.text;
 BEGIN
-    CALL spoor._try_commit(refusal);
-    PERFORM spoor._check_can_commit(refusal, starter);
-    -- At a stricter level, another runner's claim would be an error rather than a reason to skip.
     COMMIT;
+    -- At a stricter level, another runner's claim would be an error rather than a reason to skip.
     SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
     run := spoor._start_run(job, starter);
     COMMIT;
@@ -196,7 +170,8 @@ BEGIN
 END
 $$;
 COMMENT ON PROCEDURE spoor.run_job IS
-'Runs a job now, due or not. CALL it outside a transaction, logged in as the job''s owner.';
+'Runs a job now, due or not. CALL it logged in as the job''s owner, and outside a transaction: in one it fails
+with "invalid transaction termination". In a driver, turn autocommit on.';
 
 CREATE OR REPLACE FUNCTION spoor._due_jobs()
 RETURNS text[]

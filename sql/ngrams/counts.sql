@@ -43,7 +43,6 @@ BEGIN
         PERFORM spoor._kernel('sessions.routines.count_ngrams', jsonb_build_object(
             'version_id', version_id, 'source', input.source, 'columns', input.columns, 'order', size, 'target', runs));
     END IF;
-    PERFORM spoor._drop_tables(input.work_table);
     RETURN runs;
 END
 $$;
@@ -83,7 +82,6 @@ BEGIN
           LATERAL (SELECT string_agg(format('run[%s] / 2', i), ', ' ORDER BY i)
                    FROM generate_series(start, size) AS i) AS suffix (tokens)),
     (SELECT string_agg(format('run[%s] / 2', i), ', ' ORDER BY i) FROM generate_series(1, size) AS i)));
-    PERFORM spoor._drop_tables(runs);
     RETURN counts;
 END
 $$;

@@ -70,6 +70,7 @@ END
 $$;
 
 -- Makes a draft the version `earlier` plus a table of (gram, count), whose events the draft `counting` holds.
+-- A count may be negative.
 CREATE OR REPLACE FUNCTION spoor._add_ngrams(draft bigint, earlier bigint, counting bigint, counts regclass)
 RETURNS void
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
@@ -101,15 +102,35 @@ BEGIN
             WHERE ctid = ANY(ARRAY(SELECT place FROM changes WHERE place IS NOT NULL))
         ), added AS (
             INSERT INTO spoor._ngrams (version_id, gram, count, context, token, added_in)
-            SELECT $1, gram, new_count, context, token, $2 FROM changes
+            SELECT $1, gram, new_count, context, token, $2 FROM changes WHERE new_count > 0
         ), totals (size, times, grams, total) AS (
             SELECT size, times, grams, total FROM spoor._ngram_totals WHERE version_id = $3
-            UNION ALL SELECT cardinality(gram), least(new_count, 7), 1, new_count FROM changes
+            UNION ALL SELECT cardinality(gram), least(new_count, 7), 1, new_count FROM changes WHERE new_count > 0
             UNION ALL SELECT cardinality(gram), least(old_count, 7), -1, -old_count FROM changes WHERE old_count > 0
         )
         INSERT INTO spoor._ngram_totals (version_id, size, times, grams, total)
         SELECT $2, size, times, sum(grams), sum(total) FROM totals GROUP BY size, times HAVING sum(grams) <> 0
     $sql$, spoor._ngram_key(), counts) USING shared, draft, earlier;
+END
+$$;
+
+-- Deletes the n-grams that no kept version of a model has.
+CREATE OR REPLACE FUNCTION spoor._drop_replaced_ngrams(model text)
+RETURNS void
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off
+SET jit = off
+AS $$
+DECLARE
+    line record;
+BEGIN
+    FOR line IN
+        SELECT coalesce(base, id) AS base, min(id) AS oldest_kept FROM spoor._model_versions v
+        WHERE v.model = _drop_replaced_ngrams.model AND v.version IS NOT NULL GROUP BY 1
+    LOOP
+        DELETE FROM spoor._ngrams WHERE version_id = (SELECT line.base) AND replaced_in <= line.oldest_kept;
+    END LOOP;
 END
 $$;
 

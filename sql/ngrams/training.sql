@@ -1,10 +1,11 @@
 -- Training an n-gram model, and adding to one.
 
 -- Fills a draft version with the n-grams of a source, on top of those of the version `earlier`.
--- `settings` are the version's, with every column resolved.
+-- `settings` are the version's, with every column resolved. `known` holds those of the source's rows that
+-- `earlier` has learnt: their n-grams are taken away, so that a sequence can go on where it seemed to end.
 CREATE OR REPLACE FUNCTION spoor._fill_ngrams(
     version_id bigint, source regclass, settings jsonb, parameters jsonb, engine text,
-    earlier bigint DEFAULT NULL, sessions regclass DEFAULT NULL
+    earlier bigint DEFAULT NULL, sessions regclass DEFAULT NULL, known regclass DEFAULT NULL
 )
 RETURNS void
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
@@ -15,21 +16,29 @@ DECLARE
     events spoor._event_source := spoor._events_in(source, settings || jsonb_build_object('sessions', sessions));
     -- An update counts under a vocabulary of its own events alone, so that no engine reads the model's.
     counting bigint := CASE WHEN earlier IS NULL THEN version_id ELSE spoor._draft_version('ngrams', source, '{}') END;
+    cuts spoor._known_cuts := jsonb_populate_record(NULL::spoor._known_cuts, settings);
+    size integer := parameters -> 'order';
     counts regclass;
 BEGIN
     PERFORM spoor._fill_vocabulary(counting, spoor._events_query(events), earlier);
     IF earlier IS NULL AND spoor._last_token(counting) = 0 THEN
         PERFORM spoor._no_events(source);
     END IF;
-    counts := spoor._count_ngrams(
-        counting, events, jsonb_populate_record(NULL::spoor._known_cuts, settings), (parameters -> 'order')::integer,
-        engine);
+    counts := spoor._count_ngrams(counting, events, cuts, size, engine);
+    IF known IS NOT NULL AND spoor._count_rows(known) > 0 THEN
+        events.source := known;
+        -- Every update replaces the count of sequences' ends, by which _inherit_ngrams sees that there was one.
+        counts := spoor._work_table(format($sql$
+            SELECT gram, sum(count)::bigint AS count
+            FROM (SELECT gram, count FROM %s UNION ALL SELECT gram, -count FROM %s) AS signed
+            GROUP BY gram HAVING sum(count) <> 0 OR gram = '{-2}'
+        $sql$, counts, spoor._count_ngrams(counting, events, cuts, size, engine)));
+    END IF;
     IF earlier IS NULL THEN
         PERFORM spoor._store_ngrams(version_id, counts), spoor._note_hubs(version_id, parameters);
     ELSE
         PERFORM spoor._add_ngrams(version_id, earlier, counting, counts), spoor._discard_version(counting);
     END IF;
-    PERFORM spoor._drop_tables(counts);
 END
 $$;
 
@@ -37,6 +46,7 @@ $$;
 -- `draft` gives its name, kind, parameters, and the settings and summary to start from.
 CREATE OR REPLACE FUNCTION spoor._publish_ngrams(
     draft spoor._model_versions, stream spoor._event_source, earlier bigint, INOUT engine text,
+    known regclass DEFAULT NULL,
     OUT version integer, OUT events bigint, OUT vocabulary bigint, OUT ngrams bigint, OUT unusable bigint
 )
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
@@ -50,16 +60,18 @@ BEGIN
     draft.id := spoor._draft_version(draft.kind, stream.source, draft.settings, draft.parameters);
     PERFORM spoor._fill_ngrams(
         draft.id, stream.source, draft.settings || spoor._stored_columns(stream), draft.parameters, engine, earlier,
-        stream.sessions);
+        stream.sessions, known);
 
     SELECT * INTO events, vocabulary, ngrams FROM spoor._ngram_summary(draft.id);
     unusable := counted.unusable;
     PERFORM spoor._note_learnt_rows(
         draft.id, stream.source, (spoor._event_expressions(stream)).usable,
-        CASE WHEN stream.sessions IS NULL THEN events - coalesce((spoor._ngram_summary(earlier)).events, 0) END,
+        CASE WHEN coalesce(stream.sessions, known) IS NULL
+             THEN events - coalesce((spoor._ngram_summary(earlier)).events, 0) END,
         earlier, stream.sessions);
     version := spoor._publish_version(draft.id, draft.model, draft.summary || jsonb_build_object(
         'engine', engine, 'events', events, 'vocabulary', vocabulary, 'ngrams', ngrams, 'unusable', unusable));
+    PERFORM spoor._drop_replaced_ngrams(draft.model);
 END
 $$;
 
@@ -94,8 +106,7 @@ AS $$
                  'labels', labels, 'start_words', start_words, 'end_words', end_words,
                  'by_session', sessions IS NOT NULL),
              'parameters', jsonb_build_object('order', spoor._in_range('ngram_order', ngram_order, 1, 8),
-                 'smoothing', smoothing,
-                                              'weight', spoor._in_range('weight', weight, 0.001, 0.999))
+                 'smoothing', smoothing, 'weight', spoor._in_range('weight', weight, 0.001, 0.999))
          )), stream, NULL, engine) AS trained
 $$;
 COMMENT ON FUNCTION spoor.train_ngrams IS

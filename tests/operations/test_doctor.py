@@ -39,8 +39,8 @@ def test_the_command_reports_the_engine_and_overdue_jobs(db, spoor):
     NGRAMS.create(db)
     NGRAMS.schedule(db)
     db.execute("UPDATE spoor._jobs SET next_run = now() - interval '1 day'")
-    report = spoor("doctor").stdout
-    assert "LACKS  Jobs: 1, of which 1 overdue" in report
+    report = spoor("doctor", status=1).stdout
+    assert "FAILS  Jobs: 1, with trouble in 'm' (overdue)" in report
     assert ("Python engine: installed" in report) == value(db, "SELECT spoor._has_python()")
 
 

@@ -292,11 +292,44 @@ def test_an_update_goes_on_from_a_retraining_though_old_rows_are_deleted(db):
 
 
 @pytest.mark.parametrize("procedure", ["run_job('j')", "run_due_jobs()"])
-def test_a_job_that_is_run_inside_a_transaction_says_what_to_do(db, procedure):
+def test_a_job_that_is_run_inside_a_transaction_is_refused(db, procedure):
     arguments = {"model": "m", "source": "e"}
     call(db, "create_job", job="j", schedule="@daily", action="train_ngrams", arguments=arguments)
     db.execute("UPDATE spoor._jobs SET next_run = now()")
-    with pytest.raises(errors.InvalidTransactionTermination, match="autocommit"), db.transaction():
+    with pytest.raises(errors.InvalidTransactionTermination), db.transaction():
         db.execute(f"CALL spoor.{procedure}")
     db.execute(f"DO $$ BEGIN CALL spoor.{procedure}; END $$")
     assert column(db, "SELECT status FROM spoor.job_runs") == ["succeeded"]
+
+
+NOISY = "UPDATE p SET y = abs(hashint4(number)) % 2 WHERE abs(hashint4(-number)) % 100 < %s"
+
+
+@pytest.mark.parametrize("k", [1, 16])
+def test_a_first_model_no_better_than_chance_is_rejected_and_announced(db, connect, k):
+    db.execute(POINTS + "; UPDATE p SET x = hashint4(number + 5000) % 1000")
+    create(db, "train_bkm", CLASSIFIER | {"k": k, "variance_floor": 0, "shrinkage": 0})
+    listener = connect()
+    listener.execute("LISTEN spoor_jobs")
+    outcome = run(db)
+    assert "no better than chance" in outcome["error"]
+    assert column(db, "SELECT name FROM spoor.models") == []
+    (heard,) = listener.notifies(timeout=10, stop_after=1)
+    assert json.loads(heard.payload) == {"job": "j", "run": outcome["run"], "status": "rejected"}
+    assert column(db, "SELECT problem FROM spoor.job_alerts") == ["rejected"]
+    db.execute("UPDATE p SET x = y * 50 + number % 7")
+    assert run(db)["status"] == "succeeded"
+    assert column(db, "SELECT problem FROM spoor.job_alerts") == []
+
+
+def test_a_model_cannot_slide_far_under_its_best_by_small_steps(db):
+    db.execute(POINTS)
+    create(db, "train_bkm", CLASSIFIER)
+    for percent in range(0, 60, 10):
+        db.execute(NOISY.replace("%s", str(percent)))
+        if (outcome := run(db))["status"] != "succeeded":
+            break
+    assert "far under this job's best" in outcome["error"]
+    assert 0.75 < outcome["quality"] < 0.9
+    create(db, "train_bkm", CLASSIFIER, replace=True)
+    assert run(db)["status"] == "succeeded"

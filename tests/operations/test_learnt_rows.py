@@ -11,7 +11,7 @@ from support import INPUTS, column, wait_until
 from pg_spoor.base.queries import call, value
 from pg_spoor.installation import installer
 
-# One row in ten has no actor and no label, so it teaches nothing.
+# One row in ten has no actor and no label, so it cannot be learnt.
 ROWS = """
     SELECT n AS id, nullif(n % 10, 0) AS actor, n AS ts, 's' || n % 7 AS event,
            n % 2 + nullif(n % 10, 0) * 0 AS label, n % 2 * 50 + n % 7 AS x
@@ -72,8 +72,8 @@ def test_no_row_is_learnt_twice_or_skipped_whatever_is_done_by_hand(db, kind):
 @updatable
 def test_rows_that_arrive_during_a_training_stay_new(db, connect, kind):
     db.execute(f"CREATE TABLE e AS {ROWS.format(1, 200)}")
-    # This holds the training up when it has read its rows and goes to record them.
-    needed = "spoor._model_versions" if kind == "bkm" else "spoor._jobs"
+    # This holds the training up when it has read its rows and goes to store them.
+    needed = "spoor._model_versions" if kind == "bkm" else "spoor._ngram_totals"
     db.execute(f"BEGIN; LOCK {needed}")
     with ThreadPoolExecutor() as pool:
         training = pool.submit(train, connect(), kind)

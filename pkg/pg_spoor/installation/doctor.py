@@ -30,6 +30,7 @@ class Finding:
     remedy: str | None = None
     """How to get what is lacking; None if nothing is."""
     is_optional: bool = False
+    is_failure: bool = False
 
 
 def examine(conn: Connection) -> Iterator[Finding]:
@@ -128,15 +129,13 @@ def _cron(conn: Connection, facts: Row) -> Finding:
 
 
 def _jobs(conn: Connection) -> Finding:
-    total, overdue, failing = conn.execute(
-        """SELECT count(*),
-            count(*) FILTER (WHERE next_run < now() - interval '1 hour'
-                             AND last_status IS DISTINCT FROM 'running'),
-            count(*) FILTER (WHERE last_status IN ('failed', 'interrupted'))
-        FROM spoor.jobs"""
-    ).fetchall()[0]
-    remedy = "See `spoor jobs list` and `spoor jobs history`." if overdue or failing else None
-    return Finding("Jobs", f"{total}, of which {overdue} overdue and {failing} failing", remedy)
+    total = value(conn, "SELECT count(*) FROM spoor.jobs")
+    alerts = rows(conn, "SELECT job, problem FROM spoor.job_alerts ORDER BY job, problem")
+    if not alerts:
+        return Finding("Jobs", f"{total}, and none is in trouble")
+    troubles = ", ".join(f"{alert['job']!r} ({alert['problem']})" for alert in alerts)
+    remedy = "The view spoor.job_alerts and `spoor jobs history` say why."
+    return Finding("Jobs", f"{total}, with trouble in {troubles}", remedy, is_failure=True)
 
 
 def _optional(facts: Row, subject: str, extension: str, purpose: str) -> Finding:
