@@ -9,6 +9,15 @@ CREATE TYPE spoor._bot_log AS (
     visitors regclass   -- who each actor is and what it does; later, with the evidence
 );
 
+-- The work tables from which the rules' tests are counted.
+DROP TYPE IF EXISTS spoor._rule_matches CASCADE;
+CREATE TYPE spoor._rule_matches AS (
+    rules regclass,  -- the rules in force
+    hits regclass,   -- what each visitor got for the URLs that a rule's pattern matches
+    paths regclass,  -- whether the site has each path that a probe asks for
+    uses regclass    -- what else the visitors with such hits were served
+);
+
 -- A model's own parameters. `signs` holds the share of people that show each sign of verdicts.sql.
 DROP TYPE IF EXISTS spoor._bot_model CASCADE;
 CREATE TYPE spoor._bot_model AS (

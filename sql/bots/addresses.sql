@@ -15,90 +15,112 @@ EXCEPTION WHEN invalid_text_representation THEN
 END
 $$;
 
--- `role` is cdn, local (the server itself), private or crawler. The crawlers' networks verify nobody;
--- they only keep a crawler that was lured to a probe's path off the block list.
-CREATE OR REPLACE FUNCTION spoor._known_networks()
-RETURNS TABLE (role text, name text, network inet)
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
+-- A work table of (name, network, genuine) for the caller's table of ranges, which may be NULL.
+-- A publisher's list can have hundreds of thousands of them, so it has an index.
+CREATE OR REPLACE FUNCTION spoor._given_ranges(ranges regclass)
+RETURNS regclass
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT role, name, string_to_table(networks, ' ')::inet FROM (VALUES
-        ('cdn', 'Cloudflare',
-         '173.245.48.0/20 103.21.244.0/22 103.22.200.0/22 103.31.4.0/22 141.101.64.0/18 108.162.192.0/18 '
-         '190.93.240.0/20 188.114.96.0/20 197.234.240.0/22 198.41.128.0/17 162.158.0.0/15 104.16.0.0/13 '
-         '104.24.0.0/14 172.64.0.0/13 131.0.72.0/22 2400:cb00::/32 2606:4700::/32 2803:f800::/32 2405:b500::/32 '
-         '2405:8100::/32 2a06:98c0::/29 2c0f:f248::/32'),
-        ('cdn', 'Fastly',
-         '23.235.32.0/20 43.249.72.0/22 103.244.50.0/24 103.245.222.0/23 103.245.224.0/24 104.156.80.0/20 '
-         '140.248.64.0/18 140.248.128.0/17 146.75.0.0/17 151.101.0.0/16 157.52.64.0/18 167.82.0.0/17 '
-         '167.82.128.0/20 167.82.160.0/20 167.82.224.0/20 172.111.64.0/18 185.31.16.0/22 199.27.72.0/21 '
-         '199.232.0.0/16 2a04:4e40::/32 2a04:4e42::/32'),
-        ('cdn', 'CloudFront',
-         '130.176.0.0/16 15.158.0.0/16 18.68.0.0/16 52.46.0.0/18 64.252.64.0/18 64.252.128.0/18 70.132.0.0/18'),
-        ('cdn', 'Sucuri', '192.88.134.0/23 185.93.228.0/22 66.248.200.0/22 208.109.0.0/22 2a02:fe80::/29'),
-        ('cdn', 'Google Cloud Load Balancing', '35.191.0.0/16 130.211.0.0/22'),
-        ('local', 'this server', '127.0.0.0/8 0.0.0.0/8 169.254.0.0/16 ::/127 fe80::/10'),
-        ('private', 'a private network', '10.0.0.0/8 172.16.0.0/12 192.168.0.0/16 100.64.0.0/10 fc00::/7'),
-        ('crawler', 'Google', '66.249.64.0/19 2001:4860:4801::/48'),
-        ('crawler', 'Bing', '157.55.39.0/24 207.46.13.0/24 40.77.167.0/24 52.167.144.0/24')
-    ) AS known (role, name, networks)
-$$;
-
--- A query of (name, network, genuine) for the caller's table of ranges, which may be NULL.
-CREATE OR REPLACE FUNCTION spoor._ranges_query(ranges regclass)
-RETURNS text
-LANGUAGE plpgsql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
+DECLARE
+    given regclass := spoor._work_table('SELECT NULL::text AS name, NULL::inet AS network, TRUE AS genuine LIMIT 0');
 BEGIN
-    IF ranges IS NULL THEN
-        RETURN 'SELECT NULL::text AS name, NULL::inet AS network, TRUE AS genuine WHERE FALSE';
+    IF ranges IS NOT NULL THEN
+        PERFORM spoor._column_type(ranges, 'name'), spoor._column_type(ranges, 'network');
+        EXECUTE spoor._fill($sql$
+            INSERT INTO {given}
+            SELECT lower(name::text COLLATE "C"), network::inet, {genuine} FROM {ranges} WHERE name::text <> ''
+        $sql$, 'given', given::text, 'ranges', ranges::text,
+        'genuine', CASE WHEN 'genuine' = ANY(spoor._column_names(ranges)) THEN 'genuine::boolean' ELSE 'TRUE' END);
     END IF;
-    PERFORM spoor._column_type(ranges, 'name'), spoor._column_type(ranges, 'network');
-    RETURN format(
-        'SELECT lower(name::text COLLATE "C") AS name, network::inet, %s AS genuine FROM %s WHERE name::text <> %L',
-        CASE WHEN 'genuine' = ANY(spoor._column_names(ranges)) THEN 'genuine::boolean' ELSE 'TRUE' END, ranges, '');
+    EXECUTE format('CREATE INDEX ON %s USING spgist (network)', given);
+    RETURN given;
 END
 $$;
 
--- A work table of the visitors' addresses: (ip, address, agents_here, network_role, network, proxy), where
--- `proxy` names what stands between the clients and the log. An address that many agents share is taken for a
--- proxy if one of them may be a person, or if it has nearly all visitors; otherwise it is a bot that changes its
--- agent. A private address is a proxy's too, unless there are so many that they must be the clients'.
--- A CDN has too many addresses for each to show many agents. But most people then share their address with
--- another, in networks that are full of such addresses, and any address in those networks is taken for the CDN's.
+-- A work table of (role, name, network), with an index. `role` is cdn, local (the server itself), private or crawler.
+-- The crawlers' networks verify nobody; they only keep a crawler that followed a link to a probe off the block list.
+CREATE OR REPLACE FUNCTION spoor._known_networks(ranges regclass)
+RETURNS regclass
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    proxies CONSTANT jsonb := '@DATA loads/proxies.json@';
+    known regclass := spoor._work_table(spoor._fill($sql$
+        SELECT role, name, unnest(networks) AS network
+        FROM jsonb_to_recordset({proxies}) AS proxies (role text, name text, networks inet[])
+        UNION ALL SELECT 'crawler', 'Google', unnest('{66.249.64.0/19, 2001:4860:4801::/48}'::inet[])
+        UNION ALL SELECT 'crawler', 'Bing',
+                         unnest('{157.55.39.0/24, 207.46.13.0/24, 40.77.167.0/24, 52.167.144.0/24}'::inet[])
+        UNION ALL SELECT 'cdn', 'your proxy', network FROM {ranges} WHERE name = 'proxy'
+    $sql$, 'proxies', quote_literal(proxies), 'ranges', ranges::text));
+BEGIN
+    EXECUTE format('CREATE INDEX ON %s USING spgist (network)', known);
+    RETURN known;
+END
+$$;
+
+-- A work table of the visitors' addresses. `proxy` names what stands between the clients and the log.
+--
+-- Many agents at one address are people behind a proxy if a fair share of them browse, and otherwise one bot that
+-- changes its agent. A site that no browser uses may still have a proxy, which then has nearly all its visitors.
+-- A CDN has too many addresses for each to show many agents. But in its networks, most addresses that have one reader
+-- have several. A private address is a proxy's, unless there are so many that they must be the clients'.
 CREATE OR REPLACE FUNCTION spoor._bot_addresses(visitors regclass, ranges regclass)
 RETURNS regclass
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT spoor._work_table(spoor._fill($sql$
-        WITH addresses AS MATERIALIZED (
+        WITH counted AS (
             SELECT ip, spoor._address(ip) AS address, count(*) AS agents_here,
-                   count(*) >= 8 AND (bool_or(side = 'undeclared' AND embedded > 0 OR follows_links)
-                                      OR count(*) >= 0.9 * sum(count(*)) OVER ()) AS is_shared,
-                   count(*) FILTER (WHERE side = 'undeclared' AND referred > 0 AND errors + posts <= requests / 2)
-                       AS readers
+                   count(*) FILTER (WHERE side = 'undeclared') AS undeclared,
+                   count(*) FILTER (WHERE side = 'undeclared' AND embedded > 0 OR follows_links) AS browsers,
+                   count(*) FILTER (WHERE side = 'undeclared' AND linked_pages > 0) AS readers,
+                   bool_or(name LIKE '%Prefetch Proxy') AS prefetches
             FROM {visitors} GROUP BY ip
-        ), networks AS MATERIALIZED (
-            SELECT * FROM spoor._known_networks()
-            UNION ALL
-            SELECT 'cdn', 'your proxy', network FROM ({ranges}) AS given WHERE name = 'proxy'
-        ), placed AS (
-            SELECT DISTINCT ON (ip) addresses.*, role, name, CASE WHEN role IS NULL
+        ), placed AS MATERIALIZED (
+            SELECT *, (SELECT min(ARRAY[role, name]) FROM {known} WHERE network >>= address) AS known,
+                   agents_here >= 8 AND (browsers >= greatest(1, 0.1 * undeclared)
+                       OR agents_here >= 0.9 * sum(agents_here) OVER () AND browsers = sum(browsers) OVER ())
+                       AS is_shared
+            FROM counted
+        ), networks AS (
+            SELECT *, known[1] AS role, undeclared >= 8 AND NOT is_shared AS has_many_agents, CASE WHEN known IS NULL
                 THEN network(set_masklen(address, CASE family(address) WHEN 4 THEN 24 ELSE 48 END)) END AS network
-            FROM addresses LEFT JOIN networks ON address <<= network ORDER BY ip, role, name
-        ), crowds AS MATERIALIZED (
-            SELECT network, sum(readers) AS readers FROM placed
-            WHERE readers > 1 AND network IS NOT NULL GROUP BY network HAVING count(*) > 1
+            FROM placed
         ), edges AS (
-            SELECT DISTINCT network FROM placed
-            WHERE readers > 0 AND (SELECT sum(readers) FROM crowds) > (SELECT greatest(sum(readers) / 2, 20) FROM placed)
+            SELECT network, TRUE AS is_edge FROM networks WHERE readers > 0 GROUP BY network
+            HAVING count(*) FILTER (WHERE readers > 1 AND NOT has_many_agents) > greatest(5, count(*) / 2)
         )
-        SELECT ip, address, agents_here, role AS network_role, network,
-               CASE WHEN role IN ('cdn', 'local') THEN name
-                    WHEN role = 'private' AND count(*) OVER (PARTITION BY role) <= 50 THEN name
-                    WHEN is_shared OR network IN (TABLE edges) THEN 'a shared address' END AS proxy
-        FROM placed
-    $sql$, 'visitors', visitors::text, 'ranges', spoor._ranges_query(ranges)))
+        SELECT ip, address, agents_here, role AS network_role, network, proxy,
+               has_many_agents AND proxy IS NULL AS changes_agent
+        FROM networks LEFT JOIN edges USING (network), LATERAL (SELECT CASE
+            WHEN role IN ('cdn', 'local') THEN known[2]
+            WHEN role = 'private' AND (SELECT count(*) FROM placed WHERE known[1] = 'private') <= 50 THEN known[2]
+            WHEN prefetches THEN 'a browser''s prefetch proxy'
+            WHEN is_shared OR is_edge THEN 'a shared address' END) AS found (proxy)
+    $sql$, 'visitors', visitors::text, 'known', spoor._known_networks(ranges)::text))
+$$;
+
+-- The visitors with their addresses, and `verified`: whether a crawler's address is in its ranges. That is NULL
+-- where it has none, or where the address is a proxy's and so says nothing.
+CREATE OR REPLACE FUNCTION spoor._located_visitors(visitors regclass, ranges regclass)
+RETURNS regclass
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT spoor._work_table(spoor._fill($sql$
+        SELECT *, CASE WHEN side = 'crawler' AND address IS NOT NULL AND lower(name COLLATE "C") ^@ ANY(
+            ARRAY(SELECT DISTINCT name FROM {ranges} WHERE name <> 'proxy')
+        ) THEN (
+            SELECT CASE WHEN bool_or(genuine) THEN TRUE
+                        WHEN bool_or(genuine IS NULL) OR proxy IS NOT NULL THEN NULL ELSE FALSE END
+            FROM {ranges} AS ranges
+            WHERE ranges.network >>= address AND starts_with(lower(visitors.name COLLATE "C"), ranges.name)
+        ) END AS verified
+        FROM {visitors} AS visitors LEFT JOIN {addresses} USING (ip)
+    $sql$, 'visitors', visitors::text, 'ranges', given::text, 'addresses', spoor._bot_addresses(visitors, given)::text))
+    FROM spoor._given_ranges(ranges) AS given
 $$;

@@ -51,13 +51,15 @@ END
 $$;
 
 -- What a bot calls itself: the word in which the list's pattern matches, or else a word such as FooBot, or
--- else its first word. Addresses of web pages and mailboxes are no names.
+-- else its first word. Addresses of web pages and mailboxes are no names. Apple's Messages gives the names of
+-- other firms' crawlers when it fetches a preview.
 CREATE OR REPLACE FUNCTION spoor._agent_name(agent text, pattern text)
 RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT left(coalesce(
+        CASE WHEN agent LIKE '%Facebot Twitterbot%' THEN 'Apple Messages' END,
         (SELECT CASE WHEN found ~ '^[A-Za-z0-9]+ [ A-Za-z0-9]+$' THEN rtrim(found) ELSE substring(
                     substr(words, place - length(substring(left(words, place - 1) FROM '[-A-Za-z0-9_.]*$')))
                     FROM '[A-Za-z0-9][-A-Za-z0-9_.]*') END
@@ -159,6 +161,7 @@ $$;
 
 -- About the year in which the browser that an agent claims became outdated. Chrome and Firefox number their
 -- releases at a steady pace. Internet Explorer poses as version 7 for old sites, so there its engine decides.
+-- People keep phones long after their last update, so a phone's browser has no such year.
 CREATE OR REPLACE FUNCTION spoor._browser_year(agent text)
 RETURNS double precision
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
@@ -170,6 +173,9 @@ DECLARE
         WHEN strpos(agent, 'Trident/') > 0 THEN 'Trident/' ELSE 'MSIE ' END;
     version integer := substring(left(split_part(agent COLLATE "C", product, 2), 4) FROM '^[0-9]+');
 BEGIN
+    IF agent LIKE ANY('{%Mobile%, %Android%}') THEN
+        RETURN NULL;
+    END IF;
     RETURN CASE product
         WHEN 'Chrome/' THEN least(2010 + version * 0.125, 2013.7 + version * 0.086)
         WHEN 'Firefox/' THEN least(2005 + version * 1.8, 2010.8 + version * 0.13, 2014.2 + version * 0.0815)

@@ -7,43 +7,25 @@ AS $$
     SELECT (1 OPERATOR(pg_catalog.+) pg_catalog.tanh(log_odds OPERATOR(pg_catalog./) 2)) OPERATOR(pg_catalog./) 2
 $$;
 
--- Platt's method: the logistic regression of `is_bot` on `scores`, by Newton steps. Its targets stop short of
--- 0 and 1 by the rule of succession, so that few cases give no certainty. The cases' own odds are taken out,
--- which makes slope * score + intercept a log likelihood ratio.
+-- Platt's method: the logistic regression of `is_bot` on `scores`. Its targets stop short of 0 and 1 by the rule of
+-- succession, so that few cases give no certainty. The cases' own odds are taken out, which makes
+-- slope * score + intercept a log likelihood ratio. A classifier that is worse than chance knows nothing.
 CREATE OR REPLACE FUNCTION spoor._bot_calibration(
     scores double precision[], is_bot boolean[], OUT slope double precision, OUT intercept double precision
 )
-LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-DECLARE
-    bots float8 := cardinality(array_remove(is_bot, FALSE));
-    people float8 := cardinality(is_bot) - bots;
-    step record;
-BEGIN
-    slope := 0;
-    intercept := 0;
-    FOR round IN 1..30 LOOP
-        SELECT (gx * h - g * hx) / (hxx * h - hx * hx) AS slope, (g * hxx - gx * hx) / (hxx * h - hx * hx) AS intercept
-        INTO step
-        FROM (
-            SELECT sum(miss) AS g, sum(miss * x) AS gx, sum(curve) + 1e-4 AS h, sum(curve * x) AS hx,
-                   sum(curve * x * x) + 1e-4 AS hxx
-            FROM (
-                SELECT x, CASE WHEN y THEN (bots + 1) / (bots + 2) ELSE 1 / (people + 2) END - p AS miss,
-                       p * (1 - p) AS curve
-                FROM (SELECT x, y, spoor._bot_chance(slope * x + intercept) AS p
-                      FROM unnest(scores, is_bot) AS cases (x, y) OFFSET 0) AS fitted OFFSET 0
-            ) AS terms
-        ) AS sums;
-        slope := slope + step.slope;
-        intercept := intercept + step.intercept;
-        EXIT WHEN abs(step.slope) + abs(step.intercept) < 1e-6;
-    END LOOP;
-    -- A classifier that is worse than chance knows nothing.
-    intercept := CASE WHEN slope > 0 THEN intercept - ln(bots / people) ELSE 0 END;
-    slope := greatest(slope, 0);
-END
+    SELECT fit.slope, CASE WHEN fit.slope > 0 THEN fit.intercept - ln(bots / people) ELSE 0 END
+    FROM (SELECT cardinality(array_remove(is_bot, FALSE))::float8, cardinality(array_remove(is_bot, TRUE))::float8)
+             AS cases (bots, people),
+         spoor._logistic_fit(
+             scores,
+             ARRAY(SELECT CASE WHEN bot THEN (bots + 1) / (bots + 2) ELSE 1 / (people + 2) END
+                   FROM unnest(is_bot) AS bot),
+             array_fill(1::float8, ARRAY[cardinality(scores)]),
+             prior_slope => 0, prior_intercept => 0, prior_precision => 1e-4, least_slope => 0, most_slope => 100
+         ) AS fit
 $$;
 
 -- The log odds of a bot among visitors with these log likelihood ratios, by EM (Saerens, Latinne and

@@ -68,7 +68,6 @@ DECLARE
         ) AS totals JOIN {learnt} AS learnt ON session = key
     $sql$, 'openings', openings::text, 'learnt', learnt::text));
 BEGIN
-    PERFORM spoor._drop_tables(learnt);
     RETURN described;
 END
 $$;

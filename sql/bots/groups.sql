@@ -18,6 +18,7 @@ $$;
 -- packed into few networks or shares out a list of paths. People with a warm cache look the same, but arrive where
 -- other readers do. So where they outnumber a group, only its members that arrive elsewhere count, and only if those
 -- are three times as many as its size would explain.
+-- The visitors of addresses that change their agent are a group too, by the section that each address asks for most.
 CREATE OR REPLACE FUNCTION spoor._group_members(log spoor._bot_log)
 RETURNS regclass
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
@@ -29,7 +30,10 @@ AS $$
                    referred = 0 AS is_direct, site_has_referrers, site_has_assets
             FROM {visitors}
             WHERE side = 'undeclared' AND label IS NULL AND requests <= 5 AND embedded = 0 AND icons < requests
-              AND code = 0 AND NOT malformed AND NOT is_app
+              AND code = 0 AND NOT malformed AND NOT is_app AND changes_agent IS NOT TRUE
+        ), disguises AS MATERIALIZED (
+            SELECT visitor, ip, spoor._site_section(event) AS section
+            FROM {visitors} JOIN {pages} ON page = first_page WHERE changes_agent AND side = 'undeclared'
         ), entries AS MATERIALIZED (
             SELECT first_page AS page, count(*) AS readers FROM {visitors} WHERE browses GROUP BY first_page
         ), site AS MATERIALIZED (
@@ -37,7 +41,7 @@ AS $$
         ), sections AS MATERIALIZED (
             SELECT page, spoor._site_section(event) AS section, type = 'image' AS is_image,
                    type = 'page' AND readers IS NULL AS is_new_entry
-            FROM {pages} LEFT JOIN entries USING (page) WHERE page IN (SELECT page FROM light)
+            FROM {pages} JOIN (SELECT DISTINCT page FROM light) AS asked USING (page) LEFT JOIN entries USING (page)
         ), keyed AS MATERIALIZED (
             SELECT * FROM light JOIN sections USING (page),
                  LATERAL (VALUES (1, agent), (2, network::text COLLATE "C"), (3, '*')) AS keys (tier, key)
@@ -65,13 +69,17 @@ AS $$
                 AND chance_of_new_entry IS NOT NULL AS holds_swarm
             FROM site, sizes LEFT JOIN people USING (key) WHERE addresses >= 10
         )
+        SELECT visitor, NULL AS addresses, FALSE AS is_swarm, usual || ' with changing user agents' AS group_name
+        FROM disguises
+        JOIN (SELECT ip, mode() WITHIN GROUP (ORDER BY section) AS usual FROM disguises GROUP BY ip) AS bots USING (ip)
+        UNION ALL (
         SELECT DISTINCT ON (visitor) visitor, addresses, is_swarm,
                section || CASE WHEN tier = 3 THEN '' WHEN tier = 2 THEN ' from ' || key
                                WHEN key = '' THEN ' with no user agent' ELSE ' as ' || key END AS group_name
         FROM keyed JOIN groups USING (tier, key, section, is_direct),
              LATERAL (SELECT is_whole_swarm OR holds_swarm AND is_new_entry) AS judged (is_swarm)
         WHERE is_swarm OR tier < 3 OR section NOT LIKE ALL('{/, %*, /robots.txt}')
-        ORDER BY visitor, is_swarm DESC, tier = 3, addresses DESC, tier
+        ORDER BY visitor, is_swarm DESC, tier = 3, addresses DESC, tier)
     $sql$, 'visitors', log.visitors::text, 'pages', log.pages::text))
 $$;
 
@@ -95,5 +103,5 @@ END
 $$;
 COMMENT ON FUNCTION spoor.bot_groups IS
 'From an output of judge_visitors: the groups of ten or more suspects that make a few requests each, for the
-same part of the site, where possible with the same agent or from the same network.
-user_agent and network are the commonest.';
+same part of the site, where possible with the same agent or from the same network. A bot that
+changes its user agent is a group too. user_agent and network are the commonest.';

@@ -41,91 +41,75 @@ AS $$
         $sql$nullif(nullif(user_agent::text COLLATE "C", ''), '-') AS user_agent$sql$,
         CASE WHEN has_bytes THEN 'bytes::bigint' ELSE 'NULL::bigint' END || ' AS bytes',
         CASE WHEN 'forwarded' = ANY(columns) THEN 'forwarded::boolean IS NOT FALSE' ELSE 'FALSE' END || ' AS forwarded',
-        CASE WHEN labels IS NULL THEN 'NULL::text' ELSE format(
-            $sql$CASE lower(btrim(%1$I::text) COLLATE "C") WHEN 'human' THEN 'human' WHEN '' THEN NULL
-                ELSE %1$I::text END$sql$,
-            labels) END || ' COLLATE "C" AS label'])
+        CASE WHEN labels IS NULL THEN 'NULL::text' ELSE spoor._fill(
+            $sql$CASE WHEN lower(btrim({label}) COLLATE "C") IN ('human', 'person', 'people') THEN 'human'
+                      WHEN btrim({label}) <> '' THEN {label} END$sql$,
+            'label', format('%I::text', labels)) END || ' COLLATE "C" AS label'])
     FROM spoor._column_names(events.source) AS columns,
          LATERAL (SELECT CASE WHEN 'bytes' = ANY(columns)
-                              THEN spoor._is_number(spoor._column_type(events.source, 'bytes')) END) AS found (has_bytes)
+                              THEN spoor._is_number(spoor._column_type(events.source, 'bytes')) END
+         ) AS found (has_bytes)
 $$;
 
--- Lower case, with the escapes undone that probes hide behind.
-CREATE OR REPLACE FUNCTION spoor._plain_url(url text)
-RETURNS text
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-AS $$
-    SELECT CASE WHEN pg_catalog.strpos(url, '%') OPERATOR(pg_catalog.=) 0 THEN pg_catalog.lower(url)
-                ELSE spoor._unescaped(pg_catalog.lower(url)) END
-$$;
-
-CREATE OR REPLACE FUNCTION spoor._unescaped(url text)
-RETURNS text
-LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    hidden text;
-BEGIN
-    FOREACH hidden IN ARRAY string_to_array('%./\ ''()*<=?${;|:`', NULL) LOOP
-        url := replace(url, '%' || to_hex(ascii(hidden)), hidden);
-    END LOOP;
-    RETURN replace(url, '\', '/');
-END
-$$;
-
--- An asset is `embedded` if a page made the client ask for it. The referrer shows that; in a log where
--- browsers send none, a style or script among the assets has to do.
+-- A work table of who each visitor is and what it does.
+-- An asset is `embedded` if a page made the client ask for it. The referrer shows that; in a log where browsers send
+-- none, a style or script among the assets has to do. Icons do not count, since tools fetch them by themselves.
+-- What the log as a whole shows is counted by address, so that one bot with many agents cannot change it.
 CREATE OR REPLACE FUNCTION spoor._visitor_totals(log spoor._bot_log, query text)
 RETURNS regclass
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT spoor._work_table(spoor._fill($sql$
-        WITH identities AS MATERIALIZED (
-            SELECT actor AS visitor, min(own_actor::text COLLATE "C") AS actor, min(ip) AS ip,
-                   min(user_agent) AS user_agent, min(label) AS label, bool_or(forwarded) AS forwarded,
-                   min(referrer) AS some_referrer,
-                   min(referrer) FILTER (WHERE referrer IS NOT NULL AND status < 400 AND event LIKE ANY('{%.css, %.js}'))
-                       AS code_referrer
-            FROM ({query}) AS requests GROUP BY requests.actor
-        ), agents AS MATERIALIZED (
-            SELECT user_agent COLLATE "C", kind AS claimed, name,
-                   CASE WHEN kind = 'human' THEN spoor._browser_year(user_agent) END AS browser_year,
-                   CASE WHEN kind IS NULL OR kind = 'scanner or script' THEN spoor._is_app_agent(user_agent)
-                        ELSE kind = 'human' AND user_agent ~ ' wp-(?:iphone|android)/' END AS names_app
-            FROM spoor._agents(ARRAY(SELECT DISTINCT user_agent FROM identities))
-        ), totals AS (
+        WITH requests AS ({query} OFFSET 0), totals AS MATERIALIZED (
             SELECT visitor, count(*) AS requests, sum(bytes)::bigint AS bytes, min(seconds) AS first_seconds,
                    max(seconds) AS last_seconds, 1 + count(*) FILTER (WHERE gap > 1800) AS visits,
                    count(DISTINCT url) AS urls, min(page) FILTER (WHERE place = 1) AS first_page,
                    count(*) FILTER (WHERE is_asset) AS assets, count(*) FILTER (WHERE type = 'code') AS code,
                    count(*) FILTER (WHERE type = 'icon') AS icons, count(referrer) AS referred,
-                   count(referrer) FILTER (WHERE is_asset) AS referred_assets,
+                   count(referrer) FILTER (WHERE is_asset AND type <> 'icon') AS referred_assets,
                    count(*) FILTER (WHERE type = 'page' AND status < 400) AS read_pages,
-                   count(*) FILTER (WHERE type = 'page' AND (status < 300 OR status = 304)) AS served_pages,
+                   count(referrer) FILTER (WHERE is_served AND NOT is_asset AND NOT is_post) AS linked_pages,
                    count(*) FILTER (WHERE type = 'home') AS homes, bool_or(status = 304) IS TRUE AS has_cache,
                    bool_or(status = 401 AND referrer IS NOT NULL) IS TRUE AS is_signed_out,
+                   bool_or(status IN (201, 207)) IS TRUE AS has_account,
                    count(*) FILTER (WHERE status >= 400) AS errors, count(*) FILTER (WHERE is_post) AS posts,
                    count(*) FILTER (WHERE gap <= 1) AS quick, count(*) FILTER (WHERE type = 'feed') AS feeds,
-                   bool_and(type = 'malformed') AS malformed, min(referrer) < max(referrer) AS changes_referrer
+                   bool_and(type = 'malformed') AS malformed, min(referrer) < max(referrer) AS changes_referrer,
+                   min(label) AS label, bool_or(forwarded) AS forwarded,
+                   coalesce(min(id) FILTER (WHERE type = 'code' AND is_served AND referrer IS NOT NULL), max(id)) AS id
             FROM {requests} GROUP BY visitor
+        ), identified AS MATERIALIZED (
+            SELECT totals.*, own_actor::text COLLATE "C" AS actor, ip, user_agent, referrer AS some_referrer
+            FROM requests JOIN totals ON (visitor, totals.id) = (actor, requests.id)
+        ), agents AS MATERIALIZED (
+            SELECT user_agent COLLATE "C", kind AS claimed, name,
+                   CASE WHEN kind = 'human' THEN spoor._browser_year(user_agent) END AS browser_year,
+                   CASE WHEN kind IS NULL OR kind = 'scanner or script' THEN spoor._is_app_agent(user_agent)
+                        ELSE kind = 'human' AND user_agent ~ ' wp-(?:iphone|android)/' END AS names_app
+            FROM spoor._agents(ARRAY(SELECT DISTINCT user_agent FROM identified))
         ), visitors AS MATERIALIZED (
             SELECT *, CASE WHEN coalesce(claimed, 'human') = 'human' THEN 'undeclared'
                            WHEN claimed = 'scanner or script' THEN 'script' ELSE 'crawler' END AS side,
                    names_app IS TRUE AS is_app
-            FROM totals JOIN identities USING (visitor) LEFT JOIN agents USING (user_agent)
+            FROM identified LEFT JOIN agents USING (user_agent)
+        ), addresses AS (
+            SELECT bool_or(referred_assets > 0) FILTER (WHERE code > 0) AS refers_assets,
+                   bool_or(linked_pages > 0) AS follows_link,
+                   bool_or(assets > icons AND assets < requests) AS has_assets
+            FROM visitors WHERE side = 'undeclared' AND errors + posts < requests GROUP BY ip
         ), site AS (
-            SELECT coalesce(avg((referred_assets > 0)::integer) FILTER (WHERE code > 0),
-                            avg((referred > 0)::integer), 0) >= 0.15 AS site_has_referrers,
-                   coalesce(avg((assets > icons AND assets < requests)::integer) >= 0.01, FALSE) AS site_has_assets,
+            SELECT coalesce(avg(refers_assets::integer), avg(follows_link::integer), 0) >= 0.15 AS site_has_referrers,
+                   coalesce(avg(has_assets::integer) FILTER (WHERE follows_link), avg(has_assets::integer), 0) >= 0.15
+                       AS site_has_assets,
                    (SELECT avg((user_agent IS NOT NULL)::integer) > 0.5 FROM visitors) AS site_has_agents
-            FROM visitors WHERE side = 'undeclared'
+            FROM addresses
         )
-        SELECT visitors.*, site.*, embedded, side = 'undeclared' AND embedded >= 2 AS browses,
+        SELECT visitors.*, site.*, embedded, side = 'undeclared' AND embedded > 0 AND assets >= 2 AS browses,
                side = 'undeclared' AND changes_referrer IS TRUE AND errors + posts <= requests / 2 AS follows_links
-        FROM visitors, site, LATERAL (
-            SELECT CASE WHEN site_has_referrers OR code = 0 THEN referred_assets ELSE assets END) AS counted (embedded)
+        FROM site, visitors, LATERAL (
+            SELECT CASE WHEN site_has_referrers OR code = 0 THEN referred_assets ELSE assets - icons END
+        ) AS counted (embedded)
     $sql$, 'query', query, 'requests', log.requests::text))
 $$;
 
@@ -150,11 +134,13 @@ BEGIN
     $sql$, log.urls));
     EXECUTE format('ANALYZE %s (page), %s (page)', log.urls, log.pages);
     log.requests := spoor._work_table(spoor._fill($sql$
-        SELECT visitor, seconds, url, page, bytes, row_number() OVER by_visitor AS place,
-               seconds - lag(seconds) OVER by_visitor AS gap, status, referrer, is_post, is_odd, is_asset, type
+        SELECT visitor, id, seconds, url, page, bytes, row_number() OVER by_visitor AS place,
+               seconds - lag(seconds) OVER by_visitor AS gap, status, referrer, is_post, is_odd, is_asset,
+               status BETWEEN 200 AND 299 OR status = 304 AS is_served, forwarded, type, label
         FROM (
-            SELECT actor AS visitor, own_id, seconds, hashtextextended(path, 0) AS url, bytes, status::integer,
-                   hashtext(referrer) AS referrer, method = 'POST' AS is_post, method NOT IN ('GET', 'POST') AS is_odd
+            SELECT actor AS visitor, id, own_id, seconds, hashtextextended(path, 0) AS url, bytes, status::integer,
+                   hashtext(referrer) AS referrer, method = 'POST' AS is_post, method NOT IN ('GET', 'POST') AS is_odd,
+                   forwarded, label
             FROM ({query}) AS requests OFFSET 0
         ) AS requests
         JOIN (SELECT url, page, type COLLATE "C", type IN ('image', 'code', 'icon') AS is_asset

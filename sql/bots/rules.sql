@@ -1,39 +1,40 @@
 -- The rules of evidence. A rule applies to a visitor whose count for its test reaches at_least.
--- Its weight is what that adds to the log odds of a bot. evidence.sql has the tests.
+-- Its weight is what that adds to the log odds of a bot. probes.sql, logins.sql and evidence.sql have the tests.
 
 -- `judges` says whom a test is for: visitors that declare no bot, declared scripts, other declared bots.
+-- A test that compares a visitor with the others, or that only measures its volume, never adds to the case for a block.
 CREATE OR REPLACE FUNCTION spoor._bot_tests()
-RETURNS TABLE (test text, matches text, judges text[], kind text)
+RETURNS TABLE (test text, matches text, judges text[], kind text, may_block boolean)
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     VALUES
-    ('secret', 'path', '{undeclared, script}'::text[], 'scanner or script'),
-    ('probe', 'path', '{undeclared, script}', 'scanner or script'),
-    ('attack', 'url', '{undeclared, script}', 'scanner or script'),
-    ('missing', 'path', '{undeclared, script}', 'scanner or script'),
-    ('login', 'path', '{undeclared, script}', 'password guesser'),
-    ('login rate', 'path', '{undeclared, script}', 'password guesser'),
-    ('only login', 'path', '{undeclared, script}', 'password guesser'),
-    ('blind login', 'path', '{undeclared, script}', 'password guesser'),
-    ('path', 'path', '{undeclared, script}', NULL),
-    ('agent', 'agent', '{undeclared}', NULL),
-    ('unclear agent', NULL, '{undeclared}', NULL),
-    ('agents', NULL, '{undeclared}', NULL),
-    ('browser age', NULL, '{undeclared}', NULL),
-    ('errors', NULL, '{undeclared, script}', NULL),
-    ('bare posts', NULL, '{undeclared}', NULL),
-    ('bare pages', NULL, '{undeclared}', 'scraper'),
-    ('bulk', NULL, '{undeclared}', 'scraper'),
-    ('group', NULL, '{undeclared}', 'scraper'),
-    ('false crawler', NULL, '{crawler}', 'false crawler'),
-    ('hostile crawler', NULL, '{crawler}', 'false crawler'),
-    ('wrong address', NULL, '{crawler}', 'false crawler'),
-    ('signed in', 'path', '{undeclared}', NULL),
-    ('assets', NULL, '{undeclared}', NULL),
-    ('pages with assets', NULL, '{undeclared}', NULL),
-    ('icon', NULL, '{undeclared}', NULL),
-    ('links', NULL, '{undeclared}', NULL)
+    ('secret', 'path', '{undeclared, script}'::text[], 'scanner or script', TRUE),
+    ('probe', 'path', '{undeclared, script}', 'scanner or script', TRUE),
+    ('attack', 'url', '{undeclared, script}', 'scanner or script', TRUE),
+    ('missing', 'path', '{undeclared, script}', 'scanner or script', TRUE),
+    ('login', 'path', '{undeclared, script}', 'password guesser', TRUE),
+    ('login rate', 'path', '{undeclared, script}', 'password guesser', TRUE),
+    ('only login', 'path', '{undeclared, script}', 'password guesser', FALSE),
+    ('blind login', 'path', '{undeclared, script}', 'password guesser', TRUE),
+    ('path', 'path', '{undeclared, script}', NULL, TRUE),
+    ('agent', 'agent', '{undeclared}', NULL, TRUE),
+    ('unclear agent', NULL, '{undeclared}', NULL, FALSE),
+    ('agents', NULL, '{undeclared}', NULL, TRUE),
+    ('browser age', NULL, '{undeclared}', NULL, TRUE),
+    ('errors', NULL, '{undeclared, script}', NULL, TRUE),
+    ('bare posts', NULL, '{undeclared}', NULL, FALSE),
+    ('bare pages', NULL, '{undeclared}', 'scraper', FALSE),
+    ('bulk', NULL, '{undeclared}', 'scraper', FALSE),
+    ('group', NULL, '{undeclared}', 'scraper', FALSE),
+    ('false crawler', NULL, '{crawler}', 'false crawler', TRUE),
+    ('hostile crawler', NULL, '{crawler}', 'false crawler', TRUE),
+    ('wrong address', NULL, '{crawler}', 'false crawler', TRUE),
+    ('signed in', 'path', '{undeclared}', NULL, FALSE),
+    ('assets', NULL, '{undeclared}', NULL, FALSE),
+    ('pages with assets', NULL, '{undeclared}', NULL, FALSE),
+    ('icon', NULL, '{undeclared}', NULL, FALSE),
+    ('links', NULL, '{undeclared}', NULL, FALSE)
 $$;
 
 CREATE OR REPLACE FUNCTION spoor._built_in_bot_rules()
@@ -48,7 +49,8 @@ AS $body$
     SELECT rules.* FROM patterns, LATERAL (VALUES
     ('hidden file', 'secret',
      '/[.](env|git|svn|hg|bzr|aws|ssh|docker|kube|vscode|idea|ds_store|htpasswd|htaccess|npmrc|netrc|s3cfg'
-     '|[a-z]+_history|git-credentials)($|[^a-z])|[a-z][.]env$',
+     '|[a-z]+_history|git-credentials)($|[/~]|[-._]?[0-9]+$|[._](?!example|sample|template|dist|html?|md)[a-z._]+$)'
+     '|[a-z][.]env$',
      1, 10::float8, 'asks for a hidden file that may hold secrets: {example}'),
     ('settings or keys', 'secret',
      '/[._]?(wp-config([._~-][^/]*)?[.](php|txt|bak|old|inc|zip)[^/]*|wp-config|id_[rd]sa|id_ed25519|web[.]config'
@@ -58,10 +60,12 @@ AS $body$
      'eval-stdin|/phpunit/.*[.]php|/_ignition/|/hnap1|/boaform/|/gponform/|/(timthumb|ofc_upload_image)[^/]+[.]php'
      '|/(c99|r57|wso[0-9]*|b374k|shell|alfa|indoxploit)[.]php|/alfa_data/|/invoker/[a-z]+servlet|w00tw00t|/wls-wsat/',
      1, 10, 'asks for a back door or a known hole: {example}'),
-    ('backup', 'probe',
-     '^/+((backups?|db|old)/)?(backups?|dump|database|db|site|www|web|wwwroot|public_html|data|mysql)'
+    ('backup', 'secret',
+     '^/+((backups?|db|old)/)?(backups?|dump|database|db|wwwroot|public_html|mysql)'
      '[.](sql|zip|tar|tgz|rar|7z|bak)|[.]php([.](bak|old|orig|save|swp)|~)$',
-     1, 8, 'asks for a backup that this site does not serve: {example}'),
+     1, 8, 'asks for a backup: {example}'),
+    ('archive', 'probe', '^/+((backups?|db|old)/)?(site|www|web|data)[.](sql|zip|tar|tgz|rar|7z|bak)',
+     1, 8, 'asks for an archive that this site does not serve: {example}'),
     ('debug page', 'probe',
      '/(php_?info|server-status|server-info|_profiler|actuator|telescope/requests|debug/default|elmah[.]axd'
      '|trace[.]axd)($|[/.])|^/+(info|i|test)[.]php$',
@@ -71,8 +75,8 @@ AS $body$
      '|docker-compose|composer)[.](inc[.]php|php|ya?ml|ini|json|lock|py)$',
      1, 5, 'asks for a settings file that this site does not serve: {example}'),
     ('database console', 'probe',
-     '/(php-?my-?admin[^/]*|pma[0-9]*|myadmin|mysqladmin|sqladmin|dbadmin|sqlmanager|phppgadmin|sqlitemanager'
-     '|adminer)(/|$|[.]php)',
+     '/(php-?my-?admin([-_.]?([0-9][^/]*|old)?)|pma[0-9]*|myadmin|mysqladmin|sqladmin|dbadmin|sqlmanager|phppgadmin'
+     '|sqlitemanager|adminer)(/|$|[.]php)',
      1, 8, 'looks for a database console that is not there: {example}'),
     ('WordPress', 'probe',
      '/(wp-login|xmlrpc)[.]php|/wp-admin(/|$)|/wlwmanifest[.]xml|/wp-(content|includes)/.*[.](php|txt)$',
@@ -96,26 +100,30 @@ AS $body$
      1, 8, 'tries to inject code at {example}'),
     ('missing script', 'missing', script, 1, 1.5, 'asks for a script that is not there: {example}'),
     ('missing scripts', 'missing', script, 3, 5, 'asks for {n} different scripts that are not there'),
-    ('login flood', 'login', login, 5, 4, 'posts {n} times to a login such as {example} and loads no style or script'),
-    ('slow guessing', 'login', login, 100, 5, 'keeps posting to the login, and hardly uses the site'),
-    ('password guessing', 'login rate', login, 20, 5, 'tries the login {n} times a visit, and does little else'),
+    ('search for scripts', 'missing', script, 10, 3, 'misses more scripts than dead links would explain'),
+    ('login flood', 'login', login, 5, 4, 'posts {n} times to a login such as {example}, and never gets in'),
+    ('slow guessing', 'login', login, 100, 5, 'keeps posting to the login, and never goes on to the site'),
+    ('password guessing', 'login rate', login, 20, 5, 'tries the login {n} times a visit'),
     ('endless guessing', 'login rate', login, 50, 3, 'keeps at the login for longer than a person would'),
     ('only the login', 'only login', login, 1, 1.5, 'gets no page but the login or the home page'),
     ('hammers the login', 'only login', login, 30, 2, 'makes {n} requests to the login'),
     ('blind login', 'blind login', login, 1, 3, 'posts to {example} without coming from a form'),
     ('robots.txt', 'path', '^/robots[.]txt$', 1, 1.5, 'asks for robots.txt'),
+    ('file for programs', 'path', '^/((app-)?ads[.]txt|sellers[.]json|llms[.]txt|([.]well-known/)?security[.]txt)$',
+     1, 3, 'asks for a file that is meant for programs: {example}'),
     ('forged agent', 'agent', '^(["''=]|\\"|user-agent)|mozlila|bulid|moblie', 1, 4,
      'misspells the user agent of a browser'),
     ('code in the agent', 'agent', '<[?]php|[$][{]|[(][)] *[{]|<script|jdatabasedriver', 1, 8,
      'sends code as its user agent'),
     ('unclear agent', 'unclear agent', NULL, 1, 1, 'names neither a browser nor a bot as its user agent'),
-    ('changing agents', 'agents', NULL, 8, 4.5, 'is one of {n} user agents at its address, none of which browses'),
+    ('changing agents', 'agents', NULL, 8, 4.5,
+     'is one of {n} user agents at its address, and hardly any of them browses'),
     ('old browser', 'browser age', NULL, 6, 2.5, 'claims a browser that had been outdated for about {n} years'),
     ('only errors', 'errors', NULL, 3, 3, 'gets nothing but errors, in {n} requests'),
     ('bare posts', 'bare posts', NULL, 1, 1.5, 'posts data, yet loads no image, style or script'),
     ('bare pages', 'bare pages', NULL, 8, 2.5, 'reads page after page, with no referrer and none of their assets'),
     ('bulk', 'bulk', NULL, 20, 3, 'fetches {n} different URLs with no referrer, style or script'),
-    ('large bulk', 'bulk', NULL, 200, 5, 'fetches URLs by the hundred, as no reader does'),
+    ('large bulk', 'bulk', NULL, 200, 4, 'fetches URLs by the hundred, as no reader does'),
     ('group', 'group', NULL, 10, 4, 'is one of {n} addresses that make a few like requests each, with no referrer'),
     ('false crawler', 'false crawler', NULL, 1, 4, 'claims to be a crawler, but does what no crawler does: {example}'),
     ('hostile crawler', 'hostile crawler', NULL, 1, 6, 'does too little else to be a crawler that followed a bad link'),

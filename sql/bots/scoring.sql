@@ -84,7 +84,6 @@ BEGIN
         log := spoor._gather_evidence(events, labels, ranges, skip_rules);
         judged := spoor._judged_visitors(version.id, log, min_requests);
         PERFORM spoor._write_bot_scores(events, judged, target, replace, min_requests);
-        PERFORM spoor._drop_tables(judged), spoor._drop_bot_log(log);
     END IF;
     requests := spoor._count_rows(source);
     EXECUTE format('SELECT $1 - coalesce(sum(requests), 0), count(*), count(*) FILTER (WHERE probability >= 0.5)'

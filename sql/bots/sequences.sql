@@ -25,7 +25,6 @@ BEGIN
     PERFORM spoor._fill_ngrams(spoor._draft_version('ngrams', opening, settings, model, version_id),
                                opening, settings, model, spoor._session_engine('auto', opening, 'entropy'))
     FROM CAST('{"order": 2, "smoothing": "witten_bell"}' AS jsonb) AS model;
-    PERFORM spoor._drop_tables(opening);
 END
 $$;
 
@@ -51,7 +50,7 @@ DECLARE
         FROM %s JOIN %s USING (id) GROUP BY session
     $sql$, spoor._for_each('avg(coalesce(vector[%1$s], 0))::real AS e%1$s', 8), opening, surprisals));
 BEGIN
-    PERFORM spoor._drop_tables(opening, surprisals);
+    PERFORM spoor._drop_tables(surprisals);
     RETURN learnt;
 END
 $$;

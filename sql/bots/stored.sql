@@ -89,7 +89,6 @@ DECLARE
     'kinds', CASE WHEN fold IS NULL THEN spoor._bot_predictions(version_id, 'kinds', distinct_rows, 'key')
                   ELSE 'SELECT 0 AS key, NULL::text AS bot_kind LIMIT 0' END));
 BEGIN
-    PERFORM spoor._drop_tables(distinct_rows);
     RETURN scores;
 END
 $$;

@@ -23,15 +23,14 @@ LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    taught regclass := spoor._work_table(format(
+    training_rows regclass := spoor._work_table(format(
         $sql$SELECT *, CASE class WHEN 'human' THEN class ELSE 'bot' END AS side FROM %s WHERE %s$sql$, cases, chosen));
 BEGIN
-    PERFORM spoor._bkm_draft(taught, jsonb_build_object(
+    PERFORM spoor._bkm_draft(training_rows, jsonb_build_object(
         'role', role, 'id', 'key', 'label', CASE role WHEN 'kinds' THEN 'class' ELSE 'side' END,
         'k', CASE role WHEN 'kinds' THEN 1 ELSE least(spoor._count_rows(cases) / 20 + 2, 8) END,
         'transform', 'none', 'max_iterations', 15, 'variance_floor', 0.7, 'shrinkage', 0.1, 'seed', settings -> 'seed',
         'features', spoor._bot_features(ARRAY(SELECT jsonb_array_elements_text(settings -> 'features')))), version_id);
-    PERFORM spoor._drop_tables(taught);
 END
 $$;
 
@@ -51,7 +50,6 @@ BEGIN
         held_out := spoor._work_table(format('SELECT * FROM %s WHERE fold = %s', cases, fold));
         scores := spoor._bot_scores(version_id, held_out, fold);
         EXECUTE format('INSERT INTO %s SELECT key, score FROM %s', found_scores, scores);
-        PERFORM spoor._drop_tables(held_out, scores);
     END LOOP;
     RETURN found_scores;
 END
@@ -89,7 +87,7 @@ END
 $$;
 
 -- The share of people that show each sign; none if they are too few.
-CREATE OR REPLACE FUNCTION spoor._habits_of_people(visitors regclass, labelled regclass)
+CREATE OR REPLACE FUNCTION spoor._signs_among_people(visitors regclass, labelled regclass)
 RETURNS jsonb
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -149,13 +147,13 @@ BEGIN
     $sql$, sample, held_out) INTO fitted.slope, fitted.intercept;
     PERFORM spoor._fit_bot_classifier(draft, role, cases, 'TRUE', settings)
         FROM unnest('{detector 2, kinds}'::text[]) AS role;
-    EXECUTE format('DELETE FROM %s WHERE key IN (SELECT key FROM %s WHERE variant > 0)', described, sample);
+    EXECUTE format('DELETE FROM %s AS d USING %s AS s WHERE d.key = s.key AND variant > 0', described, sample);
     scores := spoor._bot_scores(draft, described);
     EXECUTE format($sql$
         SELECT spoor._bot_prior(ARRAY(SELECT $1 * score + $2 FROM %s JOIN %s ON key = visitor
                                       WHERE side = 'undeclared' ORDER BY key LIMIT 5000))
     $sql$, scores, log.visitors) INTO fitted.prior USING fitted.slope, fitted.intercept;
-    fitted.signs := spoor._habits_of_people(log.visitors, labelled);
+    fitted.signs := spoor._signs_among_people(log.visitors, labelled);
     UPDATE spoor._model_versions SET parameters = to_jsonb(fitted) WHERE id = draft;
 
     EXECUTE format($sql$
@@ -165,7 +163,6 @@ BEGIN
         FROM %s WHERE variant = 0
     $sql$, log.visitors, sample) INTO summary USING spoor._count_rows(source);
     summary := summary || spoor._validate_bots(sample, held_out, fitted);
-    PERFORM spoor._drop_tables(labelled, sample, openings, described, cases, held_out);
 END
 $$;
 
@@ -198,12 +195,11 @@ BEGIN
     draft := spoor._draft_version('bots', source, settings);
     fitted := spoor._fit_bots(draft, source, log, settings);
     IF coalesce(visits_target, visitors_target) IS NOT NULL THEN
-        judged := spoor._work_table(spoor._verdicts_query(log.visitors, fitted.scores, spoor._bot_parameters(draft)));
+        judged := spoor._bot_verdicts(log, fitted.scores, spoor._bot_parameters(draft));
         PERFORM spoor._write_visitors(judged, visitors_target, replace) WHERE visitors_target IS NOT NULL;
         PERFORM spoor._write_bot_scores(events, judged, visits_target, replace, min_requests)
             WHERE visits_target IS NOT NULL;
     END IF;
-    PERFORM spoor._drop_tables(fitted.scores, judged), spoor._drop_bot_log(log);
     RETURN fitted.summary || jsonb_build_object('version', spoor._publish_version(draft, model, fitted.summary));
 END
 $$;

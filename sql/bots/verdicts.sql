@@ -32,48 +32,53 @@ AS $$
     WHERE shares IS NOT NULL AND (share < 0.5) IS NOT FALSE
 $$;
 
--- A query of the visitors with their verdicts. `scores` is from _bot_scores, or NULL without a model.
+-- A work table of the visitors with their verdicts. `scores` is from _bot_scores, or NULL without a model.
 --
 -- The log odds of a bot are the model's plus the rules' weights. Without a model they start at -2, so that
 -- a weak rule alone makes no suspect. A scanner that drives a browser looks like a person too, so nothing outweighs
 -- strong evidence. Rules overlap with each other and with the model, so a large sum is damped.
--- One or two requests say too little for the model alone to make a suspect, and so do the icons that browsers
--- fetch for their bookmarks. The model knows people by their browsers, so it cannot judge an app.
--- Blocking a person is the worst mistake, so any sign of one spares an address, whatever the verdict.
-CREATE OR REPLACE FUNCTION spoor._verdicts_query(visitors regclass, scores regclass, model spoor._bot_model)
-RETURNS text
-LANGUAGE sql STABLE PARALLEL SAFE
+-- The model knows people by their browsers' assets. So by itself it makes no suspect of an app, of the icons that
+-- browsers fetch for their bookmarks, of one or two requests, or of a reader whose assets may come from a cache.
+-- A clear person loads pages with their assets, since a bot can follow links too; where the log shows few of those,
+-- any person has to do. A browser at a busy declared bot's address is often that bot's other half.
+CREATE OR REPLACE FUNCTION spoor._bot_verdicts(log spoor._bot_log, scores regclass, model spoor._bot_model)
+RETURNS regclass
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET extra_float_digits = 3
+SET enable_nestloop = off
+SET enable_mergejoin = off
 AS $$
-    SELECT spoor._fill($sql$
+    SELECT spoor._work_table(spoor._fill($sql$
         WITH weighed AS (
             SELECT visitors.*, learnt, bot_kind, spoor._bot_chance(6 * asinh((against + CASE
                 WHEN is_strong THEN greatest(coalesce(learnt, -2) + support, -6) + greatest(excess, 0)
                 ELSE coalesce(learnt, -2) + support + excess END) / 6)) AS probability
             FROM {visitors} AS visitors LEFT JOIN ({scores}) AS scores ON key = visitor OFFSET 0
-        ), judged AS (
+        ), judged AS MATERIALIZED (
             SELECT *, side = 'undeclared' OR learnt IS NOT NULL OR probability >= 0.5 AS is_known, CASE
                 WHEN label IS NOT NULL THEN CASE label WHEN 'human' THEN 'person' ELSE 'declared' END
                 WHEN side = 'crawler' AND against > 0 AND probability >= 0.5 THEN 'suspect'
                 WHEN side <> 'undeclared' THEN 'declared'
                 WHEN malformed OR icons = requests AND against < 3 THEN 'unclear'
                 WHEN is_app AND against < 3 AND probability >= 0.5 THEN 'unclear'
-                WHEN probability >= 0.5 THEN CASE WHEN against > 1 OR requests >= 3 THEN 'suspect' ELSE 'unclear' END
-                WHEN embedded > 0 OR against = 0 AND (support < 0 OR learnt IS NOT NULL OR NOT site_has_assets)
-                     OR against + support < 0 THEN 'person'
+                WHEN probability >= 0.5 THEN CASE
+                    WHEN against > 1 OR requests >= 3 AND site_has_assets AND linked_pages + icons < requests
+                    THEN 'suspect' ELSE 'unclear' END
+                WHEN embedded > 0 OR against + support < 0 THEN 'person'
+                WHEN against = 0 AND (learnt IS NOT NULL OR NOT site_has_assets
+                                      AND (linked_pages > 0 OR NOT site_has_referrers)) THEN 'person'
                 ELSE 'unclear' END AS verdict
-            FROM weighed OFFSET 0
+            FROM weighed
         ), groups AS (
-            SELECT group_name FROM judged WHERE verdict = 'suspect' GROUP BY group_name HAVING count(*) >= 10
-        ), peopled AS (
-            SELECT DISTINCT address FROM judged
-            WHERE verdict = 'person' OR browses OR side = 'undeclared' AND uses_pages
-               OR against < 3 AND (is_app AND errors < requests
-                                   OR side = 'undeclared' AND (has_cache OR embedded > 0 OR follows_links))
+            SELECT group_name, TRUE AS is_group FROM judged WHERE verdict = 'suspect'
+            GROUP BY group_name HAVING count(*) >= 10
+        ), busy_bots AS (
+            SELECT DISTINCT ip, TRUE AS has_busy_bot FROM judged
+            WHERE verdict = 'declared' AND requests >= 20 AND proxy IS NULL
         ), site AS (
-            SELECT avg((proxy IS NOT DISTINCT FROM 'a shared address')::integer) > 0.5 AS is_behind_proxy
-            FROM judged WHERE browses OR follows_links
+            SELECT CASE WHEN avg((against + support <= -3)::integer) >= 0.2 THEN -3 ELSE 0 END AS clear_evidence
+            FROM judged WHERE verdict = 'person' AND requests > 1
         )
         SELECT visitor, actor COLLATE "default", ip COLLATE "default", user_agent COLLATE "default", verdict,
                CASE WHEN is_known THEN probability END AS probability, spoor._bot_chance(learnt) AS behaviour,
@@ -85,23 +90,18 @@ AS $$
                ) END COLLATE "default" AS reasons,
                claimed COLLATE "default", name COLLATE "default", label COLLATE "default", verified,
                requests, visits, bytes, to_timestamp(first_seconds) AS started, to_timestamp(last_seconds) AS ended,
-               CASE WHEN verdict = 'suspect' AND group_name IN (TABLE groups) THEN group_name END
-                   COLLATE "default" AS group_name,
-               network, proxy, CASE WHEN is_strong AND label IS NULL THEN CASE
-                   WHEN address IS NULL THEN 'not an address'
-                   WHEN proxy IS NOT NULL OR is_behind_proxy THEN 'proxy'
-                   WHEN forwarded THEN 'forwarded'
-                   WHEN address IN (TABLE peopled) THEN 'person'
-                   WHEN address IN (SELECT address FROM judged WHERE label IS NOT NULL) THEN 'labelled'
-                   WHEN network_role = 'crawler' AND verified IS NULL
-                        OR address IN (SELECT address FROM judged WHERE verified) THEN 'crawler'
-                   WHEN is_lured THEN 'lured'
-                   ELSE 'block' END END AS action
-        FROM judged, site
-    $sql$, 'visitors', visitors::text, 'signs', spoor._signs_expression(model.signs),
+               CASE WHEN verdict = 'suspect' AND is_group THEN group_name END COLLATE "default" AS group_name,
+               network, proxy, action, leaked COLLATE "default",
+               verdict = 'person' AND requests > 1
+                   AND (label IS NOT NULL OR against + support <= clear_evidence AND has_busy_bot IS NULL)
+                   AS is_clear_person
+        FROM site, judged LEFT JOIN {actions} USING (visitor) LEFT JOIN groups USING (group_name)
+        LEFT JOIN busy_bots USING (ip)
+    $sql$, 'visitors', log.visitors::text, 'actions', spoor._block_actions(log)::text,
+    'signs', spoor._signs_expression(model.signs),
     'scores', CASE WHEN scores IS NULL THEN 'SELECT 0::bigint AS key, 0::float8 AS learnt, NULL AS bot_kind LIMIT 0'
                    ELSE format('SELECT key, %L::float8 * score + %L::float8 AS learnt, bot_kind FROM %s',
-                               model.slope, model.intercept + model.prior, scores) END)
+                               model.slope, model.intercept + model.prior, scores) END))
 $$;
 
 -- A work table of the visitors with their verdicts, by a model or, if that is NULL, by the evidence alone.
@@ -117,7 +117,6 @@ DECLARE
     openings regclass;
     described regclass;
     scores regclass;
-    judged regclass;
 BEGIN
     IF version_id IS NOT NULL THEN
         PERFORM spoor._progress('scoring the visitors');
@@ -127,9 +126,7 @@ BEGIN
         described := spoor._described_visitors(version_id, log, openings);
         scores := spoor._bot_scores(version_id, described);
     END IF;
-    judged := spoor._work_table(spoor._verdicts_query(log.visitors, scores, model));
-    PERFORM spoor._drop_tables(openings, described, scores);
-    RETURN judged;
+    RETURN spoor._bot_verdicts(log, scores, model);
 END
 $$;
 
@@ -175,7 +172,6 @@ BEGIN
         SELECT $1 - coalesce(sum(requests), 0), count(*), count(*) FILTER (WHERE verdict = 'person'),
                count(*) FILTER (WHERE verdict = 'declared'), count(*) FILTER (WHERE verdict = 'suspect') FROM %s
     $sql$, judged) INTO unusable, visitors, people, declared, suspects USING requests;
-    PERFORM spoor._drop_tables(judged), spoor._drop_bot_log(log);
 END
 $$;
 
@@ -195,21 +191,3 @@ COMMENT ON FUNCTION spoor.judge_visitors IS
 unclear), its probability of being a bot, and the reasons. It goes by spoor.bot_rules, less those that
 skip_rules names by name or test, and by a model of train_bots if one is given. ranges is a table
 (name, network) of the addresses of crawlers, and of your own proxies under the name proxy.';
-
-CREATE OR REPLACE FUNCTION spoor.bot_blocklist(visitors regclass)
-RETURNS TABLE (address inet, requests bigint, reasons text[])
-LANGUAGE plpgsql STABLE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-BEGIN
-    PERFORM spoor._column_type(visitors, 'action');
-    RETURN QUERY EXECUTE format($sql$
-        SELECT DISTINCT ON (address) address, (sum(requests) OVER (PARTITION BY address))::bigint, reasons
-        FROM %s, spoor._address(ip) AS address WHERE action = 'block' ORDER BY address, evidence DESC, actor
-    $sql$, visitors);
-END
-$$;
-COMMENT ON FUNCTION spoor.bot_blocklist IS
-'From an output of judge_visitors: the addresses with strong evidence against them. It leaves out those of
-proxies and verified crawlers, those that a person also used or that you labelled, those read from a header,
-and those of browsers that another site''s page may have sent.';

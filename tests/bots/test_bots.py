@@ -77,6 +77,7 @@ class TestModels:
         site = Site(0).visit("a", "/", "/a.PNG 304 <", "POST /x 404 <", "/x <", "HEAD /robots.txt")
         create_table(db, "one", COLUMNS, site.rows)
         db.execute("UPDATE one SET ts = ts + interval '1 hour' WHERE id = 4")
+        db.execute("BEGIN")  # Work tables last until the commit.
         described = value(
             db,
             """SELECT spoor._described_visitors((spoor._current_version('m', 'bots')).id, log, spoor._bot_openings(

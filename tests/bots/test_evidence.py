@@ -1,15 +1,11 @@
 import pytest
 from psycopg import errors
-from site_logs import CHROME, GOOGLEBOT, READS, Site, suspects
+from site_logs import CHROME, GOOGLEBOT, READS, Site, blocked, suspects
 from support import column, user_tables
 
 from pg_spoor.base.queries import call, rows, value
 
 ADMIN = ["/wp-login.php", "/wp-admin/l.css <", "/wp-admin/l.js <", "POST /wp-login.php 302 <"]
-
-
-def blocked(db):
-    return set(column(db, "SELECT host(address) FROM spoor.bot_blocklist('visitors')"))
 
 
 def test_each_kind_of_evidence_names_its_visitor_and_says_what_it_did(db):
@@ -58,7 +54,7 @@ def test_a_path_that_the_site_serves_is_no_probe(db):
     site.visit("coder", *READS, "/repo/blob/.env.example <").visit(
         "direct", "/repo/blob/.env.example"
     )
-    site.visit("download", "/backup.zip").visit("lured", *READS, "/.git/logo.png 404 <")
+    site.visit("download", "/data.zip").visit("lured", *READS, "/.git/logo.png 404 <")
     site.visit("scanner", "/wp-content/plugins/x/readme.txt 404").visit("leak", "/.env 200")
     site.visit("headless scanner", *READS, "/favicon.ico", "/.git/HEAD 404")
     assert suspects(site.judge(db)) == {"scanner", "leak", "headless scanner"}
@@ -162,7 +158,7 @@ def test_the_block_list_spares_whoever_might_be_innocent(db):
         site.visit(ip, probe, agent="curl/8")
     site.visit("198.51.100.5", probe, forwarded=True).visit("198.51.100.6", probe, forwarded=None)
     found = site.judge(db, ranges="ranges")
-    assert blocked(db) == {"198.51.100.1", "198.51.100.2", "198.51.100.3", "2001:db8::1"}
+    assert blocked(db) == {"198.51.100.1", "198.51.100.2", "2001:db8::1"}
     assert dict(db.execute("SELECT ip, action FROM visitors WHERE action <> 'block'")) == spared | {
         "198.51.100.5": "forwarded",
         "198.51.100.6": "forwarded",
@@ -182,11 +178,12 @@ def test_an_address_that_changes_its_agent_is_blocked_and_an_office_is_not(db):
     assert blocked(db) == {"198.51.100.1"}
 
 
-def test_behind_an_unknown_proxy_nothing_is_blocked(db):
-    site = Site(0).visit("198.51.100.2", "/.env 404")
+def test_an_unknown_proxy_is_spared_and_a_scanner_that_bypasses_it_is_not(db):
+    site = Site(0).visit("198.51.100.1", "/.env 404").visit("198.51.100.2", "/.env 404")
     for n in range(10):
         site.visit("198.51.100.1", *READS, agent=f"{CHROME} Build/{n}")
-    assert site.judge(db)["198.51.100.2"]["action"] == "proxy"
+    assert site.judge(db)["198.51.100.1"]["action"] == "proxy"
+    assert blocked(db) == {"198.51.100.2"}
 
 
 def test_a_cdn_with_many_addresses_is_noticed_but_a_campus_is_not_one(db):

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 from ipaddress import ip_address
@@ -8,13 +9,15 @@ from dnslib import AAAA, PTR, QTYPE, RCODE, RR, A
 from dnslib.server import DNSLogger, DNSServer
 from playwright.sync_api import sync_playwright
 from site_logs import GOOGLEBOT, READS, Site
-from support import INPUTS, read_csv
+from support import INPUTS, ROOT, read_csv
 
 from pg_spoor.base.errors import InputError
 from pg_spoor.demos import shop_log
 from pg_spoor.readers.records import Options
 from pg_spoor.report.access_log import blocklist, verification
 from pg_spoor.report.analysis import analyze
+
+DOCS = ROOT / "docs/bots.md"
 
 
 @pytest.fixture
@@ -36,13 +39,17 @@ def test_the_hostile_site_gives_its_known_result_with_or_without_a_model(report,
     hostile = {f"198.51.100.{n}" for n in (*range(1, 9), *range(21, 25), 50, 60)}
     group = {f"203.0.113.{n}" for n in range(1, 101)}
     assert suspect_ips(tmp_path) == hostile | group
-    assert set((tmp_path / "out/block.txt").read_text().splitlines()) == hostile
+    assert set((tmp_path / "out/block.txt").read_text().splitlines()) == hostile - {
+        "198.51.100.60"  # It takes much, but only what the site serves.
+    }
     assert [each["addresses"] for each in summary["groups"]] == [100]
     # 8 scanners of 5 requests, 4 guessers of 60, the scraper's 300, one probe and the group.
     assert summary["traffic"]["requests"]["suspect"] == 40 + 240 + 300 + 1 + 100
     assert summary["traffic"]["bytes"]["suspect"] == 500 * 681
     page = (tmp_path / "out/report.html").read_text()
     assert page.count("203.0.113.") == 1
+    listed = page[page.index('id="blocked"') : page.index('id="suspects"')]
+    assert set(re.findall(r"<td>(198[.\d]+)</td>", listed)) == hostile - {"198.51.100.60"}
     assert "60 × <code>/wp-login.php</code>" in page  # noqa: RUF001
     assert "wp-login" not in page[page.index('id="journeys"') : page.index('id="map"')]
     assert "same few" not in next(
@@ -76,7 +83,7 @@ def test_labels_take_ranges_and_warn_when_they_match_nothing(report, tmp_path):
         site.visit(ip, "/.env 404")
     labels = [
         ("audit", "198.51.100.0/24"),
-        ("human", "203.0.113.1-203.0.113.9"),
+        ("Person", "203.0.113.1-203.0.113.9"),
         ("audit", "2001:DB8::/32"),
         ("partner", "AcmeSync"),
         ("partner", "133.0.0.0"),
@@ -84,6 +91,7 @@ def test_labels_take_ranges_and_warn_when_they_match_nothing(report, tmp_path):
     said, summary = report(site, labels=labels)
     assert suspect_ips(tmp_path) == {"203.0.113.99"}
     assert (summary["visits_by_kind"]["audit"], summary["blocked"]) == (3, 1)
+    assert "Person" not in summary["visits_by_kind"]
     assert said.count("matches no") == 2
     assert "Warning: --label partner=AcmeSync matches no" in said
     with pytest.raises(InputError, match="is no range"):
@@ -196,8 +204,16 @@ def test_in_a_browser_the_map_works_offline_and_hostile_text_stays_text(spoor, t
         assert "GPTBot" in page.inner_text("#bots table >> nth=0")
         assert page.locator(".map text:visible").count() >= 10
 
+        page.click(".time-bars svg >> nth=0")
+        assert re.search(r"people \d", page.inner_text(".time-bars p >> nth=0"))
+        hidden = page.locator(".clusters code:not(:visible)").count()
+        page.click(".clusters summary >> nth=0")
+        assert page.locator(".clusters code:not(:visible)").count() < hidden
+        assert page.locator(".clusters code").count() == page.locator(".map circle").count()
+
         page.fill("#map-search", "ONERROR")
         assert page.inner_text("#map-found").startswith("1 of ")
+        assert page.inner_text("#map-matches").startswith("/'></script><img/src=")
         page.hover("circle:not(.dim)", force=True)
         assert page.inner_text("#map-label").startswith("/'></script><img/src=")
         assert page.locator("img").count() == 0
@@ -215,3 +231,36 @@ def test_a_forms_post_is_a_step_of_a_journey_and_a_scripts_post_is_not(report, t
     report(site)
     page = (tmp_path / "out/report.html").read_text()
     assert "<code>/</code> → <code>/order</code> → <code>/thanks</code>" in page
+
+
+def test_a_leak_comes_first_and_a_forwarded_log_says_why_its_list_is_empty(db, tmp_path):
+    site = Site().visit("198.51.100.1", "/.git/config 404", "/.env 200 412b", forwarded=True)
+    site.visit("198.51.100.2", "/", agent="PerplexityBot/1.0").load(db)
+    db.execute("ALTER TABLE log ADD raw text, ADD host text, ALTER id TYPE bigint")
+    db.execute("ALTER TABLE log ALTER bytes TYPE bigint")
+    said, summary = report_of_table(db, tmp_path)
+    assert summary["leaks"] == [{"path": "/.env", "addresses": 1}]
+    assert said.index("Leak: scanners were given '/.env'") < said.index("Requests:")
+    assert "X-Forwarded-For" in said
+    page = (tmp_path / "out/report.html").read_text()
+    assert page.index('id="leaks"') < page.index('class="figures"')
+    assert "1 left off the list: read from a header" in page
+    (documented,) = re.findall(r"```text\n(User-agent.*?)Disallow", DOCS.read_text(), re.S)
+    assert f"{documented}User-agent: PerplexityBot\nDisallow: /" in page
+
+
+def report_of_table(db, tmp_path):
+    analysis = analyze(db, "log", tmp_path / "out", Options(), {})
+    return str(analysis), analysis.summary
+
+
+def test_ranges_are_read_as_their_publishers_write_them(tmp_path):
+    aws = INPUTS / "access_reports/aws_ranges.json"
+    assert verification.read_networks(aws, is_proxy=True) == ["203.0.113.0/24"]
+    (file := tmp_path / "ranges").write_text(
+        '172.224.226.0/27,GB,GB-EN,London,\n2a02:26f7:b3c0:4000::/64,AE,,"Dubai, City",\n'
+    )
+    assert verification.read_networks(file) == ["172.224.226.0/27", "2a02:26f7:b3c0:4000::/64"]
+    file.write_text('{"prefixes": [{"ipv4Prefix": "34.1.208.0/20", "service": "Google Cloud"}]}')
+    with pytest.raises(InputError, match="no address range of a proxy"):
+        verification.read_networks(file, is_proxy=True)

@@ -142,6 +142,6 @@ BEGIN
     'unusual', quote_literal(version.parameters ->> 'unusual'),
     'broad', spoor._bot_predictions(version.id, 'kinds', described, 'session'),
     'fine', spoor._bot_predictions(version.id, 'detector', long, 'session')), replace);
-    PERFORM spoor._drop_tables(requests, visits, learnt, described, long), spoor._drop_visits(placed, events);
+    PERFORM spoor._drop_visits(placed, events);
 END
 $$;

@@ -1,23 +1,34 @@
 """Writes the addresses to block: as a plain list, and as nginx and ipset read them."""
 
-import ipaddress
 from collections.abc import Sequence
 from pathlib import Path
 
-SETS = {4: ("spoor", "inet"), 6: ("spoor6", "inet6")}
-SMALLEST_SET = 65_536
+# ipset refuses to create a set that exists with another limit, so this one must never change.
+# It costs no memory.
+MOST_ENTRIES = 2**31 - 1
 
 
 def write(folder: Path, addresses: Sequence[str]) -> None:
-    ipset = []
-    for version, (name, family) in SETS.items():
-        members = [each for each in addresses if ipaddress.ip_address(each).version == version]
-        size = SMALLEST_SET * (1 + len(members) // SMALLEST_SET)
-        ipset += [f"create {name} hash:ip family {family} maxelem {size}", f"flush {name}"]
-        ipset += [f"add {name} {each}" for each in members]
+    """Each file is replaced by a rename, so that no reader sees a part of one."""
+    ipv4, ipv6 = ([each for each in addresses if (":" in each) == is_6] for is_6 in (False, True))
     for name, lines in {
         "block.txt": addresses,
         "block.nginx": [f"deny {each};" for each in addresses],
-        "block.ipset": ipset,
+        "block.ipset": _swapped("spoor", "inet", ipv4) + _swapped("spoor6", "inet6", ipv6),
     }.items():
-        (folder / name).write_text("".join(f"{line}\n" for line in lines), "ascii", newline="\n")
+        draft = folder / f".{name}.new"
+        draft.write_text("".join(f"{line}\n" for line in lines), "ascii", newline="\n")
+        draft.replace(folder / name)
+
+
+def _swapped(name: str, family: str, addresses: list[str]) -> list[str]:
+    """Fills a second set, which then takes the place of the one in use."""
+    shape = f"hash:ip family {family} maxelem {MOST_ENTRIES}"
+    return [
+        f"create {name} {shape} -exist",
+        f"create {name}-new {shape} -exist",
+        f"flush {name}-new",
+        *(f"add {name}-new {each}" for each in addresses),
+        f"swap {name}-new {name}",
+        f"destroy {name}-new",
+    ]

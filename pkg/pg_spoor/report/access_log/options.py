@@ -21,23 +21,24 @@ def _ranges(text: str) -> tuple[str, Path]:
     return name, Path(file).expanduser()
 
 
+RANGES = click.Option(
+    ["--ranges"],
+    type=_ranges,
+    multiple=True,
+    metavar="[CRAWLER=]FILE",
+    help="Verify a crawler against the address ranges that it publishes, as JSON, CSV or one a"
+    " line. The name 'proxy' gives those of your own proxy or CDN.",
+)
 OPTIONS = [
     click.Option(
         ["--label", "labels"],
         type=_label,
         multiple=True,
         metavar="KIND=CLIENT",
-        help="Call an address, a range of them, or user agents that hold this text, human or a"
-        " kind of bot.",
+        help="Call an address, a range of them, or user agents that hold this text, a person"
+        " or a kind of bot. They are then never blocked.",
     ),
-    click.Option(
-        ["--ranges"],
-        type=_ranges,
-        multiple=True,
-        metavar="[CRAWLER=]FILE",
-        help="Verify a crawler against the address ranges that it publishes, as JSON or one a"
-        " line. The name 'proxy' gives those of your own proxy or CDN.",
-    ),
+    RANGES,
     click.Option(
         ["--verify-dns"],
         is_flag=True,

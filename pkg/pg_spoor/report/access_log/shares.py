@@ -1,12 +1,14 @@
-"""The shares of requests and bytes that are people's and bots', in all and over time."""
+"""The requests and bytes that are people's and bots', in all and over time."""
 
-import math
-from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
-from pg_spoor.base.queries import Connection, Row, rows
-from pg_spoor.base.wording import seconds
+from jinja2.filters import do_filesizeformat
+
+from pg_spoor.base.queries import rows
+from pg_spoor.base.wording import number
+from pg_spoor.report import time_bars
+from pg_spoor.report.parts import Study
 
 VERDICTS = {
     "person": "people",
@@ -14,86 +16,48 @@ VERDICTS = {
     "suspect": "suspects",
     "unclear": "unclear",
 }
-MEASURES = ("requests", "bytes")
-MOST_BARS, MOST_TICKS = 60, 4
-DAY = 86_400
-STEPS = (1, 10, 60, 300, 900, 1800, 3600, 10_800, 21_600, 43_200, DAY, 2 * DAY, 7 * DAY, 14 * DAY)
-SPAN = """
-SELECT date_part('epoch', min(started)) AS first, date_part('epoch', max(ended)) AS last
-FROM {visitors}
+MEASURES: dict[str, Callable[[float], str]] = {"requests": number, "bytes": do_filesizeformat}
+SPAN = "SELECT min(started) AS first, max(ended) AS last FROM {visitors}"
+AMOUNTS = """
+SELECT {period} AS period, verdict, count(*) AS requests, coalesce(sum(bytes), 0)::float8 AS bytes
+FROM {events} JOIN (SELECT actor, verdict FROM {visitors}) AS visitors USING (actor)
+WHERE isfinite(ts) GROUP BY 1, 2
 """
-PERIODS = """
-SELECT floor(date_part('epoch', ts) / {step})::bigint AS period, verdict, count(*) AS requests,
-       coalesce(sum(bytes), 0)::float8 AS bytes
-FROM {requests} GROUP BY 1, 2
-"""
-
-
-@dataclass(frozen=True)
-class Block:
-    """One verdict's part of a bar. Places and sizes are percentages of the plot."""
-
-    verdict: str
-    left: float
-    width: float
-    top: float
-    height: float
-    label: str
 
 
 @dataclass(frozen=True)
 class Shares:
-    """`totals`, `shares` and `blocks` are by measure. A log without sizes has no bytes."""
+    """Each is by measure. A log without sizes has no bytes."""
 
     totals: dict[str, dict[str, int]]
     shares: dict[str, dict[str, float]]
-    blocks: dict[str, list[Block]]
-    ticks: list[tuple[float, str]]
-    step: str
+    plots: dict[str, time_bars.TimeBars]
 
 
-def gather(conn: Connection, requests: str, visitors: str) -> Shares:
-    (span,) = rows(conn, SPAN.format(visitors=visitors))
-    least = (span["last"] - span["first"]) / MOST_BARS
-    step = next((each for each in STEPS if each >= least), 30 * DAY * math.ceil(least / 30 / DAY))
-    periods = rows(conn, PERIODS.format(requests=requests, step=step))
-    first, last = int(span["first"] // step), int(span["last"] // step)
-    width = 100 / (last - first + 1)
-    pattern = "%Y-%m-%d" if step >= DAY else "%b %d %H:%M" if step >= 60 else "%H:%M:%S"
-    names = {
-        period: datetime.fromtimestamp(period * step, UTC).strftime(pattern)
-        for period in range(first, last + 1)
-    }
+def gather(study: Study, visitors: str) -> Shares:
+    (span,) = rows(study.conn, SPAN.format(visitors=visitors))
+    periods = time_bars.Periods.covering(span["first"], span["last"], study.zone)
+    query = AMOUNTS.format(period=periods.number("ts"), events=study.events, visitors=visitors)
+    amounts = rows(study.conn, query)
     totals = {
         measure: {
-            verdict: int(sum(row[measure] for row in periods if row["verdict"] == verdict))
+            verdict: int(sum(row[measure] for row in amounts if row["verdict"] == verdict))
             for verdict in VERDICTS
         }
         for measure in MEASURES
-        if any(row[measure] for row in periods)
+        if any(row[measure] for row in amounts)
     }
     shares = {
-        measure: {verdict: amount / sum(amounts.values()) for verdict, amount in amounts.items()}
-        for measure, amounts in totals.items()
+        measure: {verdict: amount / sum(parts.values()) for verdict, amount in parts.items()}
+        for measure, parts in totals.items()
     }
-    blocks = {measure: _stacked(periods, measure, names, width) for measure in totals}
-    ticks = [(n * width, name) for n, name in enumerate(names.values())]
-    return Shares(
-        totals, shares, blocks, ticks[:: math.ceil(len(ticks) / MOST_TICKS)], seconds(step)
-    )
-
-
-def _stacked(periods: list[Row], measure: str, names: dict[int, str], width: float) -> list[Block]:
-    amounts: defaultdict[int, Counter[str]] = defaultdict(Counter)
-    for row in periods:
-        amounts[row["period"]][row["verdict"]] = int(row[measure])
-    blocks = []
-    for n, (period, name) in enumerate(names.items()):
-        top = 100.0
-        for verdict, noun in VERDICTS.items():
-            if amount := amounts[period][verdict]:
-                share = amount / amounts[period].total()
-                top -= 100 * share
-                label = f"{name}: {noun}, {amount:,} {measure} ({share:.0%})"
-                blocks.append(Block(verdict, n * width, 0.92 * width, top, 100 * share, label))
-    return blocks
+    plots = {
+        measure: time_bars.stack(
+            periods,
+            [(row["period"], [*VERDICTS].index(row["verdict"]), row[measure]) for row in amounts],
+            [*VERDICTS.values()],
+            MEASURES[measure],
+        )
+        for measure in totals
+    }
+    return Shares(totals, shares, plots)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from pg_spoor.base.queries import Row
+from pg_spoor.report.access_log import plane
 
 FEWEST_PATHS, MOST_PATHS = 10, 300
-LIKELY_REQUESTS = 5000  # A log of this size will probably have a map.
 MOST_CLUSTERS = 12
 LONGEST_LABEL, LETTER_WIDTH, LINE_HEIGHT = 30, 6.7, 15
 # For each kind of screen: its smallest plot, in pixels, and the labels that it has room for.
@@ -78,21 +78,11 @@ def _fitted_labels(points: list[Point], screen: str) -> list[Label]:
 
 
 def lay_out(paths: Sequence[Row]) -> SiteMap:
-    """`paths` are rows of spoor.embeddings. scikit-learn takes a second to import."""
-    from sklearn.cluster import AgglomerativeClustering
-    from sklearn.manifold import TSNE
-    from sklearn.metrics import silhouette_score
-    from sklearn.preprocessing import minmax_scale, normalize
-    from threadpoolctl import threadpool_limits
-
+    """`paths` are rows of spoor.embeddings."""
     vectors = np.array([path["vector"] for path in paths])
-    directions = normalize(vectors - vectors.mean(axis=0))
-    with threadpool_limits(1):  # The other core is the server's.
-        tsne = TSNE(perplexity=min(20, len(paths) / 5), max_iter=500, random_state=0)
-        places = minmax_scale(tsne.fit_transform(directions), (3, 97))
-        sizes = range(2, min(MOST_CLUSTERS, len(paths) // 3) + 1)
-        cuts = [AgglomerativeClustering(size).fit_predict(places) for size in sizes]
-        labels = max(cuts, key=lambda cut: silhouette_score(places, cut)).tolist()
+    places = plane.tsne(vectors - vectors.mean(axis=0), perplexity=min(20, len(paths) / 5))
+    places = 3 + 94 * (places - places.min(axis=0)) / np.ptp(places, axis=0).clip(1e-9)
+    labels = plane.clusters(places, most=min(MOST_CLUSTERS, len(paths) // 3)).tolist()
     order = list(dict.fromkeys(labels))
     most = max(path["count"] for path in paths)
     return SiteMap(

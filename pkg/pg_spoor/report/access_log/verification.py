@@ -1,5 +1,6 @@
 """Finds out which addresses are really a crawler's: from files of ranges, or by DNS on request."""
 
+import csv
 import ipaddress
 import json
 from collections.abc import Iterator, Mapping
@@ -30,6 +31,9 @@ DOMAINS = {
     "slurp": ("crawl.yahoo.net",),
     "petalbot": ("petalsearch.com", "aspiegel.com"),
 }
+# A cloud's list names a service for each range, and most are machines that anyone can rent.
+SERVICE_KEYS = ("service", "systemService")
+PROXY_SERVICES = ("CLOUDFRONT", "CLOUDFRONT_ORIGIN_FACING", "AzureFrontDoor")
 LOOKUPS_AT_ONCE, SECONDS_A_LOOKUP, MOST_NAMES = 32, 3, 5
 CLAIMS = """
 SELECT DISTINCT name, ip::text
@@ -51,7 +55,7 @@ def make_ranges(conn: Connection, events: str, table: str, choices: Mapping[str,
     ranges = [
         Range(name, network, True)
         for name, file in choices.get("ranges", ())
-        for network in read_networks(file)
+        for network in read_networks(file, is_proxy=name.lower() == "proxy")
     ]
     if choices.get("verify_dns"):
         claims = conn.execute(CLAIMS.format(events=events), [list(DOMAINS)]).fetchall()
@@ -67,31 +71,38 @@ def make_ranges(conn: Connection, events: str, table: str, choices: Mapping[str,
     return [warning] if unanswered else []
 
 
-def read_networks(file: Path) -> list[str]:
-    """Operators publish JSON in many shapes, so every string in it that is a network counts."""
+def read_networks(file: Path, is_proxy: bool = False) -> list[str]:
+    """Operators publish JSON in many shapes, so every string in it that is a network counts.
+
+    Any other file has a range at the start of each line, as a geolocation feed in CSV does.
+    """
     networks = []
     try:
         text = file.read_text(encoding="utf-8-sig")
         if text.lstrip().startswith(("{", "[")):
-            for string in _strings(json.loads(text)):
+            for string in _strings(json.loads(text), is_proxy):
                 with suppress(ValueError):
                     networks.append(ipaddress.ip_network(string, strict=False))
         else:
-            entries = (line.partition("#")[0].strip() for line in text.splitlines())
-            networks = [ipaddress.ip_network(entry, strict=False) for entry in entries if entry]
-    except ValueError as error:
+            rows = csv.reader(line.partition("#")[0].strip() for line in text.splitlines())
+            networks = [ipaddress.ip_network(row[0].strip(), strict=False) for row in rows if row]
+    except (ValueError, csv.Error) as error:
         raise InputError(f"{file} is no list of address ranges: {str(error)[:200]}") from error
     if not networks:
-        raise InputError(f"{file} holds no address range")
+        raise InputError(f"{file} holds no address range" + (" of a proxy" if is_proxy else ""))
     return [str(network) for network in networks]
 
 
-def _strings(node: object) -> Iterator[str]:
+def _strings(node: object, is_proxy: bool) -> Iterator[str]:
     if isinstance(node, str):
         yield node
-    elif isinstance(node, dict | list):
-        for child in node.values() if isinstance(node, dict) else node:
-            yield from _strings(child)
+    elif isinstance(node, list):
+        for child in node:
+            yield from _strings(child, is_proxy)
+    elif isinstance(node, dict):
+        services = [node[key] for key in SERVICE_KEYS if key in node]
+        if not is_proxy or all(service in PROXY_SERVICES for service in services):
+            yield from _strings([*node.values()], is_proxy)
 
 
 def _resolver(server: str | None) -> "Resolver":

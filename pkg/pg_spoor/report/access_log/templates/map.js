@@ -27,8 +27,12 @@ map?.addEventListener("mouseleave", () => { label.hidden = true; });
 
 document.getElementById("map-search")?.addEventListener("input", (event) => {
   const wanted = event.target.value.trim().toLowerCase();
-  const misses = points.filter(
-    (point) => point.classList.toggle("dim", !point.dataset.path.toLowerCase().includes(wanted)));
+  const matches = points.filter(
+    (point) => !point.classList.toggle("dim", !point.dataset.path.toLowerCase().includes(wanted)));
   document.getElementById("map-found").textContent =
-    wanted && `${points.length - misses.length} of ${points.length} paths`;
+    wanted && `${matches.length} of ${points.length} pages`;
+  document.getElementById("map-matches").replaceChildren(...(wanted ? matches : []).map(
+    (point) => Object.assign(document.createElement("li"), {
+      className: point.classList[0], textContent: point.dataset.path,
+    })));
 });

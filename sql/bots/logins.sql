@@ -1,0 +1,52 @@
+-- Guessing passwords. A login is a guess only if the client never goes on to use the site.
+
+-- A work table of (visitor, name, n, example, is_offence) for the tests of logins.
+--
+-- A form answers a wrong password with 200, so any post to it may have failed. An API says so by its status, and so
+-- does whatever an app calls. XML-RPC is both login and API: answers of many sizes show that its client got in.
+-- A redirect from a form may lead to another host, so such posts count only by their rate.
+-- Failures add up over an address, so that changing the agent hides none.
+CREATE OR REPLACE FUNCTION spoor._login_counts(log spoor._bot_log, matches spoor._rule_matches)
+RETURNS regclass
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT spoor._work_table(spoor._fill($sql$
+        WITH totals AS (
+            SELECT visitor, name, test, sum(times) AS asked,
+                   coalesce(sum(times) FILTER (WHERE is_post), 0) AS posted,
+                   coalesce(sum(times) FILTER (WHERE is_post AND is_served), 0) AS answered,
+                   coalesce(sum(times) FILTER (WHERE is_post AND is_referred), 0) AS from_form,
+                   coalesce(sum(times) FILTER (WHERE is_post AND is_referred AND status IN (302, 303)), 0) AS sent_on,
+                   count(DISTINCT floor(ln(bytes))) FILTER (WHERE is_post AND is_served AND bytes > 0) AS sizes,
+                   min(place) FILTER (WHERE is_post) AS first_post, bool_or(status NOT IN (404, 410)) AS is_there,
+                   coalesce(min(example) FILTER (WHERE is_post), min(example)) AS example
+            FROM {hits} WHERE test LIKE '%login%' OR test = 'signed in' GROUP BY visitor, name, test
+        ), tries AS (
+            SELECT *, (last_use > first_post) IS TRUE AS goes_on, posted - CASE
+                WHEN is_app OR sizes >= 4 OR example ~* '/(?:api|auth|rest|v[0-9]+|_matrix)/' THEN answered ELSE 0 END
+                AS tries
+            FROM totals LEFT JOIN {uses} USING (visitor) JOIN (
+                SELECT visitor, requests, visits, code, browses, is_app, has_account, changes_referrer,
+                       site_has_assets, site_has_referrers, CASE WHEN proxy IS NULL THEN address END AS own_address
+                FROM {visitors}
+            ) AS visitors USING (visitor)
+        ), counts AS (
+            SELECT visitor, name, test, example, own_address, CASE
+                WHEN test = 'signed in' THEN CASE WHEN sent_on > 0 AND goes_on AND changes_referrer THEN posted END
+                WHEN goes_on OR reads_by_link OR browses OR code > 0 OR has_account THEN 0
+                WHEN test = 'login rate' THEN tries / visits
+                WHEN is_app THEN 0
+                WHEN test = 'login' THEN tries - sent_on
+                WHEN last_use IS NOT NULL THEN 0
+                WHEN test = 'only login' THEN CASE WHEN site_has_assets AND is_there OR tries >= 5 THEN asked END
+                WHEN posted = requests THEN tries
+                WHEN site_has_referrers THEN tries - from_form END AS n
+            FROM tries
+        )
+        SELECT visitor, name, CASE WHEN test = 'login' AND own_address IS NOT NULL
+                                   THEN sum(n) OVER (PARTITION BY name, own_address) ELSE n END::bigint AS n,
+               example, test IN ('login', 'login rate', 'blind login') AS is_offence
+        FROM counts WHERE n > 0
+    $sql$, 'hits', matches.hits::text, 'uses', matches.uses::text, 'visitors', log.visitors::text))
+$$;

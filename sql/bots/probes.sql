@@ -1,0 +1,169 @@
+-- Requests for what the site does not have, and secrets that it gave away.
+-- What a site serves, to anyone, is its content, and asking for content is no offence.
+
+-- Lower case, with the escapes undone that probes hide behind, even twice.
+CREATE OR REPLACE FUNCTION spoor._plain_url(url text)
+RETURNS text
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+AS $$
+    SELECT pg_catalog.lower(CASE WHEN pg_catalog.strpos(url, '%') OPERATOR(pg_catalog.=) 0 THEN url
+        ELSE pg_catalog.replace(spoor._url_decoded(pg_catalog.replace(url, '%25', '%')), pg_catalog.chr(92), '/') END)
+$$;
+
+-- A work table of what each visitor got for each URL that a rule's pattern matches.
+-- Starting a match costs more than running it, so a pattern is first tried on a batch of texts, one a line.
+-- The example is the event, which holds no token or query string.
+CREATE OR REPLACE FUNCTION spoor._rule_hits(log spoor._bot_log, rules regclass)
+RETURNS regclass
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT spoor._work_table(spoor._fill($sql$
+        WITH texts AS (
+            (SELECT 'path' AS matches, page AS target, spoor._plain_url(path) AS text FROM {pages} ORDER BY path)
+            UNION ALL
+            (SELECT 'url', url, replace(spoor._plain_url(text), '+', ' ') FROM {urls} AS urls ORDER BY urls.text)
+        ), batches AS MATERIALIZED (
+            SELECT matches, array_agg(target) AS targets, array_agg(text) AS texts, string_agg(text, E'\n') AS lines
+            FROM (SELECT *, row_number() OVER () / 32 AS batch FROM texts) AS numbered GROUP BY matches, batch
+        ), matched AS MATERIALIZED (
+            SELECT matches, pattern, target FROM (
+                SELECT matches, pattern, unnest(targets) AS target, unnest(texts) AS text
+                FROM (SELECT DISTINCT matches, pattern FROM {rules}) AS patterns JOIN batches USING (matches)
+                WHERE lines ~* ('(?w)' || pattern) OFFSET 0
+            ) AS pairs WHERE text ~* pattern
+        ), urls AS MATERIALIZED (
+            SELECT url, pattern, target, event FROM matched JOIN {urls} ON page = target WHERE matches = 'path'
+            UNION ALL
+            SELECT url, pattern, target, event FROM matched JOIN {urls} ON url = target WHERE matches = 'url'
+        ), answers AS (
+            SELECT visitor, url, page, status, bytes, is_served IS TRUE AS is_served, is_post, is_odd, is_asset,
+                   referrer IS NOT NULL AS is_referred, count(*)::integer AS times, min(place) AS place
+            FROM {requests} WHERE url IN (SELECT url FROM urls) GROUP BY 1, 2, 3, 4, 5, 6, 7, 8, 9, 10
+        )
+        SELECT answers.*, name, test, target, event AS example,
+               browses OR follows_links AND NOT site_has_assets AS browses
+        FROM answers JOIN urls USING (url) JOIN {rules} USING (pattern)
+        JOIN (SELECT visitor, browses, follows_links, site_has_assets FROM {visitors}) AS visitors USING (visitor)
+        WHERE (target = url OR matches = 'path') AND (target = page OR matches = 'url')
+    $sql$, 'pages', log.pages::text, 'urls', log.urls::text, 'requests', log.requests::text,
+    'visitors', log.visitors::text, 'rules', rules::text))
+$$;
+
+-- A work table of (page, is_content, is_linked) for the paths that the tests for probes match.
+--
+-- Some sites answer every path with one fallback page, which is known by its size: that of the home page, or that of
+-- the answers to unrelated probes, within about 1%. Where the log's sizes tell no pages apart, the site must also never
+-- say 404. A path that a browser reached by a link is content whatever its size.
+CREATE OR REPLACE FUNCTION spoor._probed_paths(log spoor._bot_log, hits regclass)
+RETURNS regclass
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT spoor._work_table(spoor._fill($sql$
+        WITH site AS MATERIALIZED (
+            SELECT EXISTS (SELECT FROM {requests} WHERE status = 404 AND NOT is_asset) AS has_404,
+                   EXISTS (SELECT FROM {requests} WHERE status = 200 AND bytes <> (
+                       SELECT min(bytes) FROM {hits} WHERE status = 200)) AS has_sizes
+        ), answers AS MATERIALIZED (
+            SELECT page, name, test, status, is_served, is_referred, browses,
+                   CASE WHEN has_sizes OR test = 'secret' AND NOT has_404 THEN bytes END AS size,
+                   CASE WHEN has_sizes THEN round(100 * ln(greatest(bytes, 1)::float8)) ELSE 0 END::int AS rough_size
+            FROM site, {hits} WHERE test IN ('secret', 'probe', 'missing')
+        ), common_sizes AS (
+            SELECT near AS rough_size, TRUE AS is_common
+            FROM site, (SELECT DISTINCT page, name, rough_size + generate_series(-1, 1) AS near
+                        FROM answers WHERE status = 200 AND test <> 'missing') AS alike
+            GROUP BY near, has_sizes, has_404
+            HAVING count(DISTINCT page) >= 3 AND count(DISTINCT name) >= 2 AND (has_sizes OR NOT has_404)
+        ), home_sizes AS (
+            SELECT DISTINCT bytes AS size, TRUE AS is_homes FROM {requests}
+            WHERE type = 'home' AND status = 200 AND NOT is_odd AND bytes > 0
+        )
+        SELECT page, bool_or(is_served AND is_referred) AS is_linked,
+               bool_or(is_served AND (status <> 200 OR coalesce(is_common, is_homes) IS NULL
+                                      OR is_referred AND browses)) AS is_content
+        FROM answers LEFT JOIN common_sizes USING (rough_size) LEFT JOIN home_sizes USING (size) GROUP BY page
+    $sql$, 'requests', log.requests::text, 'hits', hits::text))
+$$;
+
+-- A work table of (visitor, last_use, reads_by_link) for the visitors with a hit that the site served something else:
+-- content other than a login, a secret, or what anyone gets without knowing the site.
+CREATE OR REPLACE FUNCTION spoor._uses_of_site(log spoor._bot_log, hits regclass, paths regclass)
+RETURNS regclass
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT spoor._work_table(spoor._fill($sql$
+        WITH named AS MATERIALIZED (
+            SELECT DISTINCT page FROM {hits} LEFT JOIN {paths} USING (page)
+            WHERE test LIKE '%login%' OR test = 'secret' OR NOT is_content
+        )
+        SELECT visitor, max(place) AS last_use,
+               bool_or(referrer IS NOT NULL AND type = 'page' AND NOT is_post) IS TRUE AS reads_by_link
+        FROM {requests} AS requests
+        WHERE visitor IN (SELECT visitor FROM {hits} WHERE test <> 'path')
+          AND is_served AND type NOT IN ('home', 'robots', 'icon', 'malformed')
+          AND NOT EXISTS (SELECT FROM named WHERE named.page = requests.page)
+        GROUP BY visitor
+    $sql$, 'requests', log.requests::text, 'hits', hits::text, 'paths', paths::text))
+$$;
+
+CREATE OR REPLACE FUNCTION spoor._match_rules(log spoor._bot_log, skipped text[], OUT matches spoor._rule_matches)
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    matches.rules := spoor._active_bot_rules(skipped);
+    matches.hits := spoor._rule_hits(log, matches.rules);
+    EXECUTE format('ANALYZE %s (visitor, page, test, name)', matches.hits);
+    matches.paths := spoor._probed_paths(log, matches.hits);
+    matches.uses := spoor._uses_of_site(log, matches.hits, matches.paths);
+END
+$$;
+
+-- A work table of (visitor, name, n, example, is_offence, leaked) for the tests secret, probe, attack and missing.
+--
+-- A hit is refused if the path is no content or, for an attack, if the answer is an error. A redirect, a 401 or a
+-- server's error may come before content, so they count only where the site serves nothing else that the rule matches.
+-- Refusals are an offence if they ask for secrets, or are a tenth of all that the visitor does.
+-- Any client meets a few dead links.
+-- A secret is leaked if it is served to a visitor that also probes, or that came for nothing else and by no link.
+-- A server runs a script and does not hand it over. What a page made a browser ask for is never held against it.
+CREATE OR REPLACE FUNCTION spoor._probe_counts(log spoor._bot_log, matches spoor._rule_matches)
+RETURNS regclass
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT spoor._work_table(spoor._fill($sql$
+        WITH hits AS (
+            SELECT *, bool_or(is_content) OVER (PARTITION BY name) AS serves_others
+            FROM {hits} LEFT JOIN {paths} USING (page) WHERE test IN ('secret', 'probe', 'attack', 'missing')
+        ), answered AS (
+            SELECT *, CASE
+                WHEN test = 'attack' THEN status >= 400 OR NOT is_content
+                WHEN is_content THEN FALSE
+                WHEN test = 'missing' THEN status IN (200, 404, 410) AND NOT browses
+                ELSE NOT serves_others OR status = 200 OR status BETWEEN 400 AND 499 AND status <> 401 END IS TRUE
+                AS is_refused
+            FROM hits WHERE NOT (is_referred AND (is_asset OR browses))
+        ), totalled AS (
+            SELECT *, coalesce(sum(times) FILTER (WHERE is_refused) OVER (PARTITION BY visitor), 0) AS refusals
+            FROM answered
+        ), judged AS (
+            SELECT visitor, name, test, target, example, browses,
+                   is_refused, is_refused AND (test = 'secret' OR 10 * refusals >= requests) AS is_offence,
+                   test = 'secret' AND is_content AND status IN (200, 206) AND NOT (is_post OR is_odd)
+                       AND bytes IS DISTINCT FROM 0 AND example NOT ILIKE '%.php' AND NOT browses
+                       AND (refusals > 0 OR last_use IS NULL AND NOT is_linked) AS is_leak
+            FROM totalled JOIN (SELECT visitor, requests, has_account FROM {visitors}) AS visitors USING (visitor)
+            LEFT JOIN {uses} USING (visitor)
+            WHERE NOT has_account
+        )
+        SELECT visitor, name, count(DISTINCT target) AS n,
+               coalesce(min(example) FILTER (WHERE is_refused), min(example)) AS example,
+               bool_or(is_offence) AS is_offence, array_agg(DISTINCT example) FILTER (WHERE is_leak) AS leaked
+        FROM judged WHERE is_refused OR is_leak OR test = 'attack' AND NOT browses GROUP BY visitor, name
+    $sql$, 'hits', matches.hits::text, 'paths', matches.paths::text, 'uses', matches.uses::text,
+    'visitors', log.visitors::text))
+$$;
