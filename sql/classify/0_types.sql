@@ -71,6 +71,17 @@ CREATE TYPE spoor._bkm AS (
     newest jsonb
 );
 
+DROP TYPE IF EXISTS spoor._bkm_trial_plan CASCADE;
+CREATE TYPE spoor._bkm_trial_plan AS (
+    labels text [],
+    importance double precision [],  -- of each class
+    folds integer [],                -- those to hold out, in turn
+    init text,
+    iterations integer,
+    tolerance double precision,
+    calibrates boolean
+);
+
 -- Row (label, cluster) of an E step: N, the sum of z and the sum of z squared, all weighted.
 DROP TYPE IF EXISTS spoor._bkm_sums CASCADE;
 CREATE TYPE spoor._bkm_sums AS (

@@ -92,7 +92,7 @@ LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    given text := spoor._bkm_features(source, bkm, spoor._bkm_teaching(source, bkm));
+    given text := spoor._bkm_features(source, bkm, spoor._bkm_label_and_weight(source, bkm));
     wanted text;
     seen float8[];
 BEGIN

@@ -69,7 +69,7 @@ BEGIN
         FROM unnest($1) WITH ORDINALITY AS listed (name, place) LEFT JOIN ranked USING (place) GROUP BY name
     $sql$, 'places', spoor._for_each('%s', cardinality(columns)), 'source', source::text,
     'values', (SELECT string_agg(format(spoor._bkm_level_name(), quote_ident(each)), ', ') FROM unnest(columns) AS each),
-    'label', spoor._bkm_teaching(source, bkm) ->> 'label') USING columns;
+    'label', spoor._bkm_label_and_weight(source, bkm) ->> 'label') USING columns;
 END
 $$;
 
@@ -117,7 +117,7 @@ AS $$
     FROM generate_series(1, size) AS level LEFT JOIN unnest(levels, weights) AS seen (level, weight) USING (level)
 $$;
 
--- Fills in each cluster's log_frequencies. A feature with L levels adds L rows to each cluster, dealt out as the
+-- Fills in each cluster's log_frequencies. A feature with L levels adds L rows to each cluster, shared out as the
 -- levels are in the whole table. Tallies count in rows of mean weight, so that the weights' unit does not matter.
 CREATE OR REPLACE FUNCTION spoor._bkm_with_frequencies(bkm spoor._bkm)
 RETURNS spoor._bkm_cluster[]

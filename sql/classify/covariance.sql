@@ -93,10 +93,12 @@ AS $$
                  WITH ORDINALITY AS cells (covariance, common, cell)
     ), swept AS MATERIALIZED (
         SELECT * FROM spoor._bkm_swept((
-            SELECT array_agg(CASE WHEN i = j THEN 1 ELSE 1e-30 + coalesce(bkm.correlation * matrix[cell]
-                / sqrt(greatest(matrix[i * (i + 1) / 2], own.spreads[one]))
-                / sqrt(greatest(matrix[j * (j + 1) / 2], own.spreads[other]))
-                + 0 * own.spreads[one] * own.spreads[other], 0) END ORDER BY cell)
+            SELECT array_agg(CASE
+                WHEN i = j THEN 1
+                WHEN own.spreads[one] IS NULL OR own.spreads[other] IS NULL THEN 1e-30
+                ELSE 1e-30 + bkm.correlation * matrix[cell]
+                             / sqrt(greatest(matrix[i * (i + 1) / 2], own.spreads[one]))
+                             / sqrt(greatest(matrix[j * (j + 1) / 2], own.spreads[other])) END ORDER BY cell)
             FROM pairs, drawn), cardinality(bkm.correlated))
     ), quadratic AS MATERIALIZED (
         SELECT place, i, j, own.means[one] + 1e-100 AS here, own.means[other] + 1e-100 AS there,
@@ -109,7 +111,8 @@ AS $$
         FROM quadratic
         UNION ALL SELECT 1, -log_determinant / 2 FROM swept
     )
-    SELECT ARRAY(SELECT CASE WHEN abs(sum(part)) > 1e-20 THEN sum(part) ELSE 0 END FROM expanded GROUP BY place ORDER BY place)
+    SELECT ARRAY(SELECT CASE WHEN abs(sum(part)) > 1e-20 THEN sum(part) ELSE 0 END
+                 FROM expanded GROUP BY place ORDER BY place)
 $$;
 
 -- Fills in the interactions of clusters that have their spreads.

@@ -12,8 +12,7 @@ BEGIN
         FROM %s WHERE label IS NOT NULL GROUP BY label, best ORDER BY label, best
     $sql$,
         spoor._bkm_class_expression(spoor._bkm_labels(bkm)),
-        spoor._bkm_scored(source, bkm, jsonb_build_object(
-            'label', spoor._bkm_label_expression(source, bkm.label_column))))
+        spoor._bkm_labelled_odds(source, bkm))
     USING spoor._bkm_labels(bkm);
 END
 $$;
@@ -58,8 +57,7 @@ BEGIN
     'scored', spoor._bkm_layer(
         format('(%s) COLLATE "C" AS actual, odds, total, best, %s AS rivals', spoor._bkm_class_expression(labels),
                spoor._for_each('CASE best WHEN %1$s THEN 0 ELSE odds[%1$s] END', cardinality(labels), ' + ')),
-        spoor._bkm_scored(source, bkm, jsonb_build_object('label', spoor._bkm_label_expression(source, bkm.label_column)))
-        || ' WHERE label IS NOT NULL')) INTO outcomes;
+        spoor._bkm_labelled_odds(source, bkm) || ' WHERE label IS NOT NULL')) INTO outcomes;
     RETURN outcomes;
 END
 $$;
@@ -80,12 +78,14 @@ AS $$
         FROM unnest(outcomes) WHERE score IS NOT NULL GROUP BY class, score
     ), ranked AS (
         SELECT class, (sum(own * outranked) / nullif(sum(own) * sum(others), 0))::float8 AS auc
-        FROM (SELECT *, sum(others) OVER (PARTITION BY class ORDER BY score) - others / 2 AS outranked FROM scores) AS ranks
+        FROM (SELECT *, sum(others) OVER (PARTITION BY class ORDER BY score) - others / 2 AS outranked
+              FROM scores) AS ranks
         GROUP BY class
     ), counted AS (
         SELECT class, sum(size) FILTER (WHERE is_actual) AS size, sum(size) FILTER (WHERE is_predicted) AS guesses,
                coalesce(sum(size) FILTER (WHERE is_actual AND is_predicted), 0) AS hits,
-               sum(loss) FILTER (WHERE is_actual) AS loss, sum(size) FILTER (WHERE is_actual AND loss IS NOT NULL) AS usable
+               sum(loss) FILTER (WHERE is_actual) AS loss,
+               sum(size) FILTER (WHERE is_actual AND loss IS NOT NULL) AS usable
         FROM unnest(outcomes) GROUP BY class
     )
     SELECT class, coalesce(sum(size), 0)::bigint, coalesce(sum(hits), 0)::bigint, sum(hits)::float8 / sum(size),
@@ -110,8 +110,8 @@ label is NULL, then for each class against the rest.
 For all rows, precision, recall and AUC are the means over the classes.';
 
 -- A copy of the columns that training reads, with each row's fold in the column `marker`. Rows, or groups
--- of rows, are put in order of class and dealt to the folds in turn, so that each fold gets its share of every class.
-CREATE OR REPLACE FUNCTION spoor._bkm_dealt(
+-- of rows, go to the folds in turn, in order of class, so that each fold gets its share of every class.
+CREATE OR REPLACE FUNCTION spoor._bkm_with_folds(
     source regclass, bkm spoor._bkm, settings jsonb, folds integer, fold text, marker text
 )
 RETURNS regclass
@@ -124,7 +124,8 @@ AS $$
             SELECT {columns}, dense_rank() OVER (ORDER BY {marker}, {grouping}) % {folds} AS {marker}
             FROM (SELECT {columns}, ARRAY[min({label}::text) OVER own, max({label}::text) OVER own] AS {marker}
                   FROM {source} WINDOW own AS (PARTITION BY {grouping})) AS grouped
-        $sql$ ELSE 'SELECT {columns}, row_number() OVER (ORDER BY {label}, {order}) % {folds} AS {marker} FROM {source}' END,
+        $sql$
+        ELSE 'SELECT {columns}, row_number() OVER (ORDER BY {label}, {order}) % {folds} AS {marker} FROM {source}' END,
         'columns', spoor._bkm_read_columns(bkm, settings), 'marker', quote_ident(marker), 'source', source::text,
         'fold', CASE WHEN fold IS NOT NULL THEN spoor._text_expression(source, fold) END, 'folds', folds::text,
         'label', sampling ->> 'label', 'grouping', sampling ->> 'grouping', 'order', concat_ws(', ',
@@ -149,7 +150,7 @@ DECLARE
                                                   || jsonb_build_object('engine', engine));
     blank spoor._bkm := spoor._bkm_blank(source, settings);
     marker text := gen_random_uuid();
-    dealt regclass := spoor._bkm_dealt(
+    folded regclass := spoor._bkm_with_folds(
         source, blank, settings, spoor._in_range('folds', folds, 2, 1000)::integer, fold, marker);
     names text[];
     classes bigint;
@@ -160,23 +161,24 @@ DECLARE
     outcomes spoor._bkm_outcome[];
 BEGIN
     EXECUTE format($sql$
-        SELECT array_remove(array_agg(DISTINCT %1$I::text), NULL), count(DISTINCT %3$s) FROM %2$s WHERE %3$s IS NOT NULL
-    $sql$, marker, dealt, spoor._bkm_teaching(source, blank) ->> 'label') INTO names, classes;
-    PERFORM spoor._bkm_check_classes(source, blank, classes, 2), spoor._bkm_refuse_bad_values(source, blank, dealt),
+        SELECT array_remove(array_agg(DISTINCT %1$I::text), NULL), count(DISTINCT %3$s)
+        FROM %2$s WHERE %3$s IS NOT NULL
+    $sql$, marker, folded, spoor._bkm_label_and_weight(source, blank) ->> 'label') INTO names, classes;
+    PERFORM spoor._bkm_check_classes(source, blank, classes, 2), spoor._bkm_refuse_bad_values(source, blank, folded),
             spoor._in_range(format('the number of folds in %s', source), cardinality(names), 2, 1000);
     FOREACH name IN ARRAY names LOOP
-        training := spoor._work_table(format('SELECT * FROM %s WHERE %I IS DISTINCT FROM %L', dealt, marker, name));
-        held_out := spoor._work_table(format('SELECT * FROM %s WHERE %I = %L', dealt, marker, name));
+        training := spoor._work_table(format('SELECT * FROM %s WHERE %I IS DISTINCT FROM %L', folded, marker, name));
+        held_out := spoor._work_table(format('SELECT * FROM %s WHERE %I = %L', folded, marker, name));
         fitted := spoor._bkm_regularised((spoor._bkm_trained(training, settings)).bkm);
         outcomes := outcomes || spoor._bkm_outcomes(fitted, held_out);
         PERFORM spoor._drop_tables(training, held_out);
     END LOOP;
-    PERFORM spoor._drop_tables(dealt);
+    PERFORM spoor._drop_tables(folded);
     RETURN QUERY SELECT * FROM spoor._bkm_measures(outcomes);
 END
 $$;
 COMMENT ON FUNCTION spoor.cross_validate IS
 'The measures of spoor.accuracy on unseen rows, for a model''s way of training:
 for each fold it trains on the others with the model''s
-arguments, choosing anew whatever validation chose. Each class is dealt evenly to the folds, groups are kept
+arguments, choosing anew whatever validation chose. Each class is spread evenly over the folds, groups are kept
 whole, or fold names a column that says which is whose. The model is not changed.';

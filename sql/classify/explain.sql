@@ -59,11 +59,13 @@ BEGIN
             FROM weighed GROUP BY is_own
         ), scaled AS (
             SELECT CASE WHEN bkm.calibration IS NULL THEN least(1, 300 / greatest(abs(moved), 1))
-                        ELSE slope * coalesce(2 * asinh(least(abs(moved), 300) / 2) / nullif(abs(moved), 0), 1) END AS factor
+                        ELSE slope * coalesce(2 * asinh(least(abs(moved), 300) / 2) / nullif(abs(moved), 0), 1)
+                   END AS factor
             FROM class, LATERAL (SELECT sum(sign * (peak + ln(total))) - prior AS moved FROM sides) AS raw
         ), parts AS (
             SELECT j, sum(sign * likelihood / total * term * factor) AS part
-            FROM spoor._bkm_terms(bkm, z) JOIN weighed USING (label, cluster) JOIN sides USING (is_own), scaled GROUP BY j
+            FROM spoor._bkm_terms(bkm, z) JOIN weighed USING (label, cluster) JOIN sides USING (is_own), scaled
+            GROUP BY j
         ), listed AS (
             SELECT j, name, cells ->> (j::integer - 1) AS value, coalesce(part, 0) AS part
             FROM unnest(spoor._bkm_feature_names(bkm)) WITH ORDINALITY AS named (name, j) LEFT JOIN parts USING (j)
@@ -103,11 +105,12 @@ DECLARE
     sampling jsonb := spoor._bkm_sampling(source, bkm, '{"seed": 0}', spoor._bkm_labels(bkm));
     -- Rows that are alike are numbered, so that each has its own chance.
     drawn regclass := spoor._work_table(spoor._fill($sql$
-        SELECT row_number() OVER (ORDER BY draw) - 1 AS n, count(*) OVER () AS size, class, {standardised}
+        SELECT row_number() OVER (ORDER BY draw) - 1 AS n, count(*) OVER () AS size, class, {features}
         FROM (SELECT *, hashint8extended(row_number() OVER (PARTITION BY key), key) AS draw FROM {given}
               WHERE class IS NOT NULL AND coalesce(greatest({sizes}), 0) <= 1e50 ORDER BY draw LIMIT {most}) AS sample
-    $sql$, 'standardised', spoor._bkm_standardised(bkm.axes), 'sizes', spoor._for_each('abs(x%s)', bkm.dimensions),
-    'given', spoor._bkm_features(source, bkm, sampling), 'most', spoor._in_range('max_rows', max_rows, 2, 1e9)::bigint::text));
+    $sql$, 'features', spoor._for_each('x%s', bkm.dimensions), 'sizes', spoor._for_each('abs(x%s)', bkm.dimensions),
+    'given', spoor._bkm_features(source, bkm, sampling),
+    'most', spoor._in_range('max_rows', max_rows, 2, 1e9)::bigint::text));
 BEGIN
     PERFORM spoor._bkm_check_classes(source, bkm, least(spoor._count_rows(drawn), 1), 1);
     RETURN QUERY EXECUTE format($sql$
@@ -118,12 +121,12 @@ BEGIN
         )
         SELECT $1[j], rise, coalesce(greatest(rise, 0) / nullif(sum(greatest(rise, 0)) OVER (), 0), 0)
         FROM rises ORDER BY rise DESC, j
-    $sql$, spoor._bkm_posterior(spoor._bkm_layer(
-        'j, own.class, ' || spoor._for_each('CASE j WHEN %1$s THEN next.z%1$s ELSE own.z%1$s END AS z%1$s', bkm.dimensions),
+    $sql$, spoor._bkm_odds_of(drawn, spoor._bkm_layer(
+        'j, own.class, '
+        || spoor._for_each('CASE j WHEN %1$s THEN next.x%1$s ELSE own.x%1$s END AS x%1$s', bkm.dimensions),
         format('%1$s AS own JOIN %1$s AS next ON next.n = (own.n + 1) %% own.size, generate_series(0, %2$s) AS j',
-               drawn, bkm.dimensions)), bkm, 'j, class, ', spoor._bkm_bulk_form(bkm)))
+               drawn, bkm.dimensions)), bkm, 'j, class, '))
     USING spoor._bkm_feature_names(bkm);
-    PERFORM spoor._drop_tables(drawn);
 END
 $$;
 COMMENT ON FUNCTION spoor.feature_importance IS

@@ -102,7 +102,7 @@ BEGIN
     moved := moved || spoor._bkm_reseeded(bkm.clusters, moved);
     SELECT CASE WHEN count(step) = count(*) THEN sum(new.weight * step) / sum(new.weight) END INTO bkm.movement
     FROM unnest(moved) AS new LEFT JOIN unnest(bkm.clusters) AS old USING (label, cluster), LATERAL (
-        SELECT avg(CASE WHEN n > 0 THEN (here - there) ^ 2 ELSE 0 * there END) AS step
+        SELECT avg(CASE WHEN n > 0 THEN (here - there) ^ 2 WHEN there IS NOT NULL THEN 0 END) AS step
         FROM unnest(new.counts, new.means, old.means) AS cell (n, here, there)
     ) AS steps;
 

@@ -37,7 +37,7 @@ DECLARE
     draft bigint := spoor._bkm_store(bkm, source, settings);
 BEGIN
     PERFORM spoor._note_learnt_rows(
-        draft, source, format('%s IS NOT NULL', spoor._bkm_teaching(source, bkm) ->> 'label'),
+        draft, source, format('%s IS NOT NULL', spoor._bkm_label_and_weight(source, bkm) ->> 'label'),
         sum(members)::bigint - coalesce((earlier.summary ->> 'rows')::bigint, 0), earlier.id, newest => bkm.newest)
     FROM unnest(bkm.clusters);
     RETURN draft;

@@ -87,7 +87,7 @@ AS $$
 DECLARE
     odds float8[];
 BEGIN
-    EXECUTE 'SELECT odds FROM ' || spoor._bkm_posterior(spoor._bkm_row_source(bkm), bkm, '', 'looped')
+    EXECUTE 'SELECT odds FROM ' || spoor._bkm_posterior(spoor._bkm_row_source(bkm), bkm, '', one_row => TRUE)
     INTO odds USING point;
     RETURN odds;
 END

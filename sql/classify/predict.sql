@@ -1,20 +1,73 @@
 -- Using a model.
 
+-- The `best` class as a value of the label column's type. A domain, or a type that may hold one,
+-- could run its owner's code as whoever uses the model, so those come back as text.
+CREATE OR REPLACE FUNCTION spoor._bkm_best_label(bkm spoor._bkm)
+RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT format('CASE best %s ELSE NULL::%s END',
+                  string_agg(format('WHEN %s THEN %L::%s', place, label, type_name), ' '), type_name)
+    FROM unnest(spoor._bkm_labels(bkm)) WITH ORDINALITY AS class (label, place), coalesce((
+        SELECT format_type(oid, CASE WHEN typmodin::oid <> 0 THEN bkm.label_typmod END) FROM pg_type
+        WHERE (typnamespace = 'pg_catalog'::regnamespace OR typtype IN ('b', 'e') AND typelem = 0)
+          AND oid::regtype::text = bkm.label_type
+    ), 'text') AS type_name
+    GROUP BY type_name
+$$;
+
 -- A query of (id, label, probability, probabilities) for every row of the source, with the model as
 -- constants. The last is an array in the order of _bkm_labels. Run it with jit off.
--- `key` is a quoted column to pass on as spoor_key.
-CREATE OR REPLACE FUNCTION spoor._bkm_prediction_query(bkm spoor._bkm, source regclass, id text, key text DEFAULT NULL)
+CREATE OR REPLACE FUNCTION spoor._bkm_prediction_query(bkm spoor._bkm, source regclass, id text)
 RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT format(
         'SELECT id, %s AS label, odds[best] / total AS probability,'
-        ' CASE WHEN best IS NOT NULL THEN ARRAY[%s] END AS probabilities%s FROM %s',
+        ' CASE WHEN best IS NOT NULL THEN ARRAY[%s] END AS probabilities FROM %s',
         spoor._bkm_best_label(bkm), spoor._for_each('odds[%s] / total', cardinality(spoor._bkm_labels(bkm))),
-        CASE WHEN key IS NOT NULL THEN ', spoor_key' END,
-        spoor._bkm_scored(source, bkm, jsonb_strip_nulls(jsonb_build_object('id', quote_ident(id), 'spoor_key', key))))
-    WHERE spoor._column_type(source, id) IS NOT NULL
+        spoor._bkm_scored(spoor._bkm_features(source, bkm, jsonb_build_object('id', quote_ident(id))), bkm, 'id, '))
+$$;
+
+-- The query for predict's output. `place` is the class whose probability is wanted, or NULL for the best.
+-- `key` is a quoted column to pass on as spoor_key.
+CREATE OR REPLACE FUNCTION spoor._bkm_output_query(
+    bkm spoor._bkm, source regclass, id text, key text, place integer, probabilities boolean
+)
+RETURNS text
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    id_type regtype := spoor._column_type(source, id);
+    given text := spoor._bkm_features(
+        source, bkm, jsonb_strip_nulls(jsonb_build_object('id', quote_ident(id), 'spoor_key', key)));
+    no_id CONSTANT text := $sql$'-9223372036854775808'::bigint$sql$;
+    scored text;
+BEGIN
+    IF probabilities OR NOT spoor._bkm_is_worth_batches(source, bkm, FALSE) THEN
+        RETURN spoor._fill(
+            'SELECT id, {label} AS label, odds[{place}] / total AS probability{probabilities}{key} FROM {scored}',
+            'label', spoor._bkm_best_label(bkm), 'place', coalesce(place::text, 'best'),
+            'probabilities', CASE WHEN probabilities THEN format($sql$, (
+                SELECT jsonb_object_agg(class, own / total) FROM unnest(%L::text[], odds) AS each (class, own)
+                WHERE total IS NOT NULL) AS probabilities$sql$, spoor._bkm_labels(bkm)) END,
+            'key', CASE WHEN key IS NOT NULL THEN ', spoor_key' END,
+            'scored', spoor._bkm_odds_of(
+                source, given, bkm, CASE WHEN key IS NULL THEN 'id, ' ELSE 'id, spoor_key, ' END));
+    ELSIF spoor._is_integer(id_type) AND NOT bkm.is_array THEN
+        -- An integer id goes through the kernel itself, which saves a copy and a join.
+        scored := format('(SELECT nullif(n, %s)::%s AS id, * FROM %s) AS scored', no_id, id_type, spoor._bkm_batches(
+            source, format('coalesce(%I::bigint, %s)', id, no_id), spoor._bkm_column_expressions(source, bkm),
+            bkm, place, FALSE));
+    ELSE
+        scored := spoor._bkm_batches_of(given, bkm, place, FALSE);
+    END IF;
+    RETURN format('SELECT id, %s AS label, CASE WHEN best > 0 THEN probability END AS probability FROM %s',
+                  spoor._bkm_best_label(bkm), scored);
+END
 $$;
 
 CREATE OR REPLACE FUNCTION spoor._bkm_predict(
@@ -31,12 +84,8 @@ DECLARE
     draft text := spoor._draft_table(target);
     key text := CASE WHEN spoor._fits_beside(source, draft) THEN spoor._key_column(source, id) END;
 BEGIN
-    PERFORM spoor._fill_beside(source, draft, format('SELECT id, label, %s AS probability%s%s FROM (%s) AS predicted',
-        coalesce('probabilities[' || spoor._bkm_class_place(model, bkm, probability_of) || ']', 'probability'),
-        CASE WHEN probabilities THEN format(
-            ', (SELECT jsonb_object_agg(class, p) FROM unnest(%L::text[], probabilities) AS each (class, p)'
-            ' WHERE p IS NOT NULL) AS probabilities', spoor._bkm_labels(bkm)) END,
-        CASE WHEN key IS NOT NULL THEN ', spoor_key' END, spoor._bkm_prediction_query(bkm, source, id, key)));
+    PERFORM spoor._fill_beside(source, draft, spoor._bkm_output_query(
+        bkm, source, id, key, spoor._bkm_class_place(model, bkm, probability_of), probabilities));
     EXECUTE format('SELECT count(*), count(*) - count(probability) FROM %s', draft) INTO rows, unusable;
     PERFORM spoor._publish_table(draft::regclass, target, replace);
 END
@@ -72,8 +121,9 @@ AS $$
     SELECT format('(SELECT %s FROM %s)',
         CASE spoor._choice('result', result, '{label, probability}')
             WHEN 'label' THEN spoor._bkm_best_label(bkm)
-            ELSE format('odds[%s] / total', coalesce(spoor._bkm_class_place(model, bkm, probability_of)::text, 'best')) END,
-        spoor._bkm_scored(NULL, bkm, '{}'))
+            ELSE format('odds[%s] / total',
+                        coalesce(spoor._bkm_class_place(model, bkm, probability_of)::text, 'best')) END,
+        spoor._bkm_scored(spoor._bkm_features(NULL, bkm, '{}'), bkm, ''))
     FROM spoor._bkm_current(model) AS bkm
 $$;
 COMMENT ON FUNCTION spoor.export_bkm IS

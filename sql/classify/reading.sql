@@ -1,5 +1,5 @@
 -- Queries that read a source as rows (label, w, x1, x2, ...) or, in standard units, as points
--- (label, w, z1, z2, ...). A row that cannot teach has a NULL label.
+-- (label, w, z1, z2, ...). A row that cannot be learnt has a NULL label.
 
 -- A subquery whose columns are computed once, however often the query above names them. The planner
 -- never flattens one with a volatile column, and this one folds to NULL. OFFSET 0 would do the same,
@@ -120,7 +120,7 @@ END
 $$;
 
 -- The expressions for `label` and `w`. A negative weight reads as NaN.
-CREATE OR REPLACE FUNCTION spoor._bkm_teaching(source regclass, bkm spoor._bkm)
+CREATE OR REPLACE FUNCTION spoor._bkm_label_and_weight(source regclass, bkm spoor._bkm)
 RETURNS jsonb
 LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -166,7 +166,7 @@ LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT spoor._bkm_layer(spoor._bkm_kept(bkm) || spoor._bkm_standardised(bkm.axes, x), spoor._bkm_features(
-        source, bkm, spoor._bkm_teaching(source, bkm) || coalesce(jsonb_object_agg('o' || n, quote_ident(name)), '{}')))
+        source, bkm, spoor._bkm_label_and_weight(source, bkm) || coalesce(jsonb_object_agg('o' || n, quote_ident(name)), '{}')))
     FROM unnest(bkm.ordering) WITH ORDINALITY AS listed (name, n)
 $$;
 
@@ -178,7 +178,7 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     bad record;
-    carried jsonb := spoor._bkm_teaching(source, bkm) || jsonb_build_object('shape', CASE WHEN bkm.is_array
+    carried jsonb := spoor._bkm_label_and_weight(source, bkm) || jsonb_build_object('shape', CASE WHEN bkm.is_array
         THEN format($sql$CASE WHEN %1$I IS NOT NULL THEN coalesce(array_dims(%1$I[:]), 'empty') END$sql$,
                     bkm.features[1])
         ELSE 'NULL::text' END);

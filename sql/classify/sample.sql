@@ -26,11 +26,13 @@ BEGIN
             FROM classes WHERE name IS NOT NULL
         )
         SELECT coalesce(array_agg(name ORDER BY name), '{}'), array_agg(rate ORDER BY name),
-               (SELECT coalesce(sum(size), 0) FROM classes WHERE name IS NULL), sum(size), spoor._bkm_newest(array_agg(newest))
+               (SELECT coalesce(sum(size), 0) FROM classes WHERE name IS NULL), sum(size),
+               spoor._bkm_newest(array_agg(newest))
         FROM rated
-    $sql$, 'label', spoor._bkm_teaching(source, bkm) ->> 'label', 'source', source::text,
+    $sql$, 'label', spoor._bkm_label_and_weight(source, bkm) ->> 'label', 'source', source::text,
     'newest', spoor._bkm_newest_expression(ordering),
-    'ordering', (SELECT string_agg(format(', %I AS o%s', name, n), '') FROM unnest(ordering) WITH ORDINALITY AS listed (name, n)))
+    'ordering', (SELECT string_agg(format(', %I AS o%s', name, n), '')
+                 FROM unnest(ordering) WITH ORDINALITY AS listed (name, n)))
     INTO labels, rates, skipped, labelled, newest USING spoor._bkm_sample_size(bkm);
     PERFORM spoor._bkm_check_classes(source, bkm, cardinality(labels), 1);
 END
@@ -44,7 +46,7 @@ LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    carried jsonb := spoor._bkm_teaching(source, bkm);
+    carried jsonb := spoor._bkm_label_and_weight(source, bkm);
     class text := (
         SELECT format('CASE %s %s END', carried ->> 'label', string_agg(format('WHEN %L THEN %s', label, place), ' '))
         FROM unnest(labels) WITH ORDINALITY AS known (label, place));
@@ -63,7 +65,8 @@ BEGIN
         -- A zero hashes to the seed itself. Unless an id tells rows apart, the seed is stirred between features.
         -- A category counts by its text, since its levels may not be known yet.
         FOR part IN
-            SELECT CASE WHEN feature IS NULL THEN x ELSE format('hashtext(%s)::float8', spoor._text_expression(source, name)) END
+            SELECT CASE WHEN feature IS NULL THEN x
+                        ELSE format('hashtext(%s)::float8', spoor._text_expression(source, name)) END
             FROM unnest(spoor._bkm_column_expressions(source, bkm), bkm.features) WITH ORDINALITY AS listed (x, name, j)
             LEFT JOIN unnest(bkm.categories) ON feature = j ORDER BY j
         LOOP
@@ -76,8 +79,7 @@ BEGIN
     END IF;
     RETURN carried || jsonb_build_object(
         'class', class,
-        -- Twelve bits are left free, in which the Python engine gets the class.
-        'key', format('(%s & ~(4095::bigint << 32))', key),
+        'key', key,
         'grouping', CASE WHEN settings ->> 'groups' IS NULL THEN '0::bigint' ELSE format(
             'hashint8extended(coalesce(%s, 0), %s)', spoor._key_expression(source, settings ->> 'groups'), seed) END);
 END
@@ -137,5 +139,31 @@ DECLARE
 BEGIN
     EXECUTE format('SELECT count(*), count(DISTINCT %s) FROM %s', key, sample) INTO size, keys;
     RETURN settings ? 'id_is_key' AND keys < size OR is_partial AND keys < spoor._bkm_sample_size(bkm) / 2;
+END
+$$;
+
+-- The sample, drawn again with less trust in the id until its keys tell enough rows apart.
+CREATE OR REPLACE FUNCTION spoor._bkm_checked_sample(
+    source regclass, bkm spoor._bkm, settings jsonb, labels text[], rates double precision[]
+)
+RETURNS regclass
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    sample regclass;
+BEGIN
+    IF settings ? 'id' AND spoor._bkm_is_tuned(settings) THEN
+        settings := settings || '{"id_is_key": true}';
+    END IF;
+    LOOP
+        sample := spoor._bkm_sample(source, bkm, settings, labels, rates);
+        EXIT WHEN NOT settings ? 'id' OR NOT spoor._bkm_has_too_few_keys(sample, 'key', bkm, settings, 1 > ANY(rates));
+        settings := settings - CASE WHEN settings ? 'id_is_key' THEN 'id_is_key' ELSE 'id' END;
+    END LOOP;
+    IF spoor._count_rows(sample, format('greatest(w, %s) > 1e50', spoor._for_each('abs(x%s)', bkm.dimensions))) > 0 THEN
+        PERFORM spoor._bkm_refuse_bad_values(source, bkm);
+    END IF;
+    RETURN sample;
 END
 $$;

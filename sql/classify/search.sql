@@ -1,4 +1,4 @@
--- The search for a model's settings, written once: an engine only runs the trials that it is asked for.
+-- Which settings to try, and which of them wins.
 
 -- Whether validation may weigh the features, take a full covariance and calibrate.
 CREATE OR REPLACE FUNCTION spoor._bkm_is_tuned(settings jsonb)
@@ -47,8 +47,10 @@ BEGIN
             'loss', round(coalesce(sum(loss) / max(weight) / 2, 1)::numeric, 6),
             'calibration', jsonb_agg(jsonb_build_object('label', labels[class], 'slope', slope, 'shift', shift)))
         FROM (
-            SELECT class, sum(total) AS weight, array_agg(bin) AS bins, array_agg(hit) AS hits, array_agg(total) AS totals
-            FROM jsonb_to_record(trial -> 'evidence') AS given (classes integer[], bins integer[], hits float8[], totals float8[]),
+            SELECT class, sum(total) AS weight,
+                   array_agg(bin) AS bins, array_agg(hit) AS hits, array_agg(total) AS totals
+            FROM jsonb_to_record(trial -> 'evidence')
+                     AS given (classes integer[], bins integer[], hits float8[], totals float8[]),
                  unnest(classes, bins, hits, totals) AS cell (class, bin, hit, total)
             GROUP BY class
         ) AS classes, spoor._bkm_calibrate(bins, hits, totals));
@@ -67,7 +69,8 @@ AS $$
          jsonb_to_record(trial) AS t (loss float8, k numeric, transform text, focus boolean, correlation float8),
          jsonb_to_record(candidates) AS c (sampled bigint, calibrates boolean),
          greatest(least(sampled, 1000), sampled / 4) AS held_out,
-         LATERAL (SELECT log(2, k) + (transform = 'log')::integer + focus::integer + (correlation > 0)::integer) AS s (steps)
+         LATERAL (SELECT log(2, k) + (transform = 'log')::integer + focus::integer + (correlation > 0)::integer)
+             AS complexity (steps)
     ORDER BY loss * held_out + steps * CASE WHEN calibrates THEN 2 ELSE 25 * loss END, turn
     LIMIT 1
 $$;
@@ -79,14 +82,16 @@ LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT jsonb_agg(tried ORDER BY turn)
-    FROM jsonb_to_record(candidates) AS c (correlated integer[], labels text[], needs_full boolean, regularisations jsonb),
+    FROM jsonb_to_record(candidates)
+             AS c (correlated integer[], labels text[], needs_full boolean, regularisations jsonb),
          cardinality(correlated) AS size, jsonb_array_elements(regularisations) WITH ORDINALITY AS listed (tried, turn)
     WHERE CASE WHEN tried -> 'correlation' = '0' THEN NOT needs_full OR size < 2
-               ELSE size BETWEEN 2 AND 64 AND k::bigint * cardinality(labels) * (size + 1) * (size + 2) / 2 <= 30000 END
+               ELSE size BETWEEN 2 AND 64
+                    AND k::bigint * cardinality(labels) * (size + 1) * (size + 2) / 2 <= 30000 END
 $$;
 
--- One step. To the `candidates` the engine has added what its sample shows: the number of rows `sampled`, the features
--- that can be `correlated`, and which `transforms` differ. It gets back its `trials`, judged, the `best` so far, and
+-- One step. The `candidates` also have what the sample shows: the number of rows `sampled`, the features that can be
+-- `correlated`, and which `transforms` differ. It gives back the `trials`, judged, the `best` so far, and
 -- the `fits` to make next, each with the regularisations to score it by. There are none at the end.
 -- k doubles up to 8, and then until two doublings (uncalibrated, three) have brought nothing. Beyond 4, only the
 -- leading transform and the four leading regularisations go on.
@@ -101,7 +106,8 @@ DECLARE
     regularisations jsonb;
 BEGIN
     trials := to_jsonb(ARRAY(
-        SELECT CASE WHEN trial ? 'evidence' THEN spoor._bkm_judged(trial, labels) ELSE trial END
+        SELECT CASE WHEN trial ? 'evidence' THEN spoor._bkm_judged(trial, labels)
+                    ELSE trial || jsonb_build_object('loss', round(coalesce((trial ->> 'loss')::numeric, 1), 6)) END
         FROM jsonb_array_elements(trials) AS trial));
     best := spoor._bkm_best_trial(trials, candidates);
     SELECT min(size::integer) INTO k FROM jsonb_array_elements(candidates -> 'ks') AS size

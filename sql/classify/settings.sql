@@ -130,7 +130,7 @@ BEGIN
         SELECT feature FROM unnest(bkm.features) AS feature WHERE spoor._column_type(source, feature) = 'boolean'::regtype);
     IF bkm.is_array THEN
         EXECUTE format('SELECT cardinality(%1$I) FROM %2$s WHERE cardinality(%1$I) > 0 AND %3$s IS NOT NULL LIMIT 1',
-                       bkm.features[1], source, spoor._bkm_teaching(source, bkm) ->> 'label') INTO bkm.dimensions;
+                       bkm.features[1], source, spoor._bkm_label_and_weight(source, bkm) ->> 'label') INTO bkm.dimensions;
         PERFORM spoor._require(bkm.dimensions > 0,
                                format('column %I of %s has no values in labelled rows', bkm.features[1], source));
     END IF;

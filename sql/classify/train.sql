@@ -36,10 +36,9 @@ BEGIN
 END
 $$;
 
--- The SQL engine: validate, seed and settle on the sample, then iterate on all rows if there are more.
--- It makes no clusters if the sample has too few keys.
+-- The SQL engine seeds and settles on the sample, then iterates on all rows if the sample `is_partial`.
 CREATE OR REPLACE FUNCTION spoor._bkm_fit_in_sql(
-    source regclass, bkm spoor._bkm, settings jsonb, labels text[], rates double precision[]
+    source regclass, sample regclass, is_partial boolean, bkm spoor._bkm, settings jsonb, labels text[]
 )
 RETURNS spoor._bkm
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
@@ -47,66 +46,50 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     max_iterations integer := settings -> 'max_iterations';
-    sample regclass := spoor._bkm_sample(source, bkm, settings, labels, rates);
-    points regclass;
-    spoiled boolean;
-    form jsonb;
+    points regclass := spoor._bkm_sample_points(sample, bkm.axes);
+    form jsonb := settings || spoor._bkm_sample_form(points, bkm);
 BEGIN
-    IF settings ? 'id' AND spoor._bkm_has_too_few_keys(sample, 'key', bkm, settings, 1 > ANY(rates)) THEN
-        PERFORM spoor._drop_tables(sample);
-        RETURN bkm;
-    END IF;
-    EXECUTE format('SELECT bool_or(greatest(w, %s) > 1e50) FROM %s',
-                   spoor._for_each('abs(x%s)', bkm.dimensions), sample) INTO spoiled;
-    IF spoiled THEN
-        PERFORM spoor._bkm_refuse_bad_values(source, bkm);
-    END IF;
-    bkm := spoor._bkm_centred(source, spoor._bkm_validated(sample, bkm, settings, labels));
-    points := spoor._bkm_sample_points(sample, bkm.axes);
     bkm.clusters := spoor._bkm_seeds(points::text, bkm, labels, settings ->> 'init');
-    form := settings || spoor._bkm_sample_form(points, bkm);
     bkm := spoor._bkm_settle(points::text, bkm, form, max_iterations, (settings ->> 'tolerance')::float8);
-    IF 1 = ALL(rates) THEN
+    IF is_partial THEN
+        bkm := spoor._bkm_refined(source, bkm, settings - 'scans', max_iterations);
+    ELSE
         bkm := spoor._bkm_completed(points::text, bkm, form);
     END IF;
-    PERFORM spoor._drop_tables(sample, points);
-    RETURN CASE WHEN 1 = ALL(rates) THEN bkm ELSE spoor._bkm_refined(source, bkm, settings - 'scans', max_iterations) END;
+    PERFORM spoor._drop_tables(points);
+    RETURN bkm;
 END
 $$;
 
 -- The Python engine does the same with one read. An array column is first spread into a work table,
 -- since each subscript on the source itself would unpack the whole array again.
 CREATE OR REPLACE FUNCTION spoor._bkm_fit_in_python(
-    source regclass, bkm spoor._bkm, settings jsonb, labels text[], rates double precision[]
+    source regclass, sample regclass, is_partial boolean, bkm spoor._bkm, settings jsonb, labels text[]
 )
 RETURNS spoor._bkm
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    expressions jsonb := spoor._bkm_sampling(source, bkm, settings, labels) - 'label';
-    features text[];
-    work regclass;
+    carried jsonb := spoor._bkm_sampling(source, bkm, settings, labels) - '{label, key, grouping}'::text[];
+    all_rows jsonb;
     fitted jsonb;
 BEGIN
-    IF bkm.is_array THEN
-        work := spoor._work_table('SELECT * FROM ' || spoor._bkm_features(source, bkm, expressions));
-        expressions := (SELECT jsonb_object_agg(name, quote_ident(name)) FROM jsonb_object_keys(expressions) AS name);
-        features := string_to_array(spoor._for_each('x%s', bkm.dimensions), ', ');
-    ELSE
-        features := spoor._bkm_column_expressions(source, bkm);
+    IF is_partial AND bkm.is_array THEN
+        all_rows := jsonb_build_object(
+            'source', spoor._work_table('SELECT * FROM ' || spoor._bkm_features(source, bkm, carried)),
+            'class', 'class', 'w', 'w', 'features', string_to_array(spoor._for_each('x%s', bkm.dimensions), ', '));
+    ELSIF is_partial THEN
+        all_rows := carried
+                    || jsonb_build_object('source', source, 'features', spoor._bkm_column_expressions(source, bkm));
     END IF;
-    EXECUTE 'SELECT spoor._kernel($1, $2)' INTO fitted USING 'classify.routines.fit', jsonb_build_object(
-        'source', coalesce(work, source)::text,
-        'expressions', expressions, 'features', features, 'settings', settings, 'labels', labels, 'rates', rates,
-        'candidates', spoor._bkm_candidates(bkm, settings, labels), 'size', spoor._bkm_sample_size(bkm),
-        'categories', ARRAY(SELECT ARRAY[feature, cardinality(levels)] FROM unnest(bkm.categories)));
-    PERFORM spoor._drop_tables(work);
+    fitted := spoor._kernel('classify.routines.fit', jsonb_build_object(
+        'sample', sample, 'all_rows', all_rows, 'bkm', bkm, 'settings', settings, 'labels', labels));
     IF fitted = '{}' THEN
         PERFORM spoor._bkm_refuse_bad_values(source, bkm);
         RAISE serialization_failure USING MESSAGE = format('%s changed while it was read', source);
     END IF;
-    RETURN spoor._bkm_with(bkm, fitted);
+    RETURN jsonb_populate_record(bkm, fitted);
 END
 $$;
 
@@ -117,25 +100,23 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     census record;
+    sample regclass;
     fitted spoor._bkm;
 BEGIN
     IF spoor._bkm_is_naive(settings) THEN
         RETURN spoor._bkm_naive_bayes(source, bkm, settings);
     END IF;
     census := spoor._bkm_census(source, bkm, spoor._ordering_columns(source, settings));
-    IF settings ? 'id' AND spoor._bkm_is_tuned(settings) THEN
-        settings := settings || '{"id_is_key": true}';
-    END IF;
-    LOOP
-        fitted := CASE settings ->> 'engine'
-            WHEN 'python' THEN spoor._bkm_fit_in_python(source, bkm, settings, census.labels, census.rates)
-            ELSE spoor._bkm_fit_in_sql(source, bkm, settings, census.labels, census.rates) END;
-        EXIT WHEN fitted.clusters IS NOT NULL;
-        settings := settings - CASE WHEN settings ? 'id_is_key' THEN 'id_is_key' ELSE 'id' END;
-    END LOOP;
+    sample := spoor._bkm_checked_sample(source, bkm, settings, census.labels, census.rates);
+    bkm := spoor._bkm_centred(source, spoor._bkm_validated(sample, bkm, settings, census.labels));
+    fitted := CASE settings ->> 'engine'
+        WHEN 'python' THEN spoor._bkm_fit_in_python(source, sample, 1 > ANY(census.rates), bkm, settings, census.labels)
+        ELSE spoor._bkm_fit_in_sql(source, sample, 1 > ANY(census.rates), bkm, settings, census.labels) END;
+    PERFORM spoor._drop_tables(sample);   -- Cross-validation may train a thousand times.
     fitted.skipped := census.skipped;
     -- Rows may have arrived since the census.
-    fitted.newest := CASE (SELECT sum(members) FROM unnest(fitted.clusters)) WHEN census.labelled THEN census.newest END;
+    fitted.newest := CASE (SELECT sum(members) FROM unnest(fitted.clusters))
+        WHEN census.labelled THEN census.newest END;
     RETURN fitted;
 END
 $$;

@@ -1,8 +1,7 @@
--- The SQL engine's trials on the sample.
+-- Choosing a model's settings on the sample. Only the trials themselves, which fit and predict, are left to an engine.
 
--- The loss of a model on held-out points, and their weight, as one row. A point's loss is the mean
--- of its error (0 or 1)
--- and half its Brier score. $1 is each class's place in the model, and $2 its importance.
+-- The loss of a model on held-out points, and their weight, as one row. A point's loss is the mean of its error
+-- (0 or 1) and half its Brier score. $1 is each class's place in the model, and $2 its importance.
 CREATE OR REPLACE FUNCTION spoor._bkm_loss_query(mixture text, bkm spoor._bkm)
 RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE
@@ -29,19 +28,45 @@ AS $$
     $sql$, spoor._bkm_evidence(mixture, bkm, 'class, w, '))
 $$;
 
--- The trials of one of the search's fits. A small sample is validated on all four folds, a large one on as few as
--- hold 1000 rows.
-CREATE OR REPLACE FUNCTION spoor._bkm_trials(points regclass, bkm spoor._bkm, init text, candidates jsonb, fit jsonb)
-RETURNS SETOF jsonb
+-- How trials are run. A small sample is validated on all four folds, a large one on as few as hold 1000 rows.
+-- A held-out row counts with its weight times its class's `importance`.
+CREATE OR REPLACE FUNCTION spoor._bkm_trial_plan(sample regclass, bkm spoor._bkm, settings jsonb, labels text[])
+RETURNS spoor._bkm_trial_plan
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    labels text[] := ARRAY(SELECT jsonb_array_elements_text(candidates -> 'labels'));
-    calibrates boolean := candidates -> 'calibrates';
+    plan spoor._bkm_trial_plan;
+BEGIN
+    EXECUTE spoor._fill($sql$
+        SELECT ARRAY(SELECT (SELECT count(*) FROM {sample})
+                            / CASE WHEN $1 THEN $2 * sum(w) ELSE sum(sum(w)) OVER () END
+                     FROM generate_series(1, $2) AS class LEFT JOIN {sample} USING (class)
+                     GROUP BY class ORDER BY class),
+               CASE WHEN count(DISTINCT fold) > 1
+                    THEN (array_agg(DISTINCT fold))[:ceil(4000.0 / count(*))] ELSE '{}' END
+        FROM {sample}
+    $sql$, 'sample', sample::text) INTO plan.importance, plan.folds USING bkm.balanced, cardinality(labels);
+    plan.labels := labels;
+    plan.init := settings ->> 'init';
+    plan.iterations := 4;
+    plan.tolerance := 1e-3;
+    plan.calibrates := spoor._bkm_is_tuned(settings);
+    RETURN plan;
+END
+$$;
+
+-- The SQL engine's score for each of some regularisations of one fit: the held-out rows' evidence, or their loss.
+CREATE OR REPLACE FUNCTION spoor._bkm_scores_in_sql(
+    sample regclass, bkm spoor._bkm, plan spoor._bkm_trial_plan, regularisations jsonb
+)
+RETURNS jsonb
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    points regclass := spoor._bkm_sample_points(sample, bkm.axes);
     form jsonb := spoor._bkm_sample_form(points, bkm);
-    importance float8[];
-    folds integer[];
     fold integer;
     training text;
     fitted spoor._bkm;
@@ -50,39 +75,35 @@ DECLARE
     scored jsonb;
     cells jsonb := '[]';
 BEGIN
-    EXECUTE format($sql$
-        SELECT ARRAY(SELECT $3 / CASE WHEN $1 THEN $2 * sum(w) ELSE sum(sum(w)) OVER () END
-                     FROM generate_series(1, $2) AS class LEFT JOIN %1$s USING (class) GROUP BY class ORDER BY class),
-               CASE WHEN count(DISTINCT fold) > 1
-                    THEN (array_agg(DISTINCT fold))[:ceil(4000.0 / count(*))] ELSE '{}' END
-        FROM %1$s
-    $sql$, points) INTO importance, folds USING bkm.balanced, cardinality(labels), (candidates -> 'sampled')::float8;
-
-    FOREACH fold IN ARRAY folds LOOP
+    FOREACH fold IN ARRAY plan.folds LOOP
         training := format('(SELECT * FROM %s WHERE fold <> %s) AS training', points, fold);
-        bkm.clusters := spoor._bkm_seeds(training, bkm, labels, init);
-        fitted := spoor._bkm_completed(training, spoor._bkm_settle(training, bkm, form, 4, 1e-3), form);
-        FOR turn IN 0..jsonb_array_length(fit -> 'regularisations') - 1 LOOP
-            tried := spoor._bkm_regularised(spoor._bkm_with(fitted, fit -> 'regularisations' -> turn));
+        bkm.clusters := spoor._bkm_seeds(training, bkm, plan.labels, plan.init);
+        fitted := spoor._bkm_completed(
+            training, spoor._bkm_settle(training, bkm, form, plan.iterations, plan.tolerance), form);
+        FOR turn IN 1..jsonb_array_length(regularisations) LOOP
+            tried := spoor._bkm_regularised(spoor._bkm_with(fitted, regularisations -> (turn - 1)));
             mixture := spoor._bkm_mixture(format('(SELECT * FROM %s WHERE fold = %s) AS held_out', points, fold),
                                           tried, 'class, w, ', (form -> 'complete')::boolean);
-            EXECUTE format('SELECT jsonb_agg(cell) FROM (SELECT *, $3 AS turn FROM (%s) AS scored) AS cell', CASE
-                WHEN calibrates THEN spoor._bkm_bins_query(mixture, tried) ELSE spoor._bkm_loss_query(mixture, tried) END)
-            INTO scored USING ARRAY(SELECT array_position(known, label)
-                                    FROM spoor._bkm_labels(tried) AS known, unnest(labels) AS label), importance, turn + 1;
+            EXECUTE format('SELECT jsonb_agg(cell) FROM (SELECT *, $3 AS turn FROM (%s) AS scored) AS cell',
+                           CASE WHEN plan.calibrates THEN spoor._bkm_bins_query(mixture, tried)
+                                ELSE spoor._bkm_loss_query(mixture, tried) END)
+            INTO scored
+            USING ARRAY(SELECT array_position(known, label)
+                        FROM spoor._bkm_labels(tried) AS known, unnest(plan.labels) AS label), plan.importance, turn;
             cells := cells || scored;
         END LOOP;
     END LOOP;
-    RETURN QUERY
-        SELECT fit - 'regularisations' || regularisation || CASE WHEN calibrates
+    PERFORM spoor._drop_tables(points);   -- A search makes dozens of these.
+    RETURN to_jsonb(ARRAY(
+        SELECT CASE WHEN plan.calibrates
             THEN jsonb_build_object('evidence', jsonb_build_object(
                 'classes', array_agg(class) FILTER (WHERE total > 0), 'bins', array_agg(bin) FILTER (WHERE total > 0),
                 'hits', array_agg(hit) FILTER (WHERE total > 0), 'totals', array_agg(total) FILTER (WHERE total > 0)))
-            ELSE jsonb_build_object('loss', round(coalesce(sum(loss) / sum(total), 1)::numeric, 6)) END
-        FROM jsonb_array_elements(fit -> 'regularisations') WITH ORDINALITY AS listed (regularisation, turn)
+            ELSE jsonb_build_object('loss', sum(loss) / sum(total)) END
+        FROM generate_series(1, jsonb_array_length(regularisations)) AS turn
         LEFT JOIN jsonb_to_recordset(cells)
-            AS cell (turn bigint, class integer, bin integer, hit float8, total float8, loss float8) USING (turn)
-        GROUP BY turn, regularisation ORDER BY turn;
+            AS cell (turn integer, class integer, bin integer, hit float8, total float8, loss float8) USING (turn)
+        GROUP BY turn ORDER BY turn));
 END
 $$;
 
@@ -92,7 +113,8 @@ RETURNS spoor._bkm
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT jsonb_populate_record(bkm, trial || CASE trial -> 'correlation' WHEN '0' THEN '{"correlated": null}'::jsonb ELSE '{}' END)
+    SELECT jsonb_populate_record(
+        bkm, trial || CASE trial -> 'correlation' WHEN '0' THEN '{"correlated": null}'::jsonb ELSE '{}' END)
 $$;
 
 -- Whether a sample's points need the slower forms for weights and missing features.
@@ -131,7 +153,8 @@ DECLARE
 BEGIN
     EXECUTE format('SELECT ARRAY[%s] FROM %s', spoor._for_each(
         '10 * count(x%1$s) >= 9 * count(*) AND max(x%1$s) - min(x%1$s) > 1e-30', bkm.dimensions), sample) INTO suits;
-    RETURN ARRAY(SELECT unnest(array_positions(suits, TRUE)) EXCEPT SELECT feature FROM unnest(bkm.categories) ORDER BY 1);
+    RETURN ARRAY(
+        SELECT unnest(array_positions(suits, TRUE)) EXCEPT SELECT feature FROM unnest(bkm.categories) ORDER BY 1);
 END
 $$;
 
@@ -144,9 +167,10 @@ AS $$
 DECLARE
     candidates jsonb := spoor._bkm_candidates(bkm, settings, labels) || jsonb_build_object(
         'sampled', spoor._count_rows(sample), 'correlated', spoor._bkm_correlatable(sample, bkm));
+    plan spoor._bkm_trial_plan := spoor._bkm_trial_plan(sample, bkm, settings, labels);
     axes jsonb := '{}';  -- by transform and focus
     transform text;
-    points regclass;
+    scores jsonb;
     trials jsonb := '[]';
     step record;
     fit jsonb;
@@ -167,11 +191,19 @@ BEGIN
         FOR fit IN SELECT jsonb_array_elements(step.fits) LOOP
             bkm := jsonb_populate_record(bkm, jsonb_build_object(
                 'k', fit -> 'k', 'axes', axes -> (fit ->> 'transform') -> (fit ->> 'focus'),
-                'correlated', CASE WHEN fit @? '$.regularisations[*] ? (@.correlation > 0)' THEN candidates -> 'correlated' END));
+                'correlated', CASE WHEN fit @? '$.regularisations[*] ? (@.correlation > 0)'
+                                   THEN candidates -> 'correlated' END));
             PERFORM spoor._progress(format('validating k = %s', bkm.k));
-            points := spoor._bkm_sample_points(sample, bkm.axes);
-            trials := trials || to_jsonb(ARRAY(SELECT spoor._bkm_trials(points, bkm, settings ->> 'init', candidates, fit)));
-            PERFORM spoor._drop_tables(points);
+            IF settings ->> 'engine' = 'python' THEN
+                scores := spoor._kernel('classify.routines.scores', jsonb_build_object(
+                    'sample', sample, 'bkm', bkm, 'plan', plan, 'regularisations', fit -> 'regularisations'));
+            ELSE
+                scores := spoor._bkm_scores_in_sql(sample, bkm, plan, fit -> 'regularisations');
+            END IF;
+            trials := trials || (
+                SELECT jsonb_agg(fit - 'regularisations' || regularisation || score)
+                FROM ROWS FROM (jsonb_array_elements(fit -> 'regularisations'), jsonb_array_elements(scores))
+                    AS scored (regularisation, score));
         END LOOP;
     END LOOP;
     RETURN spoor._bkm_with(bkm, step.best || jsonb_build_object(

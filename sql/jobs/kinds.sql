@@ -89,7 +89,7 @@ LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT CASE WHEN settings ? 'label'
-        THEN format('%s IS NOT NULL', spoor._bkm_teaching(source, bkm) ->> 'label') END
+        THEN format('%s IS NOT NULL', spoor._bkm_label_and_weight(source, bkm) ->> 'label') END
     FROM jsonb_populate_record(NULL::spoor._bkm, jsonb_build_object(
         'label_column', settings ->> 'label', 'weights', settings ->> 'weights')) AS bkm
 $$;

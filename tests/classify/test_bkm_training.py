@@ -216,8 +216,7 @@ def test_chunks_beyond_the_memory_limit_come_back_from_disk():
         for start in (0, 10, 20):
             chunks.append({"x": np.arange(start, start + 10)})
         assert overflow.tell() > 160
-        chunks.change(lambda chunk: {"z": -chunk["x"]}, lambda: None)
-        assert [-z for chunk in chunks for z in chunk["z"]] == list(range(30))
+        assert [x for chunk in chunks for x in chunk["x"]] == list(range(30))
 
 
 @pytest.mark.python

@@ -286,25 +286,26 @@ def test_categories_are_tallied_over_more_rows_than_the_sample(db, bkm, engine):
 
 
 @pytest.mark.python
-@pytest.mark.parametrize(("covariance", "leader"), [("full", "on"), ("diagonal", "off")])
-def test_the_kernel_scores_a_large_model_as_its_exported_sql_does(db, bkm, covariance, leader):
+@pytest.mark.parametrize(
+    ("id_type", "given"),
+    [("integer", FIXED | {"covariance": "full"}), ("text", {"transform": "log", "shrinkage": 0.5})],
+)
+def test_batches_score_a_large_model_as_its_exported_sql_does(db, bkm, id_type, given):
     db.execute(MIXED + "; UPDATE t SET y = id % 48, a = a + id % 48; ALTER TABLE t ADD flat float8")
-    bkm.train(k=5, covariance=covariance, **FIXED)
-    assert value(db, "SELECT spoor._bkm_bulk_form(spoor._bkm_current('m'))") == "kernel"
+    bkm.train(k=5, engine="python", **given)
+    assert value(db, "SELECT spoor._bkm_is_worth_batches('t', spoor._bkm_current('m'), true)")
     db.execute(f"""
         DELETE FROM t WHERE id > 12; UPDATE t SET word = 'new' WHERE id = 1;
         UPDATE t SET a = NULL WHERE id = 2; UPDATE t SET b = 'Infinity' WHERE id = 3;
         UPDATE t SET flat = 'NaN' WHERE id = 4; UPDATE t SET a = 1e40 WHERE id = 5;
-        SET jit = off; SET parallel_setup_cost = 0; SET min_parallel_table_scan_size = 0;
-        SET parallel_tuple_cost = 0; SET parallel_leader_participation = {leader}
+        UPDATE t SET id = NULL WHERE id = 6; ALTER TABLE t ALTER id TYPE {id_type}; SET jit = off
     """)
-    (summary,) = call(db, "predict", model="m", source="t", output="p", probability_of="7")
-    plan = value(db, "SELECT spoor._bkm_prediction_query(spoor._bkm_current('m'), 't', 'id')")
-    assert "Gather" in str(column(db, f"EXPLAIN {plan}"))
-    assert summary == {"rows": 12, "unusable": 1}
-    exported = value(db, "SELECT spoor.export_bkm('m', 'probability', '7')")
-    found, expected = (
-        np.array(column(db, f"SELECT {query} ORDER BY id"), float)
-        for query in ("probability FROM p", f"{exported} FROM t")
-    )
-    assert_allclose(found, expected, rtol=1e-6)
+    label = value(db, "SELECT spoor.export_bkm('m')")
+    chance = value(db, "SELECT spoor.export_bkm('m', 'probability', '7')")
+    expected = db.execute(f"SELECT id, {label}, {chance} FROM t ORDER BY id").fetchall()
+    for every_class in (False, True):
+        asked = {"output": "p", "replace": True, "probabilities": every_class}
+        summary = call(db, "predict", model="m", source="t", probability_of="7", **asked)
+        assert summary == [{"rows": 12, "unusable": 1}]
+        found = db.execute("SELECT id, label, probability FROM p ORDER BY id").fetchall()
+        assert_allclose(np.array(found, float), np.array(expected, float), rtol=1e-6)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from spoor_kernels.arrays import Bools, Floats, Ints
-from spoor_kernels.classify.axes import Axis
 
 
 @dataclass(frozen=True)
@@ -39,19 +38,3 @@ class Clusters:
     def first(self, classes: int) -> Ints:
         """Where each class's rows begin, and where the last one's end."""
         return np.searchsorted(self.classes, np.arange(classes + 1))
-
-
-@dataclass(frozen=True)
-class Extras:
-    """What a model gathers besides moments: products of some features, and tallies of levels."""
-
-    correlated: Ints
-    categories: Ints
-    sizes: Ints  # Each category's number of levels.
-    axes: list[Axis]
-
-    def levels(self, z: Floats) -> Ints:
-        """Each point's level in each category, from 1, or 0 if it has none."""
-        axes = [self.axes[j] for j in self.categories]
-        x = z[:, self.categories] * [a.scale for a in axes] + [a.centre or 0 for a in axes]
-        return np.asarray(np.rint(np.nan_to_num(x)), np.int64)

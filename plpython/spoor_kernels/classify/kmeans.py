@@ -10,7 +10,9 @@ import numpy as np
 
 from spoor_kernels.arrays import Columns
 from spoor_kernels.classify import passes
-from spoor_kernels.classify.clusters import Clusters, Extras
+from spoor_kernels.classify.clusters import Clusters
+from spoor_kernels.classify.space import Space
+from spoor_kernels.errors import KernelError
 from spoor_kernels.threads import Tick
 
 PRIME = 2**31 - 1
@@ -67,32 +69,32 @@ def settle(
     return fit
 
 
-def completed(
-    chunks: Iterable[Columns], clusters: Clusters, extras: Extras, tick: Tick
-) -> Clusters:
-    """The clusters, after one more iteration if there are extras to gather."""
-    if len(extras.correlated) or extras.sizes.any():
-        moved = _moved(chunks, clusters, tick, extras)
+def completed(chunks: Iterable[Columns], clusters: Clusters, space: Space, tick: Tick) -> Clusters:
+    """The clusters, after one more iteration if there are products or tallies to gather."""
+    if len(space.correlated) or space.sizes.any():
+        moved = _moved(chunks, clusters, tick, space)
         return moved[moved.weights > 0]
     return clusters
 
 
 def _moved(
-    chunks: Iterable[Columns], clusters: Clusters, tick: Tick, extras: Extras | None = None
+    chunks: Iterable[Columns], clusters: Clusters, tick: Tick, space: Space | None = None
 ) -> Clusters:
     size = len(clusters.classes)
     sizes, moments = np.zeros((size, 2)), np.zeros((*clusters.means.shape, 3))
-    width, levels = (len(extras.correlated), extras.sizes.sum()) if extras else (0, 0)
+    width, levels = (len(space.correlated), space.sizes.sum()) if space else (0, 0)
     products = np.zeros((size, (width + 1) * (width + 2) // 2 if width else 0))
     tallies = np.zeros((size, levels + 1))
     first = clusters.first(clusters.classes[-1] + 1)
     for chunk in chunks:
         z, w = chunk["z"], chunk["w"]
+        if chunk["class"].min(initial=0) < 0 or not np.diff(first)[chunk["class"]].all():
+            raise KernelError("a row's class has no cluster")
         chosen = passes.add_to_nearest(z, chunk["class"], w, first, clusters.means, sizes, moments)
-        if extras and width:
-            passes.add_products(z, extras.correlated, w, chosen, products)
-        if extras and levels:
-            for level in extras.levels(z).T:
+        if space and width:
+            passes.add_products(z, space.correlated, w, chosen, products)
+        if space and levels:
+            for level in space.levels(z).T:
                 cells = np.bincount(chosen * (levels + 1) + level, w, tallies.size)
                 tallies += cells.reshape(tallies.shape)
         tick()

@@ -6,14 +6,17 @@ from functools import cache
 import numpy as np
 
 from spoor_kernels.arrays import Floats, Ints
-from spoor_kernels.classify.clusters import Clusters, Extras
+from spoor_kernels.classify.clusters import Clusters
+from spoor_kernels.classify.space import Space
+
+CELLS_PER_BATCH = 1 << 16
 
 
 @dataclass(frozen=True)
 class Mixture:
     """Each cluster's log density, as coefficients of the terms that `odds` makes of a point."""
 
-    extras: Extras
+    space: Space
     starts: Ints  # Where each class's clusters begin.
     log_shares: Floats
     diagonal: Floats
@@ -22,20 +25,46 @@ class Mixture:
 
     def odds(self, z: Floats) -> Floats:
         """A row for each class and a column for each point."""
-        is_given = ~np.isnan(z)
-        filled = np.where(is_given, z, 0)
-        logs = self.diagonal @ np.concatenate([is_given, filled, filled * filled], axis=1).T
-        logs += self.log_shares[:, None]
-        if self.interactions is not None:
-            u = np.concatenate([np.ones((1, len(z))), filled.T[self.extras.correlated]])
-            u *= is_given.T[self.extras.correlated].all(axis=0)
-            i, j = _pairs(len(u))
-            logs += self.interactions @ (u.take(i, axis=0) * u.take(j, axis=0))
-        for level in self.extras.levels(z).T if len(self.extras.categories) else ():
-            logs += self.log_frequencies[:, level]
+        logs = self._log_densities(z)
         logs -= logs.max(axis=0)
         np.exp(np.maximum(logs, -300, out=logs), out=logs)
+        sizes = np.diff(self.starts, append=len(logs))
+        if (sizes == sizes[0]).all():  # Several times as fast as reduceat.
+            return np.asarray(logs.reshape(len(sizes), sizes[0], -1).sum(axis=1))
         return np.asarray(np.add.reduceat(logs, self.starts))
+
+    def _log_densities(self, z: Floats) -> Floats:
+        is_given = ~np.isnan(z.T)
+        filled = np.where(is_given, z.T, 0)
+        ones = np.ones((1, len(z)))
+        terms = [ones, is_given, filled, filled * filled]
+        coefficients = [self.log_shares[:, None], self.diagonal]
+        if self.interactions is not None:
+            u = np.concatenate([ones, filled[self.space.correlated]])
+            u *= is_given[self.space.correlated].all(axis=0)
+            i, j = _pairs(len(u))
+            terms.append(u.take(i, axis=0) * u.take(j, axis=0))
+            coefficients.append(self.interactions)
+        logs = np.hstack(coefficients) @ np.concatenate(terms)
+        for level in self.space.levels(z).T if len(self.space.categories) else ():
+            logs += self.log_frequencies[:, level]
+        return np.asarray(logs)
+
+    def batch_size(self) -> int:
+        """As many points as keep the work in the processor's cache."""
+        products = 0 if self.interactions is None else self.interactions.shape[1]
+        return max(100, CELLS_PER_BATCH // max(*self.diagonal.shape, products))
+
+
+def evidence(odds: Floats, priors: Floats) -> Floats:
+    """How far each point moves each class's log odds from `priors`, damped by asinh."""
+    best, points = odds.argmax(axis=0), np.arange(odds.shape[1])
+    rivals = odds.copy()
+    rivals[best, points] = 0  # The best's rivals are summed apart, or the total would swallow them.
+    rivals_of_best = rivals.sum(axis=0)
+    np.subtract(rivals_of_best + odds[best, points], odds, out=rivals)
+    rivals[best, points] = rivals_of_best + 1e-200
+    return np.asarray(2 * np.arcsinh((np.log(odds / rivals) - priors[:, None]) / 2))
 
 
 @cache
@@ -52,25 +81,25 @@ def diagonal_terms(means: Floats, spreads: Floats) -> Floats:
 def mixture(
     clusters: Clusters,
     shares: Floats,
-    extras: Extras,
+    space: Space,
     variance_floor: float,
     shrinkage: float,
     correlation: float,
 ) -> Mixture:
-    width = len(extras.correlated) if correlation else 0
+    width = len(space.correlated) if correlation else 0
     pulls = (shrinkage + (1 - shrinkage) * width / (clusters.members + width))[:, None]
     means, spreads = _regularised(clusters, variance_floor, pulls)
-    spreads[:, extras.categories] = np.nan
+    spreads[:, space.categories] = np.nan
     diagonal = diagonal_terms(means, spreads)
     interactions = None
     if correlation:
-        own = extras.correlated
+        own = space.correlated
         interactions = _interactions(
             clusters.products, means[:, own], spreads[:, own], pulls, correlation
         )
     starts = np.unique(clusters.classes, return_index=True)[1]
-    frequencies = _log_frequencies(clusters, extras.sizes)
-    return Mixture(extras, starts, np.log(shares), diagonal, interactions, frequencies)
+    frequencies = _log_frequencies(clusters, space.sizes)
+    return Mixture(space, starts, np.log(shares), diagonal, interactions, frequencies)
 
 
 def _log_frequencies(clusters: Clusters, sizes: Ints) -> Floats:

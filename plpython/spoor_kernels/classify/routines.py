@@ -1,120 +1,161 @@
-"""Fits the classifier to a table that is read once."""
+"""The classifier's E and M steps and its predictions, on tables.
 
-import json
+Modules that need numba are imported late, since prediction does without.
+"""
+
 import tempfile
-from dataclasses import asdict, replace
+from collections.abc import Iterator, Mapping
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from spoor_kernels.arrays import Columns, take
+from spoor_kernels import wire
+from spoor_kernels.arrays import Bools, Columns, Floats, concatenate, take
 from spoor_kernels.bridge import Database, entry
-from spoor_kernels.classify import kmeans
-from spoor_kernels.classify.axes import Axis, standardise
-from spoor_kernels.classify.chunks import Chunks, draw_sample
+from spoor_kernels.classify.chunks import Chunks
 from spoor_kernels.classify.clusters import Clusters
-from spoor_kernels.classify.validation import Json, Search, validate
-from spoor_kernels.errors import KernelError
+from spoor_kernels.classify.scoring import Scorer
+from spoor_kernels.classify.space import Json, Space
+from spoor_kernels.threads import ahead
 
 # Stands for NULL on the way in, where NaN must still be told apart.
 MISSING = -1.2345678987654321e300
-CLASS_BITS = 4095 << 32
-SEARCH = "SELECT to_jsonb(spoor._bkm_search($1::jsonb, $2::jsonb))"
+LARGEST = 1e50
+# Log probabilities go back as whole numbers, since the server parses those far faster than floats.
+LOSS_UNITS = 1e15
+INSERT_LOSSES = """
+INSERT INTO {target}
+SELECT n, CASE WHEN is_usable THEN ((SELECT $3::bigint[]))[(place - 1) * $4 + 1:place * $4] END
+FROM unnest($1::bigint[], $2::boolean[]) WITH ORDINALITY AS given (n, is_usable, place)
+"""
+# Rows times clusters in one step, which takes a small part of a second.
+CELLS_PER_STEP = 1 << 22
 
 
 @entry
-def fit(db: Database, source: str, **job: Any) -> Json:
-    """The fitted fields of a spoor._bkm, or nothing if the source holds a value out of range."""
-    settings, rates = job["settings"], np.array(job["rates"], float)
+def scores(
+    db: Database, sample: str, bkm: Json, plan: Json, regularisations: list[Json]
+) -> list[Json]:
+    from spoor_kernels.classify import trials
+
+    return trials.scores(_sample_points(db, sample, bkm), bkm, plan, regularisations, db.tick)
+
+
+@entry
+def fit(
+    db: Database, sample: str, all_rows: Json | None, bkm: Json, settings: Json, labels: list[str]
+) -> Json:
+    """The fitted fields of a spoor._bkm, or nothing if the source holds a value out of range.
+
+    `all_rows` has the source and its expressions, if it has more rows than the sample.
+    """
+    from spoor_kernels.classify import kmeans
+
+    space, points = Space.of(bkm), _sample_points(db, sample, bkm)
+    limits = settings["max_iterations"], settings["tolerance"], db.tick
+    start = kmeans.seeds(points, bkm["k"], settings["init"] == "kmeans++", db.tick)
+    found = kmeans.settle([points], start, *limits)
     with tempfile.TemporaryFile(dir=db.scratch_folder) as overflow:
         chunks = Chunks(overflow)
-        if not _read(db, source, job, chunks):
-            return {}
-        sample = draw_sample(chunks, rates, "id" not in settings, db.tick)
-        keys = len(np.unique(sample["key"]))  # As in spoor._bkm_has_too_few_keys.
-        is_short = "id" in settings and rates.min() < 1 and keys < job["size"] // 2
-        if is_short or ("id_is_key" in settings and keys < len(sample["key"])):
-            return {"clusters": None}
-        categories, sizes = np.reshape(np.array(job["categories"], np.int64), (-1, 2)).T
-        search = Search(
-            candidates=job["candidates"],
-            step=partial(_search_step, db),
-            categories=categories - 1,
-            sizes=sizes,
-            balanced=settings["balanced"],
-            spread=settings["init"] == "kmeans++",
-            tick=db.tick,
-        )
-        db.progress(f"validating on {len(sample['w'])} rows")
-        best, extras, trials = validate(sample, search)
-        axes = [_centred(axis, j, chunks) for j, axis in enumerate(extras.axes)]
-        extras = replace(extras, axes=axes)
-
-        points = sample | {"z": standardise(sample["x"], axes)}
-        limits = settings["max_iterations"], settings["tolerance"], db.tick
-        start = kmeans.seeds(points, best["k"], search.spread, db.tick)
-        found = kmeans.settle([points], start, *limits)
-        if rates.min() < 1:
+        if all_rows is None:
+            chunks.append(points)
+        else:
             db.progress("iterating on all rows")
-            chunks.change(lambda chunk: _as_points(chunk, axes), db.tick)
-            found = kmeans.settle(chunks, _for_all(found.clusters, len(rates)), *limits)
-        all_rows = chunks if rates.min() < 1 else [points]
-        clusters = kmeans.completed(all_rows, found.clusters, extras, db.tick)
-    return best | {
-        "axes": [asdict(axis) for axis in axes],
-        "clusters": _as_rows(clusters, job["labels"]),
-        "correlated": extras.correlated + 1,
+            for chunk in _labelled_rows(db, all_rows, is_weighted=bkm["weights"] is not None):
+                if chunk["is_bad"].any() or not (chunk["w"] <= LARGEST).all():
+                    return {}
+                z = space.standardise(chunk["x"])
+                chunks.append({"z": z, "class": chunk["class"], "w": chunk["w"]})
+            found = kmeans.settle(chunks, _for_all(found.clusters, len(labels)), *limits)
+        clusters = kmeans.completed(chunks, found.clusters, space, db.tick)
+    return {
+        "clusters": _as_rows(clusters, labels),
         "iterations": found.iterations,
         "movement": found.movement,
-        "validation": trials,
     }
 
 
-def _search_step(db: Database, candidates: Json, trials: list[Json]) -> Json:
-    return dict(json.loads(db.value(SEARCH, json.dumps(candidates), json.dumps(trials))))
+@entry
+def predict(
+    db: Database,
+    source: str,
+    key: str,
+    features: list[str],
+    bkm: Json,
+    classes: list[Json],
+    target: str,
+    place: int | None,
+    all_classes: bool,
+) -> None:
+    """Fills the table of spoor._bkm_batches."""
+    scorer = Scorer(bkm, classes)
+    size = max(CELLS_PER_STEP // len(bkm["clusters"]) // (8 if all_classes else 1), 100)
+    steps = (
+        take(chunk, slice(first, first + size))
+        for chunk in _read(db, source, features, {"n": (key, "bigint")})
+        for first in range(0, len(chunk["n"]), size)
+    )
+    if not all_classes:
+        for found in ahead(partial(_likeliest, scorer, place), steps, db.tick, threads=2):
+            db.write(target, found)
+        return
+    for found in ahead(partial(_losses, scorer), steps, db.tick):
+        arrays = map(wire.array_literal, found.values())
+        db.rows(INSERT_LOSSES.format(target=target), *arrays, len(classes))
 
 
-def _read(db: Database, source: str, job: Json, chunks: Chunks) -> bool:
-    given, classes = job["expressions"], len(job["rates"])
-    features = {
-        f"x{j}": (f"coalesce({x}, '{MISSING!r}')", "float8") for j, x in enumerate(job["features"])
+def _is_usable(scorer: Scorer, rows: Columns) -> Bools:
+    return np.asarray(~rows["is_bad"][:, scorer.is_used].any(axis=1))
+
+
+def _likeliest(scorer: Scorer, place: int | None, rows: Columns) -> Columns:
+    best, chances = [], []
+    for odds in scorer.odds(rows["x"]):
+        best.append(odds.argmax(axis=0) + 1)
+        chances.append((odds[place - 1] if place else odds.max(axis=0)) / odds.sum(axis=0))
+    places = (np.concatenate(best) * _is_usable(scorer, rows)).astype(np.int32)
+    return {"n": rows["n"], "best": places, "probability": np.concatenate(chances)}
+
+
+def _losses(scorer: Scorer, rows: Columns) -> Columns:
+    odds = np.hstack(list(scorer.odds(rows["x"])))
+    losses = (np.log(odds.sum(axis=0) / odds) * LOSS_UNITS).astype(np.int64)
+    return {"n": rows["n"], "is_usable": _is_usable(scorer, rows), "losses": losses.T.ravel()}
+
+
+def _read(
+    db: Database, source: str, features: list[str], others: Mapping[str, tuple[str, str]]
+) -> Iterator[Columns]:
+    """Chunks with the matrix `x`, which has NaN for NULL and wherever a value `is_bad`."""
+    columns = {f"x{j}": (f"coalesce({x}, '{MISSING!r}')", "float8") for j, x in enumerate(features)}
+    for chunk in db.read(source, {**others, **columns}):
+        x: Floats = np.stack([chunk.pop(name) for name in columns], axis=1)
+        is_absent = ~(np.abs(x) <= LARGEST)
+        is_bad = is_absent & (x != MISSING)
+        x[is_absent] = np.nan
+        yield chunk | {"x": x, "is_bad": is_bad}
+
+
+def _sample_points(db: Database, sample: str, bkm: Json) -> Columns:
+    """A table of spoor._bkm_sample, in its order and in standard units."""
+    kinds = {"n": "integer", "fold": "integer", "key": "bigint", "w": "float8"}
+    columns = {name: (name, kind) for name, kind in kinds.items()}
+    features = [f"x{j + 1}" for j in range(bkm["dimensions"])]
+    chunks = _read(db, sample, features, columns | {"class": ("class - 1", "bigint")})
+    rows = concatenate(list(chunks))
+    rows = take(rows, np.argsort(rows.pop("n")))
+    return {name: rows[name] for name in ("class", "fold", "key", "w")} | {
+        "z": Space.of(bkm).standardise(rows["x"])
     }
-    # Each column costs a call for each row, so the class travels in the free bits of the key.
-    columns = {"key": (f"{given['key']} | (coalesce({given['class']}, 0)::bigint << 32)", "bigint")}
-    if "weights" in job["settings"]:
+
+
+def _labelled_rows(db: Database, given: Json, is_weighted: bool) -> Iterator[Columns]:
+    columns = {"class": (f"coalesce({given['class']}, 0) - 1", "bigint")}
+    if is_weighted:
         columns["w"] = (given["w"], "float8")
-    if "groups" in job["settings"]:
-        columns["grouping"] = (given["grouping"], "bigint")
-    rows = 0
-    for read in db.read(source, columns | features):
-        x = np.stack([read.pop(name) for name in features], axis=1)
-        places = read["key"] & CLASS_BITS
-        chunk = {"w": np.ones(len(x))} | read
-        chunk |= {"x": x, "class": (places >> 32) - 1, "key": read["key"] ^ places}
-        if chunk["class"].max() >= classes:
-            raise KernelError(f"there are more than {classes} classes")
-        if chunk["class"].min() < 0:
-            chunk = take(chunk, chunk["class"] >= 0)
-        missing = chunk["x"] == MISSING
-        if not (((np.abs(chunk["x"]) <= 1e50) | missing).all() and (chunk["w"] <= 1e50).all()):
-            return False
-        chunk["x"][missing] = np.nan
-        chunks.append(chunk)
-        rows += len(missing)
-    return rows > 0
-
-
-def _centred(axis: Axis, j: int, chunks: Chunks) -> Axis:
-    """A feature that the sample lacks is centred on any value of its own."""
-    if axis.centre is not None:
-        return axis
-    seen = (chunk["x"][:, j][~np.isnan(chunk["x"][:, j])] for chunk in chunks)
-    return replace(axis, centre=next((x[0] for x in seen if len(x)), 0.0))
-
-
-def _as_points(chunk: Columns, axes: list[Axis]) -> Columns:
-    return {"z": standardise(chunk["x"], axes), "class": chunk["class"], "w": chunk["w"]}
+    for chunk in _read(db, given["source"], given["features"], columns):
+        chunk = {"w": np.ones(len(chunk["x"]))} | chunk
+        yield chunk if chunk["class"].min() >= 0 else take(chunk, chunk["class"] >= 0)
 
 
 def _for_all(clusters: Clusters, classes: int) -> Clusters:

@@ -1,47 +1,49 @@
-"""A stored model's odds at one point after another, for a model too large for SQL to be quick."""
+"""A stored model's probabilities, for many rows at once."""
 
-import json
-from collections.abc import Callable
+from collections.abc import Iterator
 
 import numpy as np
 
 from spoor_kernels.arrays import Floats
-from spoor_kernels.classify.axes import Axis
-from spoor_kernels.classify.clusters import Extras
-from spoor_kernels.classify.mixture import Mixture, diagonal_terms
-
-# Log odds go back as whole numbers of this many to 1. PL/Python passes each value as text,
-# which for a float costs more than the arithmetic.
-UNITS = 1e15
+from spoor_kernels.classify.mixture import Mixture, diagonal_terms, evidence
+from spoor_kernels.classify.space import Json, Space
 
 
-def scorer(stored: str) -> Callable[[list[float | None]], list[int]]:
-    """`stored` is the JSON of a spoor._bkm. A point is in standard units, with None for NULL."""
-    bkm = json.loads(stored)
-    clusters = [cluster for cluster in bkm["clusters"] if cluster["weight"] > 0]
-    categories = bkm["categories"] or []
+class Scorer:
+    """`bkm` is a spoor._bkm, and `classes` are its rows of spoor._bkm_classes."""
 
-    def stacked(field: str) -> Floats:
-        return np.array([cluster[field] or [] for cluster in clusters], float)
+    def __init__(self, bkm: Json, classes: list[Json]) -> None:
+        clusters = [cluster for cluster in bkm["clusters"] if cluster["weight"] > 0]
 
-    extras = Extras(
-        correlated=np.array(bkm["correlated"] or [], np.int64) - 1,
-        categories=np.array([each["feature"] for each in categories], np.int64) - 1,
-        sizes=np.array([len(each["levels"]) for each in categories], np.int64),
-        axes=[Axis(axis["centre"], axis["scale"]) for axis in bkm["axes"]],
-    )
-    labels = [cluster["label"] for cluster in clusters]
-    model = Mixture(
-        extras=extras,
-        starts=np.flatnonzero([n == 0 or own != labels[n - 1] for n, own in enumerate(labels)]),
-        log_shares=np.log([cluster["share"] for cluster in clusters]),
-        diagonal=diagonal_terms(stacked("means"), stacked("spreads")),
-        interactions=stacked("interactions") if bkm["correlated"] else None,
-        log_frequencies=np.pad(stacked("log_frequencies"), [(0, 0), (1, 0)]),
-    )
+        def stacked(field: str) -> Floats:
+            return np.array([cluster[field] or [] for cluster in clusters], float)
 
-    def log_odds(point: list[float | None]) -> list[int]:
-        odds = model.odds(np.array([point], float)).ravel()
-        return list((np.log(odds) * UNITS).astype(np.int64).tolist())
+        labels = [cluster["label"] for cluster in clusters]
+        self._mixture = Mixture(
+            space=Space.of(bkm),
+            starts=np.flatnonzero([n == 0 or own != labels[n - 1] for n, own in enumerate(labels)]),
+            log_shares=np.log([cluster["share"] for cluster in clusters]),
+            diagonal=diagonal_terms(stacked("means"), stacked("spreads")),
+            interactions=stacked("interactions") if bkm["correlated"] else None,
+            log_frequencies=np.pad(stacked("log_frequencies"), [(0, 0), (1, 0)]),
+        )
+        self.is_used = ~np.isnan(stacked("spreads")).all(axis=0)
+        self._is_calibrated = bkm["calibration"] is not None
+        self._priors, self._slopes, self._shifts = (
+            np.array([each[name] for each in classes], float)
+            for name in ("prior", "slope", "shift")
+        )
 
-    return log_odds
+    def odds(self, x: Floats) -> Iterator[Floats]:
+        """For batches of the rows, arrays with a row for each class. Columns do not sum to one."""
+        z, size = self._mixture.space.standardise(x), self._mixture.batch_size()
+        for first in range(0, len(z), size):
+            odds = self._mixture.odds(z[first : first + size])
+            yield self._calibrated(odds) if self._is_calibrated else odds
+
+    def _calibrated(self, odds: Floats) -> Floats:
+        """With no evidence, the prior stands."""
+        found = evidence(odds, self._priors)
+        shifts = self._shifts[:, None] * (np.abs(found) > 1e-9)
+        log_odds = found * self._slopes[:, None] + shifts + self._priors[:, None]
+        return np.asarray(1 / (1 + np.exp(-log_odds)))
