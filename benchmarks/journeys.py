@@ -42,6 +42,14 @@ SELECT id, min(id) OVER (PARTITION BY visit) AS session, 1::real AS confidence
 FROM generated ORDER BY 2, 1;
 ALTER TABLE events ADD PRIMARY KEY (id)
 """
+ONE_ACTOR = """
+DROP TABLE IF EXISTS one_actor;
+CREATE TABLE one_actor AS
+SELECT n AS id, 1 AS actor, to_timestamp(n) AS ts,
+       ('{{view,cart,checkout,buy}}'::text[])[1 + n % 4] AS event
+FROM generate_series(1, {events}) AS n;
+ANALYZE one_actor
+"""
 STEPS = "ARRAY['view', 'cart', 'checkout', 'buy']"
 # This gives only the counts, without the median times that spoor.funnel also works out.
 FUNNEL_BY_WINDOWS = """
@@ -144,6 +152,18 @@ def funnels(run: Run) -> None:
     race(run, "funnel at any time", ours, FUNNEL_BY_JOINS)
 
 
+def growth(run: Run) -> None:
+    """Each attempt of this one actor runs out of time, so every one is tried."""
+    times = []
+    for events in (100_000, 400_000):
+        run.conn.execute(ONE_ACTOR.format(events=events))
+        query = f"SELECT reached FROM spoor.funnel('one_actor', {STEPS}, within => '2 s')"
+        took, answer = run.timed(query)
+        assert answer == [(0,), (1,), (1,), (1,)]
+        times.append(took)
+    compare("funnel within 2 s, one actor's 400,000 events", times[1], "100,000", times[0], "5")
+
+
 def paths(run: Run) -> None:
     ours = "SELECT path, sessions FROM spoor.paths('events', 'sessions', after => {})"
     theirs = [*map(FROM_START.format, TRAILS), FROM_START_BY_WINDOW]
@@ -172,7 +192,7 @@ def sequences(run: Run) -> None:
 
 
 PARTS: dict[str, Callable[[Run], None]] = {
-    part.__name__: part for part in (funnels, paths, retention, sequences)
+    part.__name__: part for part in (funnels, growth, paths, retention, sequences)
 }
 
 

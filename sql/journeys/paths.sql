@@ -21,13 +21,13 @@ BEGIN
             spoor._in_range('max_size', max_size, 1, 1e6), spoor._in_range('min_size', min_size, 1, max_size),
             spoor._in_range('top', coalesce(top, 1), 1, 2147483647);
     anchors := CASE WHEN anchor IS NOT NULL THEN spoor._step_events(events, anchor) END;
-    given := spoor._journey_rows(events, 'moment, own_id, event');
+    given := spoor._journey_rows(events, 'moment, turn, event');
     ordered := format(CASE WHEN fold_repeats THEN $sql$
         SELECT journey, event FROM (
-            SELECT *, lag(event) OVER (PARTITION BY journey ORDER BY moment, own_id) AS previous FROM %s
-            ORDER BY journey, moment, own_id
+            SELECT *, lag(event) OVER (PARTITION BY journey ORDER BY moment, turn) AS previous FROM %s
+            ORDER BY journey, moment, turn
         ) AS moves WHERE event IS DISTINCT FROM previous
-    $sql$ ELSE 'SELECT journey, event FROM %s ORDER BY journey, moment, own_id' END, given.item);
+    $sql$ ELSE 'SELECT journey, event FROM %s ORDER BY journey, moment, turn' END, given.item);
 
     RETURN QUERY EXECUTE spoor._fill($sql$
         WITH journeys AS (

@@ -67,11 +67,13 @@ BEGIN
         RETURN ARRAY[step];
     END IF;
     FOR alternative IN SELECT btrim(part[1]) FROM regexp_matches(step, '(?:[^|\\]|\\.?)+', 'g') AS part LOOP
-        SELECT string_agg(CASE piece[1] WHEN '*' THEN '%' ELSE regexp_replace(right(piece[1], 1), '[%_\\]', '\\\&') END,
-                          '' ORDER BY place)
+        SELECT string_agg(CASE piece[1] WHEN '*' THEN '%'
+                               ELSE regexp_replace(right(piece[1], 1), '[%_\\]', '\\\&') END, '' ORDER BY place)
         INTO pattern FROM regexp_matches(alternative, '\\[|*\\]|.', 'g') WITH ORDINALITY AS pieces (piece, place);
-        EXECUTE format('SELECT array_agg(event) FROM (SELECT %1$s AS event FROM %2$s WHERE %1$s LIKE %3$L GROUP BY 1) AS names',
-                       event, events.source, pattern) INTO matched;
+        EXECUTE spoor._fill($sql$
+            SELECT array_agg(event)
+            FROM (SELECT {event} AS event FROM {source} WHERE {event} LIKE {pattern} GROUP BY 1) AS names
+        $sql$, 'event', event, 'source', events.source::text, 'pattern', quote_nullable(pattern)) INTO matched;
         PERFORM spoor._refuse_unknown_event(events, alternative) WHERE matched IS NULL;
         names := names || matched;
     END LOOP;
@@ -103,8 +105,44 @@ AS $$
         ELSE (spoor._event_expressions(events)).ts END
 $$;
 
--- The events that meet `condition`, as a FROM item with `journey` and `columns`, and a work table to
--- drop afterwards. `columns` may use those of _events_query, `extras`, and `moment`.
+-- True. A query that calls it gets no parallel plan, which would shuffle its rows.
+CREATE OR REPLACE FUNCTION spoor._scans_in_order()
+RETURNS boolean
+LANGUAGE sql STABLE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$ SELECT TRUE $$;
+
+-- An expression that orders the events at one instant: the id, or else the place of the row in the source.
+-- The places count backwards where the newest rows come first. A distributed table's rows have no order.
+CREATE OR REPLACE FUNCTION spoor._turn_expression(events spoor._event_source)
+RETURNS text
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    is_newest_first boolean;
+BEGIN
+    IF events.id IS NOT NULL THEN
+        RETURN quote_ident(events.id);
+    ELSIF spoor._is_distributed(events.source) THEN
+        PERFORM spoor._require(events.ts IS NOT NULL,
+                               format('%s has neither an id nor a time to order its rows by', events.source));
+        RETURN spoor._text_expression(events.source, coalesce(events.event, events.ts));
+    ELSIF events.ts IS NOT NULL THEN
+        EXECUTE spoor._fill($sql$
+            SELECT count(*) FILTER (WHERE ts < previous) > 2 * count(*) FILTER (WHERE ts > previous)
+            FROM (SELECT {ts} AS ts, lag({ts}) OVER () AS previous FROM {source} LIMIT 1000) AS first_rows
+        $sql$, 'ts', quote_ident(events.ts), 'source', events.source::text) INTO is_newest_first;
+    END IF;
+    RETURN CASE WHEN is_newest_first THEN '- ' ELSE '' END || CASE
+        WHEN (SELECT longest = total FROM spoor._heap_pages(events.source))
+            THEN $sql$('x' || encode(tidsend(ctid), 'hex'))::bit(48)::bigint$sql$
+        ELSE 'CASE WHEN (SELECT spoor._scans_in_order()) THEN row_number() OVER () END' END;
+END
+$$;
+
+-- The events that meet `condition`, as a FROM item with `journey` and `columns`, and a table to drop afterwards.
+-- `columns` may use those of _events_query, `extras`, and `moment` and `turn`, which give the order of events.
 -- On Citus each journey lies on one worker, so that GROUP BY journey runs there.
 CREATE OR REPLACE FUNCTION spoor._journey_rows(
     events spoor._event_source, columns text, condition text DEFAULT 'TRUE', extras text[] DEFAULT '{}',
@@ -117,13 +155,16 @@ DECLARE
     lies_together boolean := events.sessions IS NULL AND (spoor._distribution(events.source)).key = events.actor;
     query text;
 BEGIN
-    -- Without ids, ties go by the event's name. Numbering the rows would bring them all to one process.
+    extras := extras || (spoor._moment_expression(events) || ' AS moment')
+                     || (spoor._turn_expression(events) || ' AS turn');
+    -- Ids are only needed to join sessions. Any column in their place spares _events_query making some up.
     IF events.id IS NULL AND events.sessions IS NULL THEN
         events.id := coalesce(events.event, events.ts);
     END IF;
-    query := format('SELECT %s AS journey, %s FROM (%s) AS events WHERE %s',
-        CASE WHEN lies_together THEN 'own_actor' WHEN events.sessions IS NULL THEN 'actor' ELSE 'session' END, columns,
-        spoor._events_query(events, extras || (spoor._moment_expression(events) || ' AS moment')), condition);
+    query := spoor._fill('SELECT {journey} AS journey, {columns} FROM ({events}) AS events WHERE {condition}',
+        'journey', CASE WHEN lies_together THEN 'own_actor' WHEN events.sessions IS NULL THEN 'actor'
+                        ELSE 'session' END,
+        'columns', columns, 'events', spoor._events_query(events, extras), 'condition', condition);
     IF lies_together THEN
         item := format('(%s) AS given', query);
     ELSE
@@ -132,16 +173,22 @@ BEGIN
 END
 $$;
 
--- spoor._find_events for a function that needs only the order of events, which ids can give.
+-- spoor._find_events for a function that needs only the order of events, which ids or the rows can give.
 CREATE OR REPLACE FUNCTION spoor._find_ordered_events(
-    source regclass, id text, actor text, ts text, event text, sessions regclass
+    source regclass, id text, actor text, ts text, event text, sessions regclass, OUT events spoor._event_source
 )
-RETURNS spoor._event_source
-LANGUAGE sql VOLATILE PARALLEL UNSAFE
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT spoor._require(event IS NOT NULL, 'event must name a column');
-    SELECT spoor._find_events(source, id, actor, ts, event, NULL, sessions, needs => ARRAY[
+BEGIN
+    PERFORM spoor._require(event IS NOT NULL, 'event must name a column');
+    events := spoor._find_events(source, id, actor, ts, event, NULL, sessions, in_row_order => TRUE, needs => ARRAY[
         'event', CASE WHEN sessions IS NULL THEN 'actor' ELSE 'event' END,
-        CASE WHEN spoor._likely_columns(source, 'ts', ARRAY[actor, event]) IS NULL THEN 'event' ELSE 'ts' END])
+        CASE WHEN spoor._likely_columns(source, 'ts', ARRAY[actor, event]) IS NULL THEN 'event' ELSE 'ts' END]);
+    -- A file without times is loaded with an empty column for them.
+    IF events.ts IS NOT NULL AND NOT spoor._has_event(events, format('%I IS NOT NULL', events.ts))
+       AND spoor._has_event(events, 'TRUE') THEN
+        events.ts := NULL;
+    END IF;
+END
 $$;

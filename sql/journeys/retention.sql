@@ -43,12 +43,15 @@ DECLARE
     -- Citus's workers do not have the caller's time zone.
     needs_zone boolean := spoor._is_distributed(events.source)
         AND spoor._column_type(events.source, events.ts) NOT IN ('timestamp'::regtype, 'date'::regtype);
-    periods record := spoor._period_expressions(
-        length, CASE WHEN needs_zone THEN format('timezone(%L, moment)', current_setting('TimeZone')) ELSE 'moment' END);
-    joins text := CASE WHEN first_event IS NULL THEN 'TRUE' ELSE spoor._is_among(spoor._step_events(events, first_event)) END;
-    returns text := CASE WHEN return_event IS NULL THEN 'TRUE' ELSE spoor._is_among(spoor._step_events(events, return_event)) END;
+    periods record := spoor._period_expressions(length, CASE
+        WHEN needs_zone THEN format('timezone(%L, moment)', current_setting('TimeZone')) ELSE 'moment' END);
+    joins text := CASE WHEN first_event IS NULL THEN 'TRUE'
+                       ELSE spoor._is_among(spoor._step_events(events, first_event)) END;
+    returns text := CASE WHEN return_event IS NULL THEN 'TRUE'
+                         ELSE spoor._is_among(spoor._step_events(events, return_event)) END;
     given record := spoor._journey_rows(
-        events, format('%s AS number, %s AS joins, %s AS returns', periods.number, joins, returns), joins || ' OR ' || returns);
+        events, format('%s AS number, %s AS joins, %s AS returns', periods.number, joins, returns),
+        joins || ' OR ' || returns);
 BEGIN
     RETURN QUERY EXECUTE spoor._fill($sql$
         WITH active AS (

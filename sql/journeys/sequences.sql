@@ -25,12 +25,15 @@ SET enable_nestloop = off
 AS $$
 DECLARE
     stream spoor._event_source;
+    is_local boolean := NOT spoor._is_distributed(source);
+    given record;
     query text;
 BEGIN
     PERFORM spoor._require_python('spoor.frequent_sequences');
     stream := spoor._find_ordered_events(source, id, actor, ts, event, sessions);
     PERFORM spoor._require(min_support > 0 AND min_support <= 1,
-                           format('min_support must be above 0 and at most 1, not %s', coalesce(min_support::text, 'NULL')),
+                           format('min_support must be above 0 and at most 1, not %s',
+                                  coalesce(min_support::text, 'NULL')),
                            'It is a share of the sessions: 0.01 is 1%.'),
             spoor._in_range('max_size', coalesce(max_size, 1), 1, 2147483647),
             spoor._in_range('min_size', min_size, 1, coalesce(max_size, 2147483647)),
@@ -39,23 +42,25 @@ BEGIN
             spoor._require(coalesce(max_pause >= interval '0', TRUE),
                            format('max_pause must not be negative, as %s is', max_pause)),
             spoor._require(max_pause IS NULL OR stream.ts IS NOT NULL, 'max_pause needs a ts column');
-    -- The hash of an id that is no integer does not keep its order.
-    query := format('SELECT %s AS journey, seconds, %s AS id, event FROM (%s) AS events',
-        CASE WHEN sessions IS NULL THEN 'actor' ELSE 'session' END,
-        CASE WHEN stream.id IS NULL THEN 'id' WHEN spoor._is_integer(spoor._column_type(source, stream.id)) THEN 'id'
-             ELSE 'row_number() OVER (ORDER BY own_id)' END,
-        spoor._events_query(stream));
+    given := spoor._journey_rows(stream, 'seconds, turn, event');
+    -- The kernel takes integers.
+    query := spoor._fill('SELECT {journey} AS journey, seconds, {turn} AS id, event FROM {item}', 'item', given.item,
+        'journey', CASE WHEN is_local THEN 'journey' ELSE 'hashtextextended(journey::text, 0)' END,
+        'turn', CASE WHEN is_local AND spoor._has_integer_ids(stream) THEN 'turn::bigint'
+                     ELSE 'row_number() OVER (ORDER BY turn)' END);
     RETURN QUERY SELECT * FROM spoor._py_frequent_sequences(query, jsonb_build_object(
         'min_support', min_support, 'min_size', min_size, 'max_size', max_size, 'max_gap', max_gap,
         'max_pause', date_part('epoch', max_pause), 'closed', closed IS TRUE, 'max_patterns', max_patterns,
         'outcome', CASE WHEN outcome IS NOT NULL THEN spoor._step_events(stream, outcome) END));
+    PERFORM spoor._drop_tables(given.work);
 END
 $$;
 COMMENT ON FUNCTION spoor.frequent_sequences IS
 'The sequences of events that occur, in order, in at least the share min_support of the sessions, or of
 the actors if no sessions are given. Between one event of a sequence and the next there may be at most
 max_gap others, and a time of at most max_pause. closed leaves out a sequence if one with an event more
-is in the same sessions. Given an `outcome` event, only what comes before it counts; outcome_rate and
+is in the same sessions. Given an `outcome` event, only what comes before it is counted; outcome_rate and
 other_rate are its chance in sessions with and without the sequence, lift is outcome_rate over its
 chance in all, and the sequences that most surely raise or lower it come first. Otherwise the commonest
-do. A search of more than max_patterns sequences is an error.';
+do. A sequence lowers the chance only as far as that holds when it may also come after the outcome.
+A search of more than max_patterns sequences is an error.';

@@ -147,11 +147,12 @@ $$;
 --   ts_marks  'auto' has it worked out, at the cost of a scan.
 --   model     gives the columns that are not named. Without one, so does the record of how `sessions` was made.
 --   ts_unit   saves the scan for the unit of epoch numbers.
+--   in_row_order  allows a source with neither ids nor times.
 CREATE OR REPLACE FUNCTION spoor._find_events(
     source regclass, id text DEFAULT '', actor text DEFAULT '', ts text DEFAULT '', event text DEFAULT '',
     duration text DEFAULT NULL, sessions regclass DEFAULT NULL, needs text[] DEFAULT NULL,
     duration_unit text DEFAULT NULL, ts_marks text DEFAULT NULL, model spoor._model_versions DEFAULT NULL,
-    ts_unit text DEFAULT NULL, OUT events spoor._event_source
+    ts_unit text DEFAULT NULL, in_row_order boolean DEFAULT FALSE, OUT events spoor._event_source
 )
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -207,7 +208,7 @@ BEGIN
     events.parameters := spoor._log_column(source, 'parameters', 'text[]');
     events.tags := spoor._log_column(source, 'tags', 'jsonb');
     events.raw := spoor._log_column(source, 'raw', 'text');
-    PERFORM spoor._require(coalesce(events.id, events.ts) IS NOT NULL,
+    PERFORM spoor._require(coalesce(events.id, events.ts) IS NOT NULL OR in_row_order,
         format('%s has neither an id nor a time to order its rows by', source),
             'Name one with id => ... or ts => ....');
 

@@ -5,7 +5,7 @@ import random
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from generated.words import popular, word
 
@@ -35,6 +35,7 @@ class Shop:
     names: int = 12
     effect: float = 0
     activity_spread: float = 0  # The sigma of the log of how busy a user is.
+    busy_users_buy: bool = False  # They also come more often, and take each step more often.
     heavy_user_visits: int = 0  # One more user, with this many visits.
     days: float = 56
     pace: float = 1
@@ -78,7 +79,8 @@ class Shop:
         activity = rng.lognormvariate(0, self.activity_spread)
         seconds = rng.uniform(0, self.days * 86400)
         days_apart = self.days / visits if visits else 6
-        for visit in range(visits or 1 + int(rng.expovariate(0.8))):
+        keenness = activity if self.busy_users_buy else 1
+        for visit in range(visits or 1 + int(rng.expovariate(0.8) * keenness)):
             for event in self._visit(rng, activity):
                 seconds += 2 + rng.lognormvariate(3, 0.7)
                 yield Event(seconds, f"user-{user}", event, user * 1_000_000 + visit)
@@ -89,6 +91,8 @@ class Shop:
         for step, chance in zip(FUNNEL, GOES_ON, strict=True):
             for _ in range(int(rng.expovariate(1) * activity * 1.2)):
                 yield self._names[popular(rng, self.names)]
+            if self.busy_users_buy:
+                chance = chance * activity / (chance * activity + 1 - chance)
             if step == "purchase" and rng.random() < 0.5:
                 yield PLANTED
                 chance += self.effect
@@ -101,3 +105,32 @@ class Shop:
         rng = random.Random(0)
         padding = "".join(f" {word(rng.randrange(125_000))}" for _ in range(self.padding))
         return [f"tap {word(n)}{padding[: self.padding].rstrip()}" for n in range(self.names)]
+
+
+@dataclass(frozen=True)
+class Trials:
+    """Users of a service sign up, and may upgrade in any later visit. No event has a part in it.
+
+    They differ widely in how often they come, so those who upgrade have done more of everything.
+    """
+
+    FUNNEL: ClassVar = ["signup", "upgrade"]
+    seed: int = 0
+    users: int = 1000
+    names: int = 8
+
+    def rows(self):
+        rng = random.Random(self.seed)
+        events = []
+        for user in range(self.users):
+            seconds = rng.uniform(0, 30 * 86400)
+            for visit in range(1 + int(rng.lognormvariate(0.7, 1.2))):
+                trail = ["login" if visit else "signup"]
+                trail += [f"use {popular(rng, self.names)}" for _ in range(rng.randrange(4))]
+                trail += ["upgrade"] * (visit > 0 and rng.random() < 0.08)
+                for event in trail:
+                    seconds += rng.uniform(5, 90)
+                    events.append((seconds, f"user-{user}", event))
+                seconds += 7200 + rng.expovariate(1 / 86400)
+        for number, (seconds, actor, event) in enumerate(sorted(events), start=1):
+            yield number, actor, datetime.fromtimestamp(round(START + seconds), UTC), event

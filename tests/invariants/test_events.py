@@ -7,7 +7,6 @@ from support import create_table
 
 from pg_spoor.base.queries import call
 
-not_yet = pytest.mark.xfail(strict=True)
 WITH_FUNNEL = ("--funnel", ",".join(FUNNEL))
 
 
@@ -20,7 +19,6 @@ def reached(steps):
     return [step["reached"] for step in steps]
 
 
-@not_yet
 @pytest.mark.parametrize(("seed", "activity_spread"), [(0, 0), (1, 1.5)])
 def test_nothing_from_nothing(db, analyze, seed, activity_spread):
     table = own_table(db, Shop(seed=seed, users=1500, activity_spread=activity_spread))
@@ -28,7 +26,6 @@ def test_nothing_from_nothing(db, analyze, seed, activity_spread):
     assert analyze("--table", table, *WITH_FUNNEL)["influences"] == []
 
 
-@not_yet
 def test_planted_is_first(db, analyze):
     table = own_table(db, Shop(seed=2, users=2500, effect=0.3))
     in_sql = call(db, "funnel_influences", source=table, steps=FUNNEL)
@@ -40,9 +37,10 @@ def test_planted_is_first(db, analyze):
 def test_one_answer(db, analyze, run, saved):
     def figures(*source):
         summary = analyze(*source, *WITH_FUNNEL)
-        return summary["events"], summary["sessions"], summary["segments"], summary["funnel"]
+        parts = ("events", "sessions", "segment_list", "retention", "influences", "funnel")
+        return [summary[part] for part in parts]
 
-    shop = Shop(seed=3)
+    shop = Shop(seed=3, effect=0.5)
     file = saved(shop)
     run("load", file, "--table", "loaded")
     expected = figures(file)

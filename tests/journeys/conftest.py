@@ -1,9 +1,10 @@
+import gzip
 import random
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
 import pytest
-from support import create_table
+from support import INPUTS, create_table
 
 
 class Event(NamedTuple):
@@ -45,3 +46,37 @@ def log(db):
             if key is not None:
                 group[key].append(each)
     return Log(*(list(group.values()) for group in groups))
+
+
+@pytest.fixture
+def copied(db):
+    """Copies a file of inputs/event_reports into a table of its name, without ids."""
+
+    def copied(name):
+        db.execute(f"CREATE TABLE {name} (actor text, ts timestamptz, event text)")
+        with db.cursor().copy(f"COPY {name} FROM STDIN (FORMAT csv, HEADER)") as copy:
+            copy.write(gzip.decompress((INPUTS / f"event_reports/{name}.csv.gz").read_bytes()))
+        return name
+
+    return copied
+
+
+@pytest.fixture
+def trails(db):
+    """Makes the table `events` from each actor's events, which are a minute apart.
+
+    Among them, "|" is a day's pause, and "!" makes the next event follow at once.
+    """
+
+    def trails(counts):
+        rows = []
+        for actor, trail in enumerate(Counter(counts).elements()):
+            seconds = 1e9
+            for word in trail.split():
+                seconds += {"|": 86400, "!": -59.9}.get(word, 60)
+                rows += [(len(rows), actor, seconds, word)] if word not in "|!" else []
+        db.execute("DROP TABLE IF EXISTS events")
+        create_table(db, "events", "id int, actor int, ts float8, event text", rows)
+        return "events"
+
+    return trails

@@ -27,6 +27,24 @@ def test_paths_equal_a_count_in_python(db, log):
         assert call(db, "paths", **options, min_size=3, top=2) == longest[:2]
 
 
+def test_without_ids_events_at_one_instant_are_in_the_order_of_the_rows(db):
+    rows = [(actor, actor, event) for actor in range(9) for event in ("view", "cart", "buy")]
+    create_table(db, "oldest_first", "actor int, ts int, event text", rows)
+    create_table(db, "newest_first", "actor int, ts int, event text", rows[::-1])
+    db.execute("""
+        CREATE VIEW viewed AS TABLE newest_first;
+        CREATE TABLE timeless AS SELECT actor, event FROM oldest_first;
+        CREATE TABLE empty_times AS SELECT actor, NULL::timestamptz AS ts, event FROM oldest_first
+    """)
+    call(db, "sessionize", source="newest_first", output="visits", timeout="1 hour")
+    sources = ["oldest_first", "newest_first", "viewed", "timeless", "empty_times"]
+    for source, sessions in [*((each, None) for each in sources), ("newest_first", "visits")]:
+        (path,) = call(db, "paths", source=source, sessions=sessions)
+        assert (path["path"], path["sessions"]) == (["view", "cart", "buy"], 9), source
+    funnel = call(db, "funnel", source="timeless", steps=["view", "buy", "cart"])
+    assert [step["reached"] for step in funnel] == [9, 9, 0]
+
+
 def grid(db, source="events", **options):
     return [
         (f"{row['cohort']:%m-%d %H}", row["period"], row["actors"], row["share"])

@@ -59,7 +59,7 @@ def test_an_outcome_ranks_what_comes_before_it(db):
         p: (r["count"], r["outcome_rate"], r["other_rate"], r["lift"]) for p, r in found.items()
     }
     assert effects["r"] == (40, 0.75, 20 / 60, 1.5)
-    assert effects["s"] == (40, 0, 50 / 60, 0)
+    assert effects["s"] == (40, 10 / 50, 40 / 50, 0.4)  # Ten buyers do it too, afterwards.
     assert list(found) == ["s", "vs", "v", "r", "vr"]
     assert list(sequences(db, min_support=0.1, outcome="b", min_size=2)) == ["vs", "vr"]
     assert sequences(db, min_support=0.1, outcome="*") == {}
@@ -75,6 +75,14 @@ def test_an_outcome_ranks_what_comes_before_it(db):
             sequences(db, **options)
     db.execute("TRUNCATE events")
     assert sequences(db, min_support=0.1, outcome="b") == {}
+
+
+def test_what_ends_every_second_session_does_not_lower_the_outcome(db):
+    trails = ["vx", "v", "vbx", "vb"] * 25
+    rows = [(9 * n + k, n, e) for n, trail in enumerate(trails) for k, e in enumerate(trail)]
+    create_table(db, "events", "id int, actor int, event text", rows)
+    found = sequences(db, min_support=0.1, outcome="b")
+    assert [(found[p]["count"], found[p]["lift"]) for p in ("x", "vx")] == [(25, 1), (25, 1)]
 
 
 def test_long_twin_sessions_have_one_closed_sequence_and_too_many_others(db):

@@ -1,20 +1,25 @@
 import json
+import re
 import shutil
 from datetime import timedelta, timezone
+from zoneinfo import ZoneInfo
 
 import pytest
 from playwright.sync_api import sync_playwright
 from support import INPUTS, create_table, read_csv, user_tables
 
 from pg_spoor.base.errors import InputError
+from pg_spoor.base.queries import call
 from pg_spoor.demos import app_events
 from pg_spoor.demos.demo import events_demo
 from pg_spoor.loader import load
 from pg_spoor.readers.records import Options
 from pg_spoor.report.analysis import analyze
 from pg_spoor.report.events import flow
+from pg_spoor.report.events.labels import Labels
 
-HOSTILE = "<img/src=x/onerror=alert(1)>"
+HOSTILE = '"><img/src=x/onerror=alert(1)> and a long tail'
+SHOP_FUNNEL = ["Product Viewed", "Add to Cart", "Checkout Started", "Purchase"]
 BY_TIMEOUT = {"timeout": "30 minutes"}
 
 
@@ -65,6 +70,7 @@ def test_bad_input_names_its_cause_and_leaves_no_folder(db, tracks, tmp_path):
         (tracks, {"funnel": ["view", "biy"]}, "no event 'biy'. The closest are 'buy'"),
         (tracks, {"funnel": ["view"], "within": "soon"}, "soon"),
         (tracks, {"within": "1 day"}, "needs --funnel"),
+        (tracks, {"by": "secret"}, "needs --funnel"),
         (tracks, {"labels": []}, "--label is for an access log"),
     ]:
         with pytest.raises(InputError, match=message):
@@ -112,31 +118,67 @@ def test_the_flow_keeps_every_session():
     assert max(stop.top + stop.height for stop in drawn.stops) <= 100
 
 
-@pytest.mark.python
+def test_labels_keep_what_differs_and_never_collide():
+    names = [
+        f"Workspace Settings > {area} > Clicked the button {verb} Invoice"
+        for area in ("Team", "Billing")
+        for verb in ("Save", "Share")
+    ]
+    assert [Labels(names)(name) for name in names[:2]] == ["… Team … Save …", "… Team … Share …"]
+    alike = ["x" * 5000 + letter + "x" * 5000 for letter in "ab"]
+    label = Labels(alike)
+    assert label("buy") == "buy"
+    assert label(alike[0]) != label(alike[1]) and len(label(alike[1])) < 50
+
+
+@pytest.mark.slow
 def test_the_demo_finds_what_was_planted(db, tmp_path):
     events_demo(db, tmp_path)
-    page = (tmp_path / "report.html").read_text().split('id="patterns"')[1].split("</section>")[0]
-    sides = [step.split("Lowers the chance") for step in page.split("<h3>")[1:]]
-    raising, lowering = map("".join, zip(*sides, strict=True))
-    assert app_events.HELPS in raising and app_events.HELPS not in lowering
-    assert app_events.HINDERS in lowering and app_events.HINDERS not in raising
+    found = json.loads((tmp_path / "summary.json").read_text())["influences"]
+    claims = {(row["events"][0], row["raises"]) for row in found}
+    assert claims == {(app_events.HELPS, True), (app_events.HINDERS, False)}
 
 
-@pytest.mark.python
-def test_a_failure_late_in_the_funnel_lowers_the_chance_of_its_end(db, tmp_path):
-    """Those who are declined buy more often than all others (20% to 16%), but less than payers."""
-    trails = {"view": 2000, "view pay buy": 400, "view pay": 100}
-    trails |= {"view pay declined": 160, "view pay declined buy": 40}
-    sessions = [trail.split() for trail, count in trails.items() for _ in range(count)]
-    rows = [(n, ts, event) for n, own in enumerate(sessions) for ts, event in enumerate(own)]
-    create_table(db, "t", "actor integer, ts integer, event text", rows)
-    analyze(db, "t", tmp_path, Options(), BY_TIMEOUT, {"funnel": ["view", "pa*", "buy"]})
-    page = (tmp_path / "report.html").read_text().split('id="patterns"')[1].split("</section>")[0]
-    raising, lowering = page.split("the 700 sessions with")[1].split("Lowers the chance")
-    assert "declined" not in raising
-    assert all(text in lowering for text in ("declined", "20.0%", "80.0%"))
+@pytest.mark.slow
+def test_the_shops_report_equals_known_counts_and_the_public_functions(db, tmp_path):
+    zone = Options(timezone=ZoneInfo("America/Los_Angeles"))
+    shop = [INPUTS / "event_reports/shop.csv.gz"]
+    load(db, shop, "shop", zone)
+    summary = analyze(db, shop, tmp_path, zone, BY_TIMEOUT, {"funnel": SHOP_FUNNEL}).summary
+    assert [step["reached"] for step in summary["funnel"]] == [2280, 1393, 580, 316]
+    cohorts = summary["retention"]["cohorts"]
+    assert [each["actors"] for each in cohorts] == [358, 346, 331, 383, 375, 387, 392, 383, 10]
+    assert [len(each["shares"]) for each in cohorts] == [7, 6, 5, 4, 3, 2, 1, 0, 0]
+    page = (tmp_path / "report.html").read_text()
+    assert "2025-03-03 08:01:18 to 2025-04-28 09:46:40 America/Los_Angeles" in page
+    assert "Checkout Started" in page.split('class="worst"')[1].split("</li>")[0]
+
+    call(db, "sessionize", source="shop", output="visits", **BY_TIMEOUT)
+    segments = call(db, "session_segments", source="shop", sessions="visits", steps=SHOP_FUNNEL)
+    names = [row["kind_name"] for row in read_csv(tmp_path / "sessions.csv")]
+    assert names == [row["name"] for row in segments]
+    assert "Stops at Add to Cart" in names
+    paths = call(db, "paths", source="shop", sessions="visits", max_size=4, fold_repeats=True)
+    listed = re.findall(r'<tr><td class="n">(\d+)</td>', page.split("Commonest beginnings")[1])
+    assert list(map(int, listed)) == [row["sessions"] for row in paths[:10]]
 
 
+def test_cohorts_are_on_the_users_calendar_without_strays_or_unfinished_periods(db, tmp_path):
+    """Ten users come on Sunday night in UTC, which is Monday in India. Five are back twice."""
+    times = ["2025-01-05 20:00Z"] * 10 + ["2025-01-07 01:00Z", "2025-01-08 01:00Z"] * 5
+    actors = [*range(10), *sorted([*range(5)] * 2), 0, 1]
+    rows = zip(actors, [*times, "1970-01-02Z", "2099-01-01Z"], ["view"] * 22, strict=True)
+    create_table(db, "t", "actor int, ts timestamptz, event text", rows)
+    india = Options(timezone=timezone(timedelta(hours=5, minutes=30)))
+    grid = analyze(db, "t", tmp_path, india, BY_TIMEOUT).summary["retention"]
+    (cohort,) = grid["cohorts"]
+    assert (grid["period"], grid["strays"], str(cohort["start"])) == ("day", 2, "2025-01-06")
+    assert (cohort["actors"], cohort["shares"], cohort["so_far"]) == (10, [0.5], 0.5)
+    grid = analyze(db, "t", tmp_path, Options(), BY_TIMEOUT, {"period": "week"}).summary
+    assert str(grid["retention"]["cohorts"][0]["start"]) == "2024-12-30"
+
+
+@pytest.mark.slow
 @pytest.mark.embedded
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
 def test_in_a_browser_tables_sort_text_stays_text_and_the_page_fits_a_phone(db, tracks, tmp_path):
@@ -149,13 +191,17 @@ def test_in_a_browser_tables_sort_text_stays_text_and_the_page_fits_a_phone(db, 
         page.on("console", lambda message: seen.append(message.text))
         page.on("pageerror", seen.append)
         page.goto((tmp_path / "report.html").as_uri())
-        assert HOSTILE in page.inner_text("#funnel") and HOSTILE in page.inner_text("#flow")
+        assert HOSTILE not in page.inner_text("#funnel")
+        page.click("#funnel button.name")
+        assert HOSTILE in page.inner_text("#funnel")
+        assert "too little data" in page.inner_text("#patterns")
         assert page.locator("img").count() == 0
         cells = page.locator(".cohorts tbody td").all_inner_texts()
-        assert cells == ["3", "33%", "33%"]
+        assert cells == ["3", "33%", "…"]
         page.click("#segments th:first-child button")
         kinds = page.locator("#segments td:first-child").all_inner_texts()
         assert kinds == sorted(kinds, reverse=True) != sorted(kinds)
         page.set_viewport_size({"width": 360, "height": 700})
         assert page.evaluate("document.documentElement.scrollWidth") == 360
+        assert page.evaluate("document.querySelector('.flow').scrollWidth") <= 360
         assert seen == []

@@ -56,7 +56,6 @@ class Input:
     events: int
     summary: Mapping[str, Any]
     said: str
-    has_own_order: bool = True
 
 
 def from_files(conn: Connection, files: Sequence[Path], options: Options) -> Input:
@@ -102,7 +101,6 @@ def from_table(conn: Connection, name: str, options: Options) -> Input:
         copied,
         {"rejected": 0, "files": [], "table": name, "columns": used},
         f"Read {counted(copied, 'event')} from {name}{named and ', with '}{named}.",
-        has_own_order="id" in used,
     )
 
 
@@ -183,8 +181,8 @@ def _copy_events(
     if types.get(columns["id"]) in ("smallint", "integer", "bigint"):
         number = sql.SQL("{}::bigint").format(names["id"])
     else:
-        order = [names[part] for part in ("id", "ts", "actor", "event") if part in names]
-        number = sql.SQL("row_number() OVER (ORDER BY {})").format(sql.SQL(", ").join(order))
+        order = sql.SQL("ORDER BY {}").format(names["id"]) if "id" in names else sql.SQL("")
+        number = sql.SQL("row_number() OVER ({})").format(order)
     return sql.SQL(COPY_EVENTS).format(
         events=sql.SQL(EVENTS),
         table=table,

@@ -70,7 +70,7 @@ class Study:
     @cached_property
     def _session_figures(self) -> dict[str, Any]:
         return session_facts.gather(
-            self.conn, self.events, self.sessions, self.has_durations, self.found["method"]
+            self.conn, self.events, self.sessions, self.has_durations, self.found
         )
 
 

@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from pg_spoor.base.queries import Connection, Row, rows
+from pg_spoor.base.queries import Connection, Row, rows, value
 
 TIMELINE_EVENTS, LANE_EVENTS = 240, 70
+SAMPLED_SESSIONS = 20_000
 SPANNING_METHODS = ("linked", "tag", "tasks")
 
 # Four bins to a factor of ten, with pauses of zero in the bin of a tenth of a millisecond.
@@ -33,11 +34,12 @@ SESSION_ROWS = """
 SELECT session, actor, started, ended, events, first_id, last_id, duration_ms, confidence
 FROM report_sessions ORDER BY first_id
 """
+# In a large input, the pauses inside sessions are counted in every so many sessions.
 GAPS = f"""
-SELECT bin, count(*) FILTER (WHERE is_inside) AS inside,
+SELECT bin, count(*) FILTER (WHERE is_inside) * {{stride}} AS inside,
        count(*) FILTER (WHERE NOT is_inside) AS between
 FROM (
-    SELECT unnest(pause_bins), TRUE FROM report_sessions
+    SELECT unnest(pause_bins), TRUE FROM report_sessions WHERE hashint8(session) % {{stride}} = 0
     UNION ALL
     SELECT {BIN.format("gap")}, FALSE
     FROM (SELECT started - lag(ended) OVER w AS gap FROM report_sessions
@@ -78,15 +80,18 @@ FROM report_sessions
 """
 
 
-def gather(
-    conn: Connection, events: str, sessions: str, timed: bool, method: str
-) -> dict[str, Any]:
-    """Leaves the temporary table report_sessions for later queries."""
+def stream_of(method: str) -> str:
+    return "session" if method in SPANNING_METHODS else "hashtextextended(actor, 0)"
+
+
+def gather(conn: Connection, events: str, sessions: str, timed: bool, found: Row) -> dict[str, Any]:
+    """Leaves report_sessions for later queries, unless the report has made its own."""
     duration = "duration_ms" if timed else "NULL::float8"
-    spanning = method in SPANNING_METHODS
-    stream = "session" if spanning else "hashtextextended(actor, 0)"
+    spanning = found["method"] in SPANNING_METHODS
     tables = {"events": events, "sessions": sessions}
-    conn.execute(SESSIONS.format(**tables, duration=duration, stream=stream))
+    if value(conn, "SELECT to_regclass('pg_temp.report_sessions')") is None:
+        stream = stream_of(found["method"])
+        conn.execute(SESSIONS.format(**tables, duration=duration, stream=stream))
     actors = (
         f"actor FROM {events} WHERE actor IS NOT NULL"
         if spanning
@@ -95,7 +100,7 @@ def gather(
     picture, limit = (LANES, LANE_EVENTS) if spanning else (TIMELINE, TIMELINE_EVENTS)
     return {
         "overview": rows(conn, OVERVIEW.format(actors=actors))[0],
-        "gaps": rows(conn, GAPS),
+        "gaps": rows(conn, GAPS.format(stride=1 + found["sessions"] // SAMPLED_SESSIONS)),
         "lengths": rows(conn, LENGTHS),
         "spanning": spanning,
         "timeline": rows(conn, picture.format(**tables, limit=limit)),

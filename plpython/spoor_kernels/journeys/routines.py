@@ -39,21 +39,37 @@ def frequent_sequences(db: Database, query: str, given: str) -> Iterator[Any]:
     groups = sorted(db.parallel_rows(READ.format(query)), key=lambda group: group["event"])
     if not groups:
         return
-    from spoor_kernels.journeys.search import Search
+    from spoor_kernels.journeys.search import Pattern, Search
 
     names = [group["event"] for group in groups]
-    trails = aside(lambda tick: _trails(_rows(groups, tick), names, settings), db.tick)
+    rows = aside(lambda tick: _rows(groups, tick), db.tick)
+    trails = aside(lambda _: _trails(rows, names, settings, whole=False), db.tick)
     total, successes = len(trails.starts), int(trails.succeeded.sum())
     least = max(math.ceil(settings["min_support"] * total - 1e-9), 1)
     search = Search(trails, least, settings["max_size"], settings["closed"], db.tick)
     found = search.patterns(settings["max_patterns"])
+
+    # Cutting sessions at the outcome blames whatever comes late in them. So a pattern lowers the
+    # outcome's chance only as far as it does in whole sessions, where it never counts as raising.
+    lowering = [each.events for each in found if each.successes * total < successes * each.sessions]
+    in_whole = {}
+    if lowering:
+        whole = aside(lambda _: _trails(rows, names, settings, whole=True), db.tick)
+        in_whole = Search(whole, least, None, False, db.tick).successes(lowering)
+
+    def effect_of(pattern: Pattern) -> Effect:
+        own: float = pattern.successes
+        failures = pattern.sessions - pattern.successes
+        if pattern.events in in_whole:
+            own = min(in_whole[pattern.events], failures * successes / (total - successes))
+        return _effect(own, own + failures, successes, total)
 
     def ranked(_: object) -> list[tuple[Any, Effect]]:
         wanted = [pattern for pattern in found if len(pattern.events) >= settings["min_size"]]
         wanted.sort(key=lambda pattern: (-pattern.sessions, len(pattern.events), pattern.events))
         if settings["outcome"] is None:
             return list(zip(wanted, itertools.repeat(Effect())))
-        effects = [_effect(each.successes, each.sessions, successes, total) for each in wanted]
+        effects = map(effect_of, wanted)
         return sorted(zip(wanted, effects, strict=True), key=lambda pair: -pair[1].sure_difference)
 
     for number, (pattern, effect) in enumerate(aside(ranked, db.tick)):
@@ -78,7 +94,7 @@ def _rows(groups: list[Any], tick: Tick) -> Columns:
     return rows
 
 
-def _trails(rows: Columns, names: list[str], settings: dict[str, Any]) -> Trails:
+def _trails(rows: Columns, names: list[str], settings: dict[str, Any], whole: bool) -> Trails:
     outcome = set(settings["outcome"] or ())
     return Trails.of(
         np.concatenate([[True], rows["journey"][1:] != rows["journey"][:-1]]),
@@ -87,10 +103,11 @@ def _trails(rows: Columns, names: list[str], settings: dict[str, Any]) -> Trails
         np.array([name in outcome for name in names]),
         settings["max_gap"],
         settings["max_pause"],
+        whole,
     )
 
 
-def _effect(successes: int, sessions: int, all_successes: int, all_sessions: int) -> Effect:
+def _effect(successes: float, sessions: float, all_successes: int, all_sessions: int) -> Effect:
     """The sure difference is that of the two rates less two standard errors (Agresti and Caffo)."""
     rate, others = successes / sessions, all_sessions - sessions
     lift = rate * all_sessions / all_successes if all_successes else None

@@ -70,6 +70,21 @@ class Search:
             pending += self._worth_growing(children)
         return _closed(found, self._tick) if self._filters else found
 
+    def successes(self, patterns: list[tuple[int, ...]]) -> dict[tuple[int, ...], int]:
+        """For each pattern, how many sessions hold it and have the outcome."""
+        counts = {}
+        # What can follow each prefix of the latest pattern. In sorted order, prefixes are shared.
+        followers: dict[tuple[int, ...], dict[tuple[int, ...], Node]]
+        followers = {(): {node.events: node for node in self._children(self._root)}}
+        for pattern in sorted(patterns):
+            self._tick_if_due()
+            followers = {key: each for key, each in followers.items() if pattern[: len(key)] == key}
+            for size in range(len(followers), len(pattern)):
+                prefix = followers[pattern[: size - 1]][pattern[:size]]
+                followers[prefix.events] = {node.events: node for node in self._children(prefix)}
+            counts[pattern] = self._described(followers[pattern[:-1]][pattern]).successes
+        return counts
+
     def _grown(self, pending: list[Node]) -> Iterator[tuple[Node, list[Node]]]:
         """Empties `pending` from its end, to which the caller may add meanwhile."""
         while pending:

@@ -36,14 +36,15 @@ class Trails:
         is_outcome: Bools,
         max_gap: int | None = None,
         max_pause: float | None = None,
+        whole: bool = False,
     ) -> "Trails":
-        """Rows come in order. A session is cut before its first event for which `is_outcome`."""
+        """Rows come in order. Unless kept `whole`, a session is cut before its first outcome."""
         firsts = np.flatnonzero(is_first)
         sessions = np.cumsum(is_first, dtype=np.int32) - 1
         succeeded = np.zeros(len(firsts), bool)
-        if is_outcome.any():
-            outcomes = is_outcome[events]
-            succeeded[sessions[outcomes]] = True
+        outcomes = is_outcome[events]
+        succeeded[sessions[outcomes]] = True
+        if succeeded.any() and not whole:
             so_far = np.cumsum(outcomes)
             kept: Bools = so_far == (so_far - outcomes)[firsts][sessions]
             sessions, events, seconds = sessions[kept], events[kept], seconds[kept]

@@ -1,65 +1,48 @@
 """The figures that the report shows about a table of events."""
 
-from typing import Any
-
-from psycopg import sql
+from dataclasses import asdict
 
 from pg_spoor.base.errors import InputError
 from pg_spoor.base.progress import say
-from pg_spoor.base.queries import Row, call, rows
-from pg_spoor.report.events import cohorts, flow, funnel
+from pg_spoor.base.queries import Row, value
+from pg_spoor.report.events import cohorts, flow, funnel, journeys, segments, sessions
+from pg_spoor.report.events.labels import Labels
 from pg_spoor.report.parts import Part, Study
 
-SEGMENTS_SHOWN, PATHS_SHOWN = 15, 10
-SUMMARY = "pg_temp.report_summary"
-SAVE_SUMMARY = f"""
-CREATE TABLE {SUMMARY} AS
-SELECT * FROM spoor.session_summary({{source}}, {{sessions}}, ts => {{ts}}, duration => NULL)
-"""
-SEGMENT_SIZES = f"""
-SELECT kind, count(DISTINCT actor) AS actors,
-       percentile_disc(0.5) WITHIN GROUP (ORDER BY date_part('epoch', ended - started)) AS seconds
-FROM {SUMMARY} WHERE kind <= {SEGMENTS_SHOWN} GROUP BY kind
-"""
-SESSION_ROWS = f"""
-SELECT session, actor, started, ended, events, first_id, last_id, duration_ms,
-       confidence::real, kind, kind_name
-FROM {SUMMARY} ORDER BY first_id
-"""
+COMMON_NAMES = "SELECT array_agg(event) FROM {} WHERE code <= 500"
+SEGMENT_FIGURES = ("segment", "name", "step", "events", "sessions", "share")
 
 
 def gather(study: Study) -> Part:
-    study.find_sessions()
-    if "within" in study.choices and "funnel" not in study.choices:
-        raise InputError("--within needs --funnel")
+    _check_choices(study)
+    definition = journeys.define_funnel(study)
+    headline, doubt = sessions.find(study)
     say("Following the journeys")
-    reading = {
-        "source": study.events,
-        "sessions": study.sessions,
-        "ts": "ts" if study.has_times else None,
-    }
-    asked = funnel.gather(study) if "funnel" in study.choices else None
-    paths = call(study.conn, "paths", **reading, max_size=flow.COLUMNS, fold_repeats=True)
-    segments = _segments(study, reading)
+    asked = funnel.gather(study, definition) if definition else None
+    trails = journeys.read_trails(study)
+    found = segments.gather(study, trails, definition)
+    grid = cohorts.gather(study) if study.has_times else None
     facts = {
         "funnel": asked,
-        "flow": flow.lay_out(paths),
-        "paths": paths[:PATHS_SHOWN],
-        "segments": segments[:SEGMENTS_SHOWN],
-        "of_segments": len(segments),
-        "retention": cohorts.gather(study) if study.has_times else None,
+        "shown": {"groups": funnel.GROUPS_SHOWN, "influences": funnel.INFLUENCES_SHOWN},
+        "flow": flow.gather(study, trails),
+        "segments": found.rows,
+        "retention": grid,
+        "label": Labels(value(study.conn, COMMON_NAMES.format(trails.vocabulary))),
     }
-    summary: dict[str, Any] = {"segments": len(segments)}
-    if asked:
-        summary["funnel"] = [
-            {key: step[key] for key in ("step", "event", "reached", "share", "median_seconds")}
-            for step in asked.steps
-        ]
-    return Part(facts, summary, asked.lines() if asked else [], SESSION_ROWS)
+    summary: Row = {
+        "doubt": doubt,
+        **(asked.summary() if asked else {}),
+        "segments": len(found.rows),
+        "segment_list": [{key: row[key] for key in SEGMENT_FIGURES} for row in found.rows],
+        "retention": asdict(grid) if grid else None,
+    }
+    return Part(facts, summary, asked.lines() if asked else [], found.session_rows, headline)
 
 
-def _segments(study: Study, reading: dict[str, Any]) -> list[Row]:
-    study.conn.execute(sql.SQL(SAVE_SUMMARY).format(**reading))
-    kinds = call(study.conn, "session_kinds", **reading, duration=None, summary=SUMMARY)
-    sizes = {row["kind"]: row for row in rows(study.conn, SEGMENT_SIZES)}
-    return [kind | sizes.get(kind["kind"], {}) for kind in kinds]
+def _check_choices(study: Study) -> None:
+    for option in ("within", "by"):
+        if option in study.choices and "funnel" not in study.choices:
+            raise InputError(f"--{option} needs --funnel")
+    if "period" in study.choices and not study.has_times:
+        raise InputError("--period needs times, and the events have none; see --ts")

@@ -5,20 +5,58 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from pg_spoor.base.queries import Row
+from pg_spoor.base.queries import Row, rows
+from pg_spoor.report.events.journeys import Trails
+from pg_spoor.report.parts import Study
 from pg_spoor.report.plots import COLOURS
 
-COLUMNS, NAMED_PER_COLUMN = 4, 6
+COLUMNS, NAMED_PER_COLUMN, PATHS_SHOWN = 4, 6, 10
 # Places and sizes are percentages of the plot. The space below a bar leaves room for its label.
 BAR_WIDTH, LAST_LEFT, SPACE = 1.4, 78.0, 5.0
 OTHER, END = 0, 1
 # An event's name, or OTHER or END.
 Label = str | int
+# What spoor.paths gives with fold_repeats, in codes.
+BEGINNINGS = f"""
+CREATE TEMP TABLE report_beginnings AS
+SELECT ARRAY(
+    SELECT event FROM (SELECT unnest(events) AS event, unnest(0 || events) AS previous) AS moves
+    WHERE event <> previous LIMIT {COLUMNS}
+) AS codes, count(*) AS sessions
+FROM {{sessions}} GROUP BY 1
+"""
+COMMONEST = f"""
+SELECT ARRAY(SELECT event FROM unnest(codes) WITH ORDINALITY AS steps (code, step)
+             JOIN {{vocabulary}} USING (code) ORDER BY step) AS path, sessions
+FROM (TABLE report_beginnings ORDER BY sessions DESC, codes LIMIT {PATHS_SHOWN}) AS commonest
+ORDER BY sessions DESC, codes
+"""
+NAMED = f"""
+SELECT code, event FROM (
+    SELECT codes[step] AS code,
+           row_number() OVER (PARTITION BY step ORDER BY sum(sessions) DESC, codes[step]) AS rank
+    FROM (SELECT *, generate_subscripts(codes, 1) AS step FROM report_beginnings) AS steps
+    GROUP BY step, codes[step]
+) AS ranked JOIN {{vocabulary}} USING (code) WHERE rank <= {NAMED_PER_COLUMN}
+"""
+# Events that no column names become NULL, which leaves few rows.
+ROUTES = """
+SELECT (ARRAY[{codes}])[:cardinality(codes)] AS codes, sum(sessions)::bigint AS sessions
+FROM report_beginnings GROUP BY 1 ORDER BY 1
+""".format(
+    codes=", ".join(
+        f"CASE WHEN codes[{n + 1}] = ANY(%(named)s) THEN codes[{n + 1}] END" for n in range(COLUMNS)
+    )
+)
 
 
 @dataclass(frozen=True)
 class Stop:
+    """`is_event` is false for the stops that stand for the end, or for all other events."""
+
+    step: int
     label: str
+    is_event: bool
     sessions: int
     share: float
     colour: str
@@ -39,11 +77,24 @@ class Band:
 class Flow:
     stops: list[Stop]
     bands: list[Band]
+    commonest: Sequence[Row]
     bar_width: float = BAR_WIDTH
 
 
-def lay_out(paths: Sequence[Row]) -> Flow:
-    """`paths` are all the rows of spoor.paths, of up to COLUMNS events."""
+def gather(study: Study, trails: Trails) -> Flow:
+    conn = study.conn
+    conn.execute(BEGINNINGS.format(sessions=trails.sessions))
+    named = rows(conn, NAMED.format(vocabulary=trails.vocabulary))
+    names = {row["code"]: row["event"] for row in named}
+    paths = [
+        {"path": [names.get(code) for code in row["codes"]], "sessions": row["sessions"]}
+        for row in rows(conn, ROUTES, {"named": list(names)})
+    ]
+    return lay_out(paths, rows(conn, COMMONEST.format(vocabulary=trails.vocabulary)))
+
+
+def lay_out(paths: Sequence[Row], commonest: Sequence[Row] = ()) -> Flow:
+    """`paths` are those of all sessions, of up to COLUMNS events. A rare event may be None."""
     routes, columns = _routes(paths)
     total = routes.total()
     scale = (100 - SPACE * max(map(len, columns))) / total
@@ -57,14 +108,16 @@ def lay_out(paths: Sequence[Row]) -> Flow:
             text = label if isinstance(label, str) else "(end)" if label == END else "(others)"
             colour = colours.get(label, "ended" if label == END else "plain")
             count = column[label]
-            stops[step, label] = Stop(text, count, count / total, colour, left, top, count * scale)
+            place = left, top, count * scale
+            is_event = isinstance(label, str)
+            stops[step, label] = Stop(step, text, is_event, count, count / total, colour, *place)
             top += count * scale + SPACE
 
     moves: Counter[tuple[Stop, Stop]] = Counter()
     for route, count in routes.items():
         for source, target in pairwise(enumerate(route)):
             moves[stops[source], stops[target]] += count
-    return Flow(list(stops.values()), _bands(moves, scale))
+    return Flow(list(stops.values()), _bands(moves, scale), commonest)
 
 
 def _routes(paths: Sequence[Row]) -> tuple[Counter[tuple[Label, ...]], list[Counter[Label]]]:
@@ -72,7 +125,8 @@ def _routes(paths: Sequence[Row]) -> tuple[Counter[tuple[Label, ...]], list[Coun
     events: list[Counter[str]] = [Counter() for _ in range(COLUMNS)]
     for row in paths:
         for step, event in enumerate(row["path"]):
-            events[step][event] += row["sessions"]
+            if event is not None:
+                events[step][event] += row["sessions"]
     named = [dict(column.most_common(NAMED_PER_COLUMN)) for column in events]
     routes: Counter[tuple[Label, ...]] = Counter()
     for row in paths:

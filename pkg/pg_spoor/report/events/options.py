@@ -22,4 +22,11 @@ OPTIONS = [
     click.Option(
         ["--within"], metavar="INTERVAL", help="The time allowed for the funnel, such as '1 day'."
     ),
+    click.Option(["--by"], metavar="COLUMN", help="Also count the funnel for each of its values."),
+    click.Option(["--session"], metavar="COLUMN", help="Take the sessions from this column."),
+    click.Option(
+        ["--period"],
+        type=click.Choice(["day", "week", "month"]),
+        help="Of the retention grid; else one that fits the span of the events.",
+    ),
 ]

@@ -1,0 +1,45 @@
+import random
+from collections import Counter
+
+from pg_spoor.base.queries import call
+
+
+def segments(db, source, **options):
+    call(db, "sessionize", source=source, output="visits", timeout="30 min", replace=True)
+    found = call(db, "session_segments", source=source, sessions="visits", **options)
+    return Counter(row["name"] for row in found)
+
+
+def test_five_kinds_are_five_segments_among_500_names(db, copied):
+    found = segments(db, copied("long_names"))
+    areas = [{part.split(" > ")[1] for part in name.split(", ")} for name in found]
+    assert sorted(map(list, areas)) == [
+        [each] for each in ("Billing", "Integrations", "Reports", "Security", "Team")
+    ]
+
+
+def test_segments_are_named_for_steps_and_topics_and_not_for_what_is_everywhere(db, trails):
+    kinds = {"": 300, "search": 200, "video": 100, "item": 300, "item cart": 120}
+    kinds |= {"item cart checkout": 50, "item cart checkout purchase": 30}
+    rng = random.Random(0)
+    noise = [" scroll", " engaged", " scroll engaged", ""]
+    source = trails([f"page {own}{rng.choice(noise)}" for own in Counter(kinds).elements()])
+    topics = {"Nothing distinctive": 300, "search": 200, "video": 100}
+    assert segments(db, source) == topics | {
+        "item": 300,
+        "Stops at cart": 120,
+        "Stops at checkout": 50,
+        "Reaches purchase": 30,
+    }
+    assert segments(db, source, steps=["page", "item", "check*"]) == topics | {
+        "Stops at item": 420,
+        "Reaches check*": 80,
+    }
+
+
+def test_events_at_random_make_one_segment_and_no_events_none(db, trails):
+    rng = random.Random(0)
+    source = trails([" ".join(f"e{rng.randrange(200)}" for _ in range(7)) for _ in range(800)])
+    assert segments(db, source) == {"Nothing distinctive": 800}
+    db.execute("TRUNCATE events")
+    assert call(db, "session_segments", source=source, sessions="visits") == []
