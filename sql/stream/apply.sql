@@ -94,7 +94,8 @@ DECLARE
     result_names text[];
     unknown bigint;
 BEGIN
-    IF kernel IS NULL AND spoor._is_sharded_by_actor(events) AND events.id IS NOT NULL AND spoor._fits_beside(events.source, target) THEN
+    IF kernel IS NULL AND spoor._is_sharded_by_actor(events) AND events.id IS NOT NULL
+       AND spoor._fits_beside(events.source, target) THEN
         PERFORM spoor._apply_on_shards(version, events, cuts, target, engine, writer, results);
         RETURN NULL;
     END IF;
@@ -105,7 +106,8 @@ BEGIN
             input.columns ->> 'usable')
         ELSE format('SELECT NULL::bigint AS id, %s WHERE FALSE', results) END;
     in_order := format(
-        'SELECT id, token, gap, %s AS mark, actor, seconds FROM (%s) AS gaps', spoor._mark_expression(cuts, 'splitting'),
+        'SELECT id, token, gap, %s AS mark, actor, seconds FROM (%s) AS gaps',
+        spoor._mark_expression(cuts, 'splitting'),
         spoor._gaps_query(
             spoor._tokens_query(input.query, version.id, spoor._estimated_rows(input.source)), events, cuts));
     IF engine = 'python' THEN
@@ -114,7 +116,8 @@ BEGIN
             'columns', input.columns, 'target', spoor._create_table(placed, first_rows),
             'block_size', block_size, 'margin', margin)) ->> 'unknown_events';
     ELSIF to_regprocedure(format('spoor.%I(spoor._model_versions, text)', writer)) IS NULL THEN
-        PERFORM spoor._sql_apply(version, in_order, spoor._create_table(placed, first_rows), writer, block_size, margin);
+        PERFORM spoor._sql_apply(
+            version, in_order, spoor._create_table(placed, first_rows), writer, block_size, margin);
     ELSE
         EXECUTE format('SELECT spoor.%I($1, $2)', writer) INTO in_order USING version, in_order;
         EXECUTE format('INSERT INTO %s %s', spoor._create_table(placed, first_rows), in_order);
@@ -130,7 +133,7 @@ BEGIN
             'work', input.work_table::text, 'placed', placed,
             'firsts', CASE WHEN 'session' = ANY(result_names)
                 THEN format('LEFT JOIN %s AS firsts ON firsts.id = placed.session', input.work_table) END));
-        PERFORM spoor._drop_tables(input.work_table, placed::regclass);
+        PERFORM spoor._drop_tables(placed::regclass);
     END IF;
     RETURN unknown;
 END

@@ -6,8 +6,9 @@ RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT format('(%1$s = ANY(%2$L::text[]) IS TRUE)::integer + 2 * (%1$s = ANY(%3$L::text[]) IS TRUE)::integer',
-                  event, cuts.start_words, cuts.end_words)
+    SELECT spoor._fill(
+        '({event} = ANY({starts}::text[]) IS TRUE)::integer + 2 * ({event} = ANY({ends}::text[]) IS TRUE)::integer',
+        'event', event, 'starts', quote_nullable(cuts.start_words), 'ends', quote_nullable(cuts.end_words))
     WHERE coalesce(cuts.start_words, cuts.end_words) IS NOT NULL
 $$;
 

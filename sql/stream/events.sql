@@ -136,11 +136,14 @@ BEGIN
     WHERE d.colocation = sharding.colocation AND events.id IS NOT NULL
         AND d.key IN (sharding.key, 'source_' || sharding.key);
     key := CASE WHEN output_key IS NOT NULL THEN format('%I AS spoor_key', sharding.key) ELSE key END;
-    item := format('(SELECT %s AS id, %s AS session, %s::real AS confidence%s FROM %s WHERE session IS NOT NULL) AS placed ON %s%s',
-        id, spoor._group_expression(events.sessions, 'session'),
-        CASE WHEN 'confidence' = ANY(columns) THEN 'confidence' ELSE 'NULL' END,
-        ', ' || quote_ident(output_key) || ' AS spoor_key', events.sessions, condition,
-        CASE WHEN output_key IS NOT NULL THEN ' AND placed.spoor_key = events.spoor_key' END);
+    item := spoor._fill($sql$
+        (SELECT {id} AS id, {session} AS session, {confidence}::real AS confidence {key}
+         FROM {sessions} WHERE session IS NOT NULL) AS placed ON {condition} {same_key}
+    $sql$, 'id', id, 'session', spoor._group_expression(events.sessions, 'session'),
+    'confidence', CASE WHEN 'confidence' = ANY(columns) THEN 'confidence' ELSE 'NULL' END,
+    'key', ', ' || quote_ident(output_key) || ' AS spoor_key', 'sessions', events.sessions::text,
+    'condition', condition,
+    'same_key', CASE WHEN output_key IS NOT NULL THEN 'AND placed.spoor_key = events.spoor_key' END);
 END
 $$;
 

@@ -7,9 +7,9 @@ LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    ids record := spoor._regrouped(source, format(
-        'SELECT %1$s AS key, %2$I AS id FROM %3$s WHERE %2$I IS NOT NULL',
-        spoor._key_expression(source, id), id, source), 'key');
+    ids record := spoor._regrouped(source, spoor._fill(
+        'SELECT {key} AS key, {id} AS id FROM {source} WHERE {id} IS NOT NULL',
+        'key', spoor._key_expression(source, id), 'id', quote_ident(id), 'source', source::text), 'key');
     repeated text;
 BEGIN
     EXECUTE format('SELECT min(id::text) FROM (SELECT id FROM %s GROUP BY key, id HAVING count(*) > 1) AS repeats',
@@ -42,10 +42,11 @@ BEGIN
                                   jsonb_build_object('source', source, 'column', quote_ident(id))) #>> '{}';
     ELSE
         -- Counting is much quicker than grouping, which is left to name the id.
-        EXECUTE format($sql$
-            SELECT (SELECT min(id::text) FROM (SELECT %1$I AS id FROM %2$s GROUP BY 1 HAVING count(*) > 1) AS repeats)
-            FROM %2$s WHERE %1$I IS NOT NULL HAVING count(DISTINCT %3$s) < count(*)
-        $sql$, id, source, spoor._group_expression(source, id)) INTO repeated;
+        EXECUTE spoor._fill($sql$
+            SELECT (SELECT min(id::text)
+                    FROM (SELECT {id} AS id FROM {source} GROUP BY 1 HAVING count(*) > 1) AS repeats)
+            FROM {source} WHERE {id} IS NOT NULL HAVING count(DISTINCT {key}) < count(*)
+        $sql$, 'id', quote_ident(id), 'source', source::text, 'key', spoor._group_expression(source, id)) INTO repeated;
     END IF;
     IF repeated IS NOT NULL THEN
         RAISE unique_violation USING
@@ -77,8 +78,8 @@ AS $$
 $$;
 
 -- What an engine reads: `query` for SQL, and `source` with the expressions in `columns` for a kernel.
--- The engines know only integer ids and single local tables, so anything else is copied to `work_table`,
--- for the caller to drop. There `id` sorts as the source's does, `number` is the id or its hash, and
+-- The engines know only integer ids and single local tables, so anything else is copied to `work_table`.
+-- There `id` sorts as the source's does, `number` is the id or its hash, and
 -- the `carried` columns and the `extras` are kept as _sequences_query names them.
 CREATE OR REPLACE FUNCTION spoor._engine_input(
     events spoor._event_source, cuts spoor._known_cuts, carried text[] DEFAULT '{}', extras jsonb DEFAULT NULL,

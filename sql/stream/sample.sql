@@ -7,18 +7,18 @@ LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
-    RETURN QUERY EXECUTE format($sql$
+    RETURN QUERY EXECUTE spoor._fill($sql$
         WITH numbered AS (
-            SELECT *, row_number() OVER (ORDER BY actor, seconds, tie) AS n FROM %1$s
+            SELECT *, row_number() OVER (ORDER BY actor, seconds, tie) AS n FROM {markers}
         ), starts AS (
             SELECT DISTINCT unnest(percentile_disc(ARRAY(
-                SELECT generate_series(0, %2$s - 1) / %2$s::float8)) WITHIN GROUP (ORDER BY n)) AS n
+                SELECT generate_series(0, {slices} - 1) / {slices}::float8)) WITHIN GROUP (ORDER BY n)) AS n
             FROM numbered
             WHERE label IS NOT NULL OR (SELECT count(label) = 0 FROM numbered)
         )
-        SELECT n, actor::bigint, format('(%%s, %%L, %%L)', actor, seconds, tie), count(*) OVER ()
+        SELECT n, actor::bigint, format('(%s, %L, %L)', actor, seconds, tie), count(*) OVER ()
         FROM starts JOIN numbered USING (n) ORDER BY n
-    $sql$, markers, slices);
+    $sql$, 'markers', markers::text, 'slices', slices::text);
 END
 $$;
 
@@ -51,9 +51,10 @@ SET extra_float_digits = 1
 AS $$
 DECLARE
     every CONSTANT integer := 256;
-    markers text := format(
-        'SELECT actor, seconds, tie, label, hashint8extended(id, %2$s) / %3$s AS luck FROM (%1$s) AS events'
-        ' WHERE hashint8extended(id, %2$s) %% %3$s = 0', events, seed, every);
+    markers text := spoor._fill($sql$
+        SELECT actor, seconds, tie, label, hashint8extended(id, {seed}) / {every} AS draw FROM ({events}) AS events
+        WHERE hashint8extended(id, {seed}) % {every} = 0
+    $sql$, 'events', events, 'seed', seed::text, 'every', every::text);
     kept regclass := CASE WHEN NOT distributed THEN spoor._work_table(markers) END;
     few regclass;
     found bigint;
@@ -65,7 +66,7 @@ BEGIN
     IF usable > size THEN
         few := spoor._work_table(format(
             'SELECT actor, seconds, tie, label FROM (%s) AS markers'
-            ' WHERE abs(luck %% CASE WHEN label IS NULL THEN %s ELSE %s END) < %s',
+            ' WHERE abs(draw %% CASE WHEN label IS NULL THEN %s ELSE %s END) < %s',
             markers, found, greatest(labelled, 1), most));
         IF has_labels AND labelled = 0 THEN
             EXECUTE format(
@@ -80,7 +81,6 @@ BEGIN
         FROM spoor._slice_starts(few, 8) AS first, spoor._slice_end(
             CASE WHEN found <= most THEN 'TABLE ' || few ELSE markers END, first.place, size / every / starts) AS last;
     END IF;
-    PERFORM spoor._drop_tables(kept, few);
 END
 $$;
 
@@ -106,11 +106,12 @@ BEGIN
     SELECT * INTO slice, actors, usable
     FROM spoor._slice_expression(query, size, coalesce(seed, 0), cuts.labels IS NOT NULL, distributed);
     -- OFFSET 0 has each column computed once, but would keep the filter from the shards.
-    sample := spoor._work_table(format($sql$
-        SELECT %4$s AS id, hashint8extended(actor, %1$s) AS actor, seconds, duration, event, label, words, key
-        FROM (%2$s WHERE actor::bigint <@ %5$L::int8multirange %3$s) AS events WHERE %1$s IS NOT NULL
-    $sql$, coalesce(slice, '0'), query, CASE WHEN NOT distributed THEN 'OFFSET 0' END,
-    CASE WHEN is_integer THEN 'id' ELSE 'row_number() OVER (ORDER BY own_id)' END, coalesce(actors, '{(,)}')));
+    sample := spoor._work_table(spoor._fill($sql$
+        SELECT {id} AS id, hashint8extended(actor, {slice}) AS actor, seconds, duration, event, label, words, key
+        FROM ({query} WHERE actor::bigint <@ {actors}::int8multirange {fence}) AS events WHERE {slice} IS NOT NULL
+    $sql$, 'slice', coalesce(slice, '0'), 'query', query, 'fence', CASE WHEN NOT distributed THEN 'OFFSET 0' END,
+    'id', CASE WHEN is_integer THEN 'id' ELSE 'row_number() OVER (ORDER BY own_id)' END,
+    'actors', quote_literal(coalesce(actors, '{(,)}'))));
     sampled := spoor._count_rows(sample);
     usable := CASE WHEN slice IS NULL THEN sampled ELSE usable END;
 END

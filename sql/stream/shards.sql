@@ -36,7 +36,8 @@ BEGIN
     SELECT draft, (cells ->> 0)::integer[], (cells -> 1)::bigint, (cells -> 2)::bigint, (cells -> 3)::integer
     FROM jsonb_array_elements(packed -> 'ngrams') AS cells;
     INSERT INTO spoor._ngram_totals (version_id, size, times, grams, total)
-    SELECT draft, size, times, grams, total FROM jsonb_populate_recordset(NULL::spoor._ngram_totals, packed -> 'totals');
+    SELECT draft, size, times, grams, total
+    FROM jsonb_populate_recordset(NULL::spoor._ngram_totals, packed -> 'totals');
     RETURN (SELECT v FROM spoor._model_versions v WHERE v.id = draft);
 END
 $$;

@@ -46,7 +46,6 @@ BEGIN
         SELECT $1, coalesce(token, $3 + count(*) FILTER (WHERE token IS NULL) OVER (ORDER BY event)), event
         FROM looked_up
     $sql$, seen) USING version_id, earlier, spoor._last_token(earlier);
-    PERFORM spoor._drop_tables(seen);
 END
 $$;
 
