@@ -24,7 +24,7 @@ def tsne(vectors: Floats, perplexity: float) -> Floats:
         gains = np.where(speed * gradient < 0, gains + 0.2, 0.8 * gains).clip(0.01)
         speed = momentum * speed - LEARNING_RATE * gains * gradient
         places = places + speed
-    return places.astype(np.float64)
+    return np.asarray(places, np.float64)
 
 
 def clusters(places: Floats, most: int) -> Integers:
