@@ -24,9 +24,11 @@ DECLARE
     workload spoor._workload;
 BEGIN
     PERFORM spoor._in_range('loop_size', loop_size, 2, 1e9);
-    -- Version 0.1.0 took its default column, duration_ms, as optional.
-    duration := CASE WHEN duration = 'duration_ms' AND duration <> ALL(spoor._column_names(source)) THEN NULL ELSE duration END;
-    workload := spoor._read_workload(spoor._find_events(source, id, actor, ts, event, duration, sessions), summary);
+    -- The usual column may be named even where the source lacks it.
+    IF duration = 'duration_ms' AND duration <> ALL(spoor._column_names(source)) THEN
+        duration := NULL;
+    END IF;
+    workload := spoor._read_sessions(spoor._find_events(source, id, actor, ts, event, duration, sessions), summary);
     PERFORM spoor._progress('describing each kind');
     RETURN QUERY EXECUTE spoor._workload_query(workload, $sql$
         WITH sessions AS MATERIALIZED (
@@ -60,17 +62,18 @@ BEGIN
             WHERE template IN (SELECT template FROM {steps} WHERE repeats >= $1)
             GROUP BY kind, template, count HAVING count(*) FILTER (WHERE repeats >= $1) >= 0.05 * count
         ), loops AS (
-            SELECT kind, jsonb_agg(jsonb_build_object('template', event, 'mean_repeats', mean, 'most_repeats', most, 'total_ms', ms)
-                                   ORDER BY ms DESC, mean DESC, event) AS loops
+            SELECT kind, jsonb_agg(
+                jsonb_build_object('template', event, 'mean_repeats', mean, 'most_repeats', most, 'total_ms', ms)
+                ORDER BY ms DESC, mean DESC, event) AS loops
             FROM repeated JOIN {templates} USING (template) WHERE role IN ('read', 'write', 'other')
             GROUP BY kind
         )
         SELECT kind, count, mean_events, total_ms, p95_ms, session, templates COLLATE "default", repeats,
                coalesce(loops, '[]'), name, total_ms / nullif(sum(total_ms) OVER (), 0)
-        FROM totals JOIN {kinds} USING (kind) JOIN examples USING (kind) JOIN spelt USING (session) LEFT JOIN loops USING (kind)
+        FROM totals JOIN {kinds} USING (kind) JOIN examples USING (kind) JOIN spelt USING (session)
+        LEFT JOIN loops USING (kind)
         ORDER BY kind
     $sql$) USING loop_size;
-    PERFORM spoor._drop_tables(VARIADIC workload.work_tables);
 END
 $$;
 COMMENT ON FUNCTION spoor.session_kinds IS

@@ -44,7 +44,8 @@ BEGIN
             sizes[previous] := sizes[previous] + sizes[tip];
             part := sizes[tip] / sizes[previous];
             FOREACH other IN ARRAY unfinished LOOP
-                best := part * similarity[(tip - 1) * n + other] + (1 - part) * similarity[(previous - 1) * n + other];
+                best := part * similarity[(tip - 1) * n + other]
+                        + (1 - part) * similarity[(previous - 1) * n + other];
                 similarity[(previous - 1) * n + other] := best;
                 similarity[(other - 1) * n + previous] := best;
             END LOOP;
@@ -75,14 +76,16 @@ DECLARE
 BEGIN
     RETURN QUERY EXECUTE spoor._fill($sql$
         WITH shared AS (
-            SELECT template, sum(weight) OVER (ORDER BY template)::integer AS last_bit, sum(weight) OVER ()::integer AS width,
-                   repeat(writes::integer::text, weight) AS write_bits
+            SELECT template, sum(weight) OVER (ORDER BY template)::integer AS last_bit,
+                   sum(weight) OVER ()::integer AS width, repeat(writes::integer::text, weight) AS write_bits
             FROM {members} GROUP BY template, weight, writes HAVING count(*) > 1
         ), runs AS (
-            SELECT *, last_bit - weight - coalesce(lag(last_bit) OVER (PARTITION BY shape ORDER BY last_bit), 0) AS zeros
+            SELECT *, last_bit - weight - coalesce(lag(last_bit) OVER (PARTITION BY shape ORDER BY last_bit), 0)
+                          AS zeros
             FROM {members} LEFT JOIN shared USING (template)
         ), vectors AS MATERIALIZED (
-            SELECT shape, sqrt(sessions) AS size, sqrt(sum(weight)) AS norm, sqrt(sum(weight) FILTER (WHERE writes)) AS write_norm,
+            SELECT shape, sqrt(sessions) AS size, sqrt(sum(weight)) AS norm,
+                   sqrt(sum(weight) FILTER (WHERE writes)) AS write_norm,
                    rpad(coalesce(string_agg(repeat('0', zeros) || repeat('1', weight), '' ORDER BY last_bit), ''),
                         coalesce((SELECT max(width) FROM shared), 0), '0')::varbit AS bits
             FROM runs GROUP BY shape, sessions ORDER BY shape
@@ -92,7 +95,8 @@ BEGIN
             SELECT array_agg(shape ORDER BY shape) AS shapes, spoor._average_linkage(
                 ARRAY(SELECT unnest(ARRAY(
                     SELECT bit_count(a.bits & b.bits) / (a.norm * b.norm) * CASE
-                        WHEN a.write_norm * b.write_norm > 0 THEN sqrt(bit_count(a.bits & b.bits & writes) / (a.write_norm * b.write_norm))
+                        WHEN a.write_norm * b.write_norm > 0
+                        THEN sqrt(bit_count(a.bits & b.bits & writes) / (a.write_norm * b.write_norm))
                         ELSE 1 END
                     FROM vectors AS b)) FROM vectors AS a, mask),
                 array_agg(size ORDER BY shape), $1) AS groups
@@ -116,17 +120,20 @@ DECLARE
 BEGIN
     RETURN QUERY EXECUTE spoor._fill($sql$
         WITH shapes AS (
-            SELECT shape, group_id, sqrt(sessions) / sum(sqrt(sessions)) OVER (PARTITION BY group_id) / sqrt(sum(weight)) AS scale
+            SELECT shape, group_id,
+                   sqrt(sessions) / sum(sqrt(sessions)) OVER (PARTITION BY group_id) / sqrt(sum(weight)) AS scale
             FROM {members} JOIN {placed} USING (shape) GROUP BY shape, group_id, sessions
         ), centres AS (
             SELECT template, group_id, weight, round(1e6 * sum(weight * scale))::bigint AS vote
             FROM {members} JOIN shapes USING (shape) GROUP BY template, group_id, weight
         ), votes AS (
-            SELECT * FROM (SELECT *, row_number() OVER (PARTITION BY template ORDER BY vote DESC, group_id) AS rank FROM centres) AS ranked
+            SELECT * FROM (SELECT *, row_number() OVER (PARTITION BY template ORDER BY vote DESC, group_id) AS rank
+                           FROM centres) AS ranked
             WHERE rank <= $1
         ), tallies AS (
             SELECT shape, group_id, sum(vote::float8) AS vote,
-                   sum(CASE WHEN rank = 1 THEN weight WHEN rank IS NULL THEN (SELECT max(weight) FROM votes) END) AS weight
+                   sum(CASE WHEN rank = 1 THEN weight WHEN rank IS NULL THEN (SELECT max(weight) FROM votes) END)
+                       AS weight
             FROM ({remaining}) AS remaining JOIN {steps} ON session = example LEFT JOIN votes USING (template)
             GROUP BY shape, group_id
         )
@@ -153,13 +160,15 @@ DECLARE
     is_worth_placing boolean;
     placed regclass := spoor._work_table(format(
         'SELECT shape, shape AS group_id, FALSE AS is_seed FROM %s WHERE route IS NOT NULL', shapes));
-    remaining text := format('SELECT * FROM %s AS s WHERE NOT EXISTS (SELECT FROM %s WHERE shape = s.shape)', shapes, placed);
+    remaining text := format(
+        'SELECT * FROM %s AS s WHERE NOT EXISTS (SELECT FROM %s WHERE shape = s.shape)', shapes, placed);
     members regclass;
     left_over record;
     share_before float8 := 'Infinity';
 BEGIN
     FOR round IN 1..most_rounds LOOP
-        EXECUTE format('SELECT count(*) AS shapes, sum(share) AS share FROM (%s) AS remaining', remaining) INTO left_over;
+        EXECUTE format('SELECT count(*) AS shapes, sum(share) AS share FROM (%s) AS remaining', remaining)
+        INTO left_over;
         EXIT WHEN left_over.shapes = 0 OR left_over.share > share_before / 2;
         share_before := left_over.share;
         members := spoor._work_table(spoor._fill($sql$
@@ -173,13 +182,13 @@ BEGIN
         is_worth_placing := left_over.shapes > most_seeds;
         IF left_over.shapes > 10 * trial_size THEN
             SELECT count(*) >= trial_size / 20 INTO is_worth_placing
-            FROM spoor._nearest_groups(members, placed, format('%s ORDER BY shape LIMIT %s', remaining, trial_size), steps);
+            FROM spoor._nearest_groups(
+                members, placed, format('%s ORDER BY shape LIMIT %s', remaining, trial_size), steps);
         END IF;
         IF is_worth_placing THEN
             EXECUTE format('INSERT INTO %s SELECT *, FALSE FROM spoor._nearest_groups($1, $2, $3, $4)', placed)
             USING members, placed, remaining, steps;
         END IF;
-        PERFORM spoor._drop_tables(members);
     END LOOP;
     RETURN placed;
 END

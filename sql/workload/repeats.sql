@@ -1,50 +1,98 @@
--- The queries behind loops and duplicates, in the form of evidence.sql. Found sessions may be joined or split
--- wrongly, so those in {doubtful} are checked against the calls' own times.
+-- The queries behind loops and duplicates. Found sessions may be joined wrongly, which looks like both. So repeats
+-- are certain only inside one transaction, or in a session that is not in {doubtful}. Any others must be usual.
 
+-- A session `hops` if it has several connections.
 CREATE OR REPLACE FUNCTION spoor._doubtful_query()
 RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
-AS $$ SELECT 'SELECT DISTINCT session FROM {calls} WHERE confidence < 0.95' $$;
+AS $body$
+    SELECT $sql$
+        SELECT session, min(actor) < max(actor) AS hops FROM {calls} GROUP BY session HAVING min(confidence) < 0.95
+    $sql$
+$body$;
 
--- The calls whose session has made them before, with the same values. In a doubtful session, one that comes
--- a quarter of a second later is more likely the same user's next request.
+-- The calls whose session has made them before, with the same values. Unless that is certain, one that comes a
+-- quarter of a second later is more likely the same user's next request, and `is_late`.
 CREATE OR REPLACE FUNCTION spoor._repeats_query()
 RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $body$
     SELECT $sql$
-        SELECT template, session, ms, id, sets_up, (doubtful.session IS NOT NULL AND pause >= 0.25) IS TRUE AS is_late
-        FROM (SELECT template, session, ms, id, sets_up, row_number() OVER alike AS turn,
-                     seconds - lag(seconds) OVER alike - {tick} - coalesce(greatest(ms, lag(ms) OVER alike), 0) / 1000 AS pause
-              FROM {calls} WHERE arguments IS NOT NULL AND template NOT IN (TABLE {polls})
-              WINDOW alike AS (PARTITION BY session, template, arguments ORDER BY seconds, own_id)) AS numbered
-        LEFT JOIN {doubtful} AS doubtful USING (session) WHERE turn > 1
+        WITH numbered AS (
+            SELECT template, session, ms, id, sets_up, row_number() OVER alike AS turn,
+                   actor = lag(actor) OVER alike AND transaction = lag(transaction) OVER alike AS is_in_transaction,
+                   seconds - lag(seconds) OVER alike - {tick} - coalesce(greatest(ms, lag(ms) OVER alike), 0) / 1000
+                       AS pause
+            FROM {calls} WHERE arguments IS NOT NULL AND template NOT IN (TABLE {polls})
+            WINDOW alike AS (PARTITION BY session, template, arguments ORDER BY seconds, own_id)
+        )
+        SELECT template, session, ms, id, sets_up, certain, NOT certain AND pause >= 0.25 AS is_late
+        FROM numbered LEFT JOIN {doubtful} AS doubtful USING (session),
+             LATERAL (SELECT doubtful.session IS NULL OR is_in_transaction IS TRUE) AS known (certain)
+        WHERE turn > 1
     $sql$
 $body$;
 
--- A fix leaves one call in each session. Calls that all have the same values are no loop if one of them is late.
+-- The values that make a call one of a batch, which handles many rows at once: ten rows or more to insert, a list of
+-- twenty values or more, or the place of a page of a hundred rows or more. NULL if it has none of these.
+CREATE OR REPLACE FUNCTION spoor._batch_of(statement text, parameters text[])
+RETURNS text
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $body$
+    SELECT CASE
+        WHEN whole ~* '\mvalues\M' AND whole ~ '(?:\)\s*,\s*\(.*){9}' THEN whole
+        WHEN whole ~* '\mlimit \d{3}' AND whole ~* 'id"? > |\moffset [1-9]|^\s*(?:delete|update)' THEN whole
+        WHEN first_parameter IS NOT NULL THEN parameters[first_parameter:first_parameter + 19]::text
+        ELSE list END
+    FROM (SELECT concat(statement, parameters) COLLATE "C" OFFSET 0) AS call (whole),
+         substring(whole FROM $re$(?i)(?:\min\s*\(|array\s*\[|['"][{])(?:[^],(){}]+,){19}$re$) AS list,
+         CAST(substring(list FROM '[$](\d{1,5})') AS integer) AS first_parameter
+$body$;
+
+-- A fix leaves one call in each session and database.
 CREATE OR REPLACE FUNCTION spoor._loops_query()
 RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $body$
     SELECT $sql$
-        SELECT 'loop', template, session, calls, ms, saving_ms, id
-        FROM (SELECT template, session, count(*) AS calls, sum(ms) AS ms, sum(ms) - avg(ms) AS saving_ms, min(id) AS id
-              FROM {calls} WHERE is_work AND template NOT IN (TABLE {polls})
-              GROUP BY template, session HAVING count(*) >= {loop_size}) AS loops
-        WHERE NOT EXISTS (
-            SELECT FROM (SELECT template, session, count(*) + 1 AS calls FROM {repeats} GROUP BY 1, 2 HAVING bool_or(is_late)) AS late
-            WHERE (late.template, late.session, late.calls) = (loops.template, loops.session, loops.calls))
+        WITH parts AS (
+            SELECT template, session, database, transaction, hops, count(*) AS calls, sum(ms) AS ms,
+                   min(id) AS id, max(id) AS last_id
+            FROM {calls} JOIN (SELECT session, template FROM {steps} WHERE repeats >= {loop_size}) AS repeated
+                USING (session, template)
+            LEFT JOIN {doubtful} USING (session)
+            WHERE is_work AND template NOT IN (TABLE {polls})
+            GROUP BY template, session, database, hops, transaction, CASE WHEN transaction IS NOT NULL THEN actor END
+        ), loops AS MATERIALIZED (
+            -- Behind a pool, like requests that come at once are easily taken for one that loops over transactions.
+            SELECT template, session, sum(calls) AS calls, sum(ms) AS ms, min(id) AS id, max(last_id) AS last_id,
+                   bool_or(hops IS NULL OR transaction IS NOT NULL AND calls >= {loop_size}) AS certain
+            FROM parts WHERE hops IS NOT TRUE OR transaction IS NULL OR calls >= {loop_size}
+            GROUP BY template, session, database HAVING sum(calls) >= {loop_size}
+        ), batches AS MATERIALIZED (
+            SELECT id, hashtextextended(spoor._batch_of(spoor._uncommented(raw, tags), parameters), 0) AS batch
+            FROM {events} AS events WHERE id IN (SELECT id FROM loops UNION SELECT last_id FROM loops)
+        ), next_requests AS (
+            -- Calls that all have the same values, of which one is late.
+            SELECT template, session, count(*) + 1 AS calls, TRUE AS is_next_request
+            FROM {repeats} GROUP BY 1, 2 HAVING bool_or(is_late)
+        )
+        SELECT 'loop' AS finding, template, session, calls, ms, ms - ms / calls AS saving_ms, id, certain
+        FROM loops JOIN batches AS first USING (id)
+        JOIN (SELECT id AS last_id, batch FROM batches) AS last USING (last_id)
+        LEFT JOIN next_requests USING (template, session, calls)
+        -- A long list that every call has is a filter, not a batch.
+        WHERE is_next_request IS NULL AND first.batch IS NOT DISTINCT FROM last.batch
     $sql$
 $body$;
 
--- The loops of requests that were cut into pieces, as happens to one that runs its statements side by side.
--- Doubtful sessions share a loop if their calls have different values, and come ten times as fast as the
--- template's calls do around then. By chance, five calls do that once in ten thousand times.
--- Only the calls of sessions that do not loop by themselves are counted here.
+-- The rest of the cost of the uncertain loops, where requests were cut into pieces, as happens to one that runs
+-- its statements side by side. Doubtful sessions share a loop if their calls have different values, and come ten times
+-- as fast as the template's calls do around then. Only the sessions that do not loop by themselves are counted here.
 CREATE OR REPLACE FUNCTION spoor._split_loops_query()
 RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
@@ -52,13 +100,14 @@ SET search_path = pg_catalog, pg_temp
 AS $body$
     SELECT $sql$
         WITH pieces AS MATERIALIZED (
-            SELECT session, template, repeats, repeats < {loop_size} AS is_short FROM {steps} JOIN {doubtful} USING (session)
+            SELECT session, template, repeats < {loop_size} AS is_short FROM {steps} JOIN {doubtful} USING (session)
         ), timed AS (
             SELECT template, session, id, ms, arguments, row_number() OVER stream AS place,
                    seconds - lag(seconds) OVER stream + {tick} AS gap,
-                   (last_value(seconds) OVER around - first_value(seconds) OVER around) / count(*) OVER around AS usual_gap
+                   (last_value(seconds) OVER around - first_value(seconds) OVER around) / count(*) OVER around
+                       AS usual_gap
             FROM {calls}
-            WHERE is_work AND template IN (SELECT template FROM pieces WHERE repeats > 1 EXCEPT TABLE {polls})
+            WHERE template IN (SELECT template FROM {repetition} WHERE finding = 'loop' AND NOT certain)
             WINDOW stream AS (PARTITION BY template ORDER BY seconds, own_id),
                    around AS (stream ROWS BETWEEN 25 PRECEDING AND 25 FOLLOWING)
         ), numbered AS (
@@ -72,7 +121,8 @@ AS $body$
             FROM numbered JOIN pieces USING (session, template) GROUP BY template, burst
             HAVING bool_or(is_short) AND count(DISTINCT arguments) >= {loop_size} AND count(DISTINCT session) < count(*)
         )
-        SELECT 'loop', template, session, sum(calls), sum(ms), sum(ms - kept_ms), min(id) FROM bursts GROUP BY template, session
+        SELECT 'loop', template, session, sum(calls), sum(ms), sum(ms - kept_ms), min(id), FALSE
+        FROM bursts GROUP BY template, session
     $sql$
 $body$;
 
@@ -83,7 +133,51 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $body$
     SELECT $sql$
-        SELECT 'duplicate', template, session, count(*), sum(ms), sum(ms), min(id)
+        SELECT 'duplicate', template, session, count(*), sum(ms), sum(ms), min(id), bool_or(certain)
         FROM {repeats} WHERE NOT (sets_up OR is_late) GROUP BY template, session
+    $sql$
+$body$;
+
+-- Loops and duplicates, in the form of {evidence}. Wrong joins add a few calls to a few sessions. So uncertain repeats
+-- count only if three sessions or more have them, with a fifth of the statement's calls or as half of a kind.
+CREATE OR REPLACE FUNCTION spoor._repetition_query()
+RETURNS text
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $body$
+    SELECT format($sql$
+        WITH repetition AS MATERIALIZED (
+            (%s) UNION ALL (%s)
+        ), kinds AS (
+            SELECT session, kind, count(*) OVER (PARTITION BY kind) AS size FROM {sessions} AS sessions
+        ), by_kind AS (
+            SELECT finding, template, size, count(*) AS sessions, sum(calls) AS calls
+            FROM repetition JOIN kinds USING (session) GROUP BY finding, template, kind, size
+        ), usual AS (
+            SELECT finding, template, TRUE AS is_usual FROM by_kind
+            JOIN (SELECT template, sum(repeats) AS all_calls FROM {steps} GROUP BY template) AS totals USING (template)
+            GROUP BY finding, template, all_calls
+            HAVING sum(sessions) >= 3 AND sum(calls) >= all_calls / 5 OR bool_or(sessions >= greatest(3, size / 2.0))
+        )
+        SELECT finding, template, session, calls, ms, saving_ms, id, certain
+        FROM repetition LEFT JOIN usual USING (finding, template) WHERE certain OR is_usual
+    $sql$, spoor._loops_query(), spoor._duplicates_query())
+$body$;
+
+-- For each template that loops, the read or write that most often comes just before the loop's first call.
+CREATE OR REPLACE FUNCTION spoor._loop_starts_query()
+RETURNS text
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $body$
+    SELECT $sql$
+        WITH loops AS (
+            SELECT session, id FROM {evidence} WHERE finding = 'loop'
+        ), preceded AS (
+            SELECT session, id, template, lag(template) OVER (PARTITION BY session ORDER BY seconds, own_id) AS before
+            FROM {calls} WHERE is_work AND session IN (SELECT session FROM loops)
+        )
+        SELECT 'loop' AS finding, template, mode() WITHIN GROUP (ORDER BY before) AS before
+        FROM preceded JOIN loops USING (session, id) GROUP BY template
     $sql$
 $body$;

@@ -11,7 +11,7 @@ SET enable_nestloop = off
 SET enable_mergejoin = off
 AS $$
 DECLARE
-    workload spoor._workload := spoor._read_workload(stream, NULL);
+    workload spoor._workload := spoor._read_sessions(stream, NULL);
     totals regclass;
 BEGIN
     PERFORM spoor._progress('summing up each session');
@@ -32,7 +32,6 @@ BEGIN
         FROM {totals} JOIN {sessions} AS sessions USING (session) JOIN {kinds} USING (kind)
         ORDER BY started, session
     $sql$, ARRAY['totals', totals::text]);
-    PERFORM spoor._drop_tables(VARIADIC workload.work_tables || totals);
 END
 $$;
 

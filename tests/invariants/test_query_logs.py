@@ -50,7 +50,7 @@ def test_nothing_from_nothing(db, analyze, sessionized, seed, held_for):
 
 @pytest.mark.parametrize(
     ("planted", "table"),
-    [("loop", LOOPED_TABLE), pytest.param("slow statement", SLOW_TABLE, marks=not_yet)],
+    [("loop", LOOPED_TABLE), ("slow statement", SLOW_TABLE)],
 )
 def test_planted_is_first(db, analyze, sessionized, planted, table):
     sessionized("log", QueryLog(seed=3, planted=planted))
@@ -101,7 +101,6 @@ def test_bystanders(db, sessionized):
     assert [LOOPED_TABLE in each["template"] for each in findings] == [True]
 
 
-@not_yet
 @pytest.mark.parametrize("missing", [{"sampled": 0.3}, {"slower_than_ms": 2}], ids=str)
 def test_missing_rows(analyze, saved, missing):
     summary = analyze(saved(QueryLog(seed=8, requests=1000, planted="loop", **missing)))
@@ -109,7 +108,6 @@ def test_missing_rows(analyze, saved, missing):
     assert {each["finding"] for each in summary["findings"]} <= {"slow statement"}
 
 
-@not_yet
 def test_a_whole_log_is_called_complete(analyze, saved):
     assert analyze(saved(QueryLog(seed=8)))["complete"] is True
 

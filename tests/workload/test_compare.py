@@ -8,9 +8,10 @@ import pytest
 import sqlalchemy as sa
 from sqlalchemy import orm
 from support import shared, user_tables
-from workload_support import START, loop, make_log, read
+from workload_support import INPUTS, START, loop, make_log, read
 from xopen import xopen
 
+from pg_spoor.base.errors import InputError
 from pg_spoor.base.queries import call
 from pg_spoor.readers.records import Options
 from pg_spoor.report.query_log.comparison import compare
@@ -135,6 +136,40 @@ def test_each_change_is_told_from_noise(db):
     strict = call(db, "compare_kinds", source="log", sessions="log", since=since, min_slowdown=0.1)
     slower = [row["growth"] for row in strict if row["changes"] == ["slower"]]
     assert slower == pytest.approx([1, 0.2], abs=0.15)
+
+
+def test_an_endpoint_that_gains_forty_statements_is_matched(db):
+    before, after = (INPUTS / f"query_reports/{name}.log.gz" for name in ("before", "after"))
+    comparison = compare(db, before, after, Options())
+    assert "more statements (3.0 to 43.0 statements" in str(comparison)
+    assert comparison.growth > 13 and "Not checked" not in str(comparison)
+
+
+def test_a_leap_in_a_rare_endpoint_counts_and_the_rest_is_called_unchecked(db):
+    def traffic(is_after):
+        return [
+            *[[read("home")]] * 12,
+            *[[read("export"), *loop("lines", 200 if is_after else 0)]] * 2,
+            *[[read("rare")] * (1 + is_after)] * 3,
+            *[[read("new" if is_after else "gone")]] * 3,
+        ]
+
+    make_log(db, [*traffic(False), [{"raw": read("home"), "at": 5000}], *traffic(True)])
+    since = START + timedelta(seconds=4000)
+    found = call(db, "compare_kinds", source="log", sessions="log", since=since)
+    assert found[0]["changes"] == ["slower", "grew a loop", "more statements"]
+    assert {row["name"]: row["unchecked"] for row in found[1:]} == {
+        "reads home": None,
+        "reads rare": "too few sessions",
+        "reads new": "only after",
+        "reads gone": "only before",
+    }
+
+
+def test_a_log_that_lacks_statements_is_not_compared(db):
+    log = INPUTS / "query_reports/slow_only.log.gz"
+    with pytest.raises(InputError, match=r"statements are missing .* only slow ones"):
+        compare(db, log, log, Options())
 
 
 def test_what_cannot_be_compared_is_refused(spoor, tmp_path):

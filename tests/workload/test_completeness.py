@@ -1,14 +1,10 @@
-from pathlib import Path
-
 import pytest
 from generated import QueryLog
-from workload_support import make_log, read
+from workload_support import INPUTS, make_log, read
 
 from pg_spoor.base.queries import call
 from pg_spoor.loader import load
 from pg_spoor.readers.records import Options
-
-INPUTS = Path(__file__).parent.parent / "inputs/query_reports"
 
 
 def cause(db, log=None):
@@ -27,7 +23,9 @@ def test_recordings_of_real_servers(db):
         "simultaneous_logins": None,
         "one_stall": None,
     }
-    assert {name: cause(db, INPUTS / f"{name}.log.gz") for name in expected} == expected
+    assert {
+        name: cause(db, INPUTS / f"query_reports/{name}.log.gz") for name in expected
+    } == expected
 
 
 @pytest.mark.parametrize(

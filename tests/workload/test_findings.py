@@ -1,11 +1,13 @@
 import random
+import re
 
 import psycopg
 import pytest
 from pooled_support import load_workload
-from workload_support import loop, make_log, read
+from psycopg.types.json import Jsonb
+from workload_support import INPUTS, loop, make_log, read
 
-from pg_spoor.base.queries import call
+from pg_spoor.base.queries import call, value
 
 
 def findings(db, sessions, *columns):
@@ -36,8 +38,10 @@ def test_a_loop_counts_only_the_sessions_that_loop(db):
         "share": pytest.approx(12 / 34),
         "example_id": 2,
         "example_session": 1,
+        "priority": 1,
+        "certain": True,
     }
-    assert (second["calls"], second["template_before"]) == (10, first["template_before"])
+    assert (second["calls"], second["template_before"]) == (10, first["template"])
 
 
 @pytest.mark.python
@@ -58,34 +62,175 @@ def test_the_loops_behind_a_pool_are_found_without_labels(db):
     assert "job_record" in poll["template"]
 
 
-def test_a_loop_that_doubtful_sessions_share_is_one_loop(db):
-    def log(confidence, keys=range(6), pause=0.002):
-        lone = [[{"raw": read("rooms", n), "pause": 1, "confidence": 0.8}] for n in range(60)]
-        calls = [{"raw": read("rooms", n), "confidence": confidence} for n in keys]
-        calls = [each | {"at": 500 + n * pause} for n, each in enumerate(calls)]
-        return [*lone, calls[:3], calls[3:5], calls[5:]]
+def test_the_listed_cases(db):
+    _, *parts = re.split(r"(?m)^-- case: (.*)\n", (INPUTS / "sql/findings.sql").read_text())
+    results = {}
+    for name, script in zip(parts[::2], parts[1::2], strict=True):
+        with db.transaction(force_rollback=True):
+            *_, last = map(db.execute, script.strip().split(";\n"))
+            results[name] = last.fetchall()
+    assert len(results) == 5 and results == {name: [(True,)] for name in results}
+
+
+def test_a_loop_in_doubtful_sessions_must_be_usual_or_in_one_transaction(db):
+    def doubtful(statements, hops=False):
+        return [
+            {"raw": raw, "confidence": 0.8, "actor": f"{n // 3 * hops}"}
+            for n, raw in enumerate(statements)
+        ]
 
     def loops(sessions):
-        found = findings(db, sessions, "sessions", "calls", "saving_ms")
-        return [row[1:] for row in found if row[0] == "loop"]
+        return findings(db, sessions, "sessions", "certain")
 
-    assert loops(log(0.8)) == [(1, 6, 5)]
-    assert loops(log(0.8, keys=range(11))) == [(1, 11, 10)]
-    assert loops(log(1)) == []
-    assert loops(log(0.8, pause=3)) == []
-    assert loops(log(0.8, keys=[7] * 6)) == []
+    lone, looping = doubtful([read("rooms")]), doubtful(loop("rooms", 5))
+    assert loops([looping] * 2) == []
+    assert loops([looping] * 3) == [("loop", 3, False)]
+    assert loops([looping] * 3 + [lone] * 100) == []
+    assert loops([doubtful(["BEGIN", *loop("rooms", 5), "COMMIT"]), *[lone] * 100]) == [
+        ("loop", 1, True)
+    ]
+    logins = [raw for each in loop("users", 5) for raw in ("BEGIN", each, "COMMIT")]
+    assert loops([doubtful(logins)] * 3) == [("loop", 3, False)]
+    assert loops([doubtful(logins, hops=True)] * 3) == []
 
 
-def test_a_users_requests_that_were_joined_in_doubt_are_no_loop(db):
-    def session(confidence, keys=(1,) * 6):
+def test_a_usual_loop_that_doubtful_sessions_share_is_counted_too(db):
+    def calls(keys, at, pause=0.002):
         return [
-            {"raw": read("orders", key), "pause": 0.002 if n % 2 else 0.6, "confidence": confidence}
+            {"raw": read("rooms", key), "confidence": 0.8, "at": at + n * pause}
             for n, key in enumerate(keys)
         ]
 
-    assert findings(db, [session(0.8)], "calls") == [("duplicate", 3)]
-    assert findings(db, [session(1)], "calls") == [("loop", 6), ("duplicate", 5)]
-    assert findings(db, [session(0.8, range(6))], "calls") == [("loop", 6)]
+    def loops(split, whole=3):
+        sessions = [calls([n], n) for n in range(60)]
+        sessions += [calls(range(7), 100 + n) for n in range(whole)]
+        found = findings(db, [*sessions, split[:3], split[3:5], split[5:]], "calls", "saving_ms")
+        return [row[1:] for row in found if row[0] == "loop"]
+
+    assert loops(calls(range(6), 110)) == [(21 + 6, 18 + 5)]
+    assert loops(calls(range(6), 110, pause=3)) == [(21, 18)]
+    assert loops(calls([7] * 6, 110)) == [(21, 18)]
+    assert loops(calls(range(6), 110), whole=0) == []
+
+
+def test_a_users_requests_that_were_joined_in_doubt_are_no_loop(db):
+    def sessions(confidence, keys=(1,) * 6):
+        pauses = [0.6, 0.002] * 3
+        return 3 * [
+            [
+                {"raw": read("orders", key), "pause": pause, "confidence": confidence}
+                for key, pause in zip(keys, pauses, strict=True)
+            ]
+        ]
+
+    assert findings(db, sessions(0.8), "calls") == [("duplicate", 9)]
+    assert findings(db, sessions(1), "calls", "priority") == [
+        ("loop", 18, 1),
+        ("duplicate", 15, None),
+    ]
+    assert findings(db, sessions(0.8, range(6)), "calls") == [("loop", 18)]
+
+
+def test_batches_are_no_loops(db):
+    def keys(n):
+        return ", ".join(str(100 * n + k) for k in range(30))
+
+    def bound(n, table, values):
+        holes = ", ".join(f"${k + 2}" for k in range(30))
+        raw = f"SELECT * FROM {table} WHERE a = $1 AND b IN ({holes})"
+        return {"raw": raw, "parameters": [str(n), *values.split(", ")]}
+
+    def statements(n):
+        return [
+            f"SELECT * FROM listed WHERE id IN ({keys(n)})",
+            {"raw": "DELETE FROM any_of WHERE id = ANY($1)", "parameters": [f"{{{keys(n)}}}"]},
+            f"SELECT * FROM paged WHERE id > {1000 * n} ORDER BY id LIMIT 1000",
+            f"SELECT * FROM skipped ORDER BY id LIMIT 500 OFFSET {500 * n}",
+            bound(0, "bound_list", keys(n)),
+            bound(n, "bound_filter", keys(0)),
+            f"SELECT * FROM filtered WHERE id = {n} AND project IN ({keys(0)})",
+            f"SELECT * FROM one_key WHERE id IN ({n}) LIMIT 1000 OFFSET 0",
+        ]
+
+    found = findings(db, [[each for n in range(6) for each in statements(n)]], "template", "advice")
+    assert [row[1].split()[3] for row in found] == ["bound_filter", "filtered", "one_key"]
+    assert not any("IN list" in row[2] for row in found)
+
+
+def test_values_that_the_log_does_not_show_whole_are_not_the_same(db):
+    def twice(table, value):
+        return [{"raw": f"SELECT * FROM {table} WHERE a = $1", "parameters": [value]}] * 2
+
+    session = [*twice("cut", "a b..."), *twice("hidden", "<long param suppressed>")]
+    session += ["SELECT * FROM cut_text WHERE a = 1 AND ..."] * 2 + twice("whole", "a... b")
+    session += [{"raw": read("shards"), "database": f"shard{n}"} for n in range(6)]
+    assert findings(db, [session], "template") == [("duplicate", "select * from whole where a = ?")]
+
+
+def test_slow_statements_and_loops_share_one_ranking(db):
+    def timed(statements, ms):
+        return [{"raw": raw, "ms": ms} for raw in statements]
+
+    usual = [
+        *timed([read("scanned")], 50),
+        *timed(loop("long_loop", 100), 0.25),
+        *timed(loop("short_loop", 5), 0.0625),
+        *timed([read("also_scanned")], 10),
+    ]
+    stalled = [timed([read("stalled")], ms) for ms in (0.25, 0.25, 0.25, 100)]
+    found = findings(db, [usual] * 4 + stalled, "total_ms", "priority")
+    assert found == [
+        ("slow statement", 200, 1),
+        ("loop", 100, 2),
+        ("slow statement", 40, 3),
+        ("loop", 1.25, None),
+    ]
+    alone = call(db, "findings", source="log")
+    assert [(row["total_ms"], row["sessions"], row["kinds"]) for row in alone] == [
+        (200, None, []),
+        (40, None, []),
+    ]
+
+
+def test_no_advice_to_do_what_the_application_does(db):
+    def advice(finding, sessions):
+        return " ".join(row[1] for row in findings(db, sessions, "advice") if row[0] == finding)
+
+    planned = {"raw": read("a"), "plan_ms": 0.9}
+    assert "prepared" in advice("planning", [[planned]] * 8)
+    assert not advice("planning", [[planned], [planned | {"prepared": True}]] * 4)
+
+    poll = [["SELECT * FROM jobs FOR UPDATE SKIP LOCKED"]]
+    assert "LISTEN" in advice("polling", poll)
+    assert advice("polling", [*poll, ["LISTEN jobs"]]).endswith("poll less often.")
+
+    def connections(requests):
+        openings = [[{"raw": "SET a = 1", "actor": str(n)}] for n in range(20)]
+        work = [[{"raw": read("a"), "actor": str(n % 20)}] for n in range(20 * requests)]
+        return openings + work
+
+    assert "use a pool" in advice("connection set-up", connections(1))
+    assert "live longer" in advice("connection set-up", connections(10))
+
+
+def test_errors_say_why_without_values(db):
+    reasons = {
+        'duplicate key value violates unique constraint "keys_pkey"': None,
+        "canceling statement due to lock timeout": None,
+        '22P02: invalid input syntax for type integer: "secret"': (
+            "invalid input syntax for type integer"
+        ),
+        'column "secret" does not exist at character 8': "a column does not exist",
+        'syntax error at or near "secret"': "syntax error",
+        'value "31337" is out of range for type smallint': "a value is out of range",
+        "no account for secret@example.com": "another error, whose message may hold values",
+    }
+    failures = [
+        {"raw": read(f"t{n}"), "failed": True, "error": error} for n, error in enumerate(reasons)
+    ]
+    make_log(db, [failures])
+    found = [row["error_reasons"] for row in call(db, "statements", source="log")]
+    assert found == [[reason or error] for error, reason in reasons.items()]
 
 
 def test_statements_in_place_of_templates_are_refused(db):
@@ -151,19 +296,33 @@ def test_set_up_is_found_where_connections_are_short(db):
     assert findings(db, sessions(2)) == []
 
 
-def test_idling_counts_only_inside_a_transaction(db):
-    late = {"raw": "COMMIT", "pause": 2.001}
-    sessions = [
-        ["BEGIN", "UPDATE a SET b = 1", late],
+def test_idling_counts_only_inside_a_transaction_and_is_listed_last(db):
+    def waiting(statement, seconds):
+        return ["BEGIN", statement, {"raw": "COMMIT", "pause": seconds}]
+
+    sessions = 3 * [
+        waiting("UPDATE a SET b = 1", 2.001),
+        waiting("UPDATE other_kind SET b = 1", 1.001),
         ["BEGIN", {"raw": read("slow"), "pause": 3, "ms": 3000}, "COMMIT"],
-        ["BEGIN", read("stalled"), {"raw": "COMMIT", "pause": 0.3}],
         ["BEGIN; DELETE FROM c; COMMIT", read("b"), {"raw": read("d"), "pause": 5}],
     ]
-    assert findings(db, sessions, "template", "total_ms") == [
-        ("idle in transaction", "update a set b = ?", pytest.approx(2000, abs=0.01))
+    sessions.append(waiting(read("stalled"), 60))
+    assert findings(db, sessions, "template", "total_ms", "priority") == [
+        ("slow statement", "select * from slow where id = ?", 9000, 1),
+        ("idle in transaction", "update a set b = ?", pytest.approx(6000, abs=0.01), None),
+        ("idle in transaction", "update other_kind set b = ?", pytest.approx(3000, abs=0.01), None),
     ]
     ticks = [[{"raw": "BEGIN", "at": n}, {"raw": "COMMIT", "at": n + 1}] for n in range(0, 20, 2)]
     assert findings(db, ticks) == []
+
+
+def test_one_stall_of_many_connections_is_no_finding(db):
+    steps = {"BEGIN": 0, "UPDATE a SET b = 1": 0.002, "COMMIT": 5}
+    sessions = [
+        [{"raw": raw, "actor": str(n), "at": at + n / 100} for raw, at in steps.items()]
+        for n in range(10)
+    ]
+    assert findings(db, sessions) == []
 
 
 def test_polling_is_told_from_loops_and_from_requests(db):
@@ -212,7 +371,7 @@ def test_statements_count_every_call(db):
         "template": "select * from a where id = ?",
         **{"calls": 20, "total_ms": 210, "share": 0.7, "plan_ms": 10, "p95_ms": 19},
         **{"mean_ms": 10.5, "max_ms": 20, "errors": 1, "kinds": [1], "role": "read"},
-        **{"main_table": "a", "example_id": 20, "error_id": 3},
+        **{"main_table": "a", "example_id": 20, "error_id": 3, "error_reasons": []},
     }
     assert (second["role"], second["kinds"]) == ("write", [2])
     assert call(db, "statements", source="log")[0] == first | {"kinds": []}
@@ -231,6 +390,7 @@ def test_main_tables(db):
         "COPY (SELECT now(), * FROM stats) TO STDOUT": "stats",
         "COPY s.t (a, b) FROM STDIN": "s.t",
         "COPY u TO STDOUT": "u",
+        "BEGIN; SET LOCAL a = 1; SELECT * FROM v; DELETE FROM w; COMMIT": "w",
     }
     make_log(db, [list(tables)])
     found = sorted(call(db, "statements", source="log"), key=lambda row: row["example_id"])
@@ -248,3 +408,10 @@ def test_only_a_place_in_the_code_is_taken_from_a_comment(db):
     }
     query = "SELECT spoor._caller(jsonb_build_object('comment', %s::text))"
     assert {text: db.execute(query, [text]).fetchone()[0] for text in callers} == callers
+    tagged = {
+        "app/post.rb:12": {"line": "app/post.rb:12:in `author'"},
+        "/srv/views.py:40": {"file": "/srv/views.py", "line": "40"},
+        None: {"source": "ann@example.com", "location": "Paris"},
+    }
+    query = "SELECT spoor._caller(%s)"
+    assert [value(db, query, [Jsonb(tags)]) for tags in tagged.values()] == list(tagged)

@@ -15,6 +15,11 @@ from pg_spoor.report.query_log.waterfall import waterfall
 
 HOSTILE = '"<img src=x onerror=alert(1)>"'
 SECRETS = ["hunter2", "o''brien", "ann@example.com", "192.0.2.7", "t0ken", "31337"]
+MOST_LINES_OF_A_NUMBER = """Math.max(...[...document.querySelectorAll(".rows td.n")].map((cell) => {
+    const range = document.createRange();
+    range.selectNodeContents(cell);
+    return range.getClientRects().length;
+}))"""
 
 
 @pytest.fixture
@@ -82,7 +87,7 @@ def test_in_a_browser(db, log):
         page.on("pageerror", errors.append)
         page.goto((out / "report.html").as_uri())
         assert "Loop (N+1): 120 ms" in page.inner_text("#fixes")
-        assert "insert into keys" in page.inner_text("#errors")
+        assert 'unique constraint "keys_pkey"\n\ninsert into keys' in page.inner_text("#errors")
         page.click("#fixes a[href='#kind-1']")
         assert "6 \N{MULTIPLICATION SIGN} select * from authors" in page.inner_text("#kind-1")
 
@@ -90,10 +95,17 @@ def test_in_a_browser(db, log):
         assert visible.count() == 15
         page.click("#statements > button")
         assert visible.count() == 23
+        page.fill("#statements input", "posts")
+        assert visible.count() == 1
         page.fill("#statements input", "onerror")
         assert (visible.count(), page.locator("img").count()) == (1, 0)
         page.set_viewport_size({"width": 360, "height": 700})
         assert page.evaluate("document.documentElement.scrollWidth") == 360
+        assert page.evaluate(MOST_LINES_OF_A_NUMBER) == 1
+
+        page.goto("about:blank")
+        page.goto((out / "report.html").as_uri() + "#kind-20")
+        assert page.is_visible("#kind-20 .waterfall")
         assert errors == []
 
 
@@ -144,25 +156,6 @@ def test_the_advice_for_a_slow_statement_fits_what_it_does(db, tmp_path, slow, a
     analyze(db, [tmp_path / "slow.log"], tmp_path / "out", Options(), {"timeout": "1 s"})
     fixes = (tmp_path / "out/report.html").read_text().split('id="fixes"')[1].split("<nav")[0]
     assert advice in fixes and ("EXPLAIN" in fixes) == (advice == "EXPLAIN")
-
-
-def test_a_slow_statement_is_named_where_no_finding_saves_as_much(db, tmp_path):
-    calls = [
-        (900, "SELECT * FROM unindexed"),
-        *((1, f"SELECT * FROM a WHERE b = {n}") for n in range(6)),
-    ]
-    lines = [
-        f"2026-01-01 00:00:01.{n:03} UTC [7] LOG:  duration: {ms}.000 ms  statement: {raw}\n"
-        for n, (ms, raw) in enumerate(calls)
-    ]
-    (tmp_path / "slow.log").write_text("".join(lines))
-    said = analyze(db, [tmp_path / "slow.log"], tmp_path / "out", Options(), {"timeout": "1 s"})
-    assert said.lines[-4:-1] == [
-        "  loop, 6 ms (0.7%): select * from a where b = ?",
-        "The statements that take most time:",
-        "  99%, 900 ms: select * from unindexed",
-    ]
-    assert "900 ms, 99.3% of the time" in (tmp_path / "out/report.html").read_text()
 
 
 def test_values_go_only_where_parameters_are():

@@ -59,7 +59,7 @@ def command(
         raise click.ClickException(
             f"a kind grew by {comparison.growth:.0%}, which is over {fail_over:g}%"
         )
-    if not comparison.has_enough_sessions:
+    if not comparison.has_checked_any:
         raise click.ClickException("the logs share too few sessions for --fail-over to check")
 
 

@@ -14,14 +14,19 @@ from pg_spoor.base.wording import counted, milliseconds, number
 from pg_spoor.loader import load
 from pg_spoor.readers.records import DIALECTS, Options
 from pg_spoor.report import folder, page
-from pg_spoor.report.analysis import DOUBTFUL_F, REMEDIES
+from pg_spoor.report.query_log import trust
 from pg_spoor.report.query_log.statements import printable, shorten
 from pg_spoor.report.scratch import scratch_transaction
 
 EVENTS, LATER_EVENTS = "pg_temp.compared_events", "pg_temp.later_events"
 FOUND, SESSIONS = "pg_temp.found_sessions", "pg_temp.compared_sessions"
 PAUSE_BETWEEN_LOGS = timedelta(seconds=10)
-ENOUGH_SESSIONS = 10
+UNCHECKED = {
+    "only after": "only in the later log",
+    "only before": "only in the earlier log",
+    "too few sessions": "with too few sessions to show any but a very large change",
+}
+NAMES_SHOWN = 5
 
 EXTENT = "SELECT min(ts) AS started, max(ts) AS ended, max(id) AS last_id FROM {}"
 SHARED_COLUMNS = f"""
@@ -46,7 +51,7 @@ class Comparison:
     """`growth` is the largest of any kind, as a share; 0 if nothing got worse."""
 
     growth: float
-    has_enough_sessions: bool
+    has_checked_any: bool
     lines: list[str]
 
     def __str__(self) -> str:
@@ -68,6 +73,7 @@ def compare(
                 "after": _load(conn, after, LATER_EVENTS, options),
             }
             found, kinds = _compare_kinds(conn, logs["before"], logs["after"], timeout)
+            warnings = _warnings(conn, logs, found, kinds)
             tables = {
                 row["template"]: row["main_table"]
                 for row in call(conn, "statements", source=EVENTS)
@@ -82,12 +88,17 @@ def compare(
             for kind in changes
             if (template := kind["loop_template"])
         }
-        warnings = _warnings(logs, found, kinds)
+        unchecked = _unchecked(kinds)
         if draft:
             summary = {
                 **logs,
                 **{name: found.get(name) for name in ("method", "reason", "expected_f")},
-                **{"warnings": warnings, "changes": changes, "kinds": kinds},
+                **{
+                    "warnings": warnings,
+                    "unchecked": unchecked,
+                    "changes": changes,
+                    "kinds": kinds,
+                },
             }
             words = {"number": number, "mean": _mean, "milliseconds": milliseconds}
             facts = {"summary": summary, "loops": loops, "words": words}
@@ -96,10 +107,14 @@ def compare(
     lines = [f"Warning: {warning}" for warning in warnings]
     lines += [line for kind in changes for line in _change_lines(kind, loops.get(kind["kind"]))]
     changed = f"{len(changes):,} changed" if changes else "nothing changed"
-    lines.append(f"Compared {counted(len(kinds), 'kind')} of session: {changed} beyond noise.")
+    checked = sum(not kind["unchecked"] for kind in kinds)
+    lines.append(
+        f"Checked {checked:,} of {counted(len(kinds), 'kind')} of session: {changed} beyond noise."
+    )
+    lines += unchecked
     lines += [f"The report is {out / 'report.html'}"] if out else []
     growth = max(kind["growth"] or 0 for kind in kinds)
-    return Comparison(growth, _has_enough_sessions(kinds), [printable(line) for line in lines])
+    return Comparison(growth, checked > 0, [printable(line) for line in lines])
 
 
 def _load(conn: Connection, path: Path, table: str, options: Options) -> Row:
@@ -113,7 +128,16 @@ def _load(conn: Connection, path: Path, table: str, options: Options) -> Row:
     if extent["started"] is None:
         raise InputError(f"{path} has no times, which a comparison needs")
     warnings = [warning for file in loaded.files for warning in file.warnings]
-    counts = {"events": loaded.events, "rejected": loaded.rejected}
+    if missing := trust.missing_statements(conn, warnings, source=table):
+        raise InputError(
+            f"statements are missing from {path}: {missing}; to compare requests,"
+            f" {trust.LOG_EVERYTHING[loaded.layout.template]}"
+        )
+    counts = {
+        "dialect": loaded.layout.template,
+        "events": loaded.events,
+        "rejected": loaded.rejected,
+    }
     return {"name": path.name, **counts, **extent, "warnings": warnings}
 
 
@@ -138,25 +162,44 @@ def _compare_kinds(
     )
 
 
-def _has_enough_sessions(kinds: list[Row]) -> bool:
-    return any(min(k["sessions_before"], k["sessions_after"]) >= ENOUGH_SESSIONS for k in kinds)
+def _unchecked(kinds: list[Row]) -> list[str]:
+    """A sentence for each reason that kept some kinds from being checked."""
+    sentences = []
+    for reason, words in UNCHECKED.items():
+        if its_kinds := [kind for kind in kinds if kind["unchecked"] == reason]:
+            names = [_name_and_size(kind) for kind in its_kinds[:NAMES_SHOWN]]
+            names += ["others"] if its_kinds[NAMES_SHOWN:] else []
+            sentences.append(
+                f"Not checked: {counted(len(its_kinds), 'kind')} {words}: {' | '.join(names)}."
+            )
+    return sentences
 
 
-def _warnings(logs: dict[str, Row], found: Row, kinds: list[Row]) -> list[str]:
+def _name_and_size(kind: Row) -> str:
+    statements = round(kind["events_after"] or kind["events_before"])
+    return f"{kind['name']} ({counted(statements, 'statement')})"
+
+
+def _warnings(conn: Connection, logs: dict[str, Row], found: Row, kinds: list[Row]) -> list[str]:
     warnings = [f"{log['name']}: {each}." for log in logs.values() for each in log["warnings"]]
     warnings += [
         f"{log['name']}: rejected {counted(log['rejected'], 'line')}."
         for log in logs.values()
         if log["rejected"]
     ]
-    if (expected_f := found.get("expected_f")) is not None and expected_f < DOUBTFUL_F:
+    warnings += [
+        f"{log['name']} has no durations, so times were not checked."
+        for side, log in logs.items()
+        if all(kind[f"ms_{side}"] is None for kind in kinds)
+    ]
+    if trust.is_doubtful(found):
+        dialect = logs["after"]["dialect"]
+        remedies = trust.remedies(conn, EVENTS, SESSIONS, dialect, offer_requests=False)
+        warnings.append(f"The sessions are uncertain, which may hide or feign a change. {remedies}")
+    if all(kind["unchecked"] for kind in kinds):
         warnings.append(
-            f"The sessions are uncertain, which may hide a change. {REMEDIES['query_log']}"
-        )
-    if not _has_enough_sessions(kinds):
-        warnings.append(
-            f"No kind has {ENOUGH_SESSIONS} sessions in each log, which it takes to tell a change"
-            " from noise. Record the same requests for longer."
+            "No kind has ten sessions in each log, which it takes to tell a change from noise."
+            " Record the same requests for longer."
         )
     return warnings
 

@@ -1,26 +1,31 @@
 """The figures that the report shows about a query log."""
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from itertools import groupby
+from typing import Any
 
 from psycopg import sql
 
+from pg_spoor.base.errors import InputError
 from pg_spoor.base.progress import say
 from pg_spoor.base.queries import Row, call, rows
-from pg_spoor.base.wording import milliseconds, percent
+from pg_spoor.base.wording import counted, milliseconds, percent
+from pg_spoor.readers.records import DIALECTS
 from pg_spoor.report.parts import Part, Study
+from pg_spoor.report.query_log import endpoints, trust
+from pg_spoor.report.query_log.endpoints import Endpoint
+from pg_spoor.report.query_log.examples import read_examples
 from pg_spoor.report.query_log.load_plot import KINDS_APART, load_over_time
 from pg_spoor.report.query_log.statements import can_explain, printable, shorten, with_values
-from pg_spoor.report.query_log.waterfall import WORK, Waterfall, waterfall
+from pg_spoor.report.query_log.waterfall import Waterfall, waterfall
 
-KINDS_SHOWN = 60
-FINDINGS_SHOWN = 60
-STATEMENTS_SHOWN = 200
-FIXES = 5
-COSTLIEST = 3
-COSTLY_SHARE = 0.05
-LEAST_SHARE = 0.001
+# How many rows of each list get their full form on the page.
+SHOWN = {"leaders": 5, "fixes": 5, "kinds": 60, "findings": 60, "statements": 200}
+IDLE = "idle in transaction"
+# These findings are about all statements, and show one only as an example.
+GENERAL = ("planning", "connection set-up", IDLE)
 KIND_FIGURES = (
     "kind",
     "name",
@@ -31,23 +36,12 @@ KIND_FIGURES = (
     "p95_ms",
     "example_session",
 )
-PLAN_ADVICE = "Look at its plan with EXPLAIN, or run it less often."
-WRITE_ADVICE = (
-    f"{PLAN_ADVICE} Its time includes waits for locks and, outside a transaction, its commit."
-)
-DRIVER_ADVICE = (
-    "It has no plan to improve. The driver or the pool sends it, as a ping, a setting or part of a"
-    " transaction: see whether their options can spare it."
-)
-COMMIT_ADVICE = (
-    "A commit waits for the disk and for any synchronous standby: write in fewer transactions, or"
-    " set synchronous_commit = off for writes that a crash may lose."
-)
 
 SUMMARY = "pg_temp.query_sessions"
 SAVE_SUMMARY = f"""
 CREATE TABLE {SUMMARY} AS
-SELECT * FROM spoor.session_summary({{}}, {{}}, ts => {{}}, duration => {{}})
+SELECT * FROM spoor.session_summary(
+    {{source}}, {{sessions}}, ts => {{ts}}, duration => {{duration}})
 """
 SESSION_ROWS = f"""
 SELECT session, actor, started, ended, events, first_id, last_id,
@@ -60,118 +54,186 @@ SELECT session, event, ts, duration_ms
 FROM (SELECT id, event, ts, {duration} AS duration_ms FROM {events}) AS e JOIN {sessions} USING (id)
 WHERE session = ANY(%s) AND event IS NOT NULL ORDER BY session, ts, id
 """
-# A table of statements may have no column of parameters, or one of its own by that name.
-EXAMPLES = """
-SELECT id, raw,
-       jsonb_path_query_array(to_jsonb(e), 'strict $.parameters[*]', silent => true) AS bound
-FROM {events} AS e WHERE id = ANY(%s)
-"""
+
+
+@dataclass
+class Requests:
+    """What is known of the application's requests: nothing, if statements are missing.
+
+    `routes` are the rows of spoor.endpoints, and `files` describe the logs that they come from.
+    """
+
+    doubt: str | None = None
+    kinds: list[Row] = field(default_factory=list)
+    routes: list[Row] = field(default_factory=list)
+    files: list[Row] = field(default_factory=list)
+
+    @functools.cached_property
+    def endpoints(self) -> list[Endpoint]:
+        """The web server's routes do not rest on the sessions, as kinds do."""
+        if self.routes:
+            return endpoints.of_requests(self.routes)
+        return [] if self.doubt else endpoints.of_kinds(self.kinds)
 
 
 def gather(study: Study) -> Part:
-    study.find_sessions()
-    say("Sorting the sessions into kinds, and looking for what to fix")
-    arguments = {
+    if study.choices.get("requests_format") and not study.choices.get("requests"):
+        raise InputError("--requests-format is for the files of --requests")
+    reading: Row = {
         "source": study.events,
-        "sessions": study.sessions,
         "ts": "ts" if study.has_times else None,
         "duration": "duration_ms" if study.has_durations else None,
     }
-    study.conn.execute(sql.SQL(SAVE_SUMMARY).format(*arguments.values()))
-    kinds, statements, findings = (
-        call(study.conn, function, **arguments, summary=SUMMARY)
-        for function in ("session_kinds", "statements", "findings")
-    )
+    warnings = [each for file in study.given.summary["files"] for each in file["warnings"]]
+    if missing := trust.missing_statements(study.conn, warnings, **reading):
+        requests = Requests(_statements_alone(study, missing))
+    else:
+        requests = _find_requests(study, reading)
+        reading |= {"sessions": study.sessions, "summary": SUMMARY}
+    say("Looking for what to fix")
+    statements = call(study.conn, "statements", **reading)
+    findings = call(study.conn, "findings", **reading)
+    fixes = [row for row in findings if row["priority"]][: SHOWN["fixes"]]
+    advice: Row = {}
+    examples = _examples(study, findings, statements) if study.choices.get("with_values") else {}
     by_template = {row["template"]: row for row in statements}
-    failing = sorted((row for row in statements if row["errors"]), key=lambda row: -row["errors"])
+    names = {each.number: each.name for each in requests.endpoints}
+    locate = _locator(requests)
+    indexes: list[Any] = []
 
     @functools.cache
     def short(template: str, width: int = 170) -> str:
         return shorten(template, by_template[template]["main_table"], width)
 
-    wanted = [row["example_id"] for row in findings + statements[:STATEMENTS_SHOWN]]
-    wanted += [row["error_id"] for row in failing[:STATEMENTS_SHOWN]]
-    examples = _examples(study, wanted) if study.choices.get("with_values") else {}
-    fixes = _first_fixes(findings)
-    costliest = _costliest_statements(statements, fixes)
+    def described(row: Row) -> Row:
+        plan = None if row.get("finding") in GENERAL else advice.get(row["template"])
+        return row | {
+            "endpoints": [names[number] for number in locate(row)],
+            "index": plan and plan.index,
+            "plan": plan and asdict(plan),
+            **({"example": examples.get(row["example_id"])} if examples else {}),
+        }
+
+    kinds = [] if requests.doubt else requests.kinds[: SHOWN["kinds"]]
     facts = {
         "timed": study.has_durations,
-        "kinds": kinds,
-        "names": {row["kind"]: row["name"] for row in kinds},
-        "waterfalls": _waterfalls(study, kinds[:KINDS_SHOWN], by_template),
-        "findings": findings,
+        "has_routes": bool(requests.routes),
+        "endpoints": requests.endpoints,
+        "names": names,
+        "locate": locate,
+        "kinds": {row["kind"]: row for row in kinds},
+        "waterfalls": _waterfalls(study, kinds, by_template),
+        "findings": [row for row in findings if row["finding"] != IDLE],
+        "waits": [row for row in findings if row["finding"] == IDLE],
         "fixes": fixes,
+        "general": GENERAL,
         "statements": statements,
-        "by_template": by_template,
-        "failing": failing,
+        "plans": advice,
+        "indexes": indexes,
+        "explained": "explain" in study.choices,
         "examples": examples,
-        "load": load_over_time(study),
+        "load": load_over_time(study, SUMMARY if kinds else None),
         "short": short,
         "can_explain": can_explain,
-        "costliest": costliest,
-        "shown": {
-            "kinds": KINDS_SHOWN,
-            "findings": FINDINGS_SHOWN,
-            "statements": STATEMENTS_SHOWN,
-            "kinds_apart": KINDS_APART,
-        },
+        "shown": SHOWN | {"kinds_apart": KINDS_APART if kinds else 0},
     }
     summary = {
-        "kinds": [{key: row[key] for key in KIND_FIGURES} for row in kinds],
-        "findings": [
-            row | ({"example": examples.get(row["example_id"])} if examples else {})
-            for row in findings
-        ],
+        "complete": not missing,
+        "doubt": requests.doubt,
+        "expected_f": study.found.get("expected_f"),
+        "request_files": requests.files,
+        "clock_offset_ms": requests.routes[0]["clock_offset_ms"] if requests.routes else None,
+        "endpoints": list(map(_endpoint_figures, requests.endpoints)),
+        "kinds": [{key: row[key] for key in KIND_FIGURES} for row in requests.kinds],
+        "findings": list(map(described, findings)),
+        "statements": list(map(described, statements)),
     }
-    lines = [_fix_line(row, short(row["template"], 70)) for row in fixes]
-    lines = ["To fix first:", *lines] if lines else []
-    lines += ["The statements that take most time:"] if costliest else []
-    lines += [_statement_line(row, short(row["template"], 70)) for row in costliest]
-    return Part(facts, summary, lines, SESSION_ROWS)
+    lines = _endpoint_lines(requests.endpoints[:3]) if requests.routes else []
+    lines += _fix_lines(fixes, short, marks_doubt=bool(requests.doubt))
+    lines += ["Indexes to build:"] * bool(indexes) + [f"  {printable(i.sql)}" for i in indexes]
+    return Part(facts, summary, lines, SESSION_ROWS, _headline(study, requests, statements))
 
 
-def _first_fixes(findings: Sequence[Row]) -> list[Row]:
-    """A loop is often a duplicate too, and one fix mends both."""
-    firsts: dict[object, Row] = {}
-    for row in findings:
-        finding = "loop" if row["finding"] == "duplicate" else row["finding"]
-        if row["share"] is None or row["share"] >= LEAST_SHARE:
-            firsts.setdefault((finding, row["template"]), row)
-    return list(firsts.values())[:FIXES]
+def _dialect(study: Study) -> str:
+    template = study.options.template
+    return template if template in DIALECTS else study.given.layout.template
 
 
-def _costliest_statements(statements: Sequence[Row], fixes: Sequence[Row]) -> list[Row]:
-    """Those that take more time than the best fix saves, as one that lacks an index may."""
-    best_saving = max((row["saving_ms"] or 0 for row in fixes), default=0)
-    return [
-        row | {"advice": _statement_advice(row)}
-        for row in statements[:COSTLIEST]
-        if (row["share"] or 0) >= COSTLY_SHARE
-        and row["total_ms"] > best_saving
-        and row["template"] not in {fix["template"] for fix in fixes if fix["finding"] == "loop"}
-    ]
+def _statements_alone(study: Study, missing: str) -> str:
+    remedy = trust.LOG_EVERYTHING.get(_dialect(study), trust.LOG_EVERYTHING["postgresql"])
+    unused = ", and --requests is not used" if study.choices.get("requests") else ""
+    return (
+        f"Statements are missing from this log: {missing}. So the report ranks only the statements"
+        f" that are there{unused}. To see requests and what they repeat, {remedy}."
+    )
 
 
-def _statement_advice(row: Row) -> str:
-    if row["role"] in WORK:
-        return WRITE_ADVICE if row["role"] == "write" else PLAN_ADVICE
-    return COMMIT_ADVICE if row["template"].startswith(("commit", "end")) else DRIVER_ADVICE
+def _find_requests(study: Study, reading: Row) -> Requests:
+    requests = Requests()
+    if study.choices.get("requests"):
+        requests.files = [
+            {
+                "name": f.path.name,
+                "events": f.events,
+                "rejected": f.rejected,
+                "warnings": f.warnings,
+            }
+            for f in endpoints.load_requests(study).files
+        ]
+    found = study.find_sessions()
+    say("Sorting the sessions into endpoints")
+    reading = reading | {"sessions": study.sessions}
+    study.conn.execute(sql.SQL(SAVE_SUMMARY).format(**reading))
+    if requests.files:
+        requests.routes = endpoints.find_endpoints(study, reading, SUMMARY)
+    requests.kinds = call(study.conn, "session_kinds", **reading, summary=SUMMARY)
+    if trust.is_doubtful(found):
+        remedies = trust.remedies(
+            study.conn, study.events, study.sessions, _dialect(study), not requests.files
+        )
+        sure = "statements and endpoints" if requests.routes else "statements"
+        requests.doubt = (
+            "These sessions are uncertain: the log does not show clearly which request each"
+            f" statement belongs to. The figures for {sure} hold; what rests on the sessions is"
+            f" left out or marked. {remedies}"
+        )
+    return requests
 
 
-def _fix_line(row: Row, statement: str) -> str:
-    cost = f"{row['calls']:,} calls" if row["total_ms"] is None else milliseconds(row["total_ms"])
-    if row["share"] is not None and row["finding"] != "idle in transaction":
-        cost += f" ({percent(row['share'])})"
-    return f"  {row['finding']}, {cost}: {printable(statement)}"
+def _locator(requests: Requests) -> Callable[[Row], list[int]]:
+    """Gives the numbers of the endpoints in which a statement or a finding occurs."""
+    issuers = endpoints.issuers(requests.endpoints)
+    known = {each.number for each in requests.endpoints}
+
+    def locate(row: Row) -> list[int]:
+        is_every_call = row.get("finding") in (None, "slow statement", "polling")
+        if requests.doubt or (requests.routes and is_every_call):
+            return [] if row.get("finding") in GENERAL else issuers.get(row["template"], [])
+        return [number for number in row["kinds"] if number in known]
+
+    return locate
 
 
-def _statement_line(row: Row, statement: str) -> str:
-    return f"  {row['share']:.0%}, {milliseconds(row['total_ms'])}: {printable(statement)}"
+def _endpoint_figures(endpoint: Endpoint) -> Row:
+    figures = ("requests", "calls", "total_ms", "share", "response_ms", "database_part")
+    return {
+        "endpoint": endpoint.name,
+        **{name: getattr(endpoint, name) for name in figures},
+        "statements": [vars(use) for use in endpoint.uses],
+    }
+
+
+def _examples(study: Study, findings: Sequence[Row], statements: Sequence[Row]) -> dict[int, str]:
+    ids = [row["example_id"] for row in (*findings, *statements[: SHOWN["statements"]])]
+    ids += [row["error_id"] for row in statements if row["errors"]]
+    return {id_: with_values(*example) for id_, example in read_examples(study, ids).items()}
 
 
 def _waterfalls(
-    study: Study, kinds: Sequence[Row], statements: dict[str, Row]
+    study: Study, kinds: Sequence[Row], statements: Mapping[str, Row]
 ) -> dict[int, Waterfall]:
+    if not kinds:
+        return {}
     duration = "duration_ms" if study.has_durations else "NULL"
     query = CALLS.format(events=study.events, sessions=study.sessions, duration=duration)
     calls = rows(study.conn, query, [[kind["example_session"] for kind in kinds]])
@@ -181,6 +243,28 @@ def _waterfalls(
     }
 
 
-def _examples(study: Study, ids: Iterable[int]) -> dict[int, str]:
-    found = rows(study.conn, EXAMPLES.format(events=study.events), [list(ids)])
-    return {row["id"]: with_values(row["raw"], row["bound"]) for row in found if row["raw"]}
+def _headline(study: Study, requests: Requests, statements: Sequence[Row]) -> str:
+    if requests.routes:
+        served = [each.requests for each in requests.endpoints if each.requests]
+        return f"Joined {counted(sum(served), 'request')} to {counted(len(served), 'endpoint')}."
+    if requests.doubt:
+        return f"Found {counted(len(statements), 'distinct statement')}."
+    return f"Found {counted(study.found['sessions'], 'session')}."
+
+
+def _endpoint_lines(leaders: Sequence[Endpoint]) -> list[str]:
+    lines = [f"  {each.share:.0%}: {printable(each.name)}" for each in leaders if each.share]
+    return ["The endpoints that take most time:", *lines] if lines else []
+
+
+def _fix_lines(
+    fixes: Sequence[Row], short: Callable[[str, int], str], marks_doubt: bool
+) -> list[str]:
+    lines = ["To fix first:"] if fixes else []
+    for row in fixes:
+        mark = " (uncertain)" if marks_doubt and not row["certain"] else ""
+        cost = f"{row['calls']:,} calls"
+        if row["share"] is not None:
+            cost = f"{milliseconds(row['total_ms'])} ({percent(row['share'])})"
+        lines.append(f"  {row['finding']}{mark}, {cost}: {printable(short(row['template'], 70))}")
+    return lines

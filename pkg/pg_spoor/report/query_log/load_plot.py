@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 
 from pg_spoor.base.queries import rows
 from pg_spoor.base.wording import milliseconds, number
@@ -12,16 +12,15 @@ from pg_spoor.report.plots import Bar, Histogram
 MOST_BARS = 90
 KINDS_APART = 5
 ROUND_SECONDS = (0.01, 0.1, 1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 10_800, 21_600, 86_400)
-SPAN = """
-SELECT date_part('epoch', min(started)) AS first, date_part('epoch', max(ended)) AS last
-FROM query_sessions
-"""
+SPAN = "SELECT date_part('epoch', min(ts)) AS first, date_part('epoch', max(ts)) AS last FROM {}"
 LOAD = """
 SELECT floor(date_part('epoch', ts) / %s)::bigint AS bin, least(kind, %s) - 1 AS series,
        coalesce(sum(amount), 0) AS amount
-FROM (SELECT id, ts, {amount} AS amount FROM {events}) AS e JOIN {sessions} USING (id)
-JOIN (SELECT session, kind FROM query_sessions) AS kinds USING (session) GROUP BY 1, 2 ORDER BY 1, 2
+FROM (SELECT id, ts, {amount} AS amount FROM {events} WHERE ts IS NOT NULL) AS e {kinds}
+GROUP BY 1, 2 ORDER BY 1, 2
 """
+KINDS = "JOIN {sessions} USING (id) JOIN (SELECT session, kind FROM {summary}) AS k USING (session)"
+ONE_KIND = "CROSS JOIN (SELECT 1 AS kind) AS k"
 
 
 @dataclass(frozen=True)
@@ -31,20 +30,22 @@ class Load:
     peak: str
 
 
-def load_over_time(study: Study) -> Load | None:
-    (span,) = rows(study.conn, SPAN)
+def load_over_time(study: Study, summary: str | None) -> Load | None:
+    """`summary` names the table of the sessions' kinds, if they are to be shown."""
+    (span,) = rows(study.conn, SPAN.format(study.events))
     if span["first"] is None or span["first"] == span["last"]:
         return None
     least_step = (span["last"] - span["first"]) / MOST_BARS
     step = next((each for each in ROUND_SECONDS if each >= least_step), least_step)
     amount = "duration_ms" if study.has_durations else "1"
     word = milliseconds if study.has_durations else number
-    query = LOAD.format(amount=amount, events=study.events, sessions=study.sessions)
+    kinds = KINDS.format(sessions=study.sessions, summary=summary) if summary else ONE_KIND
+    query = LOAD.format(amount=amount, events=study.events, kinds=kinds)
     cells = rows(study.conn, query, [step, KINDS_APART + 1])
 
     def clock(place: int) -> str:
         form = "%H:%M:%S" if step < 60 else "%H:%M" if step < 1800 else "%b %d %H:%M"
-        return datetime.fromtimestamp(place * step, UTC).strftime(form)
+        return datetime.fromtimestamp(place * step, study.zone).strftime(form)
 
     totals: dict[int, float] = defaultdict(float)
     tops = []

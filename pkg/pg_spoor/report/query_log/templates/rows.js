@@ -1,6 +1,6 @@
 // A long table shows its first rows until it is asked for the rest.
 function showAll(rows) {
-  if (rows.classList.replace("short", "whole")) rows.nextElementSibling.remove();
+  if (rows.classList.replace("short", "long")) rows.nextElementSibling.remove();
 }
 
 for (const rows of document.querySelectorAll(".rows:has(tbody tr:nth-child(16))")) {
@@ -10,11 +10,23 @@ for (const rows of document.querySelectorAll(".rows:has(tbody tr:nth-child(16))"
   rows.after(button);
 }
 
-// A link to a kind opens its typical session.
-document.addEventListener("click", (event) => {
-  const row = event.target.hash?.startsWith("#kind-") && document.querySelector(event.target.hash);
+// A link to a row opens it, whether it is clicked or is the page's own address.
+function openRow(hash) {
+  const row = hash?.startsWith("#kind-") && document.getElementById(hash.slice(1));
   if (!row) return;
   showAll(row.closest(".rows"));
   row.hidden = false;
-  row.querySelector("details").open = true;
-});
+  row.querySelector("details")?.setAttribute("open", "");
+  row.scrollIntoView();
+}
+
+document.addEventListener("click", (event) => openRow(event.target.hash));
+window.addEventListener("hashchange", () => openRow(location.hash));
+openRow(location.hash);
+
+// A rare statement's whole text is stored only once, for the filter.
+document.addEventListener("toggle", ({ target }) => {
+  if (!target.matches("details.statement:not(:has(pre))")) return;
+  const text = target.closest("tr").dataset.filter;
+  target.append(Object.assign(document.createElement("pre"), { textContent: text }));
+}, true);
