@@ -13,6 +13,8 @@ ROUTINES = {
     "generate_nbd": ("baskets.synthetic.generating", "nbd_rows"),
     "nbd_items": ("baskets.synthetic.generating", "nbd_items"),
     "generate_baskets": ("baskets.synthetic.generating", "twin_rows"),
+    "generate_basket_details": ("baskets.synthetic.generating", "detailed_twin_rows"),
+    "generate_events": ("twins.routines", "generate"),
 }
 
 

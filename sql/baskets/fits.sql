@@ -94,10 +94,10 @@ DECLARE
     work regclass := spoor._session_baskets(source, sessions, basket, item, id, actor, ts, event, customer);
 BEGIN
     IF work IS NOT NULL THEN
-        SELECT work, 'basket', 'item', CASE WHEN customer IS NOT NULL THEN 'customer' END INTO source, basket, item, customer;
+        SELECT work, 'basket', 'item', CASE WHEN customer IS NOT NULL THEN 'customer' END
+        INTO source, basket, item, customer;
     END IF;
     RETURN QUERY EXECUTE spoor._basket_histogram(source, measure, basket, item, customer) || ' ORDER BY 1';
-    PERFORM spoor._drop_tables(work);
 END
 $$;
 COMMENT ON FUNCTION spoor.basket_histogram IS
@@ -122,7 +122,8 @@ DECLARE
     work regclass := spoor._session_baskets(source, sessions, basket, item, id, actor, ts, event, customer);
 BEGIN
     IF work IS NOT NULL THEN
-        SELECT work, 'basket', 'item', CASE WHEN customer IS NOT NULL THEN 'customer' END INTO source, basket, item, customer;
+        SELECT work, 'basket', 'item', CASE WHEN customer IS NOT NULL THEN 'customer' END
+        INTO source, basket, item, customer;
     END IF;
     PERFORM spoor._require_python('spoor.describe_baskets');
     RETURN QUERY
@@ -130,7 +131,6 @@ BEGIN
     FROM unnest('{length, item_frequency}'::text[]
                 || CASE WHEN customer IS NOT NULL THEN '{customer_baskets, repeats}'::text[] END) AS m,
          spoor._count_fits(spoor._basket_histogram(source, m, basket, item, customer), families) AS fit;
-    PERFORM spoor._drop_tables(work);
 END
 $$;
 COMMENT ON FUNCTION spoor.describe_baskets IS

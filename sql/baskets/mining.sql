@@ -15,7 +15,7 @@ BEGIN
 END
 $$;
 
--- What to read. With found sessions, that is a work table for the caller to drop.
+-- What to read. With found sessions, that is a work table.
 CREATE OR REPLACE FUNCTION spoor._mining_input(
     source regclass, basket text, item text, sessions regclass, id text, actor text, ts text, event text,
     OUT work regclass, OUT columns jsonb
@@ -64,7 +64,6 @@ BEGIN
     PERFORM spoor._require_python('spoor.frequent_itemsets');
     SELECT * INTO work, columns FROM spoor._mining_input(source, basket, item, sessions, id, actor, ts, event);
     RETURN QUERY SELECT * FROM spoor._py_frequent_itemsets(coalesce(work, source)::text, columns, settings);
-    PERFORM spoor._drop_tables(work);
 END
 $$;
 COMMENT ON FUNCTION spoor.frequent_itemsets IS
@@ -111,7 +110,6 @@ BEGIN
         "max_consequent": [1, 1e10], "max_rules": [1, 1e10]}');
     SELECT * INTO work, columns FROM spoor._mining_input(source, basket, item, sessions, id, actor, ts, event);
     RETURN QUERY SELECT * FROM spoor._py_association_rules(coalesce(work, source)::text, columns, settings);
-    PERFORM spoor._drop_tables(work);
 END
 $$;
 COMMENT ON FUNCTION spoor.association_rules IS

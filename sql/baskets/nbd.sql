@@ -15,7 +15,8 @@ BEGIN
         format('%s must hold a number for each of the %s items', name, given -> 'items'),
         'Give both shapes and scales, and set items to their length.')
     FROM unnest('{shapes, scales}'::text[]) AS name;
-    PERFORM spoor._in_range('each of ' || name, CASE WHEN jsonb_typeof(cell) = 'number' THEN cell::float8 END, 1e-12, 1e6)
+    PERFORM spoor._in_range(
+        'each of ' || name, CASE WHEN jsonb_typeof(cell) = 'number' THEN cell::float8 END, 1e-12, 1e6)
     FROM unnest('{shapes, scales}'::text[]) AS name, jsonb_array_elements(given -> name) AS cell;
 END
 $$;

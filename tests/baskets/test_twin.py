@@ -17,6 +17,7 @@ def twin_of(db, source="b", **options):
     return Likeness(db, source, "t")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "support"), [("groceries.csv.gz", 0.005), ("bms_webview1.dat", 0.002)]
 )
@@ -24,7 +25,7 @@ def test_a_twin_of_public_data_has_its_lengths_and_itemsets_but_not_its_baskets(
     load_baskets(db, shared(f"baskets/{file}"), "b")
     likeness = twin_of(db)
     real, made, same = likeness.itemsets(support)
-    assert 0.7 * real <= same <= made <= 1.4 * real
+    assert same >= 0.9 * real and 0.92 * real <= made <= 1.15 * real
     assert likeness.ks_distance("length") <= 0.05
     assert likeness.copies() <= 0.01
     assert (

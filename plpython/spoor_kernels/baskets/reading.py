@@ -1,4 +1,4 @@
-"""Reads rows of basket and item, and numbers their keys."""
+"""Reads rows into memory, and numbers their keys and texts."""
 
 import heapq
 import itertools
@@ -47,7 +47,7 @@ def read_rows(
             if name in texts:
                 values = np.fromiter(map(texts[name].__getitem__, values), np.int64, len(values))
             parts[name].append(values)
-    if not parts["basket"]:
+    if not any(parts.values()):
         return None
     return aside(lambda tick: _joined(parts, texts, ordered, tick), db.tick)
 

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterator
 from queue import SimpleQueue
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,7 +17,11 @@ from spoor_kernels.errors import BadData
 from spoor_kernels.threads import Tick, aside
 from spoor_kernels.wire import unpack_array
 
+if TYPE_CHECKING:
+    from spoor_kernels.baskets.synthetic.timetable import Timetable
+
 ROWS_AT_ONCE = 10_000
+BASKETS_PER_STRETCH = 5
 
 
 def fit_counts(db: Database, values: bytes, weights: bytes, families: list[str]) -> object:
@@ -56,23 +60,21 @@ def association_rules(db: Database, source: str, columns: str, given: str) -> It
 def train(
     db: Database, version_id: int, source: str, columns: dict[str, Any], where: str, seed: int
 ) -> object:
-    from spoor_kernels.baskets.synthetic import storage, training
+    from spoor_kernels.baskets.synthetic import details, storage, training
     from spoor_kernels.baskets.synthetic.rates import Rates
     from spoor_kernels.baskets.synthetic.twin import Twin
 
-    rows = read_rows(db, source, columns, where, ordered=KEYS)
+    rows = read_rows(db, source, columns, where, ordered=[*KEYS, "details"])
     if rows is None:
         raise BadData(f"{source} has no row with both a basket and an item")
     size, items = len(rows.keys["basket"]), len(rows.keys["item"])
     messages: SimpleQueue[str] = SimpleQueue()
 
     def learn(tick: Tick) -> tuple[Lists, Twin, Rates]:
-        customers, times = _customers(rows), np.full(size, np.inf)
-        if "seconds" in rows.columns:
-            np.minimum.at(times, rows.columns["basket"], rows.columns["seconds"])
+        customers = _customers(rows)
         order = np.argsort(customers, kind="stable")
         baskets = Lists.of_pairs(rows.columns["basket"], rows.columns["item"], size).take(order)
-        sales = training.Sales(baskets, items, customers[order], times[np.isfinite(times)])
+        sales = training.Sales(baskets, items, customers[order], _timetable(rows))
         return baskets, *training.train(sales, seed, tick, messages.put)
 
     def report() -> None:
@@ -83,6 +85,11 @@ def train(
     baskets, twin, rates = aside(learn, report)
     names = rows.names("item", np.arange(items))
     storage.store(db, version_id, twin, names, np.bincount(baskets.values) / size, rates)
+    if "details" in rows.columns:
+        given = rows.columns["item"], rows.columns["details"], np.random.default_rng(seed % 2**64)
+        owners, texts, counts = aside(lambda _: details.sample_rows(*given), db.tick)
+        kept = details.Details(owners, rows.names("details", texts), counts)
+        storage.store_details(db, version_id, kept)
     return {
         "baskets": size,
         "items": items,
@@ -90,6 +97,24 @@ def train(
         "groups": len(twin.lengths),
         "blocks": len(twin.contents.blocks) - items,
     }
+
+
+def _timetable(rows: Rows) -> "Timetable | None":
+    """Of each basket's earliest time that is known."""
+    from spoor_kernels.baskets.synthetic.timetable import fit_timetable
+
+    if "seconds" not in rows.columns:
+        return None
+    baskets, seconds = rows.columns["basket"], rows.columns["seconds"]
+    earliest, offsets = np.full((2, len(rows.keys["basket"])), np.inf)
+    np.minimum.at(earliest, baskets, seconds)
+    is_earliest = seconds == earliest[baskets]
+    offsets[baskets[is_earliest]] = rows.columns["utc_offset"][is_earliest]
+    known = np.flatnonzero(np.isfinite(earliest))
+    if not len(known):
+        return None
+    fewest = min(BASKETS_PER_STRETCH, len(known))
+    return fit_timetable(earliest[known], offsets[known], known, fewest, rounded=False)
 
 
 def _customers(rows: Rows) -> Ints:

@@ -20,4 +20,4 @@ def warm() -> None:
     apriori.mine(search, idle)
     eclat.mine(search, idle)
     nobody = np.zeros(len(baskets), np.int64)
-    training.train(training.Sales(baskets, 6, nobody, np.zeros(0)), 0, idle, idle)
+    training.train(training.Sales(baskets, 6, nobody, None), 0, idle, idle)

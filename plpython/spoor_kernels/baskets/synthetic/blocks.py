@@ -8,10 +8,10 @@ import numpy as np
 from spoor_kernels.baskets.lists import Lists
 from spoor_kernels.baskets.synthetic import pairs
 
-LEAST_Z = 3.0
+LEAST_Z = 2.0
 PARTNERS = 4
 # No block of this many items or more is a whole real basket.
-TELLING_LENGTH = 8
+IDENTIFYING_LENGTH = 8
 
 
 class Cover:
@@ -55,7 +55,7 @@ class Cover:
         if len(both) < pairs.FEWEST_SHARED or pairs.z_score(len(both), expected) < LEAST_Z:
             return False
         block = tuple(sorted(self._blocks[first] + self._blocks[second]))
-        if len(block) >= TELLING_LENGTH and (self._lengths[both] == len(block)).any():
+        if len(block) >= IDENTIFYING_LENGTH and (self._lengths[both] == len(block)).any():
             return False
         self._holders[first] = np.delete(left, np.searchsorted(left, both))
         self._holders[second] = np.delete(right, np.searchsorted(right, both))

@@ -1,4 +1,4 @@
-"""Divides baskets into groups of like length and like items."""
+"""Divides baskets into groups with like items."""
 
 import heapq
 from collections.abc import Callable
@@ -10,12 +10,11 @@ from spoor_kernels.baskets.lists import Lists
 
 FEWEST_BASKETS = 25
 MOST_GROUPS = 400
-BAND_RATIO = 1.4
 POWER_STEPS = 6
 
 
 def group_baskets(baskets: Lists, anonymous: Bools, tick: Callable[[], None]) -> Ints:
-    """Each basket's group. Bands of length are halved again and again, the most rows first."""
+    """Each basket's group. Groups are halved again and again, the one with most rows first."""
     lengths = baskets.sizes
     waiting: list[tuple[int, int, Ints]] = []
     finished: list[Ints] = []
@@ -27,8 +26,7 @@ def group_baskets(baskets: Lists, anonymous: Bools, tick: Callable[[], None]) ->
             heapq.heappush(waiting, (-lengths[members].sum(), members[0], members))
 
     for kind in np.unique(anonymous):
-        for band in _length_bands(np.flatnonzero(anonymous == kind), lengths):
-            add(band)
+        add(np.flatnonzero(anonymous == kind))
     while waiting and len(waiting) + len(finished) < MOST_GROUPS:
         members = heapq.heappop(waiting)[2]
         scores = _principal_scores(baskets.take(members), tick)
@@ -41,25 +39,19 @@ def group_baskets(baskets: Lists, anonymous: Bools, tick: Callable[[], None]) ->
     return groups
 
 
-def _length_bands(members: Ints, lengths: Ints) -> list[Ints]:
-    members = members[np.argsort(lengths[members], kind="stable")]
-    bands = np.floor(np.log(lengths[members]) / np.log(BAND_RATIO))
-    cuts = [0]
-    for cut in np.flatnonzero(np.diff(bands)) + 1:
-        if cuts[-1] + FEWEST_BASKETS <= cut <= len(members) - FEWEST_BASKETS:
-            cuts.append(int(cut))
-    return np.split(members, cuts[1:])
-
-
 def _principal_scores(baskets: Lists, tick: Callable[[], None]) -> Floats:
-    """Each basket's place along the first principal axis, by the power method."""
+    """Each basket's place along the first principal axis, by the power method.
+
+    An item weighs as much as the baskets that hold it, since frequent itemsets are of common items.
+    """
     owners, items = baskets.owners, baskets.values
     if items.max() > len(items):  # Or each step would cost as much as all the items there are.
         _, items = np.unique(items, return_inverse=True)
+    weights = np.bincount(items)
     scores = np.random.default_rng(0).normal(size=len(baskets))
     for _ in range(POWER_STEPS):
         tick()
-        axis = np.bincount(items, (scores - scores.mean())[owners])
+        axis = weights * np.bincount(items, (scores - scores.mean())[owners])
         scores = np.add.reduceat(axis[items], baskets.starts[:-1])
         scores /= np.abs(scores).max() or 1
     return np.asarray(scores - scores.mean())

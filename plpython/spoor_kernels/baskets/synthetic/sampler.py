@@ -3,7 +3,7 @@
 import numpy as np
 
 from spoor_kernels.arrays import Array, Bools, Floats, Ints
-from spoor_kernels.jit import kernel
+from spoor_kernels.jit import inner_kernel, kernel
 
 TRIES = 60
 REPEAT_TRIES = 12
@@ -12,8 +12,8 @@ LEAST_WEIGHT = 1e-12
 PARTLY, WHOLE = 1, 2
 
 
-@kernel
-def _last_up_to(ascending: Array, low: int, high: int, value: float) -> int:
+@inner_kernel
+def last_up_to(ascending: Array, low: int, high: int, value: float) -> int:
     """The last place in [low, high) that holds at most `value`, or else `low`."""
     while high - low > 1:
         middle = (low + high) // 2
@@ -24,11 +24,11 @@ def _last_up_to(ascending: Array, low: int, high: int, value: float) -> int:
     return low
 
 
-@kernel
+@inner_kernel
 def draw_place(cumulative: Floats, low: int, high: int) -> int:
     """A place in [low, high) by weight, where `cumulative` sums the weights before each place."""
     drawn = cumulative[low] + np.random.random() * (cumulative[high] - cumulative[low])
-    return _last_up_to(cumulative, low, high, drawn)
+    return last_up_to(cumulative, low, high, drawn)
 
 
 @kernel
@@ -74,7 +74,7 @@ def fill_baskets(
                 entry = draw_place(narrowed, low, high)
             elif past and failures <= REPEAT_TRIES and np.random.random() < repeat_chance:
                 wanted = history[draw_place(liking, 0, past)]
-                entry = _last_up_to(entry_blocks, low, high, wanted)
+                entry = last_up_to(entry_blocks, low, high, wanted)
                 if entry_blocks[entry] != wanted:
                     continue
             else:

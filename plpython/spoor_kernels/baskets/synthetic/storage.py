@@ -9,14 +9,15 @@ import numpy as np
 
 from spoor_kernels.arrays import Array, Floats
 from spoor_kernels.baskets.lists import Lists
+from spoor_kernels.baskets.synthetic.details import Details
+from spoor_kernels.baskets.synthetic.stored import LARGEST, in_range, numbers, parsing, require
+from spoor_kernels.baskets.synthetic.timetable import Timetable
 from spoor_kernels.baskets.synthetic.twin import Contents, Twin
 from spoor_kernels.bridge import Database
-from spoor_kernels.errors import DamagedModel
+from spoor_kernels.errors import KernelError
 
 if TYPE_CHECKING:
     from spoor_kernels.baskets.synthetic.rates import Rates
-
-LARGEST = 1e12
 
 
 def store(
@@ -42,9 +43,31 @@ def store(
     _insert(db, "spoor._basket_items", version_id, 0, items, 5000)
     _insert(db, "spoor._basket_blocks", version_id, size, {"items": blocks}, 5000)
     _insert(db, "spoor._basket_groups", version_id, 0, groups, 1)
-    parameters = {x: getattr(twin, x) for x in ("visits", "visit_counts", "habit", "times")}
+    parameters = {x: getattr(twin, x) for x in ("visits", "visit_counts", "habit")}
+    parameters |= twin.timetable.stored() if twin.timetable else {"times": []}
     query = "UPDATE spoor._model_versions SET parameters = $2::jsonb WHERE id = $1"
     db.rows(query, version_id, _json(parameters))
+
+
+def store_details(db: Database, version_id: int, details: Details) -> None:
+    columns = {"item": details.items, "details": details.texts, "count": details.counts}
+    _insert(db, "spoor._basket_details", version_id, 0, columns, 5000)
+
+
+def load_details(db: Database, model: str, items: int) -> Details:
+    version_id = db.value("SELECT id FROM spoor._current_version($1, 'baskets')", model)
+    rows = _select(db, "*", "spoor._basket_details", version_id, 20_000)
+    if not rows:
+        raise KernelError(
+            f"model {model!r} has no details", "Train it with details => '{price, quantity}'."
+        )
+    owners = np.array([row["item"] for row in rows])
+    require(
+        np.array_equal(np.unique(owners), np.arange(items)) and (np.diff(owners) >= 0).all(),
+        "its details and its items disagree",
+    )
+    counts = numbers("a count", [row["count"] for row in rows], int, 1, LARGEST)
+    return Details(owners, [row["details"] for row in rows], counts)
 
 
 def load(db: Database, model: str) -> tuple[Twin, list[str]]:
@@ -53,12 +76,10 @@ def load(db: Database, model: str) -> tuple[Twin, list[str]]:
     items = _select(db, "number, item, loyalty", "spoor._basket_items", version["id"], 20_000)
     blocks = _select(db, "number, items", "spoor._basket_blocks", version["id"], 20_000)
     groups = _select(db, "*", "spoor._basket_groups", version["id"], 10)
-    numbers = [row["number"] for row in items + blocks]
-    _require(numbers == list(range(len(numbers))), "items or blocks are missing")
-    try:
+    found = [row["number"] for row in items + blocks]
+    require(found == list(range(len(found))), "items or blocks are missing")
+    with parsing():
         twin = _parse(json.loads(version["parameters"]), items, blocks, groups)
-    except (KeyError, OverflowError, TypeError, ValueError) as error:
-        raise DamagedModel("a part is missing, or is not a list of numbers") from error
     _check(twin, db)
     return twin, [row["item"] for row in items]
 
@@ -99,7 +120,7 @@ def _parse(parameters: Any, items: list[Any], blocks: list[Any], groups: list[An
         lists((row[name] for row in groups), float if name == "weights" else int)
         for name in ("blocks", "weights", "lengths", "length_counts")
     )
-    _require(
+    require(
         np.array_equal(entries.starts, weights.starts)
         and np.array_equal(lengths.starts, counts.starts),
         "lists that belong together differ in length",
@@ -114,7 +135,6 @@ def _parse(parameters: Any, items: list[Any], blocks: list[Any], groups: list[An
     )
     anonymous = np.array([row["anonymous"] for row in groups])
     visits, visit_counts = (np.fromiter(parameters[x], int) for x in ("visits", "visit_counts"))
-    times = np.fromiter(parameters["times"], float)
     return Twin(
         contents,
         lengths,
@@ -123,7 +143,7 @@ def _parse(parameters: Any, items: list[Any], blocks: list[Any], groups: list[An
         visits,
         visit_counts,
         float(parameters["habit"]),
-        times,
+        Timetable.load(parameters) if len(parameters["times"]) else None,
     )
 
 
@@ -138,10 +158,9 @@ def _check(twin: Twin, db: Database) -> None:
         ("a loyalty", contents.loyalty, 0, LARGEST),
         ("a length", twin.lengths.values, 1, items),
         ("a count", np.r_[twin.length_counts, twin.visits, twin.visit_counts], 1, LARGEST),
-        ("a time", twin.times, -LARGEST, 10 * LARGEST),
     ):
-        _require(((low <= values) & (values <= high)).all(), f"{name} is out of range")
-    _require(
+        in_range(name, values, low, high)
+    require(
         len(twin.visits) == len(twin.visit_counts)
         and twin.anonymous.all() == (not len(twin.visits)),
         "its customers and its groups disagree",
@@ -149,9 +168,4 @@ def _check(twin: Twin, db: Database) -> None:
     for group in range(len(groups)):
         db.tick()
         offered = np.count_nonzero(np.bincount(blocks.take(groups[group]).values))
-        _require(twin.lengths[group].max() <= offered, "a group has too few items for its baskets")
-
-
-def _require(holds: object, fault: str) -> None:
-    if not holds:
-        raise DamagedModel(fault)
+        require(twin.lengths[group].max() <= offered, "a group has too few items for its baskets")

@@ -10,6 +10,7 @@ from spoor_kernels.baskets.lists import Lists
 from spoor_kernels.baskets.synthetic.blocks import Cover
 from spoor_kernels.baskets.synthetic.grouping import group_baskets
 from spoor_kernels.baskets.synthetic.rates import Rates, fit_rates
+from spoor_kernels.baskets.synthetic.timetable import Timetable
 from spoor_kernels.baskets.synthetic.twin import NOBODY, Contents, Filler, Twin, deal, is_returning
 
 ROUNDS = 10
@@ -17,7 +18,6 @@ STEPS_PER_ROUND = (1.0, 1.0)
 FINAL_STEPS = (1.0,) * 4 + (0.7, 0.5, 0.3, 0.2)
 SIZE_CLASSES = 12
 MOST_LOYALTY = 100
-TIME_QUANTILES = 101
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Sales:
     baskets: Lists
     items: int
     customers: Ints
-    times: Floats  # the times that are known, in any order
+    timetable: Timetable | None
 
 
 def train(
@@ -78,11 +78,9 @@ def _twin(sales: Sales, groups: Ints, contents: Contents) -> Twin:
     anonymous = np.bincount(groups, sales.customers != NOBODY) == 0
     _, per_customer = np.unique(sales.customers[sales.customers != NOBODY], return_counts=True)
     visits, visit_counts = np.unique(per_customer, return_counts=True)
-    times = sales.times
-    if len(times):
-        times = np.quantile(times, np.linspace(0, 1, TIME_QUANTILES))
+    habit = _habit(sales)
     return Twin(
-        contents, lengths, length_counts, anonymous, visits, visit_counts, _habit(sales), times
+        contents, lengths, length_counts, anonymous, visits, visit_counts, habit, sales.timetable
     )
 
 

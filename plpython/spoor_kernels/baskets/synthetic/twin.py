@@ -8,6 +8,7 @@ import numpy as np
 from spoor_kernels.arrays import Array, Bools, Columns, Floats, Ints
 from spoor_kernels.baskets.lists import Lists, runs
 from spoor_kernels.baskets.synthetic import sampler
+from spoor_kernels.baskets.synthetic.timetable import Timetable
 
 ROWS_PER_CHUNK = 50_000
 NOBODY = 0
@@ -32,7 +33,7 @@ class Twin:
     visits: Ints  # numbers of baskets per customer
     visit_counts: Ints
     habit: float  # the chance that a customer's next basket is of the same group
-    times: Floats  # evenly spaced quantiles, in epoch seconds; empty if unknown
+    timetable: Timetable | None
 
 
 class Filler:
@@ -66,7 +67,7 @@ class Filler:
 
 
 def generate(twin: Twin, baskets: int, rng: np.random.Generator) -> Iterator[Columns]:
-    """Yield rows of basket, item, customer and, if the twin knows times, seconds."""
+    """Yield rows of basket, item, customer and, if the twin knows times, microseconds."""
     filler, done = Filler(twin.contents, rng), 0
     group_of_length = twin.lengths.owners
     for customers in _customers(twin, baskets, rng):
@@ -78,9 +79,8 @@ def generate(twin: Twin, baskets: int, rng: np.random.Generator) -> Iterator[Col
         drawn = drawn[deal(group_of_length[drawn], customers, twin.habit, rng)]
         lengths = twin.lengths.values[drawn]
         facts: Columns = {"basket": done + 1 + np.arange(len(drawn)), "customer": customers}
-        if len(twin.times):
-            shares = np.linspace(0, 1, len(twin.times))
-            facts["seconds"] = np.interp(rng.random(len(drawn)), shares, twin.times)
+        if twin.timetable:
+            facts["microseconds"] = twin.timetable.draw(len(drawn), rng)
         for run, rows in filler.fill(group_of_length[drawn], lengths, customers):
             yield rows | {name: np.repeat(each[run], lengths[run]) for name, each in facts.items()}
         done += len(drawn)
