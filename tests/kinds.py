@@ -37,6 +37,7 @@ REQUESTS = """
 """
 SWAPPED_AGENTS = """user_agent = (SELECT user_agent FROM source other WHERE other.id = 5 - source.id / 5 % 2 * 5)"""
 BASKETS = f"SELECT id, session AS basket, event AS item FROM ({EVENTS}) AS events"
+MANY_ACTORS = f"SELECT id, id / 10 AS actor, ts, event, session FROM ({EVENTS}) AS events"
 OWN_EVENT = "event = 'other ' || abs(hashint4(id) % 30), session = abs(hashint4(id) % 90)"
 STREAM = {name: name for name in ("id", "actor", "ts", "event")}
 
@@ -99,8 +100,8 @@ class Kind:
 
 class Twin(Kind):
     def write(self, db, model="m", source="source", output="result"):
-        """Twins have no function with an output, so their baskets go through the shared one."""
-        baskets = sql.SQL("SELECT * FROM spoor.generate_baskets({}, {})")
+        """Twins have no function with an output, so their rows go through the shared one."""
+        generated = sql.SQL(f"SELECT * FROM spoor.{self.apply_function}({{}}, {{}})")
         size = value(db, sql.SQL("SELECT count(*) FROM {}").format(sql.SQL(source)))
         where = {
             "default_schema": value(db, "SELECT current_schema"),
@@ -108,7 +109,7 @@ class Twin(Kind):
             "source": source,
         }
         target = call(db, "_output_table", output=output, **where)[0]["_output_table"]
-        query = baskets.format(model, size).as_string()
+        query = generated.format(model, size).as_string()
         call(db, "_write_output", target=target, query=query, replace=True)
 
 
@@ -131,6 +132,7 @@ KINDS = [
         Kind("bkm", POINTS, "train_bkm", "predict", {"id": "id", "label": "label"}, {"k": 2}, "label = 'class ' || (id + 1) % 2", apply_columns={"id": "id"})
     ),
     Kind("embeddings", EVENTS, "train_embeddings", "embed_sessions", {"id": "id", "session": "session", "event": "event"}, {"dimensions": 8, "epochs": 20}, "session = abs(hashint4(id) % 500)", needs_python=True),
+    Twin("events", MANY_ACTORS, "train_events", "generate_events", STREAM, needs_python=True),
     Kind("bots", REQUESTS, "train_bots", "score_bots", {}, spoil=SWAPPED_AGENTS, needs_python=True),
     Twin("baskets", BASKETS, "train_baskets", "generate_baskets", {"basket": "basket", "item": "item"}, spoil="item = 'other ' || id % 30", needs_python=True),
 ]  # fmt: skip

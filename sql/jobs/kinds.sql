@@ -36,7 +36,9 @@ AS $$
     ('bots', 'train_bots', NULL, '{score_bots, judge_visitors, update_blocklist}', '[{}]',
      '{id, ts}', NULL, 'spoor._quality_of_bots', TRUE),
     ('baskets', 'train_baskets', NULL, '{}', '[{}]',
-     '{basket, ts, id}', NULL, 'spoor._quality_of_baskets', FALSE)
+     '{basket, ts, id}', NULL, 'spoor._quality_of_baskets', FALSE),
+    ('events', 'train_events', NULL, '{}', '[{}]',
+     '{id, ts}', 'spoor._usable_events', 'spoor._quality_of_events', FALSE)
 $$;
 
 -- How a job runs an update. One that is exact gives what training on all the rows would, so a fall in its

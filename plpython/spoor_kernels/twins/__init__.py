@@ -1,0 +1,1 @@
+"""The twin of an events table."""
