@@ -1,5 +1,7 @@
 """Whole reports on logs that once got a wrong one."""
 
+from collections import Counter
+
 import pytest
 from generated import QueryLog
 from workload_support import INPUTS
@@ -95,6 +97,15 @@ def test_a_request_log_names_the_endpoints(report, tmp_path, monkeypatch, is_dou
     assert page.index("/planted") < page.index('id="fixes"') and "s</span> ahead" in page
     assert ("A typical session" in page) != is_doubtful
     assert "--requests" not in page
+
+
+def test_route_tags_name_the_endpoints_of_doubtful_sessions(report, tmp_path, monkeypatch):
+    monkeypatch.setattr(trust, "is_doubtful", lambda found: True)
+    log = QueryLog(requests=30, tagged=True)
+    said, page = report(log.write(tmp_path / "log"))
+    calls = Counter(each.route for each in log.statements)
+    assert {row["endpoint"]: row["calls"] for row in said.summary["endpoints"]} == calls
+    assert "<h2>Endpoints" in page and "--requests" not in page
 
 
 def test_requests_must_be_an_access_log(report):

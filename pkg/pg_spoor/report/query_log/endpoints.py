@@ -2,7 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+
+from psycopg import errors
 
 from pg_spoor.base.errors import InputError
 from pg_spoor.base.queries import Row, call_into, rows
@@ -84,7 +87,15 @@ def find_endpoints(study: Study, reading: Mapping[str, object], summary: str) ->
     return rows(study.conn, FIGURES)
 
 
-def of_requests(found: Sequence[Row]) -> list[Endpoint]:
+def find_tagged_endpoints(study: Study, reading: Mapping[str, object]) -> list[Row]:
+    """The same from the statements' own route tags, without sessions; no rows if none has one."""
+    with suppress(errors.InvalidParameterValue), study.conn.transaction():
+        call_into(study.conn, FOUND, "endpoints", **reading)
+        return rows(study.conn, FIGURES)
+    return []
+
+
+def of_routes(found: Sequence[Row]) -> list[Endpoint]:
     return [
         Endpoint(
             row["number"],

@@ -17,7 +17,7 @@ from pg_spoor.report.parts import Part, Study
 from pg_spoor.report.query_log import endpoints, trust
 from pg_spoor.report.query_log.endpoints import Endpoint
 from pg_spoor.report.query_log.examples import read_examples
-from pg_spoor.report.query_log.load_plot import KINDS_APART, load_over_time
+from pg_spoor.report.query_log.load_plot import load_over_time, series_names
 from pg_spoor.report.query_log.statements import can_explain, printable, shorten, with_values
 from pg_spoor.report.query_log.waterfall import Waterfall, waterfall
 
@@ -70,9 +70,9 @@ class Requests:
 
     @functools.cached_property
     def endpoints(self) -> list[Endpoint]:
-        """The web server's routes do not rest on the sessions, as kinds do."""
+        """Routes do not rest on the sessions, as kinds do."""
         if self.routes:
-            return endpoints.of_requests(self.routes)
+            return endpoints.of_routes(self.routes)
         return [] if self.doubt else endpoints.of_kinds(self.kinds)
 
 
@@ -115,6 +115,7 @@ def gather(study: Study) -> Part:
         }
 
     kinds = [] if requests.doubt else requests.kinds[: SHOWN["kinds"]]
+    series = series_names([*names.values()] if kinds else [])
     facts = {
         "timed": study.has_durations,
         "has_routes": bool(requests.routes),
@@ -132,10 +133,11 @@ def gather(study: Study) -> Part:
         "indexes": indexes,
         "explained": "explain" in study.choices,
         "examples": examples,
-        "load": load_over_time(study, SUMMARY if kinds else None),
+        "load": load_over_time(study, SUMMARY, series),
+        "series": series,
         "short": short,
         "can_explain": can_explain,
-        "shown": SHOWN | {"kinds_apart": KINDS_APART if kinds else 0},
+        "shown": SHOWN,
     }
     summary = {
         "complete": not missing,
@@ -182,14 +184,15 @@ def _find_requests(study: Study, reading: Row) -> Requests:
         ]
     found = study.find_sessions()
     say("Sorting the sessions into endpoints")
-    reading = reading | {"sessions": study.sessions}
-    study.conn.execute(sql.SQL(SAVE_SUMMARY).format(**reading))
+    placed = reading | {"sessions": study.sessions}
+    study.conn.execute(sql.SQL(SAVE_SUMMARY).format(**placed))
     if requests.files:
-        requests.routes = endpoints.find_endpoints(study, reading, SUMMARY)
-    requests.kinds = call(study.conn, "session_kinds", **reading, summary=SUMMARY)
+        requests.routes = endpoints.find_endpoints(study, placed, SUMMARY)
+    requests.kinds = call(study.conn, "session_kinds", **placed, summary=SUMMARY)
     if trust.is_doubtful(found):
+        requests.routes = requests.routes or endpoints.find_tagged_endpoints(study, reading)
         remedies = trust.remedies(
-            study.conn, study.events, study.sessions, _dialect(study), not requests.files
+            study.conn, study.events, study.sessions, _dialect(study), not requests.routes
         )
         sure = "statements and endpoints" if requests.routes else "statements"
         requests.doubt = (
@@ -244,7 +247,7 @@ def _waterfalls(
 
 
 def _headline(study: Study, requests: Requests, statements: Sequence[Row]) -> str:
-    if requests.routes:
+    if requests.files:
         served = [each.requests for each in requests.endpoints if each.requests]
         return f"Joined {counted(sum(served), 'request')} to {counted(len(served), 'endpoint')}."
     if requests.doubt:
