@@ -68,7 +68,7 @@ $$;
 -- A work table with a row for each attempt and each step that it could take next: a trial.
 --   converted                whether it took the step
 --   events, steps, seconds   the attempt's events as hashes, the bits of their steps, and their times
---   size                     their number, up to a limit
+--   size, weight             their number, up to a limit, and what each counts for within that limit
 --   arrival, departure       the places in those arrays of the step before, and of the step
 --   arrived, departed        their times
 -- For each step it reads at most `max_journeys` journeys, chosen by hash from the `best` attempts (an
@@ -106,7 +106,7 @@ BEGIN
         'moment, turn, seconds, hashtextextended(event, 0) AS event, %s AS steps', step_bits));
     journeys := spoor._work_table(spoor._fill($sql$
         SELECT journey, events[opens:closes] AS events, steps[opens:closes] AS steps,
-               seconds[opens:closes] AS seconds, opens, places, ARRAY[{step_times}] AS step_times
+               seconds[opens:closes] AS seconds, opens, closes, places, ARRAY[{step_times}] AS step_times
         FROM (
             SELECT journey, array_agg(event) AS events, array_agg(steps) AS steps, array_agg(seconds) AS seconds
             FROM (SELECT * FROM {item} WHERE journey = ANY({chosen}) ORDER BY journey, moment, {tie} turn) AS ordered
@@ -123,7 +123,7 @@ BEGIN
         SELECT row_number() OVER () AS trial, journey, step, places[step] IS NOT NULL AS converted,
                events, steps, seconds, places[step - 1] - opens + 1 AS arrival, places[step] - opens + 1 AS departure,
                step_times[step - 1] AS arrived, step_times[step] AS departed,
-               least(cardinality(events), 200)::float8 AS size
+               least(closes - opens + 1, 200)::float8 AS size, least(200 / (closes - opens + 1)::float8, 1) AS weight
         FROM (
             SELECT *, row_number() OVER (PARTITION BY journey, step ORDER BY opens) AS nth
             FROM (SELECT *, generate_series(from_step, least(cardinality(places) + 1, {size})) AS step

@@ -23,7 +23,7 @@ AS $$
             FROM {trials} GROUP BY step
         ), listed AS (
             SELECT trial, journey, step, converted, arrival, departure, departed, arrived + horizon AS deadline,
-                   size, size / cardinality(events) AS weight, unnest(events) AS event,
+                   size, weight, unnest(events) AS event,
                    unnest(steps) AS steps, unnest(seconds) AS seconds, generate_subscripts(events, 1) AS place
             FROM {trials} JOIN horizons USING (step)
         )
@@ -65,6 +65,7 @@ AS $$ SELECT CASE WHEN z > 0 THEN -z * z / 2 - ln(z * sqrt(2 * pi())) < ln(level
 -- A work table of the claims that could be tested: a step, an event and a direction (1 raises, -1 lowers).
 --   z, ratio   the evidence for the claim, and the log of how much more often converters do the event; both
 --              are positive where they support it
+--   precision  one over the ratio's variance: Poisson's, or the binomial's for an event that never repeats
 --   company    by what share the attempts in which it occurs are longer than usual, apart from the event itself
 --   level      its share of the chance of any false claim. Common events get more, since they matter more.
 CREATE OR REPLACE FUNCTION spoor._testable_claims(trials regclass, trial_events regclass)
@@ -96,14 +97,16 @@ AS $$
         SELECT step, event, direction, trials, successes, exposed, exposed_successes,
                direction * spoor._rate_difference_z(exposed_successes, exposed, successes, trials) AS z,
                direction * ln(converters_uses / successes / (others_uses / (trials - successes))) AS ratio,
-               1 / (1 / converters_uses + 1 / others_uses) AS precision,
+               1 / (1 / converters_uses + 1 / others_uses)
+               / (1 - exposed / trials * least(exposed / (converters_uses + others_uses - 1), 1) ^ 2) AS precision,
                beside / all_uses / nullif(usual_size - all_uses / trials, 0) - 1 AS company,
                {false_claims} * weight / sum(weight) OVER () AS level
         FROM testable
     $sql$, 'trials', trials::text, 'trial_events', trial_events::text, 'fewest', '10', 'false_claims', '0.05'))
 $$;
 
--- The part of a claim's ratio that the step's other events share: their median, weighted by precision.
+-- The part of a claim's ratio that the step's other events share: their median, weighted by precision, and a
+-- margin for its error.
 -- Where converters simply do more of everything, or less, that is no event's doing. This holds only for an
 -- event that goes with long attempts as the others do: in full from half of their `company` on.
 CREATE OR REPLACE FUNCTION spoor._shared_ratio(
@@ -119,14 +122,15 @@ DECLARE
 BEGIN
     -- Events that clearly go the other way are those that the view is biased against, and are no yardstick.
     EXECUTE format($sql$
-        SELECT min(ratio), min(company) FROM (
+        SELECT min(ratio + least(ratio / 4, error)), min(company) FROM (
             SELECT ratio, sum(precision) OVER (ORDER BY ratio) / sum(precision) OVER () AS rank,
-                   count(*) OVER () AS others, sum(precision * company) OVER () / sum(precision) OVER () AS company
+                   count(*) OVER () AS others, 1.25 / sqrt(sum(precision) OVER ()) AS error,
+                   sum(precision * company) OVER () / sum(precision) OVER () AS company
             FROM %s WHERE step = $1 AND event <> $2 AND direction = $3 AND z > -3
         ) AS ranked WHERE rank >= 0.5 AND others > 1
     $sql$, claims) INTO median, usual_company USING step, event, direction;
-    RETURN greatest(median, 0) * CASE WHEN usual_company > 0 THEN greatest(least(2 * company / usual_company, 1), 0)
-                                      ELSE 1 END;
+    RETURN greatest(median, 0) * CASE WHEN usual_company < 0.1 THEN 1   -- The attempts hardly differ in length.
+                                      ELSE greatest(least(2 * company / usual_company, 1), 0) END;
 END
 $$;
 
@@ -143,9 +147,11 @@ AS $$
             SELECT * FROM (SELECT *, row_number() OVER (PARTITION BY step ORDER BY z DESC, event) AS rank
                            FROM {claims} WHERE ratio > 0 AND spoor._is_significant(z, level)) AS ranked
             WHERE rank <= 50
-        ), standing_out AS MATERIALIZED (
-            SELECT *, z * (1 - spoor._shared_ratio({claims_name}, step, event, direction, company) / ratio) AS own_z
-            FROM likely
+        ), compared AS MATERIALIZED (
+            SELECT *, ratio - spoor._shared_ratio({claims_name}, step, event, direction, company) AS excess FROM likely
+        ), standing_out AS (
+            -- How often it occurs must agree. That is the weaker test, by about a sixth, where only having it counts.
+            SELECT *, least(z * excess / ratio, 1.2 * excess * sqrt(precision)) AS own_z FROM compared
         ), candidates AS MATERIALIZED (
             SELECT *, exposed / trials AS share, successes / trials AS rate
             FROM standing_out WHERE spoor._is_significant(own_z, level)

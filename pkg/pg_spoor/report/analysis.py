@@ -19,15 +19,6 @@ from pg_spoor.report.scratch import scratch_transaction
 from pg_spoor.report.spreadsheet import write_csv
 from pg_spoor.report.stretch import ALL_TIME, Stretch
 
-DOUBTFUL_F = 0.5
-REMEDIES = {
-    "query_log": "To get sure ones, tag each statement with its request's id in a comment (as"
-    " sqlcommenter does), train on a stretch of labelled sessions, or log times in milliseconds"
-    " (%m in log_line_prefix).",
-    "access_log": "If you know how long a pause ends a visit, give it with --timeout.",
-    "events": "If you know how long a pause ends a session, give it with --timeout.",
-}
-
 
 @dataclass(frozen=True)
 class Analysis:
@@ -95,7 +86,7 @@ def analyze(
                 facts = {"overview": session_facts.overview_of_events(conn, EVENTS)} | facts
         found = study.found or {"events": given.events, "sessions": None, "unusable": 0}
         summary = {"kind": given.layout.name, **found, **given.summary}
-        summary |= {"doubt": _doubt(kind, found), **part.summary}
+        summary |= {"doubt": study.doubt, **part.summary}
         facts |= {name: each.result() for name, each in facts.items() if isinstance(each, Future)}
         facts = {"summary": summary, "caption": caption, "zone": study.zone, **facts}
         page.write(draft / "report.html", package, **facts)
@@ -116,16 +107,6 @@ def _filled_columns(conn: Connection, layout: Layout) -> tuple[bool, bool]:
         f" EXISTS (SELECT FROM {EVENTS} WHERE {duration} IS NOT NULL) AS durations",
     )
     return filled["times"], filled["durations"]
-
-
-def _doubt(kind: str, found: Row) -> str | None:
-    expected_f = found.get("expected_f")
-    if expected_f is None or expected_f >= DOUBTFUL_F:
-        return None
-    return (
-        f"These sessions are uncertain: only about {expected_f:.0%} of them are expected to be"
-        f" exactly right, so treat the figures for sessions as rough. {REMEDIES[kind]}"
-    )
 
 
 def _session_lines(summary: Row, part: Part) -> list[str]:

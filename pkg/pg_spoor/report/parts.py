@@ -17,6 +17,8 @@ from pg_spoor.report import session_facts
 from pg_spoor.report.inputs import EVENTS, Input
 from pg_spoor.report.stretch import Stretch
 
+DOUBTFUL_F = 0.5
+
 
 @dataclass
 class Study:
@@ -62,6 +64,18 @@ class Study:
         if not self.found["sessions"]:
             raise InputError("no event has both an actor and a time; see --actor and --ts")
         return self.found
+
+    @property
+    def doubt(self) -> str | None:
+        """A warning, where most of the sessions are expected to be wrong."""
+        expected_f = self.found.get("expected_f")
+        if expected_f is None or expected_f >= DOUBTFUL_F:
+            return None
+        return (
+            f"These sessions are uncertain: only about {expected_f:.0%} of them are expected to be"
+            " exactly right, so treat the figures for sessions as rough. If you know how long a"
+            " pause ends one, give it with --timeout."
+        )
 
     def measure_sessions(self) -> dict[str, Any]:
         """Makes the table report_sessions, unless it did before, and gives the page's figures."""

@@ -5,7 +5,7 @@ from typing import Any
 from pg_spoor.base.queries import Connection, Row, rows, value
 
 TIMELINE_EVENTS, LANE_EVENTS = 240, 70
-SAMPLED_SESSIONS = 20_000
+SAMPLE_SIZE = 10_000
 SPANNING_METHODS = ("linked", "tag", "tasks")
 
 # Four bins to a factor of ten, with pauses of zero in the bin of a tenth of a millisecond.
@@ -34,15 +34,16 @@ SESSION_ROWS = """
 SELECT session, actor, started, ended, events, first_id, last_id, duration_ms, confidence
 FROM report_sessions ORDER BY first_id
 """
-# In a large input, the pauses inside sessions are counted in every so many sessions.
+# In a large input, the pauses are counted in every so many sessions or streams, and scaled up.
 GAPS = f"""
 SELECT bin, count(*) FILTER (WHERE is_inside) * {{stride}} AS inside,
-       count(*) FILTER (WHERE NOT is_inside) AS between
+       count(*) FILTER (WHERE NOT is_inside) * {{stream_stride}} AS between
 FROM (
     SELECT unnest(pause_bins), TRUE FROM report_sessions WHERE hashint8(session) % {{stride}} = 0
     UNION ALL
     SELECT {BIN.format("gap")}, FALSE
     FROM (SELECT started - lag(ended) OVER w AS gap FROM report_sessions
+          WHERE hashint8(stream) % {{stream_stride}} = 0
           WINDOW w AS (PARTITION BY stream ORDER BY started, ended ROWS UNBOUNDED PRECEDING)) AS s
     WHERE gap IS NOT NULL
 ) AS pauses (bin, is_inside)
@@ -98,9 +99,14 @@ def gather(conn: Connection, events: str, sessions: str, timed: bool, found: Row
         else "stream FROM report_sessions"
     )
     picture, limit = (LANES, LANE_EVENTS) if spanning else (TIMELINE, TIMELINE_EVENTS)
+    (overview,) = rows(conn, OVERVIEW.format(actors=actors))
+    strides = {
+        "stride": 1 + found["sessions"] // SAMPLE_SIZE,
+        "stream_stride": 1 + overview["actors"] // SAMPLE_SIZE,
+    }
     return {
-        "overview": rows(conn, OVERVIEW.format(actors=actors))[0],
-        "gaps": rows(conn, GAPS.format(stride=1 + found["sessions"] // SAMPLED_SESSIONS)),
+        "overview": overview,
+        "gaps": rows(conn, GAPS.format(**strides)),
         "lengths": rows(conn, LENGTHS),
         "spanning": spanning,
         "timeline": rows(conn, picture.format(**tables, limit=limit)),

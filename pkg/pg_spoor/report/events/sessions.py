@@ -6,11 +6,6 @@ from pg_spoor.base.wording import counted
 from pg_spoor.report.parts import Study
 
 OWN_SESSION = "own_session"
-DOUBTFUL_F = 0.5
-REMEDY = (
-    "If a column holds the sessions, name it with --session; if you know how long a pause ends"
-    " one, give it with --timeout."
-)
 # Trackers often number each actor's sessions, so two actors may have the same value.
 TAKE_OWN = f"""
 CREATE TABLE {{sessions}} AS
@@ -28,14 +23,13 @@ def find(study: Study) -> tuple[str, str | None]:
         number = counted(study.found["sessions"], "session")
         return f"Took {number} from {study.choices['session']}.", None
     found = study.find_sessions()
-    number, expected_f = counted(found["sessions"], "session"), found["expected_f"]
+    number = counted(found["sessions"], "session")
     if found["method"] == "actor":
-        return f"Nothing shows where sessions end, so each actor's events are one: {number}.", None
-    if expected_f is not None and expected_f < DOUBTFUL_F:
+        return "Nothing shows where sessions end, so each actor's events count as one.", None
+    if study.doubt:
         return f"Cut the events into {number}, roughly.", (
-            f"These sessions are uncertain: only about {expected_f:.0%} of them are expected to be"
-            " exactly right, and the flow and the segments rest on them. The funnel and retention"
-            f" do not. {REMEDY}"
+            f"{study.doubt} If a column holds them, name it with --session. The funnel and"
+            " retention do not rest on them."
         )
     return f"Found {number}.", None
 
