@@ -108,7 +108,8 @@ def test_assets_scanners_and_background_work_change_no_endpoint(db, loaded):
     loaded(BUSY)
     db.execute("""
         INSERT INTO hits (id, ts, actor, raw, event, method, status, started_at, duration_ms)
-        SELECT id + copy * 1000, ts, actor, raw, added.path, 'GET', code, started_at, CASE code WHEN 200 THEN duration_ms ELSE 1 END
+        SELECT id + copy * 1000, ts, actor, raw, added.path, 'GET', code,
+               started_at + (id * 37 % 100) * interval '10 ms', CASE code WHEN 200 THEN duration_ms ELSE 1 END
         FROM hits, LATERAL (VALUES (1, '/static/app.css', 200), (2, '/probe-' || id, 404)) AS added (copy, path, code);
         INSERT INTO queries (id, actor, ts, raw, event, duration_ms)
         SELECT 100000 + row_number() OVER (), 'worker', at, '', 'select * from jobs', 20

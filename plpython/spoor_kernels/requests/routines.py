@@ -17,7 +17,7 @@ def clock_offset(db: Database, statements: str, windows: str) -> float | None:
     """`statements` has the columns `started` and `label`, and `windows` is as in _read_windows."""
     found = _read(db, statements, started="float8", label="bigint")
     found = take(found, np.lexsort((found["label"], found["started"])))
-    units = Units(found["started"], found["started"], found["label"])
+    units = Units(found["started"], found["started"], found["label"], 0 * found["label"])
     return clocks.clock_offset(units, _read_windows(db, windows)[0], db.tick)
 
 

@@ -4,9 +4,12 @@ A request of route r issues units of label t at the rate
 
     rate[r, t] * timing[r, t, phase] * balance / the length of its window,
 
-where the phase is the eighth of the window that has passed. Each label also has a rate outside
-requests. Requests of one route are more alike than Poisson counts are, so `balance` lowers the rate
-of a request that has been given more than its route's usual number, and raises that of the others.
+where the phase is the eighth of the window that has passed. Requests of one route are more alike
+than Poisson counts are, so `balance` lowers the rate of a request that has been given more than its
+route's usual number, and raises that of the others.
+
+Each label also has a rate outside requests. Under a steady load that is hard to tell from the rest,
+but workers have connections of their own, so the rate is scaled by the connection's `leaning`.
 """
 
 from collections.abc import Callable, Iterator
@@ -31,6 +34,10 @@ FITTED_BLOCKS, FITTING_ROUNDS, ADAPTING_ROUNDS = 16, 40, 4
 ROUTE_PRIOR, OUTSIDE_PRIOR = 0.05, 0.2
 # A route's timing of a label is that of all routes together, until it has about so many units.
 TIMING_PRIOR = 20
+# Likewise a connection's share of work outside requests is that of all connections.
+CONNECTION_PRIOR = 50
+# At first, the work outside requests is taken to be this share of that inside.
+FIRST_OUTSIDE = 0.001
 LEAST_CHANCE = 1e-3
 
 
@@ -61,10 +68,14 @@ class Block:
         starts, ends, _ = self.windows
         modelled = routes[self.windows.routes]
         most = int(_open_requests(units, self.windows).sum())
-        self.candidates = find_candidates(*units, label_count, starts, ends, modelled, most)
+        self.candidates = find_candidates(
+            units.starts, units.ends, units.labels, label_count, starts, ends, modelled, most
+        )
         self.chances = np.empty(len(self.candidates.slots), np.float32)
         self.outside_chances = np.zeros(len(self.labels))
 
+        self._connections = _lasting_connections(units)
+        self._leanings = np.ones(len(self.labels))
         self._routes, self._lengths = modelled, ends - starts
         self._covered = (np.minimum(ends, last) - np.maximum(starts, first)) / self._lengths
         self._pairs = modelled[self.candidates.slot_requests] * label_count
@@ -84,11 +95,12 @@ class Block:
         by_request = (self._request_balance / self._lengths).astype(np.float32)
         weights = rates.astype(np.float32).take(self._pairs) * self._slot_balance
         weights *= by_request.take(self.candidates.slot_requests)
-        outside = outside_rates[self.labels]
+        outside = outside_rates[self.labels] * self._leanings
         self._slot_counts, totals = weigh(
             self.candidates, weights, timing.ravel(), outside, self.chances, cells.ravel()
         )
         self.outside_chances = outside / totals
+        self._leanings = _leanings(self.outside_chances, self._connections)
         self.counts = self.counts._replace(
             inside=np.bincount(self._pairs, self._slot_counts, rates.size).reshape(rates.shape),
             outside=np.bincount(self.labels, self.outside_chances, len(outside_rates)),
@@ -160,7 +172,8 @@ def _open_requests(units: Units, windows: Windows) -> Ints:
 
 def _fit(blocks: list[Block], tick: Callable[[], None]) -> tuple[Counts, Array]:
     counts = _summed(blocks)
-    rates, outside_rates = np.ones_like(counts.inside), counts.outside + 1 / counts.seconds
+    rates = np.ones_like(counts.inside)
+    outside_rates = counts.outside + FIRST_OUTSIDE * (counts.requests.sum() + 1) / counts.seconds
     timing = np.ones((*rates.shape, PHASES), np.float32)
     for done in range(FITTING_ROUNDS):
         tick()
@@ -209,3 +222,23 @@ def _timing(cells: Floats) -> Array:
     smoothed = cells + TIMING_PRIOR * of_all_routes
     timing: Array = (smoothed / smoothed.mean(axis=2, keepdims=True)).astype(np.float32)
     return timing
+
+
+def _lasting_connections(units: Units) -> Ints:
+    """Numbers the connections that last for half of the units' time. The others are all 0."""
+    _, firsts, numbers = np.unique(units.connections, return_index=True, return_inverse=True)
+    lasts = np.zeros(len(firsts))
+    np.maximum.at(lasts, numbers, units.starts - units.starts[firsts][numbers])
+    return np.where(lasts[numbers] > np.ptp(units.starts) / 2, numbers + 1, 0)
+
+
+def _leanings(outside_chances: Floats, connections: Ints) -> Floats:
+    """For each unit, the root of its connection's odds of work outside requests over all's odds.
+
+    Without the root, a pool's connection could talk itself into being a worker's.
+    """
+    mean = np.clip(outside_chances.mean(), 1e-9, 1 - 1e-9)
+    outside = np.bincount(connections, outside_chances) + CONNECTION_PRIOR * mean
+    inside = np.bincount(connections) + CONNECTION_PRIOR - outside
+    leanings: Floats = np.sqrt(outside / inside * (1 - mean) / mean)[connections]
+    return leanings

@@ -9,4 +9,4 @@ from spoor_kernels.requests.windows import Units, Windows
 def warm() -> None:
     times = np.array([0.25, 0.5])
     windows = Windows(np.zeros(1), np.ones(1), np.zeros(1, np.int64))
-    list(route_chances(Units(times, times, np.arange(2)), windows, 1, lambda: None))
+    list(route_chances(Units(times, times, np.arange(2), np.arange(2)), windows, 1, lambda: None))

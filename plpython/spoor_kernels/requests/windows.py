@@ -33,9 +33,11 @@ class Units(NamedTuple):
     starts: Floats
     ends: Floats
     labels: Ints
+    connections: Ints
 
     def part(self, first: int, stop: int) -> "Units":
-        return Units(self.starts[first:stop], self.ends[first:stop], self.labels[first:stop])
+        rows = slice(first, stop)
+        return Units(self.starts[rows], self.ends[rows], self.labels[rows], self.connections[rows])
 
 
 def ranks(keys: Ints) -> Ints:
@@ -74,4 +76,6 @@ def units_of(
     by_start = np.argsort(order[firsts])
     unit_of_statement = np.empty_like(unit)
     unit_of_statement[order] = np.argsort(by_start)[unit]
-    return Units(starts[firsts][by_start], ends[by_start], label_sets[by_start]), unit_of_statement
+    firsts = firsts[by_start]
+    units = Units(starts[firsts], ends[by_start], label_sets[by_start], connections[order[firsts]])
+    return units, unit_of_statement
