@@ -1,7 +1,7 @@
 -- Whether a query log holds every statement. Most servers log only the slow ones, or a sample, and requests,
 -- loops and waits cannot be read from such a log.
 
--- A query for one row of signs, from the first 10,000 statements of {events}.
+-- A query for one row of signs, from the first 5,000 statements of {events}.
 --   Transactions: a connection's BEGINs and COMMITs take turns, unless some were left out.
 --   Binds: every statement with parameters has one, and PostgreSQL samples it apart from the statement.
 --   Twins: two statements that the code always runs together are equally common in every tenth of the log.
@@ -15,7 +15,7 @@ AS $body$
         WITH stretch AS MATERIALIZED (
             SELECT actor, seconds, own_id, event, hashtextextended(event, 0) AS template, duration_ms AS ms, failed,
                    plan_ms IS NOT NULL AS has_bind, parameters IS NOT NULL AS has_parameters
-            FROM ({events} ORDER BY seconds, own_id LIMIT 10000) AS events
+            FROM ({events} ORDER BY seconds, own_id LIMIT 5000) AS events
         ), templates AS MATERIALIZED (
             SELECT template, spoor._begins_transaction(event) AS begins, event ~* '^\W*(select|with)\M' AS reads
             FROM (SELECT template, min(event) AS event FROM stretch GROUP BY template) AS texts
@@ -139,5 +139,5 @@ AS $$
     FROM spoor._missing_statements(spoor._find_events(source, id, actor, ts, event, duration, needs => '{event}'))
 $$;
 COMMENT ON FUNCTION spoor.completeness IS
-'Whether a query log seems to hold every statement, judged by its first 10,000. If not, cause is threshold,
+'Whether a query log seems to hold every statement, judged by its first 5,000. If not, cause is threshold,
 sampling, writes or errors, and reason gives the evidence. Sessions, kinds, loops and waits need a complete log.';

@@ -59,7 +59,7 @@ $body$;
 -- one log show. One more statement is enough where nearly every session has it, which Cliff's delta tells. A commit's
 -- time drifts with the disk, so it is not tested.
 -- The Mann-Whitney test, corrected for ties, rules out chance. It needs about ten sessions a side, so a leap does
--- too: one side lies far above the other's highest. For time that must hold for every session, since one may stall.
+-- too: half of one side lies far above the other's highest. For time it takes all, since a few may stall.
 CREATE OR REPLACE FUNCTION spoor._comparison_query()
 RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
@@ -93,7 +93,8 @@ AS $body$
             WHERE amount IS NOT NULL WINDOW rising AS (PARTITION BY kind, measure ORDER BY amount)
         ), each_side AS MATERIALIZED (
             SELECT kind, measure, is_after, count(*)::float8 AS size, avg(amount) AS mean, max(amount) AS highest,
-                   CASE measure WHEN 'ms' THEN min(amount) ELSE avg(amount) END AS level,
+                   CASE measure WHEN 'ms' THEN min(amount)
+                                ELSE percentile_disc(0.5) WITHIN GROUP (ORDER BY amount DESC) END AS level,
                    sum(rank) AS rank_sum, sum(rank ^ 2) AS rank_squares
             FROM ranks GROUP BY kind, measure, is_after
         ), tests AS (
