@@ -3,10 +3,11 @@
 -- (finding, template, session, calls, ms, saving_ms, id, certain). `id` is an example's.
 -- {tick} is 1 if the clock has whole seconds, and else 0.
 
--- A call is slow if it takes a millisecond or more, and ten times the geometric mean of the other reads and writes.
--- In a log that has {only_slow} calls, there is nothing to compare with. A statement is slow if such calls take half
--- its time and 1% of all time. One or two of them may be stalls, unless they are most of its calls and 5% of all time.
--- The time to bind a prepared statement cannot be saved, so it does not count.
+-- A call is slow if it takes ten times as long as the log's quick reads and writes, within 1 to 50 ms. Those are the
+-- lower quartile of the templates' geometric means, where a rare template counts for less.
+-- A statement is slow if such calls take half its time and 1% of all time. One or two of them may be stalls, unless
+-- they are most of its calls and 5% of all time. The time to bind a prepared statement cannot be saved.
+-- No comparison is needed in a log that has {only_slow} calls, or for the templates that are {known_slow}.
 CREATE OR REPLACE FUNCTION spoor._slow_query()
 RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
@@ -14,27 +15,25 @@ SET search_path = pg_catalog, pg_temp
 AS $body$
     SELECT $sql$
         WITH timed AS NOT MATERIALIZED (
-            SELECT template, session, id, ms, ms - CASE WHEN prepared THEN coalesce(plan_ms, 0) ELSE 0 END AS own_ms,
-                   CASE WHEN is_work THEN 1 ELSE 1e-6 END::float8 AS weight
+            SELECT template, session, id, is_work, ms,
+                   ms - CASE WHEN prepared THEN coalesce(plan_ms, 0) ELSE 0 END AS own_ms
             FROM {calls} WHERE ms IS NOT NULL
-        ), totals AS (
-            SELECT template, count(*) AS calls, sum(own_ms) AS own_ms, sum(sum(ms)) OVER () AS all_ms,
-                   sum(weight) AS weight, sum(weight * ln(greatest(own_ms, 0.001))) AS logs
-            FROM timed GROUP BY template
-        ), compared AS (
-            SELECT template, calls, own_ms, all_ms,
-                   CASE WHEN {only_slow} THEN 0
-                        WHEN count(*) OVER () > 1
-                        THEN exp((sum(logs) OVER () - logs) / (sum(weight) OVER () - weight)) END AS usual_ms
-            FROM totals
+        ), totals AS MATERIALIZED (
+            SELECT template, is_work, count(*) AS calls, sum(own_ms) AS total_ms, sum(sum(ms)) OVER () AS all_ms,
+                   exp(avg(ln(greatest(own_ms, 0.001)))) AS typical_ms, template = ANY({known_slow}) AS is_known
+            FROM timed GROUP BY template, is_work
+        ), quick AS MATERIALIZED (
+            SELECT CASE WHEN {only_slow} THEN 0 ELSE percentile_disc(0.25) WITHIN GROUP (ORDER BY typical_ms) END
+                       AS quick_ms
+            FROM totals, generate_series(1, least(calls, 20)) WHERE is_work
         ), slow AS MATERIALIZED (
-            SELECT template, usual_ms, (max(ARRAY[round(1e3 * ms)::bigint, id]))[2] AS slowest_id
-            FROM compared JOIN timed USING (template)
-            WHERE compared.own_ms >= all_ms / 100 AND usual_ms IS NOT NULL
-              AND timed.own_ms >= greatest(1, 10 * usual_ms)
-            GROUP BY template, usual_ms, calls, compared.own_ms, all_ms
-            HAVING sum(timed.own_ms) >= greatest(compared.own_ms / 2, all_ms / 100)
-                   AND (count(*) >= 3 OR count(*) > calls / 2 AND sum(timed.own_ms) >= all_ms / 20)
+            SELECT template, CASE WHEN is_known THEN 0 ELSE least(quick_ms, 5) END AS usual_ms,
+                   (max(ARRAY[round(1e3 * ms)::bigint, id]))[2] AS slowest_id
+            FROM totals JOIN timed USING (template), quick
+            WHERE is_known OR total_ms >= all_ms / 100 AND own_ms >= greatest(1, least(10 * quick_ms, 50))
+            GROUP BY template, is_known, quick_ms, calls, total_ms, all_ms
+            HAVING is_known OR sum(own_ms) >= greatest(total_ms / 2, all_ms / 100)
+                               AND (count(*) >= 3 OR count(*) > calls / 2 AND sum(own_ms) >= all_ms / 20)
         )
         SELECT 'slow statement' AS finding, template, session, count(*) AS calls, sum(ms) AS ms,
                sum(greatest(own_ms - usual_ms, 0)) AS saving_ms,

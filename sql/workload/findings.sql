@@ -71,7 +71,9 @@ AS $body$
 $body$;
 
 -- PL/pgSQL lets no result column share an argument's name, so the public function wraps this one.
-CREATE OR REPLACE FUNCTION spoor._findings(events spoor._event_source, loop_size integer, summary regclass)
+CREATE OR REPLACE FUNCTION spoor._findings(
+    events spoor._event_source, loop_size integer, summary regclass, slow text[]
+)
 RETURNS TABLE (
     finding text, template text, kind bigint, sessions bigint, calls bigint, total_ms double precision,
     share double precision, example_id bigint, advice text, saving_ms double precision, kinds bigint[],
@@ -106,6 +108,8 @@ BEGIN
     calls_table := spoor._workload_table(workload, spoor._calls_query());
     holes := holes || ARRAY[
         'calls', calls_table::text, 'only_slow', (missing.cause IS NOT DISTINCT FROM 'threshold')::text,
+        'known_slow', format(
+            '%L::bigint[]', ARRAY(SELECT hashtextextended(known COLLATE "C", 0) FROM unnest(slow) AS known)),
         'tick', format('(NOT EXISTS (SELECT FROM %s WHERE seconds <> floor(seconds)))::integer', calls_table)];
     IF events.sessions IS NOT NULL THEN
         PERFORM spoor._progress('looking for polling, loops and duplicates');
@@ -134,7 +138,8 @@ CREATE OR REPLACE FUNCTION spoor.findings(
     event text DEFAULT '',
     duration text DEFAULT '',
     loop_size integer DEFAULT 5,
-    summary regclass DEFAULT NULL
+    summary regclass DEFAULT NULL,
+    slow text[] DEFAULT NULL
 )
 RETURNS TABLE (
     finding text, template text, kind bigint, sessions bigint, calls bigint, total_ms double precision,
@@ -146,7 +151,7 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT * FROM spoor._findings(
         spoor._find_events(source, id, actor, ts, event, duration, sessions, needs => '{ts, event}'),
-        loop_size, summary)
+        loop_size, summary, slow)
 $$;
 COMMENT ON FUNCTION spoor.findings IS
 'What to fix in a query log, by saving_ms, the database time that a fix would save. finding is slow statement,
@@ -155,5 +160,6 @@ priority numbers the fixes that save 1% of the time or more. certain is false fo
 on sessions which may be wrong. sessions, calls, total_ms and share count only where it happens. kinds lists the
 kinds of session in which it does, and kind is the one where it costs most. template_before is the statement
 before a loop''s first call, and caller the place in the code that the example''s comment names. example_id is a
-hash where the ids are no integers. summary is as in session_kinds. Without sessions, or if spoor.completeness
+hash where the ids are no integers. summary is as in session_kinds. slow lists templates that count as slow
+whatever their times, such as those whose plans show a missing index. Without sessions, or if spoor.completeness
 finds statements missing, there are only slow statements.';

@@ -192,6 +192,12 @@ def test_slow_statements_and_loops_share_one_ranking(db):
     ]
 
 
+def test_statements_are_slow_even_where_most_are(db):
+    scans = [{"raw": read(f"scanned_{n}"), "ms": 8} for n in range(5)]
+    lookups = [{"raw": read(f"indexed_{n}"), "ms": 0.1} for n in range(2)]
+    assert findings(db, [scans + lookups] * 3) == [("slow statement",)] * 5
+
+
 def test_no_advice_to_do_what_the_application_does(db):
     def advice(finding, sessions):
         return " ".join(row[1] for row in findings(db, sessions, "advice") if row[0] == finding)

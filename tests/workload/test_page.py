@@ -8,9 +8,10 @@ from playwright.sync_api import sync_playwright
 from support import read_csv
 from workload_support import START
 
+from pg_spoor.advice import can_explain, with_values
 from pg_spoor.readers.records import Options
 from pg_spoor.report.analysis import analyze
-from pg_spoor.report.query_log.statements import can_explain, shorten, with_values
+from pg_spoor.report.query_log.statements import shorten
 from pg_spoor.report.query_log.waterfall import waterfall
 
 HOSTILE = '"<img src=x onerror=alert(1)>"'

@@ -1,5 +1,7 @@
 """Whole reports on logs that once got a wrong one."""
 
+import html
+import re
 from collections import Counter
 
 import pytest
@@ -106,6 +108,33 @@ def test_route_tags_name_the_endpoints_of_doubtful_sessions(report, tmp_path, mo
     calls = Counter(each.route for each in log.statements)
     assert {row["endpoint"]: row["calls"] for row in said.summary["endpoints"]} == calls
     assert "<h2>Endpoints" in page and "--requests" not in page
+
+
+def test_explain_gives_a_finding_its_index(db, report, tmp_path):
+    db.execute("""
+        CREATE TABLE people AS SELECT n AS id, md5(n::text) AS email FROM generate_series(1, 20000) n;
+        ALTER TABLE people ADD PRIMARY KEY (id);
+        ANALYZE people
+    """)
+    lookups = ["upper(email) = 'SECRET'", "id = 7"] * 10
+    (tmp_path / "log").write_text(
+        "".join(
+            f"2026-01-01 00:{n:02}:00.001 UTC [7] LOG:  duration: {0.4 if n % 2 else 0.9} ms"
+            f"  statement: SELECT * FROM people WHERE {lookup}\n"
+            for n, lookup in enumerate(lookups)
+        )
+    )
+    said, page = report(tmp_path / "log", explain=db.info.dsn)
+    (finding,) = [row for row in said.summary["findings"] if row["finding"] == "slow statement"]
+    assert re.fullmatch(r"CREATE INDEX CONCURRENTLY .*people.*upper\(email\).*;", finding["index"])
+    assert [row["index"] for row in said.summary["statements"]] == [finding["index"], None]
+    assert finding["index"] in str(said) and finding["index"] in page
+    assert finding["plan"]["step"] in html.unescape(page)
+    assert "SECRET" not in page + str(said) + str(said.summary)
+
+    with pytest.raises(InputError, match="for PostgreSQL's statements"):
+        options = Options(template="mysql")
+        analyze(db, [tmp_path / "log"], tmp_path / "other", options, {}, {"explain": db.info.dsn})
 
 
 def test_requests_must_be_an_access_log(report):

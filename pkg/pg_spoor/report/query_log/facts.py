@@ -4,21 +4,21 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from itertools import groupby
-from typing import Any
 
 from psycopg import sql
 
+from pg_spoor.advice import Advice, can_explain, with_values
 from pg_spoor.base.errors import InputError
 from pg_spoor.base.progress import say
 from pg_spoor.base.queries import Row, call, rows
 from pg_spoor.base.wording import counted, milliseconds, percent
 from pg_spoor.readers.records import DIALECTS
 from pg_spoor.report.parts import Part, Study
-from pg_spoor.report.query_log import endpoints, trust
+from pg_spoor.report.query_log import endpoints, plans, trust
 from pg_spoor.report.query_log.endpoints import Endpoint
 from pg_spoor.report.query_log.examples import read_examples
 from pg_spoor.report.query_log.load_plot import load_over_time, series_names
-from pg_spoor.report.query_log.statements import can_explain, printable, shorten, with_values
+from pg_spoor.report.query_log.statements import printable, shorten
 from pg_spoor.report.query_log.waterfall import Waterfall, waterfall
 
 # How many rows of each list get their full form on the page.
@@ -79,6 +79,8 @@ class Requests:
 def gather(study: Study) -> Part:
     if study.choices.get("requests_format") and not study.choices.get("requests"):
         raise InputError("--requests-format is for the files of --requests")
+    if "explain" in study.choices:
+        plans.check_database(study, _dialect(study))
     reading: Row = {
         "source": study.events,
         "ts": "ts" if study.has_times else None,
@@ -92,14 +94,15 @@ def gather(study: Study) -> Part:
         reading |= {"sessions": study.sessions, "summary": SUMMARY}
     say("Looking for what to fix")
     statements = call(study.conn, "statements", **reading)
-    findings = call(study.conn, "findings", **reading)
+    advice = plans.plan(study, statements) if "explain" in study.choices else {}
+    unindexed = [template for template, plan in advice.items() if plan.index]
+    findings = call(study.conn, "findings", **reading, slow=unindexed)
     fixes = [row for row in findings if row["priority"]][: SHOWN["fixes"]]
-    advice: Row = {}
     examples = _examples(study, findings, statements) if study.choices.get("with_values") else {}
     by_template = {row["template"]: row for row in statements}
     names = {each.number: each.name for each in requests.endpoints}
     locate = _locator(requests)
-    indexes: list[Any] = []
+    indexes = plans.indexes(statements, advice)
 
     @functools.cache
     def short(template: str, width: int = 170) -> str:
@@ -152,7 +155,7 @@ def gather(study: Study) -> Part:
     }
     lines = _endpoint_lines(requests.endpoints[:3]) if requests.routes else []
     lines += _fix_lines(fixes, short, marks_doubt=bool(requests.doubt))
-    lines += ["Indexes to build:"] * bool(indexes) + [f"  {printable(i.sql)}" for i in indexes]
+    lines += _index_lines(indexes, advice)
     return Part(facts, summary, lines, SESSION_ROWS, _headline(study, requests, statements))
 
 
@@ -270,4 +273,13 @@ def _fix_lines(
         if row["share"] is not None:
             cost = f"{milliseconds(row['total_ms'])} ({percent(row['share'])})"
         lines.append(f"  {row['finding']}{mark}, {cost}: {printable(short(row['template'], 70))}")
+    return lines
+
+
+def _index_lines(indexes: Sequence[plans.Index], advice: Mapping[str, Advice]) -> list[str]:
+    lines = ["Indexes to build:"] if indexes else []
+    for index in indexes:
+        note = advice[index.statements[0]["template"]].note
+        share = f"For {percent(index.share)} of the time. " if index.share else ""
+        lines += [f"  {printable(index.sql)}", f"    {share}{printable(note)}"]
     return lines

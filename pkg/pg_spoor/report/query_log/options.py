@@ -18,6 +18,12 @@ OPTIONS = [
         help="As --log-format, for the files of --requests.",
     ),
     click.Option(
+        ["--explain"],
+        metavar="CONNINFO",
+        help="Plan the costliest statements in the application's database, and propose indexes."
+        " Nothing is run or changed there.",
+    ),
+    click.Option(
         ["--with-values"],
         is_flag=True,
         help="Show example statements with their values, ready for EXPLAIN.",

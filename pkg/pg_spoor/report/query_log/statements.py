@@ -1,21 +1,13 @@
-"""Statements as the page shows them: shortened, or with their values put in."""
+"""Statements as the page shows them: shortened, and safe to print."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-
-from psycopg import sql
 
 QUOTED = r"\"[^\"]*\"|`[^`]*`"
 LONG_LIST = 40
 LONGEST_READ = 50_000
 DEEPEST = 50
-# What may hold a $1 that is no parameter comes first, to be skipped.
-PARAMETER = re.compile(
-    r"""(?sx) --[^\n]* | /\*.*?\*/ | "[^"]*" | [Ee]'(?:[^'\\]|\\.|'')*' | '[^']*' | [^\W\d][\w$]*
-    | \$(?P<tag>(?:[^\W\d]\w*)?)\$.*?\$(?P=tag)\$ | \$(?P<number>\d+)"""
-)
 
 
 @dataclass
@@ -126,25 +118,6 @@ def _cut(text: str, width: int) -> str:
     return _parse(kept.rstrip(" …") + " …").inside()
 
 
-def can_explain(template: str) -> bool:
-    """EXPLAIN covers one statement, so any that followed it would be run."""
-    return bool(
-        re.match(r"\(*(select|with|insert|replace|update|delete|merge|declare)\b[^;]*$", template)
-    )
-
-
 def printable(text: str) -> str:
     """A log's text without the control characters that a terminal would obey."""
     return "".join(each if each.isprintable() else " " for each in text)
-
-
-def with_values(raw: str, parameters: Sequence[str | None] | None) -> str:
-    """A statement with its bound values in place of $1, $2 and so on."""
-
-    def value(token: re.Match[str]) -> str:
-        number = int(token["number"] or 0)
-        if not parameters or not 1 <= number <= len(parameters):
-            return token[0]
-        return sql.quote(parameters[number - 1])
-
-    return PARAMETER.sub(value, raw).strip()
