@@ -253,7 +253,7 @@ $$;
 -- The influences, strongest first, and then a row without events for each step that has none.
 -- `visible_effect` is about the least difference in rates that the step's attempts would show, and NULL
 -- where they are too few to show even a large one. `best` is an _attempts_query or its saved rows.
-CREATE OR REPLACE FUNCTION spoor._influences(funnel spoor._funnel, best text, max_journeys integer DEFAULT 10000)
+CREATE OR REPLACE FUNCTION spoor._influences(funnel spoor._funnel, best text, max_journeys integer DEFAULT 5000)
 RETURNS TABLE (
     step integer, events text[], raises boolean, rate_with double precision, rate_without double precision,
     attempts bigint, attempts_with bigint, visible_effect double precision
@@ -290,7 +290,7 @@ CREATE OR REPLACE FUNCTION spoor.funnel_influences(
     within interval DEFAULT NULL,
     sessions regclass DEFAULT NULL,
     ties text DEFAULT 'id',
-    max_journeys integer DEFAULT 10000,
+    max_journeys integer DEFAULT 5000,
     id text DEFAULT '',
     actor text DEFAULT '',
     ts text DEFAULT '',

@@ -80,7 +80,7 @@ def analyze(
             say("Writing the report")
             facts = dict(part.facts)
             if study.found:
-                facts = study.measure_sessions() | facts
+                facts = facts if "overview" in facts else study.measure_sessions() | facts
                 write_csv(conn, part.session_rows, draft / "sessions.csv")
             else:
                 facts = {"overview": session_facts.overview_of_events(conn, EVENTS)} | facts

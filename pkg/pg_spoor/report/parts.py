@@ -93,6 +93,7 @@ class Part:
     """`facts` go to the templates, and `summary` to summary.json, where it overrides the frame's.
 
     A fact may be a future of the study's background. `session_rows` is the query for sessions.csv.
+    The frame adds the figures of `measure_sessions`, unless `facts` has an "overview" of its own.
     The terminal gets any `summary["doubt"]` as a warning, `headline` (by default, the number of
     sessions) and `lines`. With --verbose it also gets `details`.
     """

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pg_spoor.base.queries import Connection, Row, rows, value
+from pg_spoor.base.queries import Connection, Row, rows
 
 TIMELINE_EVENTS, LANE_EVENTS = 240, 70
 SAMPLE_SIZE = 10_000
@@ -54,14 +54,16 @@ SELECT floor(ln(events) / ln(2) + 1e-9)::integer AS bin, count(*) AS sessions
 FROM report_sessions GROUP BY 1
 """
 # The actor whose number of sessions best fills the picture.
-TIMELINE = """
+PICTURED_ACTOR = """
+SELECT min(actor) FROM report_sessions GROUP BY stream
+ORDER BY least(count(*), 8) DESC, least(sum(events) / count(*), 10) DESC, min(actor) LIMIT 1
+"""
+TIMELINE = f"""
 SELECT actor, event, session = id AS starts, confidence,
        date_part('epoch', ts - lag(ts) OVER (ORDER BY ts, id)) AS gap
-FROM (SELECT id, ts, actor, event FROM {events}) AS e JOIN {sessions} USING (id)
-WHERE session IS NOT NULL AND actor = (
-    SELECT min(actor) FROM report_sessions GROUP BY stream
-    ORDER BY least(count(*), 8) DESC, least(sum(events) / count(*), 10) DESC, min(actor) LIMIT 1)
-ORDER BY ts, id LIMIT {limit}
+FROM (SELECT id, ts, actor, event FROM {{events}}) AS e JOIN {{sessions}} USING (id)
+WHERE session IS NOT NULL AND actor = ({PICTURED_ACTOR})
+ORDER BY ts, id LIMIT {{limit}}
 """
 # A stretch from the middle of the log, where sessions may hop between actors.
 LANES = """
@@ -86,19 +88,27 @@ def stream_of(method: str) -> str:
 
 
 def gather(conn: Connection, events: str, sessions: str, timed: bool, found: Row) -> dict[str, Any]:
-    """Leaves report_sessions for later queries, unless the report has made its own."""
+    """Leaves the temporary table report_sessions for later queries."""
     duration = "duration_ms" if timed else "NULL::float8"
+    stream = stream_of(found["method"])
+    conn.execute(
+        SESSIONS.format(events=events, sessions=sessions, duration=duration, stream=stream)
+    )
+    return figures(conn, events, sessions, found)
+
+
+def figures(
+    conn: Connection, events: str, sessions: str, found: Row, timeline: str = TIMELINE
+) -> dict[str, Any]:
+    """From report_sessions. A report that makes its own may have a quicker `timeline` too."""
     spanning = found["method"] in SPANNING_METHODS
     tables = {"events": events, "sessions": sessions}
-    if value(conn, "SELECT to_regclass('pg_temp.report_sessions')") is None:
-        stream = stream_of(found["method"])
-        conn.execute(SESSIONS.format(**tables, duration=duration, stream=stream))
     actors = (
         f"actor FROM {events} WHERE actor IS NOT NULL"
         if spanning
         else "stream FROM report_sessions"
     )
-    picture, limit = (LANES, LANE_EVENTS) if spanning else (TIMELINE, TIMELINE_EVENTS)
+    picture, limit = (LANES, LANE_EVENTS) if spanning else (timeline, TIMELINE_EVENTS)
     (overview,) = rows(conn, OVERVIEW.format(actors=actors))
     strides = {
         "stride": 1 + found["sessions"] // SAMPLE_SIZE,

@@ -23,6 +23,7 @@ def gather(study: Study) -> Part:
     found = segments.gather(study, trails, definition)
     grid = cohorts.gather(study) if study.has_times else None
     facts = {
+        **journeys.session_figures(study, trails),
         "funnel": asked,
         "shown": {"groups": funnel.GROUPS_SHOWN, "influences": funnel.INFLUENCES_SHOWN},
         "flow": flow.gather(study, trails),

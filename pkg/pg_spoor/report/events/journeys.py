@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from psycopg import errors, sql
 
 from pg_spoor.base.errors import InputError
-from pg_spoor.base.queries import rows, value
+from pg_spoor.base.queries import Row, rows, value
 from pg_spoor.report import session_facts
 from pg_spoor.report.parts import Study
 
@@ -23,11 +23,20 @@ SESSIONS = f"""
 CREATE TEMP VIEW report_sessions AS
 SELECT session, {{stream}} AS stream, moments[1] AS started, moments[cardinality(moments)] AS ended,
        cardinality(events) AS events, session AS first_id, last_id, confidence, actor,
-       NULL::numeric AS duration_ms, moments, ARRAY(
+       events AS codes, moments, ARRAY(
            SELECT {session_facts.BIN.format("gap")}
            FROM (SELECT unnest(moments[2:]) - unnest(moments) AS gap) AS gaps WHERE gap IS NOT NULL
        ) AS pause_bins
 FROM {{trails}}
+"""
+TIMELINE = f"""
+SELECT actor, event, place = 1 AS starts, confidence,
+       date_part('epoch', ts - lag(ts) OVER (ORDER BY started, session, place)) AS gap
+FROM (
+    SELECT * FROM report_sessions, unnest(codes, moments) WITH ORDINALITY AS own (code, ts, place)
+    WHERE actor = ({session_facts.PICTURED_ACTOR})
+    ORDER BY started, session, place LIMIT {{{{limit}}}}
+) AS pictured JOIN {{vocabulary}} USING (code) ORDER BY started, session, place
 """
 
 
@@ -54,11 +63,15 @@ def define_funnel(study: Study) -> str | None:
 
 def read_trails(study: Study) -> Trails:
     """Also makes the frame's report_sessions, as a view."""
-    study.conn.execute(f"ANALYZE {study.sessions} (id, session)")
     (made,) = rows(study.conn, READ_TRAILS.format(_source(study, study.sessions)))
     stream = session_facts.stream_of(study.found["method"])
     study.conn.execute(SESSIONS.format(trails=made["sessions"], stream=stream))
     return Trails(**made)
+
+
+def session_figures(study: Study, trails: Trails) -> Row:
+    timeline = TIMELINE.format(vocabulary=trails.vocabulary)
+    return session_facts.figures(study.conn, study.events, study.sessions, study.found, timeline)
 
 
 def _source(study: Study, sessions: str | None) -> sql.Composed:
