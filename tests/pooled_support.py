@@ -5,6 +5,7 @@ import random
 
 from support import create_table, read_csv, shared
 
+from pg_spoor.base.queries import value
 from pg_spoor.loader import load
 from pg_spoor.readers.records import Options
 
@@ -55,3 +56,34 @@ def load_workload(db, name):
         FROM log JOIN truth USING (id);
         CREATE VIEW second_halves AS SELECT * FROM events WHERE known IS NULL
     """)
+
+
+CONCURRENCY = """
+SELECT date_part('epoch', sum(ended - began)) / date_part('epoch', max(ended) - min(began))
+FROM (SELECT min(ts) AS began, max(ts) AS ended FROM events GROUP BY session) AS sessions
+"""
+# Each copy has its own connections and is moved on by a share of the log's length. Requests that
+# pass the end come round to the start.
+COPIES = """
+DROP TABLE IF EXISTS copies;
+CREATE TABLE copies AS
+WITH span AS (SELECT max(ts) AS last, max(ts) - min(ts) AS length FROM events),
+moved AS (
+    SELECT e.*, n, date_trunc('milliseconds', length * n / {copies}) - length
+        * (min(ts) OVER (PARTITION BY session, n) + length * n / {copies} > last)::int AS shift
+    FROM events e, span, generate_series(0, {copies} - 1) AS n
+)
+SELECT row_number() OVER (ORDER BY ts + shift, n, id) AS id, actor || '/' || n AS actor,
+       ts + shift AS ts, event, raw, duration_ms, parameters, session || '/' || n AS session,
+       regexp_replace(application, '(:[0-9]+)$', '\\1' || n) AS application
+FROM moved ORDER BY 1 LIMIT {most};
+ANALYZE copies
+"""
+
+
+def overlay(db, at_once, most=60_000):
+    """Makes `copies`, a busier log, from `events`. False if that is nearly as busy already."""
+    copies = round(at_once / value(db, CONCURRENCY))
+    if copies > 1:
+        db.execute(COPIES.format(copies=copies, most=most))
+    return copies > 1

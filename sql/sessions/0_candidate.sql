@@ -6,7 +6,8 @@ CREATE TYPE spoor._candidate AS (
     sessions bigint,             -- found in the training sample
     held_out_f double precision,
     considered jsonb,
-    expected_f double precision  -- its own estimate of its session F; NULL where nothing can be said
+    expected_f double precision, -- its own estimate of its session F; NULL where nothing can be said
+    sampled bigint               -- the events that it was trained on
 );
 
 -- What training without labels found out about one level of hidden boundaries.

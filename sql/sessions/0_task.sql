@@ -15,5 +15,6 @@ CREATE TYPE spoor._session_task AS (
     expected_sessions bigint,
     development oid,
     development_labels text,
+    requests oid,               -- a request log
     seed bigint
 );

@@ -89,14 +89,26 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     results CONSTANT text := 'NULL::bigint AS session, NULL::real AS confidence';
-    modelled text := target;
+    whole spoor._event_source := events;
+    by_client boolean := FALSE;
+    checked record;
+    placed text := target;
+    modelled text;
 BEGIN
     cuts.labels := NULL;
     IF version.parameters ->> 'method' = 'tasks' THEN
         PERFORM spoor._check_tasks_engine(engine);
         PERFORM spoor._apply_tasks(version, events, cuts, target);
         RETURN;
-    ELSIF version.parameters ->> 'method' = 'tag' THEN
+    ELSIF spoor._spans_actors(version.parameters) THEN
+        checked := spoor._checked_log(events, cuts);
+        events := checked.events;
+        by_client := checked.by_client;
+        placed := CASE WHEN by_client THEN spoor._draft_table() ELSE target END;
+    END IF;
+
+    modelled := placed;
+    IF version.parameters ->> 'method' = 'tag' THEN
         tagged := spoor._tagged_share(events);
         version.parameters := version.parameters -> 'untagged';
         IF tagged > 0 THEN
@@ -110,12 +122,17 @@ BEGIN
         PERFORM spoor._apply_to_stream(version, events, cuts, modelled, engine, NULL, results, 100000, 4000,
                                        'linking.routines.apply', spoor._linking_columns(events));
     ELSIF modelled IS NOT NULL THEN
-        unknown_events := spoor._apply_to_stream(version, events, cuts, modelled, engine, CASE version.parameters ->> 'method'
-            WHEN 'timeout' THEN '_timeout_sessions_query' ELSE '_write_session_block' END, results);
+        unknown_events := spoor._apply_to_stream(version, events, cuts, modelled, engine,
+            CASE version.parameters ->> 'method'
+                WHEN 'timeout' THEN '_timeout_sessions_query' ELSE '_write_session_block' END, results);
     END IF;
     IF tagged > 0 THEN
-        PERFORM spoor._write_tagged_sessions(events, modelled::regclass, target);
+        PERFORM spoor._write_tagged_sessions(events, modelled::regclass, placed);
         PERFORM spoor._drop_tables(modelled::regclass);
+    END IF;
+    IF by_client THEN
+        PERFORM spoor._write_with_poolers_statements(whole, placed::regclass, target);
+        PERFORM spoor._drop_tables(placed::regclass);
     END IF;
 END
 $$;

@@ -6,7 +6,7 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT winner.parameters, concat_ws('; ', winner.reason, why), winner.sessions, winner.held_out_f,
-           winner.considered || coalesce(loser.considered, '[]'), winner.expected_f
+           winner.considered || coalesce(loser.considered, '[]'), winner.expected_f, winner.sampled
 $$;
 
 CREATE OR REPLACE FUNCTION spoor._better_on_labels(one spoor._candidate, other spoor._candidate)
@@ -165,6 +165,7 @@ BEGIN
     IF spoor._has_labels(stream) THEN
         RETURN spoor._choose_with_labels(engine, stream, method, has_times, ngram_order);
     END IF;
-    RETURN spoor._choose_without_labels(version_id, engine, stream, method, has_times, ngram_order, level, is_query_log);
+    RETURN spoor._choose_without_labels(version_id, engine, stream, method, has_times, ngram_order, level,
+                                        is_query_log);
 END
 $$;

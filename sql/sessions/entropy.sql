@@ -149,7 +149,6 @@ BEGIN
     stream := spoor._sample_stream(taken.sample, events, cuts, version_id);
     PERFORM spoor._require(cardinality(array_positions(stream.truth, 1)) >= 2,
                            format('%s has too few labelled sessions to tune on', development));
-    PERFORM spoor._drop_tables(taken.sample);
     RETURN stream;
 END
 $$;
@@ -177,7 +176,7 @@ BEGIN
     END LOOP;
     SELECT one INTO best FROM unnest(tried) WITH ORDINALITY AS tries (one, n) ORDER BY one -> 'held_out_f' DESC, n;
     RETURN (best - 'held_out_f', 'tuned on the labels'::text, NULL::bigint, (best ->> 'held_out_f')::float8,
-            to_jsonb(tried), NULL::float8)::spoor._candidate;
+            to_jsonb(tried), NULL::float8, NULL::bigint)::spoor._candidate;
 END
 $$;
 
@@ -197,7 +196,7 @@ DECLARE
     counts regclass := spoor._count_ngrams(version_id, task.events, task.cuts, size, engine);
     chosen spoor._candidate;
 BEGIN
-    PERFORM spoor._store_ngrams(version_id, counts), spoor._drop_tables(counts);
+    PERFORM spoor._store_ngrams(version_id, counts);
     chosen.parameters := jsonb_build_object(
         'method', 'entropy', 'order', size, 'smoothing', coalesce(task.smoothing, 'witten_bell'),
         'rule', rule, 'threshold', coalesce(task.threshold, 0.16), 'slope', 1,

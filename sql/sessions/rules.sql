@@ -33,9 +33,11 @@ AS $$
                sum(((n + 10) ^ 2 * rank_squares - (n + 20) * rank_sum ^ 2) / (n + 9) ^ 2) AS of_rank
         FROM groups GROUP BY kind
     ), guesses AS (
-        SELECT kind, sum(n * (n - 1)) / sum(n) AS hits FROM groups WHERE kind <> 1 GROUP BY kind, CASE kind WHEN 0 THEN before END
+        SELECT kind, sum(n * (n - 1)) / sum(n) AS hits FROM groups WHERE kind <> 1
+        GROUP BY kind, CASE kind WHEN 0 THEN before END
     )
-    SELECT (SELECT max(1 - least(of_long / nullif(long_variance, 0), of_rank / nullif(rank_variance, 0)) / gaps) FROM errors),
+    SELECT (SELECT max(1 - least(of_long / nullif(long_variance, 0), of_rank / nullif(rank_variance, 0)) / gaps)
+            FROM errors),
            (SELECT sum(CASE kind WHEN 0 THEN hits ELSE -hits END) / gaps FROM guesses)
     FROM overall
 $$;
@@ -65,7 +67,8 @@ RETURNS boolean
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT ((timeout.parameters ->> 'timeout')::float8 > 2 AND cardinality(stream.tokens) < 100 * timeout.sessions) IS TRUE
+    SELECT ((timeout.parameters ->> 'timeout')::float8 > 2
+            AND cardinality(stream.tokens) < 100 * timeout.sessions) IS TRUE
 $$;
 
 -- A coarse clock serves as it is only if it ticks at nearly every boundary; else EM finds the ticks.

@@ -23,7 +23,7 @@ DECLARE
     unknown bigint := 0;
 BEGIN
     IF known <> '{}' THEN
-        EXECUTE format('SELECT count(*) FILTER (WHERE NOT hashtextextended(event, 0) = ANY(%L::bigint[])) FROM (%s) AS events',
+        EXECUTE format('SELECT count(*) FROM (%2$s) AS events WHERE hashtextextended(event, 0) <> ALL(%1$L::bigint[])',
                        known, spoor._events_query(events)) INTO unknown;
     END IF;
     RETURN unknown;
@@ -42,7 +42,8 @@ DECLARE
 BEGIN
     EXECUTE format($sql$
         SELECT avg(exp(greatest(log_chance, -50)))
-        FROM (SELECT sum(ln(greatest(confidence::float8, 1e-9))) AS log_chance FROM %s WHERE session IS NOT NULL GROUP BY session) AS sessions
+        FROM (SELECT sum(ln(greatest(confidence::float8, 1e-9))) AS log_chance FROM %s WHERE session IS NOT NULL
+              GROUP BY session) AS sessions
     $sql$, output) INTO mean;
     RETURN mean;
 END
@@ -73,7 +74,7 @@ BEGIN
     engine := CASE WHEN adds_tasks THEN spoor._engine(engine, TRUE) ELSE spoor._task_engine(engine, task) END;
     PERFORM spoor._check_unique_ids(source, (task.events).id, engine);
 
-    IF model IS NULL AND spoor._has_usable_event(task.events) THEN
+    IF model IS NULL AND spoor._has_usable_events(task.events) THEN
         version := spoor._draft_sessions(task, engine, is_kept => FALSE);
     ELSIF model IS NULL THEN
         version.id := 0;
@@ -95,10 +96,13 @@ BEGIN
         WHEN (task.events).id IS NULL THEN 'count(DISTINCT session)'
         ELSE format('count(*) FILTER (WHERE session = %s)', spoor._key_expression(draft::regclass, 'id')) END, draft)
     INTO events, sessions, unusable;
-    method := CASE WHEN tagged = 0 THEN version.parameters #>> '{untagged, method}' ELSE version.summary ->> 'method' END;
+    method := CASE WHEN tagged = 0 THEN version.parameters #>> '{untagged, method}'
+        ELSE version.summary ->> 'method' END;
     expected_f := CASE
+        WHEN version.parameters @> '{"is_incomplete": true}' AND model IS NULL THEN NULL
         WHEN tagged = 1 THEN 1
-        WHEN method IN ('linked', 'tasks') OR method = 'tag' AND (version.summary ->> 'expected_f')::float8 > 0 THEN spoor._mean_session_confidence(draft::regclass)
+        WHEN (spoor._session_method_named(method)).is_judged_by_output
+            THEN spoor._mean_session_confidence(draft::regclass)
         WHEN version.parameters -> 'level' <> version.summary -> 'level' THEN (jsonb_path_query_first(
             version.summary, '$.considered[*] ? (@.level == $level)', version.parameters) ->> 'expected_f')::float8
         ELSE (version.summary ->> 'expected_f')::float8 END;
@@ -106,8 +110,10 @@ BEGIN
     PERFORM spoor._publish_table(draft::regclass, target, replace);
     PERFORM spoor._record_session_output(target::regclass, task.events, spoor._version_label(version));
     reason := CASE WHEN version.parameters -> 'level' <> version.summary -> 'level'
-        THEN format('hidden boundaries at level %s, as asked', version.parameters ->> 'level')
-        WHEN tagged IS NOT NULL AND model IS NOT NULL THEN spoor._tag_reason(tagged, version.parameters #>> '{untagged, method}')
+        THEN format('the order of events and the pauses between them (hidden boundaries at level %s, as asked)',
+                    version.parameters ->> 'level')
+        WHEN tagged IS NOT NULL AND model IS NOT NULL
+            THEN spoor._tag_reason(tagged, version.parameters #>> '{untagged, method}')
         ELSE version.summary ->> 'reason' END;
 END
 $$;
@@ -141,7 +147,8 @@ CREATE OR REPLACE FUNCTION spoor.sessionize(
     key_literal integer DEFAULT NULL,
     ts_marks text DEFAULT 'auto',
     duration_unit text DEFAULT NULL,
-    seed bigint DEFAULT 0
+    seed bigint DEFAULT 0,
+    requests regclass DEFAULT NULL
 )
 RETURNS TABLE (
     events bigint, sessions bigint, unusable bigint, method text, engine text, reason text,
@@ -152,11 +159,12 @@ AS $$
     SELECT found.events, found.sessions, found.unusable, found.method, found.engine, found.reason,
            found.expected_f, found.unknown_events
     FROM spoor._sessionize(
-        source, spoor._output_table(output, pg_catalog.current_schema(), replace, source, development), model, replace, (
+        source, spoor._output_table(output, pg_catalog.current_schema(), replace, source, development, requests),
+        model, replace, (
         SELECT pg_catalog.to_jsonb(arguments) FROM (
             SELECT id, actor, ts, event, labels, duration, method, level, ngram_order, smoothing, rule,
                    lookahead, threshold, expected_sessions, start_words, end_words, words_in, key,
-                   key_literal, ts_marks, duration_unit, seed, development::pg_catalog.oid,
+                   key_literal, ts_marks, duration_unit, seed, development::pg_catalog.oid, requests::pg_catalog.oid,
                    pg_catalog.date_part('epoch', timeout) AS timeout
         ) AS arguments
     ), engine) AS found
@@ -165,7 +173,9 @@ COMMENT ON FUNCTION spoor.sessionize IS
 'Writes (id, session, confidence) for every row of the source. A session''s number is the id of
 its first event, or a hash of it. confidence is the probability that the event rightly starts a session,
 or rightly follows the one before it. expected_f estimates the share of sessions that are exactly right,
-and unknown_events counts the events that the model has never seen. Rows that cannot be placed get NULL. With a model, it reads the columns
-that the model was trained on, unless others are named, and level may pick another of its levels.
-Without one, it takes the arguments of train_sessions and trains on the source. If the source has
+and is NULL where nothing can tell. unknown_events counts the events that the model has never seen.
+Rows that cannot be placed get NULL. With a model, it reads the columns that the model was trained on,
+unless others are named, and level may pick another of its levels. Without one, it takes the arguments
+of train_sessions and trains on the source. requests is a loaded access log of the same time, with
+durations: it helps to link a query log''s statements, and checks the result. If the source has
 no id, the output has actor, ts and event in its place.';

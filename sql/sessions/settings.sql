@@ -1,50 +1,12 @@
 -- The arguments of train_sessions and sessionize, checked and completed. They arrive as one JSON object.
 
-CREATE OR REPLACE FUNCTION spoor._is_access_log(source regclass)
-RETURNS boolean
-LANGUAGE sql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$ SELECT spoor._column_names(source) @> '{ip, method, path, status, user_agent}' $$;
-
--- The share of a query's first events that begin like SQL, or NULL if it has none.
-CREATE OR REPLACE FUNCTION spoor._statement_share(events text)
-RETURNS double precision
-LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    statement CONSTANT text := '^\W*(select\s|insert\s+into|update\s.*\sset\s|delete\s+from|with\s.*\sas|set\s'
-                               '|(exec|execute|call)\s+\S+\s*[(?@]|begin\M|commit\M|rollback\M)';
-    share float8;
-BEGIN
-    EXECUTE format($sql$
-        SELECT avg((left(event::text, 200) COLLATE "C" ~* $1)::integer)
-        FROM (SELECT event FROM (%s) AS events LIMIT 1000) AS few
-    $sql$, events) INTO share USING statement;
-    RETURN share;
-END
-$$;
-
--- Without the column `malformed`, as 0.1.0 loaded it, a query log has the columns of any loaded events with durations.
-CREATE OR REPLACE FUNCTION spoor._is_query_log(source regclass)
-RETURNS boolean
-LANGUAGE sql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT CASE
-        WHEN NOT columns @> '{actor, ts, event, raw, duration_ms}' OR spoor._is_access_log(source) THEN FALSE
-        WHEN 'malformed' = ANY(columns) OR NOT has_column_privilege(source, 'event', 'SELECT') THEN TRUE
-        ELSE (spoor._statement_share(format('SELECT event FROM %s', source)) > 0.1) IS NOT FALSE END
-    FROM spoor._column_names(source) AS columns
-$$;
-
 -- A loaded query log, or a loaded table of statements that has no durations.
 CREATE OR REPLACE FUNCTION spoor._is_loaded_statements(events spoor._event_source)
 RETURNS boolean
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT CASE WHEN spoor._is_query_log(events.source) THEN TRUE
+    SELECT CASE WHEN spoor._table_kind(events.source) = 'query log' THEN TRUE
                 WHEN events.raw IS NOT NULL THEN spoor._holds_statements(events) ELSE FALSE END
 $$;
 
@@ -59,10 +21,7 @@ DECLARE
     option text;
     owner text;
 BEGIN
-    FOR option, owner IN SELECT * FROM jsonb_each_text('{
-        "level": "hidden", "timeout": "timeout", "smoothing": "entropy", "rule": "entropy",
-        "threshold": "entropy", "expected_sessions": "entropy", "lookahead": "entropy", "development": "entropy"
-    }') LOOP
+    FOR option, owner IN SELECT unnest(options), name FROM spoor._session_methods() LOOP
         CONTINUE WHEN to_jsonb(task) ->> option IS NULL;
         PERFORM spoor._require(method IN ('auto', owner),
             format('%s is an option of the %s method, not of %s', option, owner, method));
@@ -80,26 +39,36 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     cuts spoor._known_cuts := task.cuts;
+    spans_actors boolean := (spoor._session_method_named(task.method)).spans_actors;
 BEGIN
     PERFORM spoor._check_ranges(to_jsonb(task) || to_jsonb(cuts), '{
                 "level": [1, 6], "timeout": [0, 1e12], "threshold": [0, 1e6], "lookahead": [1, 100],
                 "expected_sessions": [1, 1e15], "key_literal": [1, 1e6]
             }' || jsonb_build_object('ngram_order', ARRAY[CASE task.method WHEN 'entropy' THEN 1 ELSE 2 END, 8])),
             spoor._choice('words_in', cuts.words_in, '{splitting, training, both}'),
-            spoor._choice('rule', coalesce(task.rule, 'relative'), '{absolute, relative, forward_1, forward_n, mix_1, mix_2}'),
+            spoor._choice('rule', coalesce(task.rule, 'relative'),
+                          '{absolute, relative, forward_1, forward_n, mix_1, mix_2}'),
             spoor._check_smoothing(coalesce(task.smoothing, 'witten_bell'));
     PERFORM spoor._require(is_wrong IS NOT TRUE, message) FROM (VALUES
-        (cuts.key_literal IS NOT NULL AND cuts.key IS NULL, 'key_literal needs key, the column that holds the statements'),
-        (cuts.words_in <> 'both' AND coalesce(cuts.start_words, cuts.end_words) IS NULL, 'words_in needs start_words or end_words'),
-        (cuts.words_in = 'training' AND task.timeout IS NOT NULL, 'a timeout that is given has no training to use words in'),
-        (task.level IS NOT NULL AND cuts.labels IS NOT NULL, 'level cannot be combined with labels, which set the level themselves'),
-        (task.threshold IS NOT NULL AND task.expected_sessions IS NOT NULL, 'give threshold or expected_sessions, not both'),
-        (task.development IS NOT NULL AND task.expected_sessions IS NOT NULL, 'give development or expected_sessions, not both'),
-        (task.development IS NOT NULL AND cuts.labels IS NULL, 'development needs labels, the column with its true sessions'),
+        (cuts.key_literal IS NOT NULL AND cuts.key IS NULL,
+         'key_literal needs key, the column that holds the statements'),
+        (cuts.words_in <> 'both' AND coalesce(cuts.start_words, cuts.end_words) IS NULL,
+         'words_in needs start_words or end_words'),
+        (cuts.words_in = 'training' AND task.timeout IS NOT NULL,
+         'a timeout that is given has no training to use words in'),
+        (task.level IS NOT NULL AND cuts.labels IS NOT NULL,
+         'level cannot be combined with labels, which set the level themselves'),
+        (task.threshold IS NOT NULL AND task.expected_sessions IS NOT NULL,
+         'give threshold or expected_sessions, not both'),
+        (task.development IS NOT NULL AND task.expected_sessions IS NOT NULL,
+         'give development or expected_sessions, not both'),
+        (task.development IS NOT NULL AND cuts.labels IS NULL,
+         'development needs labels, the column with its true sessions'),
         (task.rule LIKE 'mix%' AND task.ngram_order = 1, 'the mix rules need an ngram_order of at least 2'),
-        (task.lookahead IS NOT NULL AND task.rule IS DISTINCT FROM 'forward_n', 'lookahead is an option of the rule forward_n'),
+        (task.lookahead IS NOT NULL AND task.rule IS DISTINCT FROM 'forward_n',
+         'lookahead is an option of the rule forward_n'),
         (task.ngram_order IS NOT NULL AND task.method = 'timeout', 'a timeout has no ngram_order'),
-        (task.method IN ('tag', 'linked') AND num_nonnulls(task.ngram_order, cuts.start_words, cuts.end_words, cuts.key) > 0,
+        (spans_actors AND num_nonnulls(task.ngram_order, cuts.start_words, cuts.end_words, cuts.key) > 0,
          format('method %s takes no ngram_order, boundary words or key', task.method)),
         (task.method = 'tag' AND cuts.labels IS NOT NULL, 'method tag takes its labels from the tags')
     ) AS rules (is_wrong, message);
@@ -113,15 +82,18 @@ LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    task spoor._session_task := jsonb_populate_record(NULL::spoor._session_task, arguments || jsonb_build_object('cuts', arguments));
+    task spoor._session_task := jsonb_populate_record(NULL::spoor._session_task,
+                                                      arguments || jsonb_build_object('cuts', arguments));
     given spoor._event_source := spoor._events_in(source, arguments);
     cuts spoor._known_cuts := task.cuts;
     events spoor._event_source;
+    method spoor._session_method;
     in_query_log spoor._session_task;
 BEGIN
     PERFORM spoor._check_source(source);
     -- In a query log these levels are requests and tasks, and so select no method.
-    IF task.level IN (1, 2) AND task.method IN ('auto', 'tag', 'linked') AND task.ngram_order IS NULL THEN
+    IF task.level IN (1, 2) AND task.ngram_order IS NULL
+       AND (spoor._session_method_named(task.method)).spans_actors IS NOT FALSE THEN
         in_query_log := spoor._resolve_task(source, arguments - 'level');
         IF spoor._has_request_levels(in_query_log) THEN
             in_query_log.level := task.level;
@@ -129,20 +101,23 @@ BEGIN
         END IF;
     END IF;
     task.method := spoor._implied_method(task);
+    method := spoor._session_method_named(task.method);
     PERFORM spoor._check_options(task);
-    IF given.duration = '' AND NOT spoor._is_query_log(source) THEN
+    IF given.duration = '' AND spoor._table_kind(source) <> 'query log' THEN
         given.duration := NULL;
     END IF;
     events := spoor._find_events(
         source, given.id, given.actor, given.ts, given.event, given.duration, duration_unit => given.duration_unit,
-        ts_marks => given.ts_marks, needs => '{actor, ts}'::text[] || CASE WHEN task.method <> 'timeout' THEN '{event}'::text[] END);
+        ts_marks => given.ts_marks,
+        needs => CASE WHEN NOT method.needs_events THEN '{actor, ts}' ELSE '{actor, ts, event}' END::text[]);
     PERFORM spoor._require(events.duration IS NOT NULL OR given.ts_marks = 'auto', 'ts_marks needs a duration column');
     IF given.duration_unit <> 'auto' THEN
-        PERFORM spoor._require(CASE WHEN events.duration IS NOT NULL THEN spoor._is_number(spoor._column_type(source, events.duration)) END,
+        PERFORM spoor._require(CASE WHEN events.duration IS NOT NULL
+                               THEN spoor._is_number(spoor._column_type(source, events.duration)) END,
                                'duration_unit needs a duration column of numbers');
     END IF;
 
-    IF task.method = 'timeout' THEN
+    IF NOT method.needs_events THEN
         PERFORM spoor._require(events.ts IS NOT NULL, 'a timeout needs a ts column');
         -- A timeout reads no events, so a NULL in a column that only looks like theirs must not cost a row its session.
         IF given.event = '' AND events.event <> 'event' AND events.id IS NOT NULL
@@ -153,7 +128,8 @@ BEGIN
         PERFORM spoor._require(events.event IS NOT NULL,
             format('method %s needs an event column', task.method), 'Only a timeout can do without one.');
     END IF;
-    PERFORM spoor._require(task.method NOT IN ('tag', 'linked') OR events.ts IS NOT NULL, format('method %s needs a ts column', task.method));
+    PERFORM spoor._require(method.spans_actors IS NOT TRUE OR events.ts IS NOT NULL,
+                           format('method %s needs a ts column', task.method));
     IF task.development IS NOT NULL THEN
         task.development_labels := cuts.labels;
         PERFORM spoor._sequences_query(spoor._events_in(task.development, spoor._stored_columns(events)), cuts);
@@ -191,16 +167,19 @@ DECLARE
     level integer := arguments ->> 'level';
     misplaced text := (
         SELECT min(key) FROM jsonb_each(arguments - '{id, actor, ts, event, duration, key, level}'::text[])
-        WHERE value <> coalesce('{"method": "auto", "words_in": "both", "ts_marks": "auto", "seed": 0}'::jsonb -> key, 'null'));
+        WHERE value <> coalesce('{"method": "auto", "words_in": "both", "ts_marks": "auto", "seed": 0}'::jsonb -> key,
+                                'null'));
 BEGIN
     PERFORM spoor._require(misplaced IS NULL,
         format('%s is an option for training, and model %L is already trained', misplaced, model),
         'Leave out the model, or pass the option to spoor.train_sessions.');
     IF version.parameters ->> 'method' = 'tasks' AND level IS NOT NULL THEN
-        PERFORM spoor._require(level IN (1, 2), format('model %L has no level %s', model, level), 'It has requests (1) and tasks (2).');
+        PERFORM spoor._require(level IN (1, 2), format('model %L has no level %s', model, level),
+                               'It has requests (1) and tasks (2).');
         version := CASE level WHEN 1 THEN spoor._requests_version(version) ELSE version END;
     ELSIF level IS NOT NULL AND NOT (level IN (1, 2) AND version.summary @> '{"finds_requests": true}') THEN
-        PERFORM spoor._require(level BETWEEN 1 AND jsonb_array_length(version.parameters -> 'levels'),
+        -- A model without levels, such as a timeout, has just the first.
+        PERFORM spoor._require(level BETWEEN 1 AND coalesce(jsonb_array_length(version.parameters -> 'levels'), 1),
                                format('model %L has no level %s', model, level), 'Train it with that level.');
         version.parameters := version.parameters || jsonb_build_object('level', level);
     END IF;
@@ -217,18 +196,33 @@ LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    given spoor._event_source := spoor._events_in(source, '{"id": "", "actor": "", "ts": "", "event": ""}' || arguments);
+    given spoor._event_source := spoor._events_in(source,
+                                                  '{"id": "", "actor": "", "ts": "", "event": ""}' || arguments);
+    method spoor._session_method := spoor._session_method_named(version.parameters ->> 'method');
     task spoor._session_task;
 BEGIN
-    task.method := version.parameters ->> 'method';
-    task.events := spoor._find_events(source, given.id, given.actor, given.ts, given.event, coalesce(given.duration, ''),
+    task.method := method.name;
+    task.events := spoor._find_events(source, given.id, given.actor, given.ts, given.event,
+                                      coalesce(given.duration, ''),
                                       ts_marks => 'auto', model => version, ts_unit => ts_unit);
     task.cuts := jsonb_populate_record(NULL::spoor._known_cuts, version.settings - 'labels' || jsonb_strip_nulls(
         jsonb_build_object('key', arguments -> 'key')));
     PERFORM spoor._cut_expressions(task.events, task.cuts), spoor._require(
-        CASE task.method WHEN 'timeout' THEN (task.events).ts ELSE (task.events).event END IS NOT NULL
-            AND (task.method NOT IN ('tag', 'linked', 'tasks') OR (task.events).ts IS NOT NULL),
+        CASE WHEN method.needs_events THEN (task.events).event ELSE (task.events).ts END IS NOT NULL
+            AND (NOT method.spans_actors OR (task.events).ts IS NOT NULL),
         format('model %L cannot do without the column that it was trained on', version.model));
     RETURN task;
 END
 $$;
+
+CREATE OR REPLACE FUNCTION spoor._is_access_log(source regclass)
+RETURNS boolean
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$ SELECT spoor._table_kind(source) = 'access log' $$;
+
+CREATE OR REPLACE FUNCTION spoor._is_query_log(source regclass)
+RETURNS boolean
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$ SELECT spoor._table_kind(source) = 'query log' $$;

@@ -42,7 +42,7 @@ AS $$
                ELSE trim_scale(round(seconds::numeric / 60, 1)) || ' minutes' END, why),
            sessions, NULL::float8,
            jsonb_build_array(jsonb_build_object('method', 'timeout', 'timeout', seconds, 'sessions', sessions)),
-           NULL::float8
+           NULL::float8, NULL::bigint
     FROM spoor._cut_count(spoor._timeout_scores(seconds, stream)) AS sessions
 $$;
 

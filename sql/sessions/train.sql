@@ -6,7 +6,7 @@ LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT task.method = 'auto' AND task.ngram_order IS NULL AND (task.events).ts IS NOT NULL
-       AND spoor._is_access_log((task.events).source)
+       AND spoor._table_kind((task.events).source) = 'access log'
 $$;
 
 -- A timeout that is known beforehand needs no vocabulary and no large sample.
@@ -16,6 +16,17 @@ LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$ SELECT task.timeout IS NOT NULL OR (task.cuts).labels IS NULL AND spoor._wants_visits(task) $$;
 
+-- Whether all pauses are whole days, give or take the hour by which clocks are changed.
+CREATE OR REPLACE FUNCTION spoor._has_only_dates(gaps double precision[])
+RETURNS boolean
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT EXISTS (SELECT FROM (SELECT unnest(gaps) AS gap) AS given WHERE gap > 0) AND NOT EXISTS (
+        SELECT FROM (SELECT unnest(gaps) AS gap) AS given
+        WHERE gap > 0 AND abs(gap - 86400 * greatest(round(gap / 86400), 1)) NOT IN (0, 3600))
+$$;
+
 CREATE OR REPLACE FUNCTION spoor._choose_method(
     version_id bigint, task spoor._session_task, stream spoor._stream, usable bigint, engine text
 )
@@ -23,13 +34,25 @@ RETURNS spoor._candidate
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
+DECLARE
+    chosen spoor._candidate;
 BEGIN
     IF task.timeout IS NOT NULL THEN
         RETURN spoor._timeout_candidate(task.timeout, NULL, 'as given', stream);
     ELSIF task.method = 'entropy' THEN
-        RETURN spoor._train_entropy(version_id, task, stream, usable, engine);
+        chosen := spoor._train_entropy(version_id, task, stream, usable, engine);
+        IF (task.events).ts IS NULL AND chosen.expected_f IS NULL THEN
+            chosen.reason := format('a guess (%s): without times or labels, nothing shows where sessions end',
+                                    chosen.reason);
+        END IF;
+        RETURN chosen;
     ELSIF spoor._wants_visits(task) AND spoor._has_labels(stream) IS NOT TRUE THEN
         RETURN spoor._timeout_candidate(1800, NULL, 'the usual one for visits in an access log', stream);
+    ELSIF task.method <> 'hidden' AND spoor._has_labels(stream) IS NOT TRUE AND spoor._has_only_dates(stream.gaps) THEN
+        -- A day lasts 23 hours when the clocks go forward.
+        chosen := spoor._timeout_candidate(12 * 3600, NULL, NULL, stream);
+        chosen.reason := 'the day: the times are dates, so nothing shows where sessions end within one';
+        RETURN chosen;
     END IF;
     RETURN spoor._choose_sessions(version_id, engine, stream, task.method, (task.events).ts IS NOT NULL,
                                   task.ngram_order, task.level, spoor._is_loaded_statements(task.events));
@@ -37,9 +60,8 @@ END
 $$;
 
 -- The best of the methods that cut each actor's events into runs.
-CREATE OR REPLACE FUNCTION spoor._train_cuts(
-    version_id bigint, task spoor._session_task, engine text, OUT chosen spoor._candidate, OUT sampled bigint
-)
+CREATE OR REPLACE FUNCTION spoor._train_cuts(version_id bigint, task spoor._session_task, engine text)
+RETURNS spoor._candidate
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET jit = off
@@ -50,30 +72,31 @@ DECLARE
     is_settled boolean := spoor._has_settled_timeout(task);
     taken record := spoor._sample_events(
         events, task.cuts, CASE WHEN engine = 'python' AND NOT is_settled THEN 100000 ELSE 40000 END, task.seed);
+    chosen spoor._candidate;
 BEGIN
     PERFORM spoor._fill_vocabulary(version_id, CASE task.method
         WHEN 'entropy' THEN spoor._events_query(events) ELSE format('TABLE %s', taken.sample) END)
     WHERE NOT is_settled;
     chosen := spoor._choose_method(
         version_id, task, spoor._sample_stream(taken.sample, events, task.cuts, version_id), taken.usable, engine);
-    sampled := taken.sampled;
-    PERFORM spoor._drop_tables(taken.sample);
+    chosen.sampled := taken.sampled;
     IF chosen.parameters ->> 'method' = 'timeout' THEN
         DELETE FROM spoor._vocabulary v WHERE v.version_id = version_id;
     END IF;
+    RETURN chosen;
 END
 $$;
 
-CREATE OR REPLACE FUNCTION spoor._has_usable_event(events spoor._event_source)
+CREATE OR REPLACE FUNCTION spoor._has_usable_events(events spoor._event_source, at_least integer DEFAULT 1)
 RETURNS boolean
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    any_usable boolean;
+    has_enough boolean;
 BEGIN
-    EXECUTE format('SELECT EXISTS (%s LIMIT 1)', spoor._events_query(events)) INTO any_usable;
-    RETURN any_usable;
+    EXECUTE format('SELECT EXISTS (%s OFFSET %s)', spoor._events_query(events), at_least - 1) INTO has_enough;
+    RETURN has_enough;
 END
 $$;
 
@@ -83,12 +106,13 @@ RETURNS text
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT CASE WHEN task.method IN ('linked', 'tag', 'tasks') OR task.method = 'auto' AND task.level = 2
+    SELECT CASE WHEN (spoor._session_method_named(task.method)).spans_actors OR task.method = 'auto' AND task.level = 2
                      OR spoor._estimated_rows((task.events).source) > 100 AND spoor._may_span_actors(task)
-                THEN spoor._engine(engine, TRUE) ELSE spoor._session_engine(engine, (task.events).source, task.method) END
+                THEN spoor._engine(engine, TRUE)
+                ELSE spoor._session_engine(engine, (task.events).source, task.method) END
 $$;
 
--- A draft of any method but tasks. Unless it `is_kept`, a source whose every statement has a tag needs no training.
+-- A draft of any method but tasks.
 CREATE OR REPLACE FUNCTION spoor._draft_method(task spoor._session_task, engine text, is_kept boolean)
 RETURNS spoor._model_versions
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
@@ -98,50 +122,20 @@ AS $$
 #variable_conflict use_variable
 DECLARE
     events spoor._event_source := task.events;
-    cuts spoor._known_cuts := task.cuts;
     version_id bigint := spoor._draft_version('sessions', events.source, spoor._task_settings(task));
-    may_span boolean := spoor._may_span_actors(task);
-    tagged float8 := CASE WHEN task.method = 'tag' OR may_span AND cuts.labels IS NULL THEN spoor._tagged_share(events) ELSE 0 END;
-    -- Fewer are some tool's, not the application's.
-    uses_tags boolean := tagged >= 0.01 OR task.method = 'tag';
     finds_requests boolean := spoor._has_request_levels(task);
-    trained record;
     chosen spoor._candidate;
-    sampled bigint;
     version spoor._model_versions;
 BEGIN
-    IF NOT spoor._has_usable_event(events) THEN
+    IF NOT spoor._has_usable_events(events) THEN
         PERFORM spoor._no_events(events.source);
-    ELSIF uses_tags THEN
-        PERFORM spoor._require(tagged > 0, format('no statement of %s has a request id among its tags', events.source),
-                               'The column tags of a loaded query log needs a key such as request_id or traceparent.');
-        cuts.labels := events.tags;
-        task.cuts := cuts;
-        task.method := CASE engine WHEN 'python' THEN 'linked' ELSE 'auto' END;
-    END IF;
-
-    IF tagged = 1 AND NOT is_kept THEN
-        chosen.parameters := '{"method": "timeout", "timeout": 0}';
     ELSIF spoor._has_settled_timeout(task) AND NOT is_kept THEN
         -- Only a kept model's summary needs a sample.
         chosen := spoor._choose_method(version_id, task, NULL, NULL, engine);
-    ELSIF task.method = 'linked' OR may_span AND engine = 'python' THEN
-        trained := spoor._train_linked(version_id, task, engine, only_if_hopping => task.method = 'auto');
-        chosen := trained.chosen;
-        sampled := trained.sampled;
-    END IF;
-    IF chosen.parameters IS NULL THEN
-        trained := spoor._train_cuts(version_id, task, engine);
-        chosen := trained.chosen;
-        sampled := trained.sampled;
-        IF may_span AND engine = 'sql' AND tagged < 0.5 AND spoor._seems_to_hop(events) THEN
-            chosen := spoor._with_hop_warning(chosen);
-        END IF;
-    END IF;
-    IF uses_tags THEN
-        chosen.reason := concat_ws('; ', spoor._tag_reason(tagged, chosen.parameters ->> 'method'),
-                                   CASE WHEN chosen.expected_f = 0 THEN chosen.reason END);
-        chosen.parameters := jsonb_build_object('method', 'tag', 'untagged', chosen.parameters);
+    ELSIF (spoor._session_method_named(task.method)).spans_actors OR spoor._may_span_actors(task) THEN
+        chosen := spoor._train_requests(version_id, task, engine, is_kept);
+    ELSE
+        chosen := spoor._train_cuts(version_id, task, engine);
     END IF;
 
     UPDATE spoor._model_versions v
@@ -149,7 +143,8 @@ BEGIN
         summary = jsonb_strip_nulls(jsonb_build_object(
             'method', chosen.parameters -> 'method', 'level', chosen.parameters -> 'level',
             'timeout', chosen.parameters -> 'timeout', 'threshold', chosen.parameters -> 'threshold',
-            'reason', chosen.reason, 'engine', engine, 'sampled', sampled, 'finds_requests', nullif(finds_requests, FALSE),
+            'reason', chosen.reason, 'engine', engine, 'sampled', chosen.sampled,
+            'finds_requests', nullif(finds_requests, FALSE),
             'held_out_f', chosen.held_out_f, 'expected_f', chosen.expected_f, 'considered', chosen.considered))
     WHERE v.id = version_id
     RETURNING v.* INTO version;
@@ -246,7 +241,8 @@ RETURNS TABLE (
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT trained.version, trained.method, trained.engine, trained.events, trained.unusable, trained.reason, trained.expected_f
+    SELECT trained.version, trained.method, trained.engine, trained.events, trained.unusable, trained.reason,
+           trained.expected_f
     FROM spoor._train_sessions(model, source, (
         SELECT pg_catalog.to_jsonb(arguments) FROM (
             SELECT id, actor, ts, event, labels, duration, method, level, ngram_order, smoothing, rule,
@@ -261,8 +257,8 @@ COMMENT ON FUNCTION spoor.train_sessions IS
 Columns: id, actor (NULL: one stream), ts (NULL: ordered by id), event, labels (the true session
 where known) and duration (a number, an interval, or the time of the event''s other end).
 Those not named are found by their usual names.
-method: auto, tag (request ids in statements'' comments), linked (requests that hop between
-connections), hidden, entropy or timeout. expected_f is the model''s estimate of its session F.
+method: auto, tag (request ids in statements'' comments), linked (a query log''s requests, also
+where they hop between connections), hidden, entropy or timeout. expected_f is the model''s estimate of its session F.
 In a query log, level 1 is the request and level 2 the user''s task; labels that span several requests mean tasks.
 For hidden: level (1 is the finest) and ngram_order.
 For timeout: timeout (NULL: fitted). For entropy: ngram_order, smoothing, rule, lookahead, and

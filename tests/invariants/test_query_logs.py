@@ -8,7 +8,6 @@ from support import column
 from pg_spoor.base.queries import call
 
 pytestmark = pytest.mark.python
-not_yet = pytest.mark.xfail(strict=True)
 POOLS = ["process", "request", "transaction"]
 
 
@@ -76,7 +75,7 @@ def test_one_answer(db, analyze, run, saved):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("held_for", "least_f"),
-    [pytest.param("process", 1, marks=not_yet), ("request", 0.95), ("transaction", 0.88)],
+    [("process", 1), ("request", 0.95), ("transaction", 0.88)],
 )
 def test_any_pace(sessionized, held_for, least_f):
     log = QueryLog(seed=5, held_for=held_for)

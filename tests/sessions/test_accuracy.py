@@ -205,7 +205,7 @@ def as_query_log(db, ts="ts"):
 def test_a_query_log_gives_requests_and_at_level_2_tasks(db):
     load_recorded(db, "workloads/django_tasks.csv.gz")
     as_query_log(db)
-    assert "level 1" in call(db, "train_sessions", model="m", source="log")[0]["reason"]
+    assert call(db, "train_sessions", model="m", source="log")[0]["method"] == "linked"
     sessionize(db, "log", model="m", level=2)
     assert session_f(db) >= 0.7
     sessionize(db, "log", model="m")
@@ -221,10 +221,9 @@ def test_a_query_log_gives_requests_and_at_level_2_tasks(db):
 
 @pytest.mark.python
 def test_a_query_logs_transactions_are_not_taken_for_its_requests(db):
-    """Whole seconds make Trac's transactions the lowest level."""
+    """Whole seconds hide the pauses that tell Trac's requests from its transactions."""
     load_recorded(db, "workloads/trac_requests.csv.gz")
     as_query_log(db, "floor(ts)")
     call(db, "train_sessions", model="m", source="log")
-    assert value(db, "SELECT summary #> '{considered, 0, level}' FROM spoor.models") == 0
     sessionize(db, "log", model="m")
     assert session_f(db) >= 0.93

@@ -2,6 +2,7 @@
 
 import math
 
+import psycopg
 import pytest
 from shapes import SHAPES, shaped_rows
 from support import column, create_table
@@ -143,7 +144,7 @@ def level(sessions=1000, agreement=0.9, z=10, expected_f=0.9, pause=0.001, suppo
 
 def timeout(sessions, expected_f=0.95, clear=True):
     parameters = f"jsonb_build_object('is_clear', {clear})"
-    return f"({parameters}, '', {sessions}, NULL, NULL, {expected_f})::spoor._candidate"
+    return f"({parameters}, '', {sessions}, NULL, NULL, {expected_f}, NULL)::spoor._candidate"
 
 
 def test_rules_for_levels(db):
@@ -190,3 +191,27 @@ def test_rules_for_a_timeout_against_hidden_boundaries(db):
         for case in cases
     ]
     assert winners == [case[-1] for case in cases]
+
+
+def test_level_1_of_a_model_without_levels_is_its_sessions(db):
+    create_table(db, "events", EVENT_COLUMNS, trace(1))
+    train(db, timeout="100 ms")
+    assert sessionize(db, model="m", level=1) == sessionize(db, model="m")
+    with pytest.raises(psycopg.errors.InvalidParameterValue, match="has no level 2"):
+        sessionize(db, model="m", level=2)
+
+
+def test_dates_and_events_without_times_claim_no_sessions(db):
+    db.execute("""
+        SET timezone = 'Europe/Berlin';
+        CREATE TABLE events AS
+        SELECT n AS id, n % 6 AS actor, 'step ' || abs(hashint4(n)) % 5 AS event, n % 6 || '/' || n / 60 AS session,
+               (date '2026-03-20' + n / 60)::timestamptz AS ts
+        FROM generate_series(0, 1199) AS n
+    """)
+    (by_day,) = call(db, "sessionize", source="events", output="found")
+    assert (session_f(db), by_day["expected_f"]) == (1, None)
+    assert "the times are dates" in by_day["reason"]
+    (untimed,) = call(db, "sessionize", source="events", output="untimed", ts=None)
+    assert untimed["expected_f"] is None
+    assert "nothing shows where sessions end" in untimed["reason"]

@@ -2,11 +2,14 @@
 
 import psycopg
 import pytest
+from generated import QueryLog
 from pooled_support import COLUMNS, create_pooled, load_workload, pooled_rows
 from support import column, create_table
 from trace_support import session_f, sessionize
 
 from pg_spoor.base.queries import call, value
+from pg_spoor.loader import load
+from pg_spoor.readers.records import Options
 
 
 def summary(db, source="events", **options):
@@ -16,7 +19,7 @@ def summary(db, source="events", **options):
 @pytest.mark.python
 @pytest.mark.parametrize(
     ("name", "least_f", "least_match", "least_with_labels"),
-    [("redmine_pgbouncer", 0.66, 0.97, 0.70), ("vendure", 0.76, 0.92, 0.97), ("mediawiki", 0.92, 0.96, 0.94)],
+    [("redmine_pgbouncer", 0.73, 0.97, 0.74), ("vendure", 0.78, 0.92, 0.97), ("mediawiki", 0.94, 0.96, 0.94)],
 )  # fmt: skip
 def test_recorded_pools_are_untangled_by_default(db, name, least_f, least_match, least_with_labels):
     load_workload(db, name)
@@ -28,6 +31,50 @@ def test_recorded_pools_are_untangled_by_default(db, name, least_f, least_match,
     assert said["expected_f"] == pytest.approx(scores["session_f"], abs=0.15)
     sessionize(db, labels="known")
     assert session_f(db, "second_halves") >= least_with_labels
+
+
+@pytest.mark.python
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "least_f"),
+    [("davical", 0.99), ("oscar_busy_addhost", 0.96), ("oscar", 0.84), ("oscar_busy", 0)],
+)
+def test_expected_f_is_never_far_above_the_truth(db, name, least_f):
+    load_workload(db, name)
+    said = summary(db, "log")
+    assert session_f(db) >= max(least_f, said["expected_f"] - 0.1)
+
+
+@pytest.mark.python
+@pytest.mark.slow
+def test_a_request_log_helps_to_link_and_checks_the_count(db, tmp_path):
+    log = QueryLog(seed=1, requests=800, routes=20, at_once=8, held_for="transaction")
+    load(db, [log.write(tmp_path / "queries.log")], "log", Options())
+    load(db, [log.write_requests(tmp_path / "access.log", clock_ahead=3)], "hits", Options())
+    truth = [(n, each.request) for n, (each, _) in enumerate(log.logged, start=1)]
+    create_table(db, "truth", "id bigint, session bigint", truth)
+    db.execute("CREATE VIEW events AS SELECT * FROM log JOIN truth USING (id)")
+    summary(db, "log")
+    alone = session_f(db)
+    said = summary(db, "log", requests="hits")
+    assert session_f(db) > max(alone + 0.05, said["expected_f"] - 0.1)
+    db.execute("DELETE FROM hits WHERE id % 4 > 0")
+    assert summary(db, "log", requests="hits")["expected_f"] <= 2 * 200 / (200 + 780)
+
+
+@pytest.mark.python
+def test_values_that_followed_each_other_before_tell_like_requests_apart(db):
+    """Each user has one basket, whose id is unlike the user's."""
+    create_pooled(db, requests=600, per_second=150)
+    db.execute("""
+        UPDATE events SET raw = replace(
+            event, '?', (session % 40 + CASE WHEN event LIKE '%users%' THEN 1000 ELSE 2000 END)::text)
+    """)
+    sessionize(db)
+    with_few_users = session_f(db)
+    db.execute("UPDATE events SET raw = replace(raw, '= 1', '= 1' || session)")
+    sessionize(db)
+    assert with_few_users > session_f(db) + 0.15
 
 
 @pytest.mark.python

@@ -3,9 +3,13 @@
 import psycopg
 import pytest
 from pooled_support import create_pooled, load_workload
+from support import INPUTS
 from trace_support import session_f, sessionize
 
-from pg_spoor.base.queries import call
+from pg_spoor.base.queries import call, value
+
+ALL_CASES = (INPUTS / "sql/tags.sql").read_text().split("-- case: ")[1:]
+CASES = [case for case in ALL_CASES if "session_kinds" not in case and "sessionize" in case]
 
 
 def test_tags_are_the_sessions_with_no_option(db):
@@ -58,3 +62,21 @@ def test_a_recorded_log_with_sqlcommenter(db):
     load_workload(db, "redmine_pgbouncer_tagged")
     sessionize(db, "log")
     assert session_f(db) >= 0.99
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.partition("\n")[0])
+def test_ids_that_many_requests_share_are_not_trusted(db, case):
+    *steps, check = case.partition("\n")[2].strip().removesuffix(";").split(";\n")
+    db.execute(";".join(steps))
+    assert value(db, check)
+
+
+def test_a_long_job_keeps_its_id_though_it_loops(db):
+    create_pooled(db, tagged=lambda template: True)
+    db.execute("""
+        INSERT INTO events
+        SELECT 10000 + n, 'worker', 1000 + n, event, event, 0.1, '{"job_id": "nightly"}', -1
+        FROM generate_series(0, 99) AS n, format('select * from %s', CASE n WHEN 0 THEN 'jobs' ELSE 'mail' END) AS event
+    """)
+    sessionize(db)
+    assert session_f(db) == 1

@@ -12,6 +12,7 @@ import numpy as np
 from spoor_kernels.arrays import Array, Floats, Ints
 from spoor_kernels.jit import inner_kernel, kernel
 from spoor_kernels.keys import find, find_all, mix, number
+from spoor_kernels.linking import recall
 from spoor_kernels.linking.model import (
     BINS,
     CONTEXTS,
@@ -31,7 +32,7 @@ TEMPER = 0.6  # The model takes all evidence as independent, so it is too sure b
 MOST_OPEN = 255  # Sessions at one time.
 HELD = 4  # Bonds that one session waits on at a time.
 # The columns of a tail's numbers.
-ROW, LABEL, VALUES_HASH, HASH, BIN, STAMP, CHILD, BONDS = range(8)
+ROW, LABEL, VALUES_HASH, HASH, BIN, STAMP, CHILD, SIGNATURE, BONDS = range(9)
 KEYS = BONDS + HELD
 NODES = KEYS + CONTEXTS
 MEMORIES = NODES + CONTEXTS
@@ -51,6 +52,7 @@ class Tables(NamedTuple):
     survival: Floats
     token_densities: Floats
     pair_densities: Floats
+    recalled: Ints  # See recall.py. The search fills it.
 
 
 def search(log: Statements, model: Model) -> tuple[Ints, Floats]:
@@ -67,13 +69,25 @@ def search(log: Statements, model: Model) -> tuple[Ints, Floats]:
         np.cumsum(pauses[:, ::-1], axis=1)[:, ::-1] - pauses / 2,
         pauses / WIDTHS,
         model.pair_pauses / WIDTHS,
+        recall.empty_table(),
     )
     return _backward(*_forward(log, model, tables))
 
 
 @inner_kernel
+def _cue(log: Statements, tail: Ints) -> int:
+    """The session's last recurring values, and its last statement."""
+    return mix(tail[SIGNATURE], log.tokens[tail[ROW]])
+
+
+@inner_kernel
+def _exact(log: Statements, row: int) -> int:
+    return mix(log.values.signatures[row], log.tokens[row])
+
+
+@inner_kernel
 def _link_gain(
-    log: Statements, model: Model, tables: Tables, tail: Ints, held: Array, row: int
+    log: Statements, model: Model, tables: Tables, tail: Ints, held: Array, row: int, ending: float
 ) -> float:
     """The log chance that the tail goes on with this statement."""
     token, last = tables.tokens[row], tail[ROW]
@@ -89,6 +103,22 @@ def _link_gain(
                     chance += model.follower_chances[follower]
                 if level == 0:
                     pair = follower
+    for at in range(log.values.offsets[row], log.values.offsets[row + 1]):
+        slot = tables.slots[at]
+        for rank in range(SOURCES if slot >= 0 else 0):
+            source = model.sources[slot, rank]
+            if source < 0:
+                break
+            if held[source]:
+                rate = model.source_rates[slot, rank]
+                is_equal = held[source] == log.values.hashes[at]
+                chance *= 1 - rate + rate * is_equal / log.values.shares[at]
+                break
+    if tail[SIGNATURE]:
+        going_on = (1 - ending) / log.values.signature_shares[row]
+        chance = recall.blended(
+            tables.recalled, _cue(log, tail), _exact(log, row), chance, going_on
+        )
     pause, at = log.starts[row] - log.ends[last], tail[BIN]
     while at > 0 and pause <= EDGES[at - 1]:
         at -= 1
@@ -100,19 +130,7 @@ def _link_gain(
         loyalty = model.token_loyalty[token]
     if not log.is_inside[row]:
         chance *= 1 - loyalty + loyalty * (log.before[row] == last) / log.connection_shares[row]
-    evidence = 1.0
-    for at in range(log.values.offsets[row], log.values.offsets[row + 1]):
-        slot = tables.slots[at]
-        for rank in range(SOURCES if slot >= 0 else 0):
-            source = model.sources[slot, rank]
-            if source < 0:
-                break
-            if held[source]:
-                rate = model.source_rates[slot, rank]
-                is_equal = held[source] == log.values.hashes[at]
-                evidence *= 1 - rate + rate * is_equal / log.values.shares[at]
-                break
-    return float(np.log(chance * evidence + 1e-300))
+    return float(np.log(chance + 1e-300))
 
 
 @inner_kernel
@@ -122,6 +140,7 @@ def _extend(
     """Add the statement to a copy of a tail, and return the chance that its session ends there."""
     tail[ROW], tail[BIN], tail[CHILD] = row, -1, -1
     tail[LABEL] = max(tail[LABEL], log.labels[row])
+    tail[SIGNATURE] = log.values.signatures[row] or tail[SIGNATURE]
     oldest = BONDS
     for at in range(BONDS, BONDS + HELD):
         if tail[at] == log.bonds[row]:
@@ -144,6 +163,7 @@ def _extend(
         if node >= 0:
             ending = ending * model.context_weights[node, 0] + model.context_weights[node, 1]
     state = tail[KEYS + HISTORY - 1] + tail[KEYS + HISTORY] + tail[VALUES_HASH] + tail[LABEL]
+    state += tail[SIGNATURE]
     for at in range(BONDS, BONDS + HELD):
         state += mix(tail[at], 0)
         if tail[at] >= 0:
@@ -200,7 +220,7 @@ def _forward(log: Statements, model: Model, tables: Tables) -> tuple[Array, Arra
                 is_bound |= is_allowed
             tail[CHILD], scores[index, GAIN] = -1, NEVER
             if is_allowed:
-                gain = _link_gain(log, model, tables, tail, held[index], row)
+                gain = _link_gain(log, model, tables, tail, held[index], row, ending)
                 scores[index, GAIN] = gain - waiting
         tails[0, CHILD] = -1
         start = np.log(model.start_shares[tables.tokens[row]]) + log.log_rates[row]
@@ -236,6 +256,10 @@ def _forward(log: Statements, model: Model, tables: Tables) -> tuple[Array, Arra
                     floor = option_scores[0] - MARGIN
                     if option_count == 2 * BEAM:
                         floor = max(floor, option_scores[option_count - 1])
+
+        likeliest = tails[options[0, 1]]
+        if likeliest[SIGNATURE]:
+            recall.note(tables.recalled, _cue(log, likeliest), _exact(log, row))
 
         next_count = 0
         for option in range(option_count):

@@ -17,11 +17,12 @@ MOST_CANDIDATES = 32
 
 
 def likely_predecessors(
-    tokens: Ints, is_head: Array, open_until: Ints, near: float
+    tokens: Ints, is_head: Array, open_until: Ints, on_connection: Ints, near: float
 ) -> tuple[Ints, Ints, Floats]:
     """Pairs of an earlier and a later position, with first odds of a link between them.
 
-    The nearest row has the odds `near` on top of its excess, and those before it less.
+    The nearest row has the odds `near` on top of its excess, and those before it less. So has
+    the connection's own last statement, however far back.
     """
     ranks = np.argsort(np.argsort(-np.bincount(tokens), kind="stable"))
     eligible = np.flatnonzero(open_until > np.arange(len(tokens)) + 1)
@@ -34,7 +35,7 @@ def likely_predecessors(
     excess = np.maximum(seen - by_chance - 1 - 2.5 * np.sqrt(by_chance), 0) / (by_chance + 0.05)
     # An earlier statement of the same session is in excess too, but further back and less so.
     excess[excess < 0.1 * excess.max(axis=(1, 2), keepdims=True).clip(max=20)] = 0
-    return _candidates(*given, excess, near)
+    return _candidates(*given, excess, on_connection, near)
 
 
 @kernel
@@ -58,6 +59,7 @@ def _candidates(
     open_until: Ints,
     bands: Ints,
     excess: Array,
+    on_connection: Ints,
     near: float,
 ) -> tuple[Ints, Ints, Floats]:
     room, count, passed = MOST_CANDIDATES * len(heads), 0, 0
@@ -65,11 +67,16 @@ def _candidates(
     for later in heads:
         while passed < len(eligible) and eligible[passed] < later:
             passed += 1
-        first = count
+        first, own = count, on_connection[later]
+        if own >= 0 and open_until[own] > later:
+            pairs[0, count], pairs[1, count], odds[count] = own, later, near
+            count += 1
         for lag in range(min(passed, len(bands))):
             earlier = eligible[passed - 1 - lag]
             found = excess[tokens[later], bands[lag], tokens[earlier]]
-            if (found > 0 or lag < NEAREST) and open_until[earlier] > later:
+            if earlier == own and open_until[own] > later:
+                odds[first] = 2 * (found + near)
+            elif (found > 0 or lag < NEAREST) and open_until[earlier] > later:
                 pairs[0, count], pairs[1, count] = earlier, later
                 odds[count] = found + near / (lag + 1)
                 count += 1

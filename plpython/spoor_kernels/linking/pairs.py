@@ -22,13 +22,13 @@ LONGEST_PAUSE = 3.0
 def pair_links(log: Statements, is_head: Array, open_until: Ints, near: float, tick: Tick) -> Ints:
     """A predecessor for each head, or -1. A statement can be one for heads before `open_until`."""
     size, tokens = len(log.tokens), number(log.tokens)[0]
-    earlier, later, odds = likely_predecessors(tokens, is_head, open_until, near)
+    earlier, later, odds = likely_predecessors(tokens, is_head, open_until, log.before, near)
     pauses = log.starts[later] - log.ends[earlier]
     kept = (pauses > -0.02) & (pauses < LONGEST_PAUSE)
     earlier, later, bins = earlier[kept], later[kept], np.searchsorted(EDGES, pauses[kept])
     # Where the connection is the same, how unlikely that is by luck.
     luck = (log.before[later] == earlier) / log.connection_shares[later]
-    odds = odds[kept] * (1 + (luck > 0))
+    odds = odds[kept]
     pairs = number(tokens[earlier] * size + tokens[later])[0]
     messages = np.ones(len(odds))
     starts = np.bincount(tokens, is_head).astype(float)

@@ -6,29 +6,38 @@ from typing import Any
 
 import numpy as np
 
-from spoor_kernels.arrays import Columns, Floats, Ints, concatenate, take
+from spoor_kernels.arrays import Columns, Floats, Ints, concatenate
 from spoor_kernels.bridge import Database, entry
-from spoor_kernels.errors import DamagedModel, KernelError
-from spoor_kernels.keys import number
-from spoor_kernels.linking import storage, training
-from spoor_kernels.linking.model import Model
+from spoor_kernels.errors import KernelError
+from spoor_kernels.linking import applications
 from spoor_kernels.linking.reading import read_statements
-from spoor_kernels.linking.statements import BEGINS, ENDS, statements
+from spoor_kernels.linking.statements import BEGINS, ENDS
+from spoor_kernels.linking.windows import Windows
 from spoor_kernels.sessions.streams import Block, blocks, reporting
 from spoor_kernels.sorting import sorted_chunks
-from spoor_kernels.threads import Tick, ahead, aside
+from spoor_kernels.threads import ahead, aside
 
-FIRST_LOOK = 12_000  # Statements that show whether sessions hop.
 THREADS = 2
 
 
 @entry
 def train(
-    db: Database, version_id: int, source: str, columns: dict[str, str], only_if_hopping: bool
-) -> dict[str, Any] | None:
-    """The parameters and the facts for a summary; None if sessions keep their connections."""
+    db: Database, version_id: int, source: str, columns: dict[str, str], windows: str | None
+) -> dict[str, Any]:
+    """The parameters and the facts for a summary. `windows` is from spoor._request_windows."""
     rows = concatenate(list(_read(db, version_id, source, columns)))
-    return aside(partial(_trained, rows, only_if_hopping), db.tick)
+    trained = aside(partial(applications.train_each, rows, _windows(db, windows)), db.tick)
+    sizes, sessions = [each.statements for each in trained], [each.sessions for each in trained]
+    return {
+        "parameters": applications.stored([each.application for each in trained]),
+        "sampled": sum(sizes),
+        "sessions": sum(sessions),
+        "expected_f": np.average([each.expected_f for each in trained], weights=sessions),
+        "hop_share": np.average([each.hop_share for each in trained], weights=sizes),
+        "one_request_share": np.average(
+            [each.one_request_share for each in trained], weights=sizes
+        ),
+    }
 
 
 @entry
@@ -44,49 +53,37 @@ def apply(
 ) -> None:
     if not 0 < margin <= block_size:
         raise KernelError(f"a block of {block_size} events cannot have a margin of {margin}")
-    model, trust = storage.parsed(parameters.get("links", {})), parameters.get("trust")
-    if not isinstance(trust, int | float) or not 0 <= trust <= 1:
-        raise DamagedModel("its trust is no share")
+    models, windows = applications.parsed(parameters), _windows(db, parameters.get("windows"))
+
+    def placed(block: Block) -> tuple[Block, Ints, Floats]:
+        return block, *applications.place(block.events, models, windows)
+
     carried = np.empty(0, np.int64)
     chunks = _read(db, version_id, source, columns)
     stream = reporting(db, blocks(chunks, block_size, margin), "statements")
-    for block, firsts, chances in ahead(partial(_placed, model), stream, db.tick, THREADS):
+    for block, firsts, chances in ahead(placed, stream, db.tick, THREADS):
         ids, core = block.events["id"], block.core
         # A session that reaches back into the margin keeps the number that it has there.
         numbers = ids.copy()
         numbers[firsts[: core.start]] = carried
         sessions = numbers[firsts[core]]
-        confidence = chances[core] * np.where(sessions == ids[core], trust, 1)
-        rows = {"id": ids[core], "session": sessions, "confidence": confidence}
+        rows = {"id": ids[core], "session": sessions, "confidence": chances[core]}
         db.write(target, rows, chances="confidence")
         carried = sessions[-margin:]
 
 
-def _trained(rows: Columns, only_if_hopping: bool, tick: Tick) -> dict[str, Any] | None:
-    middle = max(len(rows["id"]) - FIRST_LOOK, 0) // 2
-    look = take(rows, slice(middle, middle + FIRST_LOOK))
-    if only_if_hopping and not training.sessions_hop(statements(look)[0], tick):
+def _windows(db: Database, table: str | None) -> Windows | None:
+    if table is None:
         return None
-    log = statements(rows)[0]
-    model, sessions, chances = training.train(log, tick)
-    trust = training.trust(log, sessions)
-    whole = np.exp(np.bincount(number(sessions)[0], np.log(chances + 1e-9)))
-    return {
-        "parameters": {"method": "linked", "trust": trust, "links": storage.stored(model)},
-        "hop_share": training.hop_share(log, sessions),
-        "sampled": len(sessions),
-        "sessions": len(whole),
-        "expected_f": trust * whole.mean(),
+    wanted = {
+        "started": ("started", "float8"),
+        "ended": ("ended", "float8"),
+        "route": ("hashtextextended(route, 0)", "bigint"),
+        "request": ("request", "bigint"),
     }
-
-
-def _placed(model: Model, block: Block) -> tuple[Block, Ints, Floats]:
-    """For each row, the first row of its session and the chance of its link."""
-    log, order = statements(block.events)
-    sessions, chances = training.sessions_of(log, model)
-    places = np.argsort(order)
-    numbers, firsts, _ = number(sessions[places])
-    return block, firsts[numbers], chances[places]
+    rows = concatenate(list(db.read(table, wanted)))
+    order = np.argsort(rows["request"])
+    return Windows(rows["started"][order], rows["ended"][order], rows["route"][order])
 
 
 def _read(
@@ -104,6 +101,7 @@ def _read(
             "part": BEGINS * np.isin(templates, begins) + ENDS * np.isin(templates, ends)
         }
 
-    others = {name: (columns.get(name, "0"), "bigint") for name in ("actor", "pool")}
+    others = {name: (columns.get(name, "0"), "bigint") for name in ("actor", "pool", "login")}
+    others["lifetime"] = (columns.get("lifetime", "0"), "float8")
     chunks = map(with_parts, read_statements(db, source, columns, others))
     return sorted_chunks(chunks, ["pool", "seconds", "id"], db.tick, db.scratch_folder, 500_000)

@@ -10,8 +10,8 @@ from spoor_kernels.keys import joined, mixed, number, previous
 from spoor_kernels.linking.values import MOST_READ, Values, telling_values
 
 BEGINS, ENDS = 1, 2  # A statement's part in a transaction.
-# Where most connections last less than this many seconds, each serves one request.
-SHORT_LIFE = 2.0
+# The clock is slowed or sped up until the usual pause on a connection is at most this many seconds.
+USUAL_PAUSE = 0.03
 # A connection may be missing from the log for this long, and still be in its transaction.
 LONGEST_BOND = 60.0
 RECENT_CONNECTIONS = 12
@@ -20,7 +20,7 @@ VALUE_COLUMNS = [f"values_{n}" for n in range(MOST_READ // 4)]
 
 
 class Statements(NamedTuple):
-    """Positions are -1 where there is no such statement."""
+    """Positions are -1 where there is no such statement. Times are divided by the log's pace."""
 
     tokens: Ints  # A hash of the template; see _tokens.
     starts: Floats
@@ -29,6 +29,8 @@ class Statements(NamedTuple):
     before: Ints  # The position of the connection's statement before.
     bonds: Ints  # The position of an earlier statement that is surely of the same session.
     is_inside: Bools  # Whether its connection was held for it, as in a transaction.
+    serves_one: Bools  # Whether its connection was opened for one request.
+    opens_second: Bools  # Whether it opens the second of a request's two such connections.
     labels: Ints  # The known session, numbered from 0, or -1.
     connection_shares: Floats  # The chance of getting this connection by luck.
     log_rates: Floats  # Statements a second, around this one.
@@ -36,14 +38,32 @@ class Statements(NamedTuple):
     is_coarse: bool  # Whether the clock shows only whole seconds.
 
 
-def _start_order(columns: Columns, is_coarse: bool) -> tuple[Ints, Floats]:
+def pace_of(logged: Columns) -> float:
+    """How many times slower the log is than one whose clock ticks in milliseconds, and whose
+    connections usually pause for USUAL_PAUSE. The larger of the two counts.
+    """
+    seconds, before = logged["seconds"], previous(number(logged["actor"])[0])
+    steps = np.diff(seconds).round(6)
+    if _is_coarse(seconds) or not (steps > 0).any() or (before < 0).all():
+        return 1.0
+    pauses = np.sort((seconds - logged["duration"] - seconds[before])[before >= 0].clip(0))
+    # A mean, since a median would be a whole number of ticks.
+    usual = pauses[: (len(pauses) + 1) * 3 // 4].mean()
+    return float(f"{max(steps[steps > 0].min() / 1e-3, usual / USUAL_PAUSE):.3g}")
+
+
+def _is_coarse(seconds: Floats) -> bool:
+    return bool(np.mean(seconds % 1 == 0) > 0.9)
+
+
+def _start_order(columns: Columns, is_coarse: bool, pace: float) -> tuple[Ints, Floats]:
     """The order in which statements began, and the times at which they ended.
 
     Statements that share a tick of the clock are spread over it in the order of the log. Each
     pool gets a stretch of time to itself, so that no session spans two.
     """
-    seconds, durations = columns["seconds"], columns["duration"]
-    steps, pools = np.diff(seconds, prepend=seconds[0]), columns["pool"]
+    seconds, durations = columns["seconds"], columns["duration"] / pace
+    steps, pools = np.diff(seconds, prepend=seconds[0]).round(6) / pace, columns["pool"]
     steps[1:][pools[1:] != pools[:-1]] = 2 * LONGEST_BOND + durations.max()
     tick = 1.0 if is_coarse else 1e-3
     ends = np.cumsum(steps)
@@ -55,16 +75,17 @@ def _start_order(columns: Columns, is_coarse: bool) -> tuple[Ints, Floats]:
     return order, ends[order]
 
 
-def statements(logged: Columns) -> tuple[Statements, Ints]:
+def statements(logged: Columns, pace: float) -> tuple[Statements, Ints]:
     """From rows in order of pool, time and id. Also gives each statement's row."""
-    is_coarse = bool(np.mean(logged["seconds"] % 1 == 0) > 0.9)
-    order, ends = _start_order(logged, is_coarse)
+    is_coarse = _is_coarse(logged["seconds"])
+    pace = 1.0 if is_coarse else pace
+    order, ends = _start_order(logged, is_coarse, pace)
     columns = take(logged, order)
     templates = columns["template"]
-    starts = ends - columns["duration"]
-    connections = number(columns["actor"])[0]
+    starts = ends - columns["duration"] / pace
+    connections, serves_one = _connections(columns["actor"], ends, columns["lifetime"] / pace)
     before = previous(connections)
-    bonds = _bonds(before, columns["part"], _are_short_lived(connections, ends))
+    bonds = _bonds(before, columns["part"], serves_one)
     bonds[starts - ends[bonds] > LONGEST_BOND] = -1
     tokens = _tokens(templates, bonds, columns["part"], before)
     is_inside = bonds >= 0
@@ -84,6 +105,8 @@ def statements(logged: Columns) -> tuple[Statements, Ints]:
         before,
         np.where(same_label >= 0, same_label, bonds),
         is_inside,
+        serves_one,
+        _second_openings(tokens, serves_one & (before < 0)),
         labels,
         shares[ranks],
         _log_rates(ends),
@@ -117,25 +140,48 @@ def regrouped(log: Statements, links: Ints) -> Ints:
     return named
 
 
-def _are_short_lived(connections: Ints, ends: Floats) -> Bools:
-    """Whether each statement's connection was opened for one request, as PHP's are."""
-    first, last = np.zeros((2, connections.max() + 1))
-    first[connections[::-1]], last[connections] = ends[::-1], ends
-    is_short = (last - first < SHORT_LIFE)[connections]
-    if len(first) < 50 or is_short.mean() < 0.5:
-        return np.zeros(len(connections), bool)
-    lasting: Bools = (last - first < 10 * SHORT_LIFE)[connections]
-    return lasting
+def has_follower(links: Ints) -> Bools:
+    """Whether any link leads to each position."""
+    followed: Bools = np.bincount(links[links >= 0], minlength=len(links)) > 0
+    return followed
+
+
+def _connections(actors: Ints, ends: Floats, lifetimes: Floats) -> tuple[Ints, Bools]:
+    """Each statement's connection, and whether that was opened for one request, as PHP's are.
+
+    `lifetimes` is the longest that such a connection lasts, or 0 in a pool that has none. A process
+    id that comes back later than that is another connection's.
+    """
+    before = previous(number(actors)[0])
+    before[(lifetimes > 0) & (ends - ends[before] > lifetimes)] = -1
+    firsts = joined(np.arange(len(before)), before)
+    last = np.zeros(len(ends))
+    last[firsts] = ends
+    return number(firsts)[0], (lifetimes > 0) & (last[firsts] - ends[firsts] <= lifetimes)
+
+
+def _second_openings(tokens: Ints, opens: Bools) -> Bools:
+    """Where each request opens two connections, as for its data and its cache, one kind of opening
+    keeps level with all the others together. By chance the counts would drift apart.
+    """
+    if opens.sum() < 100:
+        return opens & False
+    kinds, firsts, _ = number(tokens[opens])
+    commonest = np.bincount(kinds).argmax()
+    leads = [each.sum() for each in np.array_split(np.where(kinds == commonest, 1, -1), 10)]
+    is_paired = np.sum(np.square(leads)) < 0.3 * len(kinds)  # Tosses of a coin give 1 for 0.3.
+    seconds: Bools = opens & (tokens == tokens[opens][firsts[commonest]]) & is_paired
+    return seconds
 
 
 @kernel
-def _bonds(before: Ints, parts: Ints, is_short_lived: Bools) -> Ints:
+def _bonds(before: Ints, parts: Ints, serves_one: Bools) -> Ints:
     """A pool lends no connection in a transaction."""
     bonds = np.full(len(before), -1, np.int64)
     stays_open = np.zeros(len(before), np.bool_)
     for at in range(len(before)):
         is_inside = before[at] >= 0 and stays_open[before[at]] and parts[at] != BEGINS
-        if is_inside or is_short_lived[at]:
+        if is_inside or serves_one[at]:
             bonds[at] = before[at]
         stays_open[at] = parts[at] == BEGINS or (is_inside and parts[at] != ENDS)
     return bonds

@@ -23,8 +23,10 @@ class Values(NamedTuple):
 
     offsets: Ints
     slots: Ints
-    hashes: Array  # 16 bits, and never 0.
+    hashes: Ints  # 16 bits, and never 0.
     shares: Floats  # How often the slot holds this value, in other statements nearby.
+    signatures: Ints  # For each statement, a hash of its values that recur nearby, or 0.
+    signature_shares: Floats  # How often its template has that signature.
 
 
 @kernel
@@ -68,13 +70,23 @@ def _is_in_word(byte: int) -> bool:
 def telling_values(templates: Ints, read: Array) -> Values:
     """Leave out the slots that do not vary, and a value's repeats within a statement."""
     rows, places = np.divmod(np.flatnonzero(read), MOST_READ)
-    slots, hashes = mixed(templates[rows], places), read[rows, places]
-    stretches = number(mixed(slots, _use_numbers(number(slots)[0]) // NEIGHBOURS))[0]
-    equals = number(stretches << 16 | hashes)[0]
-    uses, same = np.bincount(stretches)[stretches], np.bincount(equals)[equals]
+    slots, hashes = mixed(templates[rows], places), read[rows, places].astype(np.int64)
+    same, uses = _counts_nearby(slots, hashes)
     kept = _first_distinct(rows, hashes, same < uses)
     offsets = np.searchsorted(rows[kept], np.arange(len(read) + 1))
-    return Values(offsets, slots[kept], hashes[kept], (same[kept] - 0.5) / uses[kept])
+    recurring = kept[same[kept] > 1]
+    signatures = np.zeros(len(read), np.int64)
+    np.add.at(signatures, rows[recurring], mixed(slots[recurring], hashes[recurring]))
+    alike, nearby = _counts_nearby(templates, signatures)
+    shares = (same[kept] - 0.5) / uses[kept]
+    return Values(offsets, slots[kept], hashes[kept], shares, signatures, alike / nearby)
+
+
+def _counts_nearby(places: Ints, values: Ints) -> tuple[Ints, Ints]:
+    """Among the neighbouring uses of each one's place: those with the same value, and all."""
+    stretches = number(mixed(places, _use_numbers(number(places)[0]) // NEIGHBOURS))[0]
+    equals = number(mixed(stretches, values))[0]
+    return np.bincount(equals)[equals], np.bincount(stretches)[stretches]
 
 
 @kernel

@@ -1,6 +1,6 @@
 """The stored model: a link's log odds are a weighted sum of its features."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from spoor_kernels.tasks.links import Links, likeliest_links, link_chances, poss
 from spoor_kernels.tasks.requests import Requests, shared_rarity
 
 MOST_LOG_ODDS = 25
+Feature = tuple[Ints, Floats]  # A key and a size for each link.
 
 
 class Model(NamedTuple):
@@ -26,37 +27,44 @@ class Model(NamedTuple):
 
 def features(
     requests: Requests, kinds: Ints, links: Links, keeps_connection: bool
-) -> tuple[Ints, Floats]:
-    """For each link, a row of feature keys and one of sizes. The keys are part of the format."""
+) -> Iterator[Feature]:
+    """One family of features at a time, with each link's key. The keys are part of the format."""
+    for family, (keys, sizes) in enumerate(_families(requests, kinds, links, keeps_connection)):
+        yield mixed(np.full(len(keys), family), keys), np.zeros(len(keys)) + sizes
+
+
+def _families(
+    requests: Requests, kinds: Ints, links: Links, keeps_connection: bool
+) -> Iterator[tuple[Ints, Floats | float]]:
     earlier, later = links.earlier, links.later
     plain = np.zeros(len(later), np.int64)
     by_kind = [(kind[earlier], kind[later], mixed(kind[earlier], kind[later])) for kind in kinds]
-    found: list[tuple[Ints, Floats | float]] = [(plain, 3.0), (plain, 2 * links.log_pauses)]
-    found += [(np.floor(links.log_pauses).astype(np.int64), 1.0)]
-    found += [(key, 1.0) for keys in by_kind for key in keys]
+    yield plain, 3.0
+    yield plain, 2 * links.log_pauses
+    yield np.floor(links.log_pauses).astype(np.int64), 1.0
+    yield from ((key, 1.0) for keys in by_kind for key in keys)
     for values in (requests.values, requests.placed_values):
         rarest, total = shared_rarity(values, earlier, later)
-        found += [(plain, rarest), (rarest.astype(np.int64), 1.0), (plain, np.log1p(total))]
-        found += [(key, rarest / 3) for keys in by_kind[:2] for key in keys]
+        yield plain, rarest
+        yield rarest.astype(np.int64), 1.0
+        yield plain, np.log1p(total)
+        yield from ((key, rarest / 3) for keys in by_kind[:2] for key in keys)
     if keeps_connection:
         before, after = np.full((2, links.size), -1)
         before[later], after[earlier] = earlier, later
         kind, pair = np.r_[kinds[0], -1], by_kind[0][2]
         first, last = kind[before[earlier]], kind[after[later]]
         contexts = (first, kind[earlier]), (kind[later], last), (first, pair), (pair, last)
-        found += [(mixed(*context), 0.7) for context in contexts]
+        yield from ((mixed(*context), 0.7) for context in contexts)
         for across in (before[earlier], later), (earlier, after[later]):
-            found.append((plain, shared_rarity(requests.values, *across)[0] / 2))
+            yield plain, shared_rarity(requests.values, *across)[0] / 2
     else:
-        found.append((links.on_connection.astype(np.int64), 1.0))
-    return (
-        np.column_stack([mixed(plain + family, key) for family, (key, _) in enumerate(found)]),
-        np.column_stack([plain + size for _, size in found]),
-    )
+        yield links.on_connection.astype(np.int64), 1.0
 
 
-def design_matrix(keys: Ints, sizes: Floats) -> tuple[Ints, csr_matrix]:
+def design_matrix(families: Iterable[Feature]) -> tuple[Ints, csr_matrix]:
     """The distinct features, and a matrix with a column for each."""
+    keys, sizes = (np.column_stack(each) for each in zip(*families, strict=True))
     columns, firsts, _ = number(keys.ravel())
     rows = np.arange(0, keys.size + 1, keys.shape[1])
     matrix = csr_matrix((sizes.ravel(), columns, rows), (len(keys), len(firsts)))
@@ -68,9 +76,10 @@ def predecessors(requests: Requests, model: Model) -> tuple[Ints, Floats]:
     """Each request's predecessor in its task or -1, and the chance that this is right."""
     kinds = kinds_of(requests, model.kinds)
     links = possible_links(requests, ~np.isin(kinds[1], model.timers), model.keeps_connection)
-    keys, sizes = features(requests, kinds, links, model.keeps_connection)
-    places = find_all(number(model.features)[2], keys.ravel()).reshape(keys.shape)
-    log_odds = (np.r_[model.weights, 0][places] * sizes).sum(axis=1)
+    table, weights = number(model.features)[2], np.r_[model.weights, 0]
+    log_odds = np.zeros(len(links.later))
+    for keys, sizes in features(requests, kinds, links, model.keeps_connection):
+        log_odds += weights[find_all(table, keys)] * sizes
     odds = np.exp(np.clip(log_odds, -MOST_LOG_ODDS, MOST_LOG_ODDS))
     return likeliest_links(links, link_chances(links, odds, np.ones(len(odds)), 20))
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from spoor_kernels.arrays import Columns, Floats, Ints, concatenate
+from spoor_kernels.arrays import Columns, Floats, Ints, concatenate, take
 from spoor_kernels.bridge import Database, entry
 from spoor_kernels.errors import KernelError
 from spoor_kernels.keys import find_all, number
@@ -18,6 +18,9 @@ from spoor_kernels.tasks.links import first_requests
 from spoor_kernels.tasks.model import Model, parsed, predecessors, stored
 from spoor_kernels.tasks.requests import Requests, requests_of
 from spoor_kernels.threads import Tick, aside
+
+# Training holds about 30 features for each of a request's 30 or so possible links.
+MOST_REQUESTS = 6000
 
 
 @entry
@@ -71,6 +74,7 @@ def _linked(rows: Columns, model: Model, tick: Tick) -> tuple[Requests, Ints, Fl
 def _trained(
     rows: Columns, seed: int, only_if_labels_fit: bool, tick: Tick
 ) -> dict[str, Any] | None:
+    rows = _sampled(rows)
     requests = requests_of(rows)
     if only_if_labels_fit and not _labels_group_requests(rows, requests):
         return None
@@ -83,6 +87,13 @@ def _trained(
         "sessions": len(whole),
         "expected_f": whole.mean(),
     }
+
+
+def _sampled(rows: Columns) -> Columns:
+    """A stretch of requests, from the first that has a label if that leaves enough."""
+    owners = number(rows["request"])[0]
+    first = min(owners[np.argmax(rows["label"] != 0)], max(owners.max() + 1 - MOST_REQUESTS, 0))
+    return take(rows, (owners >= first) & (owners < first + MOST_REQUESTS))
 
 
 def _labels_group_requests(rows: Columns, requests: Requests) -> bool:

@@ -52,7 +52,7 @@ def train(requests: Requests, seed: int, tick: Tick) -> Model:
             return Model(stored_kinds, timers, True, np.empty(0, np.int64), np.empty(0))
         chances = em.on_connections(requests, kinds, links, known, seed, tick)
 
-    keys, matrix = design_matrix(*features(requests, kinds, links, keeps_connection))
+    keys, matrix = design_matrix(features(requests, kinds, links, keeps_connection))
     weights = _fit(links, matrix, chances, np.zeros(len(keys)), PENALTY, tick)
     if has_labels:
         labelled = (requests.labels[links.earlier] >= 0) & (requests.labels[links.later] >= 0)

@@ -18,7 +18,7 @@ DECLARE
     stream spoor._stream;
     score float8;
 BEGIN
-    PERFORM spoor._require(version.parameters ->> 'method' NOT IN ('tag', 'linked', 'tasks'),
+    PERFORM spoor._require(NOT spoor._spans_actors(version.parameters),
                            format('the sessions of model %L span actors, so one actor''s events cannot tell', model),
                            'Use spoor.sessionize or spoor.update_sessions.'),
             spoor._require(size > 0 AND array_position(events, NULL) IS NULL,

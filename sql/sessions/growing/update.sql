@@ -123,7 +123,8 @@ SET jit = off
 AS $$
 DECLARE
     -- Rows without an id cannot be told apart, so a change to one of them resets them all.
-    is_changed CONSTANT text := '%1$s = ANY(ARRAY(SELECT %2$s FROM %3$s)) OR %1$s IS NULL AND EXISTS (SELECT FROM %3$s WHERE %4$I IS NULL)';
+    is_changed CONSTANT text :=
+        '%1$s = ANY(ARRAY(SELECT %2$s FROM %3$s)) OR %1$s IS NULL AND EXISTS (SELECT FROM %3$s WHERE %4$I IS NULL)';
     key text := spoor._index_key(events.source, events.id);
     present regclass := spoor._work_table(format(
         'SELECT %I AS id, %s IS TRUE AS usable FROM %s WHERE %s', events.id, (spoor._event_expressions(events)).usable,
@@ -133,7 +134,6 @@ BEGIN
     PERFORM spoor._check_unique_ids(present, 'id', 'sql', events.source);
     EXECUTE format('DELETE FROM %1$s WHERE %2$s; INSERT INTO %1$s SELECT id FROM %3$s',
                    output, format(is_changed, 'id', quote_ident(events.id), changes, events.id), present);
-    PERFORM spoor._drop_tables(present);
     RETURN unusable;
 END
 $$;
@@ -176,7 +176,6 @@ BEGIN
             DELETE FROM %3$s WHERE %4$s NOT IN (SELECT DISTINCT actor FROM %2$s WHERE NOT is_settled);
         $sql$, output, redone, changes, coalesce(spoor._index_key(changes, events.actor), '0'));
         EXECUTE format('SELECT EXISTS (TABLE %s), (SELECT count(*) FROM %s)', changes, windows) INTO pending, read;
-        PERFORM spoor._drop_tables(windows, redone);
         reread := reread + read;
         margin := 4 * margin;
     END LOOP;
@@ -231,7 +230,7 @@ BEGIN
         WHEN made.fingerprint IS DISTINCT FROM fingerprint || spoor._output_fingerprint(to_regclass(target), queue)
             THEN 'a table, a partition, a column or a trigger was altered'
         WHEN (task.events).ts_unit <> ANY(changed_units) THEN 'some changed times are in another unit'
-        WHEN task.method NOT IN ('timeout', 'hidden', 'entropy') THEN 'this method''s sessions may span actors'
+        WHEN spoor._spans_actors(version.parameters) THEN 'this method''s sessions may span actors'
         WHEN changes > greatest(spoor._estimated_rows(source) / 10, 10000)
             THEN 'so much changed that this is faster' END;
 
@@ -248,7 +247,7 @@ BEGIN
                                                  fingerprint || spoor._output_fingerprint(target::regclass, queue));
         END IF;
     END IF;
-    PERFORM set_config('spoor.updating', '', TRUE), spoor._drop_tables(taken);
+    PERFORM set_config('spoor.updating', '', TRUE);
 END
 $$;
 

@@ -65,11 +65,13 @@ BEGIN
             FOR fold IN 1..3 LOOP
                 CONTINUE WHEN array_position(folds, fold) IS NULL;
                 scores := scores || spoor._level_scores(engine, levels[fold] || variant, spoor._stream_part(
-                    stream, array_position(folds, fold), cardinality(scores) + cardinality(array_positions(folds, fold))));
+                    stream, array_position(folds, fold),
+                    cardinality(scores) + cardinality(array_positions(folds, fold))));
             END LOOP;
             f := spoor._known_session_f(scores, stream.truth);
             considered := considered || jsonb_build_object(
-                'method', 'hidden', 'order', size, 'pauses_by_pair', variant = '{}', 'held_out_f', round(f::numeric, 3));
+                'method', 'hidden', 'order', size, 'pauses_by_pair', variant = '{}',
+                'held_out_f', round(f::numeric, 3));
             IF f > best.f THEN
                 SELECT f, size, variant, scores INTO best;
             END IF;
@@ -82,6 +84,6 @@ BEGIN
             'method', 'hidden', 'level', 1, 'slope', spoor._calibrated_slope(best.scores, stream.truth),
             'levels', jsonb_build_array(spoor._fit_labelled(engine, stream, edges, best.size) || best.variant)),
         format('hidden boundaries of order %s, learnt from the labels', best.size),
-        spoor._cut_count(best.scores), best.f, considered, best.f)::spoor._candidate;
+        spoor._cut_count(best.scores), best.f, considered, best.f, NULL::bigint)::spoor._candidate;
 END
 $$;

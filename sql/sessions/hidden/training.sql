@@ -98,14 +98,11 @@ BEGIN
     fit.candidate := (
         jsonb_build_object('method', 'hidden', 'levels', levels[steps + 1:], 'level', chosen, 'slope', slope)
         || CASE steps WHEN 0 THEN '{}' ELSE jsonb_build_object('lower_levels', levels[:steps]) END,
-        format('hidden boundaries at level %s, %s: sessions have about %s events, and where the order '
-               'of events alone points to a boundary, the pause is the longer one %s%% of the time',
-               chosen,
-               CASE WHEN wanted IS NOT NULL THEN 'as asked'
-                    WHEN NOT facts.is_supported THEN 'though the data supports no level clearly'
-                    WHEN is_query_log THEN 'the requests or jobs of a query log'
-                    ELSE 'the coarsest that the data supports' END,
-               round(cardinality(scores)::numeric / facts.sessions), round(100 * facts.agreement::numeric)),
+        format('the order of events and the pauses between them (hidden boundaries at level %s%s); a session has '
+               'about %s events', chosen,
+               CASE WHEN wanted IS NOT NULL THEN ', as asked'
+                    WHEN NOT facts.is_supported THEN ', though no level stands out' END,
+               round(cardinality(scores)::numeric / facts.sessions)),
         facts.sessions, NULL::float8,
         (SELECT jsonb_agg(jsonb_build_object(
                     'method', 'hidden', 'level', f.ordinality - steps, 'sessions', f.sessions,
@@ -113,7 +110,7 @@ BEGIN
                     'doubt', round(f.doubt::numeric, 2), 'expected_f', round(f.expected_f::numeric, 3))
                 ORDER BY f.ordinality)
          FROM unnest(fitted) WITH ORDINALITY AS f),
-        facts.expected_f)::spoor._candidate;
+        facts.expected_f, NULL::bigint)::spoor._candidate;
     RETURN fit;
 END
 $$;

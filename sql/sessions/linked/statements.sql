@@ -7,8 +7,8 @@ LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT CASE WHEN num_nulls(events.actor, events.ts, events.event) > 0 THEN FALSE
-                WHEN spoor._is_query_log(events.source) THEN TRUE
-                ELSE (spoor._statement_share(spoor._events_query(events)) > 0.6) IS TRUE END
+                WHEN spoor._table_kind(events.source) = 'query log' THEN TRUE
+                ELSE (spoor._share_of_statements(spoor._events_query(events)) > 0.6) IS TRUE END
 $$;
 
 -- TRUE for a statement that begins a transaction, FALSE for one that ends it, else NULL.
@@ -30,20 +30,32 @@ AS $$
     WHERE v.version_id = _transaction_statements.version_id AND begins IS NOT NULL
 $$;
 
--- Columns for the kernel beside the usual ones. `pool` keeps users, databases and applications apart.
--- `statement` is a text that holds the values: the bound ones, or else the statement's own.
-CREATE OR REPLACE FUNCTION spoor._linking_columns(events spoor._event_source)
+-- The kernel's column `statement`, a text that holds the values: the bound ones, or else the statement's own.
+CREATE OR REPLACE FUNCTION spoor._statement_column(events spoor._event_source)
 RETURNS jsonb
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT jsonb_strip_nulls(jsonb_build_object(
-        'pool', CASE WHEN spoor._column_names(events.source) @> '{db_user, database, application}'
-            THEN $sql$hashtextextended(concat(db_user, '/', database, '/', application), 0)$sql$ END,
-        'statement', CASE WHEN events.raw IS NOT NULL THEN format(
-            $sql$coalesce(%s CASE WHEN octet_length(%2$s) < 8000 THEN %2$s END, '')$sql$,
-            $sql$'''' || left(array_to_string($sql$ || events.parameters || $sql$[1:20], ''' ''', ''), 4000) || '''',$sql$,
-            events.raw) END))
+    SELECT jsonb_strip_nulls(jsonb_build_object('statement', CASE WHEN events.raw IS NOT NULL THEN format(
+        $sql$coalesce(%s CASE WHEN octet_length(%2$s) < 8000 THEN %2$s END, '')$sql$,
+        $sql$'''' || left(array_to_string($sql$ || events.parameters || $sql$[1:20], ''' ''', ''), 4000) || '''',$sql$,
+        events.raw) END))
+$$;
+
+-- Columns for the kernel beside the usual ones. Each `login` gets a model of its own. `lifetime` is 0 but in a pool
+-- that opens a connection for each request.
+CREATE OR REPLACE FUNCTION spoor._linking_columns(events spoor._event_source)
+RETURNS jsonb
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT spoor._statement_column(events) || jsonb_build_object(
+        'pool', spoor._pool_expression(events.source),
+        'login', spoor._pool_expression(events.source, '{db_user, database}'),
+        'lifetime', coalesce(format('CASE %s ', spoor._pool_expression(events.source))
+                             || string_agg(format('WHEN %L THEN %L::float8', pool, lifetime), ' ') || ' ELSE 0 END',
+                             '0::float8'))
+    FROM spoor._one_request_pools(events)
 $$;
 
 -- Stretches of time that hold about `size` events together: four of them, spread over the source.
@@ -60,14 +72,16 @@ DECLARE
 BEGIN
     EXECUTE format($sql$
         WITH ticks AS MATERIALIZED (
-            SELECT floor(seconds) AS tick, count(*) AS events, count(label) > 0 AS has_labels FROM (%s) AS events GROUP BY 1
+            SELECT floor(seconds) AS tick, count(*) AS events, count(label) > 0 AS has_labels
+            FROM (%s) AS events GROUP BY 1
         ), placed AS (
             SELECT tick, sum(events) OVER (ORDER BY tick) - events AS place, sum(events) OVER () / 4 AS quarter
             FROM ticks
             WHERE (SELECT sum(events) > $1 FROM ticks) AND has_labels = (SELECT bool_or(has_labels) FROM ticks)
         ), stretches AS (
             SELECT min(tick) AS low, max(tick) + 1 AS high
-            FROM placed, LATERAL (SELECT mod(place, quarter) - $2::numeric * greatest(quarter - $1 / 4, 0)) AS o (into_stretch)
+            FROM placed,
+                 LATERAL (SELECT mod(place, quarter) - $2::numeric * greatest(quarter - $1 / 4, 0)) AS o (into_stretch)
             WHERE into_stretch >= 0 AND into_stretch < $1 / 4
             GROUP BY div(place, quarter)
         )
@@ -102,14 +116,16 @@ BEGIN
                   ORDER BY seconds, id LIMIT 20000) AS earliest
             WINDOW log AS (ORDER BY seconds, id), own AS (PARTITION BY actor ORDER BY seconds, id)
         ), crossings AS (
-            SELECT count(*) AS seen, sum(count(*)) OVER (PARTITION BY elsewhere) * sum(count(*)) OVER (PARTITION BY event)
-                                     / sum(count(*)) OVER () AS by_chance
+            SELECT count(*) AS seen,
+                   sum(count(*)) OVER (PARTITION BY elsewhere) * sum(count(*)) OVER (PARTITION BY event)
+                   / sum(count(*)) OVER () AS by_chance
             FROM steps WHERE elsewhere IS NOT NULL GROUP BY elsewhere, event
         ), handovers AS (
             SELECT sum(at_once) AS at_once, sum(later) / 6 AS later FROM (
                 SELECT wakes AND NOT falls_idle AND seconds <> floor(seconds) AS counts,
                        count(*) FILTER (WHERE falls_idle) OVER (ORDER BY seconds RANGE 0.0045 PRECEDING) AS at_once,
-                       count(*) FILTER (WHERE falls_idle) OVER (ORDER BY seconds RANGE BETWEEN 0.0445 PRECEDING AND 0.0145 PRECEDING) AS later
+                       count(*) FILTER (WHERE falls_idle)
+                           OVER (ORDER BY seconds RANGE BETWEEN 0.0445 PRECEDING AND 0.0145 PRECEDING) AS later
                 FROM steps
             ) AS recent WHERE counts
         ), likeliest_followers AS (
@@ -120,7 +136,8 @@ BEGIN
         SELECT (SELECT sum(seen - by_chance) FROM crossings
                 WHERE seen >= 5 AND seen > 3 * by_chance AND seen > by_chance + 5 * sqrt(by_chance)) > 0.003 * count(*)
             OR (SELECT at_once > 2.5 * later + 20 FROM handovers)
-            OR count(*) >= 2000 AND bool_or(elsewhere IS NOT NULL) AND (SELECT sum(seen) FROM likeliest_followers) < 0.35 * count(*)
+            OR count(*) >= 2000 AND bool_or(elsewhere IS NOT NULL)
+                AND (SELECT sum(seen) FROM likeliest_followers) < 0.35 * count(*)
         FROM steps
     $sql$, spoor._events_query(events)) INTO hops;
     RETURN hops IS TRUE;

@@ -7,7 +7,7 @@ RETURNS boolean
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT CASE WHEN task.method IN ('tag', 'linked') THEN TRUE
+    SELECT CASE WHEN (spoor._session_method_named(task.method)).spans_actors THEN TRUE
                 WHEN spoor._is_loaded_statements(task.events) THEN spoor._may_span_actors(task) ELSE FALSE END
 $$;
 
@@ -76,8 +76,9 @@ BEGIN
     input := spoor._requests_input(version, events, task.cuts);
     PERFORM spoor._progress('joining requests into tasks');
     trained := spoor._kernel('tasks.routines.train', jsonb_build_object(
-        'source', input.statements, 'columns', input.columns, 'seed', task.seed, 'only_if_labels_fit', only_if_labels_fit));
-    PERFORM spoor._drop_tables(sample, input.statements, input.requests);
+        'source', input.statements, 'columns', input.columns, 'seed', task.seed,
+        'only_if_labels_fit', only_if_labels_fit));
+    PERFORM spoor._drop_tables(input.requests);
     IF trained ->> 'parameters' IS NULL THEN
         RETURN NULL;
     END IF;
@@ -86,11 +87,15 @@ BEGIN
     version.parameters := jsonb_build_object(
         'method', 'tasks', 'level', 2, 'requests', version.parameters, 'tasks', trained -> 'parameters');
     version.summary := jsonb_build_object(
-        'method', 'tasks', 'level', 2, 'engine', 'python', 'sampled', version.summary -> 'sampled', 'requests', version.summary,
+        'method', 'tasks', 'level', 2, 'engine', 'python', 'sampled', version.summary -> 'sampled',
+        'requests', version.summary,
         'expected_f', (trained ->> 'expected_f')::float8 * coalesce((version.summary ->> 'expected_f')::float8, 1),
-        'reason', format('user tasks at level 2, of about %s requests %s, by %s; the requests come from %s', round(per_task, 1),
-            CASE WHEN (trained #> '{parameters, keeps_connection}')::boolean THEN 'on one connection' ELSE 'across connections' END,
-            CASE WHEN (task.cuts).labels IS NULL THEN 'their kinds, pauses and shared values' ELSE 'what the labels teach' END,
+        'reason', format('user tasks at level 2, of about %s requests %s, by %s; the requests come from %s',
+            round(per_task, 1),
+            CASE WHEN (trained #> '{parameters, keeps_connection}')::boolean THEN 'on one connection'
+                ELSE 'across connections' END,
+            CASE WHEN (task.cuts).labels IS NULL THEN 'their kinds, pauses and shared values'
+                ELSE 'what the labels teach' END,
             version.summary ->> 'reason'));
     RETURN version;
 END
@@ -154,6 +159,7 @@ BEGIN
     END IF;
     PERFORM spoor._check_tasks_engine(engine);
     task.seed := coalesce((version.settings ->> 'seed')::bigint, 0);
-    RETURN CASE WHEN spoor._has_usable_event(task.events) THEN spoor._with_tasks(version, task, FALSE) ELSE version END;
+    RETURN CASE WHEN spoor._has_usable_events(task.events) THEN spoor._with_tasks(version, task, FALSE)
+        ELSE version END;
 END
 $$;
