@@ -8,9 +8,8 @@ from types import SimpleNamespace
 
 from pg_spoor.loader import load
 from pg_spoor.readers.connections import Connections
-from pg_spoor.readers.formats import choose
-from pg_spoor.readers.records import Caution, Event, Options, Rejected, one_by_one
-from pg_spoor.readers.source import Source
+from pg_spoor.readers.formats import choose, source_of
+from pg_spoor.readers.records import Batch, Caution, Options, Rejected
 
 TEN = datetime(2026, 3, 3, 10, tzinfo=UTC)
 AGENT = "Mozilla/5.0 (X11; +http://a.example)"
@@ -23,16 +22,15 @@ def at(seconds):
 def read_log(path, content, **settings):
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
     options = Options(**settings)
-    found, source, reader = choose(Source(path, options.encoding, options.record_limit), options)
-    records = list(one_by_one(reader.read(source.lines(), Connections())))
-    names = ["id", "line", "ts", "actor", "raw", *reader.layout.extra_columns]
+    source = source_of(path, options)
+    found, reader = choose(source, options)
+    records = list(reader.read(source.lines(), Connections()))
     events = [
-        dict(zip(names, (*each[:5], *each.extras), strict=True))
+        {"id": number, "line": line, **row}
         for each in records
-        if isinstance(each, Event)
+        if isinstance(each, Batch)
+        for number, line, row in zip(each.numbers, each.lines, each.rows.to_pylist(), strict=True)
     ]
-    for event in events:
-        event["ts"] = event["ts"] and datetime.fromisoformat(str(event["ts"]))
     events.sort(key=lambda event: event["id"])
     return SimpleNamespace(
         format=found.name,

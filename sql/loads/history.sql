@@ -1,4 +1,4 @@
--- The history of loads. Each role has its own.
+-- The history of loads. It belongs to the table, and so to every role that may add rows to that.
 
 CREATE OR REPLACE FUNCTION spoor._loaded_table(load spoor._loads)
 RETURNS regclass
@@ -28,7 +28,8 @@ LANGUAGE plpgsql STABLE PARALLEL RESTRICTED
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    loads spoor._loads[] := ARRAY(SELECT l FROM spoor._loads AS l WHERE spoor._loaded_table(l) = target ORDER BY l.id DESC);
+    loads spoor._loads[] := ARRAY(
+        SELECT l FROM spoor._loads AS l WHERE spoor._loaded_table(l) = target ORDER BY l.id DESC);
     earlier jsonb := loads[1].storage;
     has_rows boolean;
 BEGIN
@@ -46,7 +47,8 @@ BEGIN
 END
 $$;
 
-CREATE OR REPLACE FUNCTION spoor.earlier_loads(target regclass)
+-- The loads into a table. Forgets those of tables that were truncated or dropped.
+CREATE OR REPLACE FUNCTION spoor._loads_into(target regclass)
 RETURNS SETOF spoor._loads
 LANGUAGE plpgsql VOLATILE STRICT PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -68,13 +70,11 @@ BEGIN
     RETURN QUERY SELECT l.* FROM spoor._loads AS l WHERE spoor._loaded_table(l) = target ORDER BY l.id;
 END
 $$;
-COMMENT ON FUNCTION spoor.earlier_loads(regclass) IS
-'For `spoor load`: the caller''s loads into a table. Forgets the loads of tables that were truncated
-or dropped.';
 
-CREATE OR REPLACE FUNCTION spoor.record_load(
+-- Adds a file to a table's history, in place of the loads that it repeats.
+CREATE OR REPLACE FUNCTION spoor._record_load(
     target regclass, source text, file text, format text, kind text, lines bigint, events bigint, outline jsonb,
-    ids int8range[], beginning bytea, replaces bigint[] DEFAULT '{}'
+    ids int8range[], replaces bigint[]
 )
 RETURNS bigint
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
@@ -85,9 +85,9 @@ DECLARE
 BEGIN
     ids := ARRAY(SELECT unnest(range_agg(r)) FROM unnest(ids) AS r);
     INSERT INTO spoor._loads AS l (
-        target_schema, target_name, target_oid, source, file, format, kind, lines, events, outline, ids, beginning,
+        target_schema, target_name, target_oid, source, file, format, kind, lines, events, outline, ids,
         origin, storage)
-    SELECT n.nspname, c.relname, c.oid, source, file, format, kind, lines, events, outline, ids, beginning,
+    SELECT n.nspname, c.relname, c.oid, source, file, format, kind, lines, events, outline, ids,
         'spoor._loads'::regclass, spoor._storage(target)
     FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace
     WHERE c.oid = target
@@ -97,10 +97,9 @@ BEGIN
     RETURN new_id;
 END
 $$;
-COMMENT ON FUNCTION spoor.record_load IS
-'For `spoor load`: adds a file to a table''s history, in place of the loads that it holds whole.';
 
-CREATE OR REPLACE FUNCTION spoor.record_reading(target regclass, source text, reading jsonb, templates jsonb)
+-- Stores how a source's files are read, and how the table's templates are made.
+CREATE OR REPLACE FUNCTION spoor._record_reading(target regclass, source text, reading jsonb, templates jsonb)
 RETURNS void
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -110,40 +109,6 @@ AS $$
     UPDATE spoor._loads AS l SET templates = $4
     WHERE l.templates IS DISTINCT FROM $4 AND spoor._loaded_table(l) = target;
 $$;
-COMMENT ON FUNCTION spoor.record_reading(regclass, text, jsonb, jsonb) IS
-'For `spoor load`: stores how a source''s files are read, and how the table''s templates are made.';
-
-CREATE OR REPLACE FUNCTION spoor.record_load_digests(load_id bigint, digests bytea)
-RETURNS void
-LANGUAGE sql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$ INSERT INTO spoor._load_digests VALUES (load_id, digests) $$;
-COMMENT ON FUNCTION spoor.record_load_digests(bigint, bytea) IS
-'For `spoor load`: stores the digests of some of the rows that an event table has taken.';
-
-CREATE OR REPLACE FUNCTION spoor.load_digests(load_ids bigint[])
-RETURNS SETOF bytea
-LANGUAGE sql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$ SELECT d.digests FROM spoor._load_digests AS d WHERE d.load_id = ANY(load_ids) $$;
-COMMENT ON FUNCTION spoor.load_digests(bigint[]) IS
-'For `spoor load`: the digests of the rows that some loads have added to an event table.';
-
-CREATE OR REPLACE FUNCTION spoor.record_load_marks(load_id bigint, part integer, marks bytea)
-RETURNS void
-LANGUAGE sql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$ INSERT INTO spoor._load_marks VALUES (load_id, part, marks) $$;
-COMMENT ON FUNCTION spoor.record_load_marks(bigint, integer, bytea) IS
-'For `spoor load`: stores one part of the checksums of a loaded file''s lines.';
-
-CREATE OR REPLACE FUNCTION spoor.load_marks(load_id bigint, part integer)
-RETURNS bytea
-LANGUAGE sql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$ SELECT m.marks FROM spoor._load_marks AS m WHERE m.load_id = $1 AND m.part = $2 $$;
-COMMENT ON FUNCTION spoor.load_marks(bigint, integer) IS
-'For `spoor load`: one part of the checksums of a loaded file''s lines, or NULL past the last.';
 
 CREATE OR REPLACE FUNCTION spoor.loads(target regclass)
 RETURNS TABLE (file text, format text, lines bigint, events bigint, ids int8range[], loaded_at timestamptz)
@@ -156,9 +121,18 @@ AS $$
     ORDER BY l.id
 $$;
 COMMENT ON FUNCTION spoor.loads(regclass) IS
-'The files that the caller has loaded into a table, with the ids of their events.';
+'The files that have been loaded into a table, with the ids of their events.';
 
-SELECT spoor._protect_table('spoor._loads', 'spoor._acts_as(ARRAY[owner])', 'spoor._acts_as(ARRAY[owner])');
+-- The loads of a table that is gone are left to their owner, who forgets them at the next load.
+CREATE OR REPLACE FUNCTION spoor._may_load(load spoor._loads)
+RETURNS boolean
+LANGUAGE sql STABLE PARALLEL RESTRICTED
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT coalesce(has_table_privilege(spoor._loaded_table(load), 'INSERT'), spoor._acts_as(ARRAY[load.owner]))
+$$;
+
+SELECT spoor._protect_table('spoor._loads', 'spoor._may_load(_loads)', 'spoor._may_load(_loads)');
 
 SELECT spoor._protect_table(
     'spoor._load_marks', 'load_id IN (SELECT l.id FROM spoor._loads l)', 'load_id IN (SELECT l.id FROM spoor._loads l)'

@@ -1,45 +1,62 @@
 -- Where events come from. A column argument is a name, NULL for "there is none", or '' (the
 -- default, which no column can be called) for "the model's, or else the one with a usual name".
 
--- The columns that could be the 'id', 'actor', 'ts', 'event' or 'duration': those of the best rank that
--- has any. The names are the loader's. Case and punctuation do not count, so userId is user_id.
+-- The columns that could be the 'id', 'actor', 'ts', 'event' or 'duration', best first. A column called
+-- actor or ts is the only one, as is one called event beside them. Times may be known by their type.
 CREATE OR REPLACE FUNCTION spoor._likely_columns(source regclass, part text, taken text[])
 RETURNS text[]
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    WITH usual (role, rank, names) AS (
-        VALUES ('id', 3, '{id}'::text[]),
-               ('actor', 2, '{actor}'),
-               ('actor', 3, '{user, userid, username, visitor, visitorid, client, clientid, customer, customerid,
-                              distinctid, userpseudoid}'),
-               ('ts', 2, '{ts}'),
-               ('ts', 3, '{timestamp, timetimestamp, datetime, eventtime, eventtimestamp, occurredat, createdat, time}'),
-               ('ts', 5, '{date}'),
-               ('event', 2, '{event}'),
-               ('event', 3, '{eventname, eventtype, action, activity, conceptname}'),
-               ('event', 4, '{page, path, url, query}'),
-               ('duration', 2, '{durationms}')
+    WITH usual AS MATERIALIZED (
+        SELECT CASE part
+            WHEN 'actor' THEN spoor._usual_columns(source, 'user') || spoor._usual_columns(source, 'visitor')
+            ELSE spoor._usual_columns(source, part) END AS names
     ), ranked AS (
-        SELECT attname, attnum, least(usual.rank, CASE
-            WHEN attname = part AND part <> 'duration' THEN 1
+        SELECT attname, array_position(names, attname::text COLLATE "default") AS place, attnum, CASE
+            WHEN attname = part AND (part IN ('id', 'actor', 'ts') OR part = 'event' AND has_actor) THEN 1
             WHEN part = 'id' AND EXISTS (
                 SELECT FROM pg_constraint WHERE conrelid = source AND contype = 'p' AND conkey = ARRAY[attnum]) THEN 2
-            WHEN part = 'ts' AND atttypid = ANY('{timestamp, timestamptz}'::regtype[]) THEN 4 END) AS rank
-        FROM pg_attribute
-        LEFT JOIN usual ON role = part AND regexp_replace(lower(attname), '[^[:alnum:]]', '', 'g') = ANY(names)
+            WHEN (part, spoor._bare_name(attname)) IN (('id', 'id'), ('duration', 'durationms')) THEN 3
+            WHEN attname = ANY(names) THEN CASE spoor._bare_name(attname) WHEN 'date' THEN 5 ELSE 3 END
+            WHEN part = 'ts' AND atttypid = ANY('{timestamp, timestamptz}'::regtype[]) THEN 4 END AS rank
+        FROM pg_attribute, usual, (SELECT 'actor' = ANY(spoor._column_names(source))) AS named (has_actor)
         WHERE attrelid = source AND attnum > 0 AND NOT attisdropped
           AND (attname = part OR part = 'id' OR array_position(taken, attname::text COLLATE "default") IS NULL)
     )
-    SELECT array_agg(attname::text ORDER BY attnum) FROM ranked WHERE rank = (SELECT min(rank) FROM ranked)
+    SELECT array_agg(attname::text ORDER BY place, attnum) FROM ranked WHERE rank = (SELECT min(rank) FROM ranked)
 $$;
 
--- The column for one part of an event. One that is not needed is NULL unless there is just one candidate.
+-- Of several columns with usual names, the first that is filled nearly as often as any. So a user_id
+-- that anonymous visitors lack gives way to a visitor_id.
+CREATE OR REPLACE FUNCTION spoor._fullest_column(source regclass, names text[])
+RETURNS text
+LANGUAGE plpgsql STABLE PARALLEL RESTRICTED
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    nearly CONSTANT float8 := 0.9;
+    readable text[] := ARRAY(SELECT name FROM unnest(names) AS name WHERE has_column_privilege(source, name, 'SELECT'));
+    blanks text[] := spoor._defined_list('missing_ids') || spoor._defined_list('vague_events');
+    filled bigint[];
+BEGIN
+    IF cardinality(readable) < 2 THEN
+        RETURN coalesce(readable[1], names[1]);
+    END IF;
+    EXECUTE format('SELECT ARRAY[%s] FROM %s', (
+        SELECT string_agg(format('count(*) FILTER (WHERE %I::text COLLATE "C" <> ALL(%L))', name, blanks), ', ')
+        FROM unnest(readable) AS name), source) INTO filled;
+    RETURN (SELECT name FROM unnest(readable, filled) WITH ORDINALITY AS columns (name, times, place)
+            WHERE times >= nearly * (SELECT max(n) FROM unnest(filled) AS n) ORDER BY place LIMIT 1);
+END
+$$;
+
+-- The column for one part of an event. One that is not needed is NULL if there is none, or a doubt.
 CREATE OR REPLACE FUNCTION spoor._find_column(
     source regclass, part text, given text, is_needed boolean, taken text[] DEFAULT '{}'
 )
 RETURNS text
-LANGUAGE plpgsql STABLE PARALLEL SAFE
+LANGUAGE plpgsql STABLE PARALLEL RESTRICTED
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
@@ -52,6 +69,8 @@ BEGIN
     likely := spoor._likely_columns(source, part, taken);
     IF cardinality(likely) = 1 THEN
         RETURN likely[1];
+    ELSIF part IN ('actor', 'event') AND likely IS NOT NULL OR likely <@ spoor._usual_columns(source, part) THEN
+        RETURN spoor._fullest_column(source, likely);
     ELSIF NOT is_needed THEN
         RETURN NULL;
     ELSIF likely IS NOT NULL THEN

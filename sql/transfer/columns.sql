@@ -121,8 +121,9 @@ RETURNS text[]
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT CASE WHEN spoor._is_access_log(source) THEN '{ip, method, path, status, user_agent}'
-                WHEN spoor._is_query_log(source) THEN '{actor, ts, event, raw, duration_ms}' || ARRAY(
+    SELECT CASE spoor._table_kind(source)
+                WHEN 'access log' THEN '{ip, method, path, status, user_agent}'
+                WHEN 'query log' THEN '{actor, ts, event, raw, duration_ms}' || ARRAY(
                     SELECT name FROM unnest(spoor._column_names(source)) AS name WHERE name = 'malformed')
                 ELSE '{}' END::text[]
 $$;

@@ -10,10 +10,9 @@ from pg_spoor.loader import load
 from pg_spoor.readers.records import Options
 
 
-@pytest.fixture(params=[(1, 1), (5000, 12_000), (150_000, 4_000_000)], ids=str)
+@pytest.fixture(params=[1, 25_000, 6_000_000])
 def batch_sizes(request, monkeypatch):
-    monkeypatch.setattr("pg_spoor.readers.source.BATCH_CHARACTERS", request.param[0])
-    monkeypatch.setattr("pg_spoor.loader.writer.GROUP_BYTES", request.param[1])
+    monkeypatch.setattr("pg_spoor.readers.source.BATCH_CHARACTERS", request.param)
 
 
 def line(n, request="GET /a HTTP/1.1", agent="A", day="03/Mar/2026"):

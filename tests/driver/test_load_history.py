@@ -51,9 +51,21 @@ def test_files_that_only_begin_alike_are_both_loaded(put):
     assert put(hits(10, 200), hits(10, 150) + hits(150, 160, "/b")) == 340
 
 
-def test_a_long_file_grows_past_the_first_part_of_its_marks(put):
-    rows = "actor,event\n" + "\n" * 70_000 + "ann,a\n"
-    assert (put(rows), put(rows + "ann,b\n"), put(rows + "ann,b\n")) == (1, 1, 0)
+def test_a_table_without_times_grows(put):
+    rows = "actor,event\n\n\nann,a\n"
+    assert (put(rows), put(rows + "ann,b\n"), put(rows + "ann,b\n"), put(rows)) == (1, 1, 0, 0)
+
+
+def test_an_older_copy_that_ends_within_a_line_adds_nothing(put):
+    assert (put(hits(0, 9)), put(hits(0, 5)[:-45])) == (9, 0)
+
+
+def test_the_last_second_of_a_log_and_the_first_of_the_next_may_have_the_same_statements(put):
+    def run(*seconds):
+        texts = ["BEGIN", "SELECT $1", "COMMIT"]
+        return "".join(logged(n, 41, f"statement: {text}") for n in seconds for text in texts)
+
+    assert (put(run(0, 1)), put(run(1, 2)), put(run(0, 1, 1, 2))) == (6, 6, 0)
 
 
 GROWING = {
@@ -97,7 +109,7 @@ def test_history_goes_with_the_rows(db, put, clear):
     put(hits(0, 3))
     db.execute(clear)
     assert (put(hits(5, 9)), put(hits(0, 3))) == (4, 3)
-    assert column(db, "SELECT count(*) FROM spoor._load_marks") == [2]
+    assert column(db, "SELECT sum(length(digests)) / 16 FROM spoor._load_digests") == [7]
 
 
 def test_history_outlasts_a_rename_and_a_pruning(db, put):
@@ -134,13 +146,18 @@ def test_loads_at_the_same_time_add_a_file_once(db, put):
 
 
 @pytest.mark.superuser
-def test_a_role_has_its_own_history(db, put):
+def test_a_role_sees_the_history_of_the_tables_that_it_may_add_to(db, put):
     put(hits(0, 2))
     db.execute("GRANT USAGE ON SCHEMA spoor TO plain_owner")
     db.execute("GRANT CREATE ON SCHEMA public TO plain_owner; SET ROLE plain_owner")
     assert (put(hits(0, 3), table="own"), put(hits(0, 3), table="own")) == (3, 0)
     assert column(db, "SELECT target_name::text FROM spoor._loads") == ["own"]
-    assert column(db, "SELECT count(*) FROM spoor._load_marks") == [1]
+    assert column(db, "SELECT count(*) FROM spoor._load_digests") == [1]
+    db.execute("RESET ROLE; ALTER TABLE t DROP started_at; GRANT ALL ON t TO plain_owner")
+    db.execute("SET ROLE plain_owner")
+    assert (put(hits(0, 2)), put(hits(0, 5))) == (0, 3)
+    db.execute("RESET ROLE")
+    assert (put(hits(0, 5)), put(hits(0, 3), table="own")) == (0, 0)
 
 
 @pytest.mark.superuser

@@ -15,6 +15,8 @@ from pg_spoor.loader import load
 from pg_spoor.readers.records import Options
 from pg_spoor.readers.source import Source
 
+OLDER_TEMPLATES = """UPDATE spoor._loads SET templates = templates || '{"version": 1}';"""
+
 
 @pytest.fixture
 def put(db, tmp_path):
@@ -126,7 +128,7 @@ def test_two_servers_connections_stay_apart(db, put):
     assert "name the files one by one" in str(put.loaded)
 
 
-def test_a_filtered_or_edited_copy_stops_the_load_and_names_the_options(put):
+def test_a_filtered_or_edited_copy_adds_only_what_the_table_lacks(put):
     lines = [
         hit(n, "/" + "abcdefghij"[n % 10] + "klmnop"[n % 6] + "x" * (n % 7)) for n in range(90)
     ]
@@ -136,9 +138,7 @@ def test_a_filtered_or_edited_copy_stops_the_load_and_names_the_options(put):
         [(whole, some, 0), (some, whole, 46), (whole, edited, 1)]
     ):
         put(first, table=f"t{table}")
-        with pytest.raises(InputError, match=r"--again.*--source"):
-            put(second, table=f"t{table}")
-        assert put(second, table=f"t{table}", again=True) == lacking
+        assert [put(second, table=f"t{table}") for _ in range(2)] == [lacking, 0]
 
 
 def cloud_entries(text):
@@ -168,15 +168,12 @@ def test_two_containers_exports_keep_the_health_checks_that_they_share(put):
     assert put(exported("a"), again=True) == 0
 
 
-def test_the_same_events_in_other_lines_stop_the_load(put):
+def test_the_same_events_in_other_lines_are_added_once(put):
     lines = hits(0, 60).splitlines(keepends=True)
     put("".join(lines[:40]))
     wrapped = "".join(f"2026-03-03T10:00:00.1Z {line}" for line in lines)
     shuffled = "".join(random.Random(1).sample(lines[20:], 40))
-    for copy in wrapped, shuffled, "".join(lines[3:40:6]):
-        with pytest.raises(InputError, match=r"--again.*--source"):
-            put(copy)
-    assert (put(wrapped, again=True), put(wrapped)) == (20, 0)
+    assert [put(copy) for copy in ("".join(lines[3:40:6]), shuffled, wrapped)] == [0, 20, 0]
 
 
 def test_edited_events_outlast_new_rules_and_new_templates(db, put):
@@ -186,10 +183,10 @@ def test_edited_events_outlast_new_rules_and_new_templates(db, put):
     put(text, path_rules=["/blog/{slug}"])
     assert column(db, "SELECT event FROM t ORDER BY id") == ["article", "blog", "/blog/{slug}"]
     assert "2 rows that you edited" in str(put.loaded)
-    db.execute("UPDATE spoor._loads SET templates = NULL")
+    db.execute(OLDER_TEMPLATES + "UPDATE t SET event = '/{id}/c' WHERE id = 3")
     put(text)
     rows = db.execute("SELECT event, previous_event FROM t ORDER BY id").fetchall()
-    assert rows == [("article", None), ("/blog/{slug}", "blog"), ("/blog/{slug}", None)]
+    assert rows == [("article", None), ("blog", None), ("/blog/{slug}", "/{id}/c")]
     assert "previous_event" in str(put.loaded)
 
 
@@ -240,27 +237,12 @@ def test_a_table_has_one_spelling_of_each_event(db, put):
     assert column(db, "SELECT DISTINCT event FROM u") == ["/blog/{slug}"]
 
 
-def test_a_table_of_an_earlier_release_keeps_its_rules_and_takes_todays_templates(db, put):
-    rows = [("ann", at(second), f"/orders/{second}") for second in range(4)]
-    put(hit(0, "/blog/one") + hit(1, "/orders/17"), path_rules=["/blog/{slug}"])
-    put(export(rows[:3]), table="u")
-    db.execute(
-        "UPDATE spoor._loads SET reading = NULL, templates = NULL, storage = NULL;"
-        "DELETE FROM spoor._load_digests;"
-        "UPDATE t SET event = path WHERE id = 2; UPDATE u SET event = raw"
-    )
-    assert (put(hit(2, "/blog/two")), put(export(rows[::-1]), table="u")) == (1, 1)
-    events = column(db, "SELECT event FROM t ORDER BY id")
-    assert events == ["/blog/{slug}", "/orders/{id}", "/blog/{slug}"]
-    assert column(db, "SELECT DISTINCT event FROM u") == ["/orders/{id}"]
-
-
 def test_events_whose_text_was_overwritten_are_not_made_again(db, put):
     log = "".join(logged(0, 41, f"statement: SELECT {name}") for name in "abcde")
     put(log)
     db.execute(
-        "UPDATE spoor._loads SET templates = NULL;"
-        "UPDATE t SET raw = CASE id WHEN 1 THEN '' WHEN 2 THEN md5(raw) ELSE 'SELECT 0' END"
+        OLDER_TEMPLATES
+        + "UPDATE t SET raw = CASE id WHEN 1 THEN '' WHEN 2 THEN md5(raw) ELSE 'SELECT 0' END"
     )
     put(log)
     assert column(db, "SELECT event FROM t ORDER BY id") == [f"select {name}" for name in "abcde"]
@@ -283,7 +265,7 @@ def test_local_times_run_through_the_repeated_hour(db, put, step):
 
 def test_an_archive_of_junk_is_refused_early(put, monkeypatch, tmp_path):
     monkeypatch.setattr("pg_spoor.readers.source.MOST_JUNK_BYTES", 1 << 20)
-    monkeypatch.setattr("pg_spoor.loader.transfer.MOST_REJECTED_LINES", 2000)
+    monkeypatch.setattr("pg_spoor.loader.staging.MOST_REJECTED_LINES", 2000)
     for junk in (b"\0", b"\n"):
         with pytest.raises(InputError, match="as junk does"):
             put(gzip.compress(junk * (8 << 20)))

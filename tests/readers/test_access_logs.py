@@ -85,3 +85,32 @@ def test_w3c_fields_may_change_within_a_file(read):
 def test_another_protocols_command_is_no_path(read):
     log = read(hit(0).replace("GET /a HTTP/1.1", "AUTH secret"))
     assert log.rows("method", "path") == [(None, "-")]
+
+
+BALANCED = (
+    "10.0.0.5:51230 [03/Mar/2026:10:00:00.000] fe~ be/s1 0/0/1/6/7 200 12 - - ---- 3/3/1/1/0 0/0"
+)
+
+
+@pytest.mark.parametrize(
+    ("log_format", "line"),
+    [
+        ('log-format "%ci:%cp [%tr] %ft %b/%s %TR/%Tw/%Tc/%Tr/%Ta %ST %B %CC %CS %tsc %ac/%fc/%bc/%sc/%rc %sq/%bq %hr %hs %{+Q}r"', f'{BALANCED} {{203.0.113.9|{AGENT}}} "GET /a?q=1 HTTP/1.1"'),
+        (r"%{+Q}o\ %{-Q}ci\ [%trg]\ %r\ %ST\ %Ta\ %[req.fhdr(User-Agent)]", f'203.0.113.9 [03/Mar/2026:10:00:00 +0000] "GET /a?q=1 HTTP/1.1" 200 7 "{AGENT}"'),
+        ("%Ts|%ci|%HM|%HU|%ST|%Ta|%hr", f"1772532000|203.0.113.9|GET|/a?q=1|200|7|{{{AGENT}}}"),
+    ],
+)  # fmt: skip
+def test_haproxys_own_format_string_is_followed(read, log_format, line):
+    log = read(f"Mar  3 10:00:00 lb haproxy[7]: {line}\n", log_format=log_format)
+    assert log.rows("ts", "ip", "path", "status", "user_agent", "duration_ms") == [
+        (TEN, "203.0.113.9", "/a?q=1", 200, AGENT, 7)
+    ]
+
+
+def test_a_captured_header_is_known_by_its_place_and_not_by_what_a_client_sends(read):
+    captures = ["shop.example|192.0.2.1|curl/8", "shop.example||203.0.113.9", "shop.example|192.0.2.3|curl/8"]  # fmt: skip
+    log = read("".join(f'{BALANCED} {{{each}}} "GET / HTTP/1.1"\n' for each in captures))
+    assert log.column("ip") == ["192.0.2.1", "10.0.0.5", "192.0.2.3"]
+    own = (BALANCED.replace("10.0.0.5", f"192.0.2.{n}") for n in range(9))
+    log = read("".join(f'{each} {{203.0.113.80}} "GET / HTTP/1.1"\n' for each in own))
+    assert log.rows("ip", "host") == [(f"192.0.2.{n}", "203.0.113.80") for n in range(9)]

@@ -1,7 +1,12 @@
+import io
+import random
 from zoneinfo import ZoneInfo
 
+import pyarrow as pa
+import pyarrow.parquet
 import pytest
 from log_samples import TEN, lines_of_json
+from support import INPUTS
 
 from pg_spoor.base.errors import InputError
 
@@ -116,10 +121,14 @@ def test_a_quote_that_would_swallow_rows_is_an_error(read):
         read('actor,event\nann,"view\nbob,buy\n')
 
 
-def test_a_table_of_statements_is_told_from_one_of_labels(read):
-    for event in ("SELECT a FROM t WHERE b = 1", "CALL login('x')", "WITH a AS (SELECT 1) TABLE a"):
-        assert read(f"actor,event\nann,{event}\n").layout.template == "postgresql"
-    assert read("actor,event\nann,Select size from list\n").layout.template == "none"
+@pytest.mark.parametrize("weekday", ["Wed", "Wednesday,", "wed."])
+def test_a_weekday_changes_nothing(read, weekday):
+    for text, time_format in ("2026-03-04", None), ("04/03/2026", "dmy"), ("03/04/2026", "mdy"):
+        log = read(times(f"{weekday} {text} 10:00"), time_format=time_format)
+        assert log.column("ts") == [TEN.replace(day=4)]
+    assert read(times(f"{weekday} 03/04/2026", "Sat 03/14/2026")).column("ts")[0].month == 3
+    with pytest.raises(InputError, match="--time-format"):
+        read(times(f"{weekday} 03/04/2026"))
 
 
 def test_a_year_of_two_digits_that_may_come_first_is_not_taken_for_a_day(read):
@@ -183,6 +192,50 @@ def test_rows_that_end_in_cr_may_have_line_breaks_in_their_cells(read):
     assert read('actor,event\rann,"a\nb"\rbob,c\r').column("raw") == ["a\nb", "c"]
 
 
-def test_a_workbook_is_named_as_such(read):
-    with pytest.raises(InputError, match="save it as CSV"):
+def test_a_zip_archive_is_named_as_such(read):
+    with pytest.raises(InputError, match="zip archive"):
         read(b"PK\3\4\x14\0,\xff\n")
+
+
+def test_a_workbook_gives_the_same_events(read):
+    log = read((INPUTS / "events.xlsx").read_bytes())
+    assert log.rows("id", "ts", "actor", "raw", "session") == EXPECTED
+
+
+def test_parquet_gives_the_same_events_and_its_nested_values_as_json(read):
+    columns = {
+        "Time": pa.array([TEN, LATER], pa.timestamp("ns", "Asia/Tokyo")),
+        "event": pa.array(["a, b", "NA"]).dictionary_encode(),
+        "session": [1, 2],
+        "user": [{"id": "Zoë"}, {"id": "007"}],
+    }
+    pyarrow.parquet.write_table(pa.table(columns), data := io.BytesIO())
+    log = read(data.getvalue())
+    assert log.rows("id", "ts", "actor", "raw", "session") == EXPECTED
+    assert log.column("user") == ['{"id":"Zoë"}', '{"id":"007"}']
+    with pytest.raises(InputError, match="damaged"):
+        read(data.getvalue()[:-9])
+
+
+def test_rows_keep_their_lines_wherever_a_batch_ends(read, monkeypatch):
+    monkeypatch.setattr("pg_spoor.readers.source.BATCH_CHARACTERS", 1)
+    chance, text, rows, rejected = random.Random(0), "actor,event\n", [], []
+    odd = [('a,"x\n\ny"', "x\n\ny"), ('a, "x, y"', "x, y"), ('a,5" disk', '5" disk'), ("a", None), ("", None)]  # fmt: skip
+    for n in range(900):
+        line, event = chance.choice(odd) if n // 150 % 2 else (f'a,"{n}"', str(n))
+        rows += [(text.count("\n") + 1, event)] if event else []
+        rejected += [text.count("\n") + 1] if line and not event else []
+        text += line + "\n"
+    log = read(text)
+    assert (log.rows("line", "raw"), [each.line for each in log.rejected]) == (rows, rejected)
+
+
+@pytest.mark.parametrize(
+    ("row", "part"),
+    [("ann,2026-03-03,", "event"), (",2026-03-03,a", "actor"), ("ann,soon,a", "ts")],
+)
+def test_a_column_that_leaves_out_many_rows_must_be_named(read, row, part):
+    text = "actor,ts,event\n" + "ann,2026-03-03,a\n" * 70 + f"{row}\n" * 30
+    with pytest.raises(InputError, match=f"30 of its 100 rows have no usable {part}.*--{part}"):
+        read(text)
+    assert len(read(text, columns={part: part}).events) == (100 if part == "actor" else 70)

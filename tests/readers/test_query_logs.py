@@ -257,3 +257,12 @@ def test_a_failed_statement_does_not_take_the_next_ones_duration(read):
 def test_a_containers_name_before_each_line_is_passed_over(read):
     log = read("".join(f"db-1  | {line}\n" for line in QUERY_LOGS["stderr"].splitlines()))
     assert (log.rows("actor", "raw"), log.rejected) == ([("41", STATEMENT)], [])
+
+
+@pytest.mark.parametrize(
+    "after", ["10.0.0.7(5432)", "45.1.2.3(5432)", "30.1.2.3", "[local]", "12:"]
+)
+@pytest.mark.parametrize("setting", [None, "%t:%r:%u@%d:[%p]:"])
+def test_a_zone_leaves_the_field_after_its_colon_alone(read, after, setting):
+    line = f"2026-03-03 07:00:00 -03:{after}:ann@shop:[41]:LOG:  statement: SELECT 1\n"
+    assert read(line, log_line_prefix=setting).rows("ts", "actor") == [(TEN, "41")]

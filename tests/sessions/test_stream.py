@@ -6,7 +6,7 @@ from support import create_table
 from trace_support import EVENT_COLUMNS, trace
 
 from pg_spoor.base.queries import call, value
-from pg_spoor.readers.tables.events import USUAL_NAMES
+from pg_spoor.readers.tables.columns import DEFINITION, USUAL_NAMES
 
 
 def read(db, arguments, columns):
@@ -27,8 +27,10 @@ def test_unnamed_columns_are_found_unless_they_are_ambiguous(db):
         (7, "ann", 60, "pay", 20, "Pay", None, 3)
     ]
     db.execute("ALTER TABLE e ADD visitor_id int")
-    with pytest.raises(errors.AmbiguousColumn, match="userId or visitor_id"):
-        read(db, "'e'", "id")
+    assert read(db, "'e'", "own_actor") == [("ann",)]
+    db.execute("CREATE TABLE two (actor text, event text, made timestamp, sent timestamp)")
+    with pytest.raises(errors.AmbiguousColumn, match="made or sent"):
+        read(db, "'two'", "actor")
     assert read(db, "'e', actor => NULL, event => 'url'", "actor, event") == [(0, "/")]
 
 
@@ -87,7 +89,7 @@ def test_an_option_that_would_have_no_effect_is_refused(db):
 
 def test_every_name_that_the_loader_knows_is_found(db):
     for part, names in USUAL_NAMES.items():
-        for name in names.split():
+        for name in {*names} - DEFINITION["only_beside"].keys():
             db.execute(f'CREATE TABLE "{name}" (other int, "{name}" int)')
             found = value(db, "SELECT spoor._find_column(%s, %s, '', true)", [f'"{name}"', part])
             assert found == name

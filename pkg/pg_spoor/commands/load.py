@@ -43,7 +43,7 @@ INPUT_PARAMETERS = [
     ),
     click.option("--format", type=click.Choice(sorted(FORMATS)), help="Instead of recognising it."),
     click.option("--log-line-prefix", metavar="TEXT", help="PostgreSQL's setting."),
-    click.option("--log-format", metavar="TEXT", help="Apache's LogFormat or nginx's log_format."),
+    click.option("--log-format", metavar="TEXT", help="Apache's, nginx's or HAProxy's setting."),
     click.option(
         "--client",
         type=click.Choice(["auto", "peer", "forwarded"]),

@@ -1,49 +1,61 @@
-"""Knows rows by their content, wherever they stand in a file."""
+"""Digests of 64 bits, by which an event is known again wherever it stands."""
 
-import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-DIGEST_BYTES = 8
-# A digest's first five bytes stand for the time, actor and event alone.
-OTHER_BITS = 24
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
 
+from pg_spoor.readers.arrays import TEXT, Flags, Integers, microseconds, per_distinct
+from pg_spoor.readers.connections import parts_of
+from pg_spoor.readers.records import ACCESS_LOG, QUERY_LOG, Layout
 
-def digests_of(rows: Iterable[tuple[tuple[object, ...], tuple[object, ...]]]) -> bytes:
-    """Each row is its time, actor and event, and then its other values."""
-    parts = []
-    for core, others in rows:
-        digest = hashlib.blake2b(ascii(core).encode(), digest_size=DIGEST_BYTES)
-        parts.append(digest.digest()[:5])
-        digest.update(ascii(others).encode())
-        parts.append(digest.digest()[5:])
-    return b"".join(parts)
+Digests = NDArray[np.uint64]
+
+# These bits stand for an event table's other columns, and the rest for time, actor and event.
+OTHER_BITS = np.uint64((1 << 24) - 1)
 
 
-class KnownRows:
-    """Each known row answers for one equal row of a file, so identical rows are separate events."""
+def identifying_texts(rows: pa.RecordBatch, layout: Layout) -> list[pa.Array]:
+    """The event's text and whose it is, in a form that no other load can change."""
+    if layout.name == ACCESS_LOG.name:
+        return [rows["raw"]]
+    if layout.name == QUERY_LOG.name:
+        return [rows["raw"], per_distinct(rows["actor"], lambda actor: parts_of(actor)[0], TEXT)]
+    return [rows[name] for name in ("raw", *([*layout.users, *layout.visitors] or ["actor"]))]
 
-    def __init__(self, digests: bytes) -> None:
-        import numpy as np  # It is slow to import, and a first load does without it.
 
-        self._sorted = np.sort(np.frombuffer(digests, ">u8").astype(np.uint64))
-        self._used = np.zeros(len(self._sorted), np.int32)
-        # Of the new rows, those that differ from a known one only in their other values.
-        self.altered = 0
+def digests_of(rows: pa.RecordBatch, layout: Layout, compared: Sequence[str]) -> Digests:
+    """Of the columns that are `compared` too, one that the rows lack counts as empty."""
+    times = microseconds(rows["ts"]).view(np.uint64)
+    main = _with_texts(scrambled(times), identifying_texts(rows, layout))
+    others = (rows[name] if name in rows.schema.names else pa.nulls(len(rows)) for name in compared)
+    return (main & ~OTHER_BITS) | (_with_texts(main, others) & OTHER_BITS)
 
-    def take(self, digests: bytes) -> list[bool]:
-        """Whether each is known."""
-        import numpy as np
 
-        asked = np.frombuffer(digests, ">u8").astype(np.uint64)
-        first, stop = (self._sorted.searchsorted(asked, side) for side in ("left", "right"))
-        known = np.zeros(len(asked), bool)
-        for row in np.flatnonzero(first < stop).tolist():
-            self._used[first[row]] += 1
-            known[row] = self._used[first[row]] <= stop[row] - first[row]
-        others = np.uint64((1 << OTHER_BITS) - 1)
-        unseen = asked[first == stop]
-        alike = self._sorted.searchsorted(unseen | others, "right") > self._sorted.searchsorted(
-            unseen & ~others
-        )
-        self.altered += int(alike.sum())
-        return list(known.tolist())
+def _with_texts(digests: Digests, columns: Iterable[pa.Array]) -> Digests:
+    for column in columns:
+        encoded = column.cast(TEXT).fill_null("").cast(pa.binary()).dictionary_encode()
+        hashes = np.fromiter(map(xxh3_64_intdigest, encoded.dictionary.to_pylist()), np.uint64)
+        digests = scrambled(digests ^ hashes[np.asarray(encoded.indices)])
+    return digests
+
+
+def scrambled(values: Digests) -> Digests:
+    """The last step of SplitMix64, after which each bit depends on all."""
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        values = (values ^ (values >> np.uint64(shift))) * np.uint64(factor)
+    return values ^ (values >> np.uint64(31))
+
+
+def found_in(asked: Digests, known: Digests) -> Flags:
+    """Each known digest answers for one that is asked, the first, so equal events stay apart."""
+    found = np.zeros(len(asked), bool)
+    if len(known):
+        order = np.argsort(asked, kind="stable")
+        asked, known = asked[order], np.sort(known)
+        equals_before: Integers = np.arange(len(asked)) - asked.searchsorted(asked)
+        equals_known = known.searchsorted(asked, "right") - known.searchsorted(asked)
+        found[order] = equals_before < equals_known
+    return found

@@ -1,81 +1,66 @@
 """Opens the files of a load, and puts them in order."""
 
-import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+import zlib
+from collections import deque
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from pg_spoor.base.errors import InputError
-from pg_spoor.loader.marks import Marks
-from pg_spoor.loader.outline import Outline, seconds
+from pg_spoor.loader.history import Beginning, Load
 from pg_spoor.readers.connections import Connections
-from pg_spoor.readers.formats import choose
-from pg_spoor.readers.records import EVENT_TABLE, Batch, Event, Format, Options, Reader, one_by_one
+from pg_spoor.readers.formats import choose, source_of
+from pg_spoor.readers.records import Batch, Format, Options, Reader
 from pg_spoor.readers.source import Source, rereadable
 
-BATCH_EVENTS = 1000
+FIRST_LINES = 300
 
 
 @dataclass(frozen=True)
 class Input:
     path: Path
     options: Options
-    format: Format
     source: Source
+    format: Format
     reader: Reader
 
+    @cached_property
+    def first_events(self) -> Batch | None:
+        """Reading them also settles how the file's times are spelled."""
+        lines = self.source.head[:FIRST_LINES] if self.reader.resumable else self.source.lines()
+        records = self.reader.read(lines, Connections())
+        return next((each for each in records if isinstance(each, Batch) and len(each.rows)), None)
+
     @property
-    def is_piped(self) -> bool:
-        return self.source.path != self.path
-
-    @property
-    def is_export(self) -> bool:
-        """Its rows are known by their content. Rows without times recur, so those are not."""
-        if self.reader.layout.name == EVENT_TABLE.name:
-            return bool(self.reader.settled.get("ts"))
-        return self.reader.is_export or self.shares_lines
-
-    @cached_property
-    def shares_lines(self) -> bool:
-        """Whether a line holds several events, as a JSON array may."""
-        return 2 * len({event.line for event in self.first_events}) <= len(self.first_events) > 0
-
-    @cached_property
-    def first_events(self) -> list[Event]:
-        lines = self.source.head[:300] if self.reader.resumable else self.source.lines()
-        return sorted(itertools.islice(self._events(lines), 100))
-
-    @cached_property
     def start(self) -> float | None:
-        times = (seconds(event.ts) for event in self.first_events)
-        return next((time for time in times if time is not None), None)
+        """The time of its first event, in seconds."""
+        times = self.first_events.rows["ts"].drop_null() if self.first_events else []
+        return float(times[0].value / 1e6) if len(times) else None
 
-    @cached_property
-    def marks(self) -> Marks:
-        marks = Marks()
-        for lines in self.source.blocks():
-            marks.add(lines)
-        return marks
+    @property
+    def options_checksum(self) -> str:
+        return str(zlib.crc32(repr({**vars(self.options), "settled": None}).encode()))
 
-    @cached_property
-    def outline(self) -> Outline:
-        """This takes a reading of the whole file, which most loads do without."""
-        outline = Outline(self.is_piped)
-        for batch in self.batches():
-            outline.see(batch)
-        return outline
+    def longest_beginning(self, loads: list[Load]) -> Load | None:
+        """Of the loads whose whole file this one begins with, the longest."""
+        lengths = {load: load.beginning.length for load in loads if load.beginning}
+        if lengths:
+            self.source.lengths = set(lengths.values())
+            deque(self.source.unpacked(), maxlen=0)
+        begun = [load for load in lengths if self.begins_with(load.beginning)]
+        return max(begun, key=lengths.__getitem__, default=None)
 
-    def batches(self) -> Iterator[Batch]:
-        events = self._events(self.source.lines())
-        while batch := Batch.of(itertools.islice(events, BATCH_EVENTS)):
-            yield batch
+    def begins_with(self, beginning: Beginning | None) -> bool:
+        return bool(beginning and self.source.checksums.get(beginning.length) == beginning.checksum)
 
-    def _events(self, lines: Iterable[str]) -> Iterator[Event]:
-        records = one_by_one(self.reader.read(lines, Connections()))
-        return (each for each in records if isinstance(each, Event))
+    def is_all_of(self, beginning: Beginning | None) -> bool:
+        """Whether reading the file again could give nothing new."""
+        if not beginning or beginning.length < max(self.source.checksums):
+            return False
+        return beginning.options == self.options_checksum or not beginning.rejected
 
 
 @contextmanager
@@ -93,9 +78,8 @@ def open_sources(
     sources = []
     for path in paths:
         with blamed_on(path):
-            copy = rereadable(path, options.record_limit, cleanup)
-            source = Source(copy, options.encoding, options.record_limit)
-            if any("".join(lines).strip() for lines in source.blocks()):
+            source = source_of(rereadable(path, options.record_limit, cleanup), options)
+            if any(map(str.strip, source.lines())):
                 sources.append((path, source))
     if not sources:
         raise InputError(f"{paths[0]} is empty" if paths else "no file was given")
@@ -124,8 +108,8 @@ def _open(path: Path, source: Source, options: Options, given: Options) -> Input
     own = replace(options, log_format=given.log_format, log_line_prefix=given.log_line_prefix)
     if own != options:
         with suppress(InputError):
-            if (file := Input(path, options, *choose(source, options))).first_events:
+            if (file := Input(path, options, source, *choose(source, options))).first_events:
                 return file
-    file = Input(path, own, *choose(source, own))
-    file.first_events  # noqa: B018  # Reading them settles how the times are spelled.
+    file = Input(path, own, source, *choose(source, own))
+    file.first_events  # noqa: B018
     return file

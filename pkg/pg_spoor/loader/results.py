@@ -1,6 +1,6 @@
 """What a load read, added and rejected."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -65,6 +65,8 @@ class Loaded:
     layout: Layout
     files: list[LoadedFile]
     respelled: Respelled = Respelled()
+    # Of an event table: the columns that gave the time, the actor and the event.
+    columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     @property
     def events(self) -> int:
@@ -78,4 +80,15 @@ class Loaded:
         event = "new event" if any(file.earlier for file in self.files) else "event"
         total = f"Read {counted(self.events, event)}; rejected {counted(self.rejected, 'line')}."
         notes = [note for file in self.files for note in file.notes()]
+        if used := columns_in_words(self.columns):
+            notes.append(f"Took {used}.")
         return "\n".join([*notes, *self.respelled.notes(), total])
+
+
+def columns_in_words(columns: Mapping[str, Sequence[str]]) -> str:
+    """Those that do not go without saying, as in "actor from user_id or else device_id"."""
+    return ", ".join(
+        f"{part} from {' or else '.join(names)}"
+        for part, names in columns.items()
+        if list(names) not in ([], [part])
+    )

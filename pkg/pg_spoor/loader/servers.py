@@ -1,23 +1,69 @@
-"""Keeps the connections of different database servers apart, though their process ids are alike."""
+"""Names a query log's connections, so that they last across files and differ between servers."""
 
 import itertools
 from pathlib import Path
 
-from pg_spoor.loader.history import History
-from pg_spoor.loader.inputs import Input
+from pg_spoor.loader.history import History, Load
+from pg_spoor.loader.staging import Stage
+from pg_spoor.loader.target import Target
+from pg_spoor.readers.arrays import Flags, Integers
+from pg_spoor.readers.connections import actor_named, parts_of
+from pg_spoor.readers.records import QUERY_LOG
+
+# One server's files may overlap by this much, since its processes write at their own pace.
+ROTATION_MICROSECONDS = 2_000_000
+FIRST_EVENTS = 100
 
 
-def server_of(file: Input, repeats_events: bool, history: History) -> str:
-    """A server writes one log at a time, so two from the same time are of two servers."""
-    later = [each for each in history.loads if (each.outline.latest or 0) >= (file.start or 0)]
-    busy = [each.outline.server for each in later if file.outline.time_shared_with(each.outline)]
-    if repeats_events and busy:
-        return busy[-1]
-    neighbours = (
-        load.outline.server
-        for load in reversed(history.loads)
-        if Path(load.file).parent == file.path.parent
-    )
-    first = history.source or ""
-    further = (f"{first}/{number}".lstrip("/") for number in itertools.count(2))
-    return next(name for name in itertools.chain(neighbours, [first], further) if name not in busy)
+class Servers:
+    def __init__(self, target: Target, history: History) -> None:
+        self._target, self._history = target, history
+        # For each server, how many connections have had each id.
+        self._uses: dict[str, dict[str, int]] = {}
+
+    def names(
+        self, stage: Stage, repeated: list[Load], is_new: Flags
+    ) -> tuple[str, dict[str, str]]:
+        """The file's server, and the table's name for each of the file's own actors."""
+        if stage.file.reader.layout.name != QUERY_LOG.name:
+            return "", {}
+        server = repeated[0].server if repeated else self._server_of(stage)
+        if not is_new.any():
+            return server, {}
+        repeats = bool(stage.base) or not is_new.all()
+        if repeats or server not in self._uses:
+            # Counting from the file's start gives its known connections the names that they have.
+            self._uses[server] = self._uses_before(stage.file.start if repeats else None, server)
+        uses, actors = self._uses[server], {}
+        for pid, count in stage.connections.uses.items():
+            goes_on = pid in uses and pid not in stage.connections.fresh
+            before = uses.get(pid, 0) - goes_on
+            for use in range(1, count + 1):
+                actors[actor_named(pid, use)] = actor_named(pid, before + use, server)
+            uses[pid] = before + count
+        return server, actors
+
+    def _uses_before(self, time: float | None, server: str) -> dict[str, int]:
+        named = sorted(map(parts_of, self._target.actors(time)))
+        return {pid: use for pid, use, of_server in named if of_server == server}
+
+    def _server_of(self, stage: Stage) -> str:
+        """A server writes one log at a time, so two from the same time are of two servers."""
+        times = stage.events.times
+        for outline in (load["outline"] for load in self._history.released):
+            if outline["earliest"] and round(outline["earliest"] * 1e6) in times[:FIRST_EVENTS]:
+                return str(outline["server"])
+        loads = self._history.loads
+        busy = {load.server for load in loads if times.any() and _is_during(load, times)}
+        folder = stage.file.path.parent
+        neighbours = (load.server for load in reversed(loads) if Path(load.file).parent == folder)
+        first = self._history.source or ""
+        further = (f"{first}/{number}".lstrip("/") for number in itertools.count(2))
+        return next(
+            each for each in itertools.chain(neighbours, [first], further) if each not in busy
+        )
+
+
+def _is_during(load: Load, times: Integers) -> bool:
+    enough = min(ROTATION_MICROSECONDS, (load.latest - load.earliest) / 2)
+    return bool(min(load.latest - times.min(), times.max() - load.earliest) >= enough)

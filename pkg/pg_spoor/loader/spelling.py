@@ -1,9 +1,6 @@
 """Keeps one spelling of each event in a table, when its rules or the templates change."""
 
-import zlib
-from collections.abc import Sequence
-from dataclasses import replace
-from pathlib import Path
+from dataclasses import asdict, dataclass, replace
 
 from psycopg import sql
 
@@ -13,21 +10,20 @@ from pg_spoor.loader.history import History
 from pg_spoor.loader.results import Respelled
 from pg_spoor.loader.target import Target, among
 from pg_spoor.loader.templates import template_call
-from pg_spoor.readers.records import EVENT_TABLE, QUERY_LOG, Layout, Options
+from pg_spoor.readers.records import DIALECTS, EVENT_TABLE, QUERY_LOG, Layout, Options
 
-TEMPLATE_FILES = Path(__file__).parents[1] / "sql" / "templates"
-# A rule has a part such as {slug} or *, which the path itself lacks.
-RULES_IN_USE = r"""
-SELECT event FROM {table}
-WHERE event LIKE '/%' AND event ~ '[*]|[{{](?!id[}}]|email[}}])\w+[}}]' AND {text} !~ '[*{{]'
-GROUP BY event ORDER BY length(regexp_replace(event, '[{{]\w+[}}]|[*]', '', 'g')) DESC, event
-"""
+# Raise a number when that kind of template changes for any text. The next load then makes a table's
+# events again. tests/driver/test_released_loads.py notices such a change.
+VERSIONS = {"auto": 3, "path": 2, "none": 2, **dict.fromkeys(DIALECTS, 2)}
 SAVED_COLUMN = "previous_event"
-# An earlier release's templates cannot be made again, but they have no word that their text lacks.
-# An event that has one was edited, or else its text was overwritten.
+# An earlier version's templates cannot be made again. But such a template has no word that its text
+# lacks, and it is a statement, or masks something, or is the text up to its query string.
 MAY_BE_TEMPLATE = r"""
-regexp_split_to_array(lower(regexp_replace(was, '[{]\w+[}]', ' ', 'g') COLLATE "C"), '[^a-z]+')
-    <@ regexp_split_to_array(lower(t COLLATE "C") || ' ', '[^a-z]+')
+was = ANY({rules}::text[]) OR (
+    regexp_split_to_array(
+        lower(regexp_replace(was, '[{{](id|email)[}}]', ' ', 'g') COLLATE "C"), '[^a-z]+')
+        <@ regexp_split_to_array(lower(t COLLATE "C") || ' ', '[^a-z]+')
+    AND ({is_statement} OR was ~ '[?{{]' OR starts_with(t || '?', was || '?')))
 """
 RESPELL = """
 WITH texts AS (
@@ -47,42 +43,38 @@ FROM differing WHERE NOT is_template
 """
 
 
-def templates_used(layout: Layout, options: Options) -> dict[str, object]:
-    """All that decides how an event is spelled."""
-    is_chosen = layout.name == EVENT_TABLE.name and not layout.by_value
-    return {
-        "template": options.template if is_chosen else None,
-        "path_rules": list(options.path_rules),
-        "version": _version(),
-    }
+@dataclass(frozen=True)
+class TemplatesUsed:
+    """All that decides how an event is spelled. `template` is None for the layout's own."""
+
+    template: str | None
+    path_rules: list[str]
+    version: int
 
 
-def _version() -> int:
-    return zlib.crc32(b"".join(path.read_bytes() for path in sorted(TEMPLATE_FILES.glob("*.sql"))))
-
-
-def rules_in_use(conn: Connection, target: Target, layout: Layout) -> Sequence[str]:
-    """Release 0.1.0 did not keep a table's path rules, but they stand in it as events."""
-    query = sql.SQL(RULES_IN_USE).format(
-        table=target.table, text=sql.Identifier(layout.template_of)
-    )
-    return [rule for (rule,) in conn.execute(query)]
+def templates_used(layout: Layout, options: Options) -> TemplatesUsed:
+    is_chosen = layout.name == EVENT_TABLE.name and layout.template != EVENT_TABLE.template
+    rules = list(filter(None, options.path_rules))
+    return TemplatesUsed(layout.template if is_chosen else None, rules, VERSIONS[layout.template])
 
 
 def respell(
-    conn: Connection, target: Target, history: History, layout: Layout, rules: Sequence[str]
+    conn: Connection, target: Target, history: History, layout: Layout, now: TemplatesUsed
 ) -> Respelled:
     """Makes the loaded rows' events again from their text, but for those that were edited."""
+    if history.templates in ({}, asdict(now)):
+        return Respelled()
     say(f"Bringing the events of {target.name} up to date with its templates")
-    earlier = history.templates
-    is_template: sql.Composable = sql.SQL(MAY_BE_TEMPLATE)
-    if is_certain := earlier.get("version") == _version():
-        was = layout
-        if layout.name == EVENT_TABLE.name:
-            chosen = earlier["template"]
-            was = replace(layout, template=chosen or "none", by_value=chosen in (None, "auto"))
-        is_template = sql.SQL("was = ") + template_call(was, earlier["path_rules"], malformed="m")
-    # An edit may pass for an earlier release's template, so what is replaced then is saved.
+    earlier, was = TemplatesUsed(**history.templates), layout
+    if layout.name == EVENT_TABLE.name:
+        was = replace(layout, template=earlier.template or EVENT_TABLE.template)
+    if is_certain := earlier.version == VERSIONS[was.template]:
+        is_template = sql.SQL("was = ") + template_call(was, earlier.path_rules, malformed="m")
+    else:
+        is_template = sql.SQL(MAY_BE_TEMPLATE).format(
+            rules=earlier.path_rules, is_statement=was.template in DIALECTS
+        )
+    # An edit may pass for an earlier version's template, so what is replaced then is saved.
     is_added = not is_certain and SAVED_COLUMN not in target.columns
     if is_added:
         conn.execute(sql.SQL(f"ALTER TABLE {{}} ADD {SAVED_COLUMN} text").format(target.table))
@@ -91,7 +83,7 @@ def respell(
         loaded=among(history.all_ids),
         text=sql.Identifier(layout.template_of),
         malformed=sql.SQL("malformed IS TRUE" if layout.name == QUERY_LOG.name else "0 = 1"),
-        call=template_call(layout, rules, malformed="m"),
+        call=template_call(layout, now.path_rules, malformed="m"),
         is_template=is_template,
         save=sql.SQL("" if is_certain else f"{SAVED_COLUMN} = earlier.event,"),
     )

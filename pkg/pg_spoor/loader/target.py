@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 
+import pyarrow as pa
 from psycopg import sql
 from psycopg.types.range import Int8Range
 
 from pg_spoor.base.errors import InputError
-from pg_spoor.base.queries import Connection, table_name, value
-from pg_spoor.loader.templates import Templates
-from pg_spoor.loader.writer import Writer, filled_columns
-from pg_spoor.readers.records import ACCESS_LOG, QUERY_LOG, Batch, Event, Layout
+from pg_spoor.base.queries import Connection, call, result, table_name, value
+from pg_spoor.loader.history import History
+from pg_spoor.loader.inputs import Input
+from pg_spoor.readers.arrays import TYPES
+from pg_spoor.readers.records import EVENT_TABLE, QUERY_LOG, Layout
 
 COMMON_COLUMNS = {
     "id": "bigint",
@@ -18,8 +20,8 @@ COMMON_COLUMNS = {
     "event": "text",
     "raw": "text",
 }
-# A table without these is for something else. It gains any other column that it lacks.
-TELLING_COLUMNS = {QUERY_LOG.name: ["duration_ms"], ACCESS_LOG.name: ["ip", "path"]}
+ROWS_AT_ONCE = 20_000
+OWNS = "SELECT pg_has_role(relowner, 'USAGE') FROM pg_catalog.pg_class WHERE oid = %s::regclass"
 
 
 class Target:
@@ -44,52 +46,50 @@ class Target:
         conn.execute("SET LOCAL backend_flush_after = '1MB'")
         described = conn.execute(self._query("TABLE {table} LIMIT 0")).description or ()
         self.columns = {each.name for each in described}
-        self._require(list(COMMON_COLUMNS), "log")
+        if missing := [name for name in COMMON_COLUMNS if name not in self.columns]:
+            raise InputError(
+                f"the table {self.name} cannot take a log, since it lacks the columns "
+                f"{', '.join(missing)}; name another with --table"
+            )
         self.last_id: int = value(conn, self._query("SELECT coalesce(max(id), 0) FROM {table}"))
-        self._writer: Writer | None = None
 
-    def fit(self, layout: Layout) -> None:
-        if not self._is_new:
-            self._require(TELLING_COLUMNS.get(layout.name, []), layout.name)
-        wanted = {n: kind for n, kind in _extra_columns(layout).items() if n not in self.columns}
-        if additions := [
-            sql.SQL("ADD {} {}").format(sql.Identifier(name), sql.SQL(kind))
-            for name, kind in wanted.items()
-        ]:
+    def fit(self, inputs: list[Input], history: History) -> None:
+        """Checks that the table is for this kind of input, and adds the columns that it lacks."""
+        layout = inputs[0].reader.layout
+        kind = history.kind or (self._is_new and layout.name) or self._kind(layout)
+        if kind != layout.name:
+            raise InputError(
+                f"the table {self.name} is for another kind of input ({kind}) than "
+                f"{inputs[0].path} ({layout.name}); name another with --table"
+            )
+        # The ids of deleted rows are not given out again.
+        self.last_id = max([self.last_id, *((ids.upper or 1) - 1 for ids in history.all_ids)])
+        wanted = {
+            n: kind for file in inputs for n, kind in file.reader.layout.extra_columns.items()
+        }
+        wanted |= {"tags": "jsonb"} if layout.name == QUERY_LOG.name else {}
+        lacking = {name: kind for name, kind in wanted.items() if name not in self.columns}
+        # A role that may only add rows goes on loading a log whose layout has gained a column.
+        if lacking and (layout.name == EVENT_TABLE.name or value(self._conn, OWNS, [self.name])):
+            additions = (
+                sql.SQL("ADD {} {}").format(sql.Identifier(name), sql.SQL(kind))
+                for name, kind in lacking.items()
+            )
             self._run("ALTER TABLE {table} {additions}", additions=sql.SQL(", ").join(additions))
-            self.columns |= wanted.keys()
+            self.columns |= lacking.keys()
 
-    def writing(self, templates: Templates, warm_up: bool, keeps_lines: bool) -> Writer:
-        """Events can be added within this context."""
-        self._writer = Writer(self._conn, self.table, templates, warm_up, keeps_lines)
-        return self._writer
+    def _kind(self, layout: Layout) -> str:
+        """Of a table without a history. An event table may have any columns."""
+        if layout.name == EVENT_TABLE.name:
+            return layout.name
+        return str(result(self._conn, "_table_kind", source=self.name))
 
-    def wait(self) -> None:
-        """Frees the connection for other queries."""
-        if self._writer:
-            self._writer.wait()
-
-    def append(self, layout: Layout, ids: list[int], events: Batch) -> None:
-        assert self._writer
-        self._writer.append(layout, ids, events)
-
-    def amend(self, layout: Layout, event: Event, event_id: int) -> None:
-        """Completes an event that was still being written. An older copy takes nothing away."""
-        assert self._writer
-        values = self._writer.values(layout, Batch.of([event]))
-        changes = (
-            sql.SQL("{0} = coalesce({1}, {0})").format(name, new)
-            for name, new in zip(filled_columns(layout), values, strict=True)
-        )
-        self._run(
-            "UPDATE {table} SET {changes} WHERE id = {id} AND length(raw) <= length({raw})",
-            changes=sql.SQL(", ").join(changes),
-            id=sql.Literal(event_id),
-            raw=sql.Literal(event.raw),
-        )
+    def link_visitors(self, layout: Layout) -> None:
+        if layout.users and layout.visitors:
+            ids = {"users": layout.users, "visitors": layout.visitors}
+            call(self._conn, "_link_visitors", target=self.name, **ids)
 
     def mark_forwarded(self, ids: list[Int8Range]) -> None:
-        self.wait()
         self._run(
             "UPDATE {table} SET forwarded = true WHERE NOT forwarded AND {these}",
             these=among(ids),
@@ -97,7 +97,6 @@ class Target:
 
     def actors(self, before: float | None) -> Iterator[str]:
         """Those of the rows that were loaded before any of that time, or else of all rows."""
-        self.wait()
         query = self._query(
             "SELECT DISTINCT actor FROM {table} WHERE actor IS NOT NULL AND id < coalesce("
             "(SELECT min(id) FROM {table} WHERE ts >= pg_catalog.to_timestamp({time})), id + 1)",
@@ -105,19 +104,31 @@ class Target:
         )
         return (actor for (actor,) in self._conn.execute(query))
 
-    def rows(self, ids: list[Int8Range], columns: Sequence[str]) -> Iterator[tuple[object, ...]]:
-        """The time in seconds and these columns, of the rows with these ids."""
-        self.wait()
+    def rows(
+        self, ids: list[Int8Range], layout: Layout, compared: Sequence[str]
+    ) -> Iterator[pa.RecordBatch]:
+        """The rows with these ids, with the columns that their digests are made from."""
+        names = dict.fromkeys(["ts", "actor", "raw", *layout.users, *layout.visitors, *compared])
+        types = [TYPES[layout.columns.get(name, "text")] for name in names]
         query = self._query(
-            "SELECT extract(epoch FROM ts)::float8, {columns} FROM {table} WHERE {these}",
-            columns=sql.SQL(", ").join(
-                sql.Identifier(name) if name in self.columns else sql.NULL for name in columns
-            ),
+            "SELECT {columns} FROM {table} WHERE {these}",
+            columns=sql.SQL(", ").join(map(sql.Identifier, names)),
             these=among(ids),
         )
         with self._conn.cursor("loaded_rows", binary=True) as cursor:
-            cursor.itersize = 10_000
-            yield from cursor.execute(query)
+            cursor.execute(query)
+            while rows := cursor.fetchmany(ROWS_AT_ONCE):
+                columns = map(pa.array, zip(*rows, strict=True), types)
+                yield pa.record_batch(dict(zip(names, columns, strict=True)))
+
+    def times_and_texts(self, ids: list[int]) -> list[tuple[int, int, str]]:
+        """The id, the time in microseconds and the text of each of these rows that is left."""
+        query = self._query(
+            "SELECT id, (extract(epoch FROM ts) * 1000000)::bigint, raw FROM {table}"
+            " WHERE id = ANY({ids}::bigint[]) AND ts IS NOT NULL AND raw <> ''",
+            ids=sql.Literal(ids),
+        )
+        return self._conn.execute(query).fetchall()
 
     def finish(self) -> None:
         """An index is built faster than it is filled. Autovacuum refines the statistics."""
@@ -130,13 +141,6 @@ class Target:
     def _is_missing(self) -> bool:
         return bool(value(self._conn, "SELECT pg_catalog.to_regclass(%s) IS NULL", [self.name]))
 
-    def _require(self, names: list[str], kind: str) -> None:
-        if missing := [name for name in names if name not in self.columns]:
-            raise InputError(
-                f"the table {self.name} cannot take this {kind}, since it lacks the columns "
-                f"{', '.join(missing)}; name another with --table"
-            )
-
     def _query(self, text: str, **parts: sql.Composable) -> sql.Composed:
         return sql.SQL(text).format(table=self.table, **parts)
 
@@ -147,7 +151,3 @@ class Target:
 def among(ids: list[Int8Range]) -> sql.Composed:
     condition = "id <@ (SELECT pg_catalog.range_agg(r) FROM unnest({}::int8range[]) AS r)"
     return sql.SQL(condition).format(ids)
-
-
-def _extra_columns(layout: Layout) -> dict[str, str]:
-    return {**layout.extra_columns, **({"tags": "jsonb"} if layout.name == QUERY_LOG.name else {})}

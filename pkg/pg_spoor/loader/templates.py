@@ -13,12 +13,13 @@ CACHED_CHARACTERS = 16_000_000
 CACHE_ENTRY_CHARACTERS = 100  # What an entry costs besides its text.
 LONE_NUMBER = re.compile(r"[0-9](?<!\w[0-9])[0-9]*+(?!\w)")
 PLAIN_STRING = re.compile(r"""'(?<=[ (,=]')[^'\\"`*$\n]*+'(?![^ ,):;\n])""")
+USUAL_STATEMENT = re.compile(r"(?i)\s*(?:select|insert|update|delete|with)\s")
 STAND_IN, STAND_IN_TAGS = "/*stand=in*/", '{"stand": "in"}'
 
 
 def template_call(layout: Layout, rules: Sequence[str], malformed: str = "false") -> sql.Composed:
     """The SQL that gives the template of the text t."""
-    if layout.by_value:
+    if layout.template == "auto":
         call = "spoor.event_template(t, {rules}::text[])"
     elif layout.template in DIALECTS:
         call = "spoor.sql_template(t, {dialect}, {malformed})"
@@ -64,6 +65,8 @@ class Templates:
         new = known.unknown(texts)
         if layout.template in DIALECTS and not self._rules:
             _learn_from_shapes(known, new, layout.template)
+        elif layout.template == "auto" and not self._rules:
+            _learn_from_shapes(known, set(filter(USUAL_STATEMENT.match, new)), "postgresql")
         elif layout.template == "path" and not any("?" in rule for rule in self._rules):
             _learn_without_queries(known, new)
         known.ask(new)

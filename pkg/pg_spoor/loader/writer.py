@@ -1,159 +1,96 @@
-"""Writes batches to a table, and keeps the server at work while the next ones are read.
+"""Gives staged rows their ids and templates, and sends them to the table by COPY."""
 
-A batch is formatted for COPY at once, while it is in the processor's cache. A second thread then
-asks the server for its templates, adds them to the end of each row, and sends it.
-"""
-
-import io
-from collections import deque
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
-from dataclasses import dataclass, field
-from itertools import chain
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-import psycopg
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 from psycopg import sql
-from psycopg.copy import Copy, FileWriter
 
-from pg_spoor.base.queries import Connection, value
+from pg_spoor.base.queries import Connection
+from pg_spoor.loader.staging import Stage
+from pg_spoor.loader.target import Target
 from pg_spoor.loader.templates import Templates
-from pg_spoor.readers.records import QUERY_LOG, Batch, Layout
+from pg_spoor.readers.arrays import TEXT, TIME, TYPES, Integers, in_threads, per_distinct
+from pg_spoor.readers.records import QUERY_LOG, Layout
 
-# Batches go to the server in groups of this size, for one round of templates and one COPY.
-# Each COPY leaves up to half a megabyte of the table empty.
-GROUP_BYTES = 4_000_000
-# How many groups reading may run ahead of writing: usually, and while the server warms up.
-WAITING_GROUPS, WAITING_FOR_WARM_UP = 3, 10
-WARM_UP_EVENTS = 2000  # A smaller log needs no compiled kernel.
-
-
-@dataclass
-class Group:
-    """Each batch's formatted rows, and each row's subject."""
-
-    layout: Layout
-    parts: list[bytes] = field(default_factory=list)
-    subjects: list[Any] = field(default_factory=list)
+Columns = dict[str, pa.Array]
 
 
 class Writer:
-    """A context manager. With `warm_up`, the server starts its Python engine in its spare time.
-
-    Unless it `keeps_lines`, the column `raw` stays empty.
-    """
-
     def __init__(
-        self,
-        conn: Connection,
-        table: sql.Identifier,
-        templates: Templates,
-        warm_up: bool,
-        keeps_lines: bool,
+        self, conn: Connection, target: Target, templates: Templates, left_empty: Collection[str]
     ) -> None:
-        self._conn, self._table, self._templates = conn, table, templates
-        self._wants_warm_up, self._keeps_lines = warm_up, keeps_lines
-        self._thread = ThreadPoolExecutor(1)
-        self._group: Group | None = None
-        self._waiting: deque[Future[None]] = deque()
-        self._warming: Future[None] | None = None
+        self._conn, self._target, self._templates = conn, target, templates
+        self._left_empty = left_empty
 
-    def __enter__(self) -> "Writer":
-        return self
+    def append(self, stage: Stage, ids: Integers, actors: Mapping[str, str]) -> None:
+        """Adds the events whose id is not 0. `actors` renames them, unless it is empty."""
 
-    def __exit__(self, error_type: object, *_: object) -> None:
-        try:
-            if not error_type:
-                self.wait()
-        finally:
-            self._thread.shutdown(wait=False, cancel_futures=True)
-            if not all(each.done() for each in self._waiting):
-                with suppress(psycopg.Error):
-                    self._conn.cancel_safe()
-            self._thread.shutdown()
+        def batches() -> Iterator[Columns]:
+            for places, rows in stage.batches(ids > 0):
+                columns = {"id": pa.array(ids[places])}
+                columns |= self._with_templates(stage.file.reader.layout, rows)
+                if actors:
+                    columns["actor"] = per_distinct(rows["actor"], actors.__getitem__, TEXT)
+                yield columns
 
-    def append(self, layout: Layout, ids: list[int], batch: Batch) -> None:
-        if self._wants_warm_up and not self._warming and ids[-1] >= WARM_UP_EVENTS:
-            self._warming = self._submit(self._warm_up)
-        if self._group and self._group.layout is not layout:
-            self._send()
-        self._group = group = self._group or Group(layout)
-        group.subjects += _subjects(layout, batch)
-        group.parts.append(self._formatted(zip(ids, *self._given(batch), strict=True)))
-        if sum(map(len, group.parts)) > GROUP_BYTES:
-            self._send()
+        # Other threads format the next batches while the server takes in this one.
+        for names, data in in_threads(_as_csv, batches()):
+            listed = sql.SQL(", ").join(map(sql.Identifier, names))
+            query = sql.SQL("COPY {} ({}) FROM STDIN (FORMAT csv, ENCODING 'UTF8')")
+            with self._conn.cursor().copy(query.format(self._target.table, listed)) as copy:
+                copy.write(memoryview(data).cast("B"))
 
-    def wait(self) -> None:
-        """Nothing else may use the connection before this has written all batches."""
-        self._send()
-        self._wait_until(0)
-
-    def values(self, layout: Layout, event: Batch) -> list[object]:
-        """What would be written in `filled_columns` for a batch of one event."""
-        self.wait()
-        (derived,) = self._derived(layout, list(_subjects(layout, event)))
-        return [*(given for (given,) in self._given(event)), *derived]
-
-    def _given(self, batch: Batch) -> list[Sequence[object]]:
-        raws = batch.raws if self._keeps_lines else [None] * len(batch)
-        return [batch.times, batch.actors, raws, *batch.extras]
-
-    def _derived(self, layout: Layout, subjects: list[Any]) -> Iterable[tuple[str | None, ...]]:
-        """Each one's template and, in a query log, its tags."""
+    def amend(self, layout: Layout, row: Mapping[str, Any], event_id: int) -> None:
+        """Completes an event that was still being written. An older copy takes nothing away."""
+        schema = pa.schema({name: TYPES[kind] for name, kind in layout.columns.items()})
+        columns = self._with_templates(layout, pa.RecordBatch.from_pylist([row], schema))
+        values = {name: column[0].as_py() for name, column in columns.items()}
         if layout.name == QUERY_LOG.name:
-            statements, malformed = zip(*subjects, strict=True)
-            return zip(*self._templates.with_tags(layout, statements, malformed), strict=True)
-        return zip(self._templates.of(layout, subjects))
+            del values["actor"]  # It has the name that the table gave its connection.
+        # The user may have edited the event, which needs no change unless its text has.
+        event = sql.SQL("event = CASE WHEN raw = {} AND NOT {} THEN event ELSE {} END").format(
+            row["raw"], row.get("malformed") is True, values.pop("event")
+        )
+        changes = [
+            sql.SQL("{0} = coalesce({1}, {0})").format(sql.Identifier(name), value)
+            for name, value in values.items()
+        ]
+        query = sql.SQL("UPDATE {} SET {} WHERE id = {}").format(
+            self._target.table, sql.SQL(", ").join([event, *changes]), event_id
+        )
+        self._conn.execute(query)
 
-    def _formatted(self, rows: Iterable[Sequence[object]]) -> bytes:
-        """A line for each row: COPY's text format escapes any other line end."""
-        data = io.BytesIO()
-        with Copy(self._conn.cursor(), writer=FileWriter(data)) as copy:
-            for row in rows:
-                copy.write_row(row)
-        return data.getvalue()
-
-    def _send(self) -> None:
-        if group := self._group:
-            self._group = None
-            self._submit(lambda: self._copy(group))
-
-    def _submit(self, work: Callable[[], None]) -> Future[None]:
-        is_warming = self._warming and not self._warming.done()
-        self._wait_until((WAITING_FOR_WARM_UP if is_warming else WAITING_GROUPS) - 1)
-        self._waiting.append(self._thread.submit(work))
-        return self._waiting[-1]
-
-    def _wait_until(self, left: int) -> None:
-        while len(self._waiting) > left:
-            self._waiting[0].result()
-            self._waiting.popleft()
-
-    def _copy(self, group: Group) -> None:
-        distinct = list(dict.fromkeys(group.subjects))
-        derived = self._formatted(("", *each) for each in self._derived(group.layout, distinct))
-        ending_of = dict(zip(distinct, derived.splitlines(keepends=True), strict=True))
-        endings = map(ending_of.__getitem__, group.subjects)
-        columns = sql.SQL(", ").join(filled_columns(group.layout))
-        query = sql.SQL("COPY {} (id, {}) FROM STDIN").format(self._table, columns)
-        with self._conn.cursor().copy(query) as copy:
-            for part in group.parts:
-                rows = zip(part.split(b"\n")[:-1], endings, strict=False)
-                copy.write(b"".join(chain.from_iterable(rows)))
-
-    def _warm_up(self) -> None:
-        if value(self._conn, "SELECT spoor._has_python()"):
-            self._conn.execute("SELECT spoor._kernel('warmup.start', '{}')")
+    def _with_templates(self, layout: Layout, rows: pa.RecordBatch) -> Columns:
+        columns = dict(zip(rows.schema.names, rows.columns, strict=True))
+        if layout.name == QUERY_LOG.name:
+            texts, malformed = rows["raw"].to_pylist(), rows["malformed"].to_pylist()
+            events, tags = self._templates.with_tags(layout, texts, malformed)
+            columns |= {"event": pa.array(events, TEXT), "tags": pa.array(tags, TEXT)}
+        else:
+            encoded = rows[layout.template_of].dictionary_encode()
+            events = self._templates.of(layout, encoded.dictionary.to_pylist())
+            columns["event"] = pa.array(events, TEXT).take(encoded.indices)
+        filled = self._target.columns - ({*self._left_empty} - {layout.template_of})
+        return {name: column for name, column in columns.items() if name in filled}
 
 
-def filled_columns(layout: Layout) -> list[sql.Identifier]:
-    derived = ["event", "tags"] if layout.name == QUERY_LOG.name else ["event"]
-    return list(map(sql.Identifier, ["ts", "actor", "raw", *layout.extra_columns, *derived]))
+def _as_csv(columns: Columns) -> tuple[list[str], pa.Buffer]:
+    texts = {name: _as_postgres_reads(column) for name, column in columns.items()}
+    data = pa.BufferOutputStream()
+    pyarrow.csv.write_csv(pa.table(texts), data, pyarrow.csv.WriteOptions(include_header=False))
+    return list(columns), data.getvalue()
 
 
-def _subjects(layout: Layout, batch: Batch) -> Iterable[Any]:
-    """What each row's template is made from: a text and, in a query log, if it is malformed."""
-    columns = {**dict(zip(layout.extra_columns, batch.extras, strict=True)), "raw": batch.raws}
-    texts = columns[layout.template_of]
-    return zip(texts, columns["malformed"], strict=True) if layout.name == QUERY_LOG.name else texts
+def _as_postgres_reads(column: pa.Array) -> pa.Array:
+    if column.type == TIME:
+        # Arrow writes a time without its zone many times faster.
+        return pc.binary_join_element_wise(column.cast(pa.timestamp("us")).cast(TEXT), "+00", "")
+    if column.type == TYPES["text[]"]:
+        escaped = pc.replace_substring_regex(column.values, r'["\\]', r"\\\0")
+        items = pc.binary_join_element_wise('"', escaped, '"', "").fill_null("NULL")
+        lists = pa.ListArray.from_arrays(column.offsets, items, mask=column.is_null())
+        return pc.binary_join_element_wise("{", pc.binary_join(lists, ","), "}", "")
+    return column

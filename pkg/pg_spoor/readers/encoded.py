@@ -53,10 +53,14 @@ def json_text(value: object) -> str:
 
 
 def csv_rows(
-    source: Source, lines: Iterable[str], delimiter: str = ",", trim: bool = True
+    source: Source,
+    lines: Iterable[str],
+    delimiter: str = ",",
+    trim: bool = True,
+    lines_before: int = 0,
 ) -> Iterator[tuple[range, list[str] | None]]:
     """Each row with the numbers of its lines. A row whose quotes are wrong is None."""
-    start, size = 1, 0
+    start, size = lines_before + 1, 0
 
     def limited() -> Iterator[str]:
         nonlocal size
@@ -74,5 +78,6 @@ def csv_rows(
             row = None
         except StopIteration:
             return
-        yield range(start, reader.line_num + 1), row
-        start, size = reader.line_num + 1, 0
+        stop = lines_before + reader.line_num + 1
+        yield range(start, stop), row
+        start, size = stop, 0

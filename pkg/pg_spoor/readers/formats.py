@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import takewhile
+from pathlib import Path
 
 from pg_spoor.base.errors import InputError
 from pg_spoor.readers import mysql, mysql_tables, sqlserver
@@ -13,7 +13,9 @@ from pg_spoor.readers.postgres import stderr, structured, syslog
 from pg_spoor.readers.records import Format, Options, Reader
 from pg_spoor.readers.source import Source
 from pg_spoor.readers.tables import events
-from pg_spoor.readers.tables.rows import LINES_ABOVE_HEADER, plain_name
+from pg_spoor.readers.tables.binary import PARQUET_START, WORKBOOK_STARTS, Parquet, Workbook
+from pg_spoor.readers.tables.delimited import LINES_ABOVE_HEADER
+from pg_spoor.readers.tables.rows import plain_name
 from pg_spoor.readers.wrappers import prefixes
 from pg_spoor.readers.wrappers.unwrapping import Unwrapped, by_stream, layers, unwrapping_reader
 
@@ -49,7 +51,7 @@ OUTDONE_WEIGHT = 0.1
 ADVICE = {
     r"\\x00|[\x01-\x08]": "it is not text, or not UTF-8; unpack it, or name its --encoding",
     r"\b(?:GET|POST|HEAD)\b.{1,40}/": "it seems to be an access log; "
-    "give the server's LogFormat or log_format with --log-format",
+    "give the server's LogFormat, log_format or log-format with --log-format",
     r"\b[^\W\d_a-z]{3,} ?:  ": "it seems to be PostgreSQL's in another language; "
     "set lc_messages = 'C'",
     r"(?i)\b(?:select\b.*\bfrom|insert into)\b": "it has SQL in it; load the database server's own "
@@ -62,23 +64,30 @@ OTHER_ADVICE = (
 )
 
 
-def choose(source: Source, options: Options) -> tuple[Format, Source, Reader]:
-    """The file's format, the file as that format decodes it, and a reader for it."""
-    if "".join(source.head[:1]).startswith("PK\3\4"):
-        raise InputError("it is a workbook or a zip archive; save it as CSV, or unpack it")
+def source_of(path: Path, options: Options) -> Source:
+    with path.open("rb") as file:
+        start = file.read(4)
+    kind = Parquet if start == PARQUET_START else Workbook if start in WORKBOOK_STARTS else Source
+    return kind(path, options.encoding, options.record_limit)
+
+
+def choose(source: Source, options: Options) -> tuple[Format, Reader]:
+    """The file's format, and a reader for it."""
+    if isinstance(source, Parquet):
+        return events.PARQUET, events.PARQUET.reader(source, options)
     found, layer = _best(list(layers(source)), options)
     if isinstance(layer, Unwrapped):
-        return found, source, unwrapping_reader(layer, found, options)
-    if found.strict_encoding:
-        source = replace(source, strict=True)
-    return found, source, found.reader(source, options)
+        return found, unwrapping_reader(layer, found, options)
+    source.strict = found.strict_encoding
+    return found, found.reader(source, options)
 
 
 def _best(found_layers: list[Source], options: Options) -> tuple[Format, Source]:
     """The format and layer that account for most lines, and of equals the innermost layer."""
     named = FORMATS[options.format] if options.format else None
     if options.log_format:
-        named = custom.format_of(options.log_format)
+        server = haproxy if haproxy.is_log_format(options.log_format) else custom
+        named = server.format_of(options.log_format)
     elif options.columns and not named:
         layer = next(
             (each for each in reversed(found_layers) if _has_columns(each.head, options)),

@@ -7,6 +7,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple
 
+from pg_spoor.readers.batches import parsing_reader
 from pg_spoor.readers.connections import Connections
 from pg_spoor.readers.records import (
     QUERY_LOG,
@@ -14,8 +15,8 @@ from pg_spoor.readers.records import (
     Execution,
     Format,
     Options,
+    Parsed,
     Reader,
-    Records,
     Rejected,
 )
 from pg_spoor.readers.slow import SlowCheck
@@ -107,7 +108,7 @@ def _commands(
                 yield Rejected(entry.line, BAD_TIME)
 
 
-def command_events(commands: Iterable[Command | Rejected], connections: Connections) -> Records:
+def command_events(commands: Iterable[Command | Rejected], connections: Connections) -> Parsed:
     numbers, unknown = itertools.count(1), Execution()
     clients: dict[tuple[str, str], Execution] = {}
     for command in commands:
@@ -133,7 +134,7 @@ def command_events(commands: Iterable[Command | Rejected], connections: Connecti
 
 def _general(
     lines: Iterable[str], connections: Connections, source: Source, options: Options
-) -> Records:
+) -> Parsed:
     return command_events(_commands(lines, source, options), connections)
 
 
@@ -143,7 +144,7 @@ def _begins_slow_entry(line: str, previous: str) -> bool:
 
 def _slow(
     lines: Iterable[str], connections: Connections, source: Source, options: Options
-) -> Records:
+) -> Parsed:
     numbers, slow = itertools.count(1), SlowCheck("long_query_time")
     databases: dict[str, str] = {}
     local_times: dict[str, str] = {}
@@ -187,10 +188,10 @@ def _slow(
 
 
 def _reader(
-    read: Callable[[Iterable[str], Connections, Source, Options], Records],
+    read: Callable[[Iterable[str], Connections, Source, Options], Parsed],
 ) -> Callable[[Source, Options], Reader]:
-    return lambda source, options: Reader(
-        LAYOUT, lambda lines, connections: read(lines, connections, source, options)
+    return lambda source, options: parsing_reader(
+        LAYOUT, lambda lines, connections: read(lines, connections, source, options), options
     )
 
 

@@ -5,12 +5,13 @@ import re
 from collections.abc import Iterable, Iterator
 
 from pg_spoor.base.errors import InputError
+from pg_spoor.readers.batches import parsing_reader
 from pg_spoor.readers.connections import Connections
 from pg_spoor.readers.mysql import LAYOUT, Command, command_events
-from pg_spoor.readers.records import Event, Execution, Format, Options, Reader, Records, Rejected
+from pg_spoor.readers.records import Event, Execution, Format, Options, Parsed, Reader, Rejected
 from pg_spoor.readers.slow import SlowCheck
 from pg_spoor.readers.source import Source
-from pg_spoor.readers.tables import rows
+from pg_spoor.readers.tables import delimited
 from pg_spoor.readers.tables.dates import Dates
 from pg_spoor.readers.times import BAD_TIME
 
@@ -18,6 +19,13 @@ GENERAL_COLUMNS = {"event_time", "argument"}
 SLOW_COLUMNS = {"start_time", "query_time", "sql_text"}
 DURATION = re.compile(r"(\d{1,3}):(\d\d):(\d\d(?:\.\d+)?)", re.ASCII)
 HEXADECIMAL = re.compile(r"0x((?:[0-9A-Fa-f]{2})++)")
+# The slow log lists the protocol's commands under their names, in place of a statement.
+COMMANDS = {
+    *("Prepare", "Execute", "Fetch", "Close stmt", "Reset stmt", "Long Data", "Init DB", "Ping"),
+    *("Quit", "Connect", "Change user", "Reset Connection", "Reset connection", "Set option"),
+    *("Field List", "Statistics", "Processlist", "Kill", "Refresh", "Debug", "Shutdown", "Sleep"),
+    *("Binlog Dump", "Binlog Dump GTID", "Register Slave", "Register Replica", "Bulk_execute"),
+}
 ESCAPES = {"\\n": "\n", "\\t": "\t", "\\\\": "\\"}
 
 
@@ -33,18 +41,14 @@ def _statement(cell: str, is_batch: bool) -> str:
 
 
 def _reader(source: Source, options: Options) -> Reader:
-    table = rows.delimited(source, _is_header)
+    table = delimited.table(source, _is_header)
     if not _is_header(table.names):
         raise InputError("it lacks the columns of mysql.general_log and of mysql.slow_log")
     is_general = "argument" in table.names
     time, text = ("event_time", "argument") if is_general else ("start_time", "sql_text")
     is_batch = any(f"\t{text}" in line or f"{text}\t" in line for line in source.head[:1])
 
-    def times() -> Iterator[str]:
-        found = (row for row in table.rows(source.lines()) if not isinstance(row, Rejected))
-        return (cells[table.names.index(time)] for _, cells in found)
-
-    dates = Dates(times, options)
+    dates = Dates(lambda: table.column(time, source.lines()), options)
 
     def commands(lines: Iterable[str]) -> Iterator[tuple[Command, dict[str, str]] | Rejected]:
         for found in table.rows(lines):
@@ -66,11 +70,11 @@ def _reader(source: Source, options: Options) -> Reader:
             command = Command(found[0], ts, thread, kind or "Query", argument, user and user[0])
             yield command._replace(server=row.get("server_id", "")), row
 
-    def general(lines: Iterable[str], connections: Connections) -> Records:
+    def general(lines: Iterable[str], connections: Connections) -> Parsed:
         found = (each if isinstance(each, Rejected) else each[0] for each in commands(lines))
         return command_events(found, connections)
 
-    def slow(lines: Iterable[str], connections: Connections) -> Records:
+    def slow(lines: Iterable[str], connections: Connections) -> Parsed:
         numbers, check = itertools.count(1), SlowCheck("long_query_time")
         for found in commands(lines):
             if isinstance(found, Rejected):
@@ -79,7 +83,7 @@ def _reader(source: Source, options: Options) -> Reader:
                 yield Rejected(found[0].line, "query_time is not hours, minutes and seconds")
             elif not found[0].argument:
                 yield Rejected(found[0].line, "the statement's text is missing")
-            else:
+            elif found[0].argument not in COMMANDS:
                 command, row = found
                 seconds = int(clock[1]) * 3600 + int(clock[2]) * 60 + float(clock[3])
                 check.see(duration_ms := round(seconds * 1000, 6))
@@ -94,12 +98,12 @@ def _reader(source: Source, options: Options) -> Reader:
                 )
         yield from check.cautions()
 
-    return Reader(LAYOUT, general if is_general else slow)
+    return parsing_reader(LAYOUT, general if is_general else slow, options)
 
 
 TABLE = Format(
     "mysql-table",
-    lambda head: any(_is_header(each.names) for each in rows.headers(head)),
+    lambda head: any(_is_header(each.names) for each in delimited.headers(head)),
     _reader,
     "it holds no statement; set log_output = 'TABLE', and general_log = ON",
 )

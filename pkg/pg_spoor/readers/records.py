@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, tzinfo
-from itertools import compress, repeat
-from operator import attrgetter
 from typing import Any, NamedTuple
 
+import pyarrow as pa
+
+from pg_spoor.readers.arrays import Flags, Integers
 from pg_spoor.readers.connections import Connections
 from pg_spoor.readers.source import RECORD_LIMIT_MB, Source
 
@@ -18,14 +19,20 @@ TEMPLATES = ("auto", *DIALECTS, "path", "none")
 class Layout:
     """The table for one kind of log. `event` is the `template` of the column `template_of`.
 
-    With `by_value`, each event is judged on its own, and `template` says only what most are.
+    Where an event table has several columns of ids, `users` and `visitors` name them.
     """
 
     name: str
     extra_columns: Mapping[str, str]
     template: str
     template_of: str = "raw"
-    by_value: bool = False
+    users: Sequence[str] = ()
+    visitors: Sequence[str] = ()
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """Those that a reader fills, with their types."""
+        return {"ts": "timestamptz", "actor": "text", "raw": "text", **self.extra_columns}
 
 
 class Execution(NamedTuple):
@@ -80,59 +87,38 @@ ACCESS_LOG = Layout(
     "path",
     "path",
 )
-EVENT_TABLE = Layout("event table", {}, "none")
+EVENT_TABLE = Layout("event table", {}, "auto")
 
 
 class Event(NamedTuple):
-    """Events may come out of order, but an event keeps its `number` when its file grows."""
+    """What a parser of lines finds. A query log's events may come out of order."""
 
     number: int  # In its file, from 1.
     line: int  # Its first.
-    ts: datetime | str | None  # Text is ISO 8601 with an offset.
+    ts: datetime | None
     actor: str | None
     raw: str
     extras: tuple[Any, ...]  # The layout's extra columns, in order.
-    stream: str = ""  # In an export, the container or server that wrote it.
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Events in order, as columns. That is how they are loaded, and a reader may yield them so."""
+    """Some events: the number and first line of each, and the layout's `columns`."""
 
-    numbers: Sequence[int] = ()
-    lines: Sequence[int] = ()
-    times: Sequence[datetime | str | None] = ()
-    actors: Sequence[str | None] = ()
-    raws: Sequence[str] = ()
-    extras: Sequence[Sequence[Any]] = ()
-    streams: Sequence[str] = ()
+    numbers: Integers
+    lines: Integers
+    rows: pa.RecordBatch
 
-    @classmethod
-    def of(cls, events: Iterable[Event]) -> "Batch":
-        if not (ordered := sorted(events, key=attrgetter("number"))):
-            return cls()
-        numbers, lines, times, actors, raws, extras, streams = zip(*ordered, strict=True)
-        return cls(numbers, lines, times, actors, raws, list(zip(*extras, strict=True)), streams)
+    def where(self, wanted: Flags) -> "Batch":
+        if wanted.all():
+            return self
+        return Batch(self.numbers[wanted], self.lines[wanted], self.rows.filter(wanted))
 
-    def __len__(self) -> int:
-        return len(self.numbers)
 
-    def __getitem__(self, rows: slice) -> "Batch":
-        return self._with_each_column(lambda column: column[rows])
+class RepeatedHeader(NamedTuple):
+    """Here another of several joined tables begins."""
 
-    def __iter__(self) -> Iterator[Event]:
-        extras = zip(*self.extras, strict=True) if self.extras else repeat(())
-        common = self.numbers, self.lines, self.times, self.actors, self.raws
-        return map(Event, *common, extras, self.streams)
-
-    def where(self, wanted: Sequence[object]) -> "Batch":
-        return self._with_each_column(lambda column: list(compress(column, wanted)))
-
-    def _with_each_column(self, change: Callable[[Sequence[Any]], Sequence[Any]]) -> "Batch":
-        common = map(change, (self.numbers, self.lines, self.times, self.actors, self.raws))
-        numbers, lines, times, actors, raws = common
-        extras = list(map(change, self.extras))
-        return Batch(numbers, lines, times, actors, raws, extras, change(self.streams))
+    line: int
 
 
 class Rejected(NamedTuple):
@@ -151,15 +137,8 @@ class Caution(NamedTuple):
 HEADER_FOR_PEER = Caution(
     "its clients' addresses are those of a header such as X-Forwarded-For, which a client can forge"
 )
-Records = Iterator[Event | Batch | Rejected | Caution]
-
-
-def one_by_one(records: Records) -> Iterator[Event | Rejected | Caution]:
-    for record in records:
-        if isinstance(record, Batch):
-            yield from record
-        else:
-            yield record
+Parsed = Iterator[Event | Rejected | Caution]
+Records = Iterator[Batch | Rejected | Caution | RepeatedHeader]
 
 
 @dataclass(frozen=True)
@@ -180,6 +159,8 @@ class Options:
     record_limit: int = RECORD_LIMIT_MB
     source: str | None = None
     again: bool = False
+    # Keys inside an event table's JSON that are to be columns too.
+    nested: Sequence[str] = ()
     # Not an option: what the readers of the table's earlier files have `settled`.
     settled: Mapping[str, str] = field(default_factory=dict)
 
@@ -197,6 +178,8 @@ class Reader(NamedTuple):
     resumable: bool = True
     settled: Mapping[str, str] = {}
     is_export: bool = False
+    # Of an event table: the columns that give the time, the actor and the event.
+    columns_used: Mapping[str, Sequence[str]] = {}
 
 
 @dataclass(frozen=True)

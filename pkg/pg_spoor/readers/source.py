@@ -5,14 +5,15 @@ import re
 import sys
 import tempfile
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO
 
 import webencodings
+import xxhash
 from xopen import xopen
 
 from pg_spoor.base.errors import InputError
@@ -20,9 +21,8 @@ from pg_spoor.base.progress import say
 
 RECORD_LIMIT_MB = 16
 BLOCK_BYTES = 1 << 19  # Junk is judged a block at a time, so a smaller one would let more pass.
-# A batch this small stays in the processor's cache, which halves the time of reading it.
-BATCH_CHARACTERS = 150_000
-LINE_CHARACTERS = 100  # What an event costs besides its text.
+BATCH_CHARACTERS = 6_000_000
+LINE_CHARACTERS = 50  # What a line takes in memory besides its text.
 HEAD_LINES = 1000
 HEAD_CHARACTERS = 1 << 20
 STANDARD_INPUT = Path("-")
@@ -54,8 +54,12 @@ class Source:
     encoding: str = "utf-8"
     limit_mb: int = RECORD_LIMIT_MB
     strict: bool = False
-    # After a full read: the length of a last line that has no line end, and so may yet grow.
-    open_length: int | None = None
+    # After a full read: whether the last line has no line end, and so may yet grow.
+    ends_within_line: bool = False
+    # After a full read: the checksums of the first so many bytes, for each of `lengths` that the
+    # file reaches and for its whole length. Compression makes no difference.
+    lengths: Collection[int] = ()
+    checksums: dict[int, str] = field(default_factory=dict)
 
     @property
     def limit(self) -> int:
@@ -91,15 +95,27 @@ class Source:
             count += len(lines)
             yield lines
         rest = rest.removesuffix("\r")
-        self.open_length = len(rest) or None
+        self.ends_within_line = bool(rest)
         if rest:
             yield [rest]
+
+    def unpacked(self) -> Iterator[bytes]:
+        checksum, checksums, done = xxhash.xxh3_128(), {}, 0
+        for block in _uncompressed(self.path):
+            for length in self.lengths:
+                if done < length <= done + len(block):
+                    (part := checksum.copy()).update(block[: length - done])
+                    checksums[length] = part.hexdigest()
+            checksum.update(block)
+            done += len(block)
+            yield block
+        self.checksums = checksums | {done: checksum.hexdigest()}
 
     def _texts(self) -> Iterator[str]:
         errors = "strict" if self.strict else "backslashreplace"
         decoder = webencodings.IncrementalDecoder(self.encoding, errors)
         try:
-            yield from map(decoder.decode, _uncompressed(self.path))
+            yield from map(decoder.decode, self.unpacked())
             # A log that is being written may end within a character.
             yield decoder.decode(b"", final=self.strict)
         except UnicodeDecodeError as error:
@@ -132,7 +148,7 @@ class Record:
 def in_chunks(lines: Iterable[str]) -> Iterator[list[str]]:
     """As many lines at a time as a batch should hold."""
     remaining, chunk, size = iter(lines), [], 0
-    while few := list(itertools.islice(remaining, 16)):
+    while few := list(itertools.islice(remaining, 64)):
         chunk += few
         size += sum(map(len, few)) + LINE_CHARACTERS * len(few)
         if size > BATCH_CHARACTERS:

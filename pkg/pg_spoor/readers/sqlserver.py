@@ -7,7 +7,10 @@ from dataclasses import replace
 from datetime import timedelta
 from xml.parsers import expat
 
+import pyarrow as pa
+
 from pg_spoor.base.errors import InputError
+from pg_spoor.readers.batches import parsing_reader
 from pg_spoor.readers.connections import Connections
 from pg_spoor.readers.records import (
     QUERY_LOG,
@@ -15,12 +18,12 @@ from pg_spoor.readers.records import (
     Execution,
     Format,
     Options,
+    Parsed,
     Reader,
-    Records,
     Rejected,
 )
-from pg_spoor.readers.source import Record, Source
-from pg_spoor.readers.tables import rows
+from pg_spoor.readers.source import Record, Source, in_chunks
+from pg_spoor.readers.tables import delimited
 from pg_spoor.readers.tables.dates import Dates
 from pg_spoor.readers.times import BAD_TIME
 
@@ -64,9 +67,12 @@ def _reader(trace: Callable[[Iterable[str]], Trace], source: Source, options: Op
 
     present = {CLASSES.get(_whole(name), name) for name in {*column("eventclass")}}
     wanted = {next((name for name in family if name in present), "") for family in FAMILIES} | {""}
-    dates = Dates(lambda: column("starttime"), options)
-    return Reader(
-        LAYOUT, lambda lines, links: _events(trace(lines), links, wanted, dates), resumable=False
+    dates = Dates(lambda: (pa.array(some) for some in in_chunks(column("starttime"))), options)
+    return parsing_reader(
+        LAYOUT,
+        lambda lines, links: _events(trace(lines), links, wanted, dates),
+        options,
+        resumable=False,
     )
 
 
@@ -91,7 +97,7 @@ class Prepared:
         return text, None
 
 
-def _events(trace: Trace, connections: Connections, wanted: set[str], dates: Dates) -> Records:
+def _events(trace: Trace, connections: Connections, wanted: set[str], dates: Dates) -> Parsed:
     numbers, prepared = itertools.count(1), Prepared()
     for found in trace:
         if isinstance(found, Rejected):
@@ -214,7 +220,7 @@ def _is_trace_header(names: list[str]) -> bool:
 
 
 def _table_reader(source: Source, options: Options) -> Reader:
-    table = rows.delimited(source, _is_trace_header)
+    table = delimited.table(source, _is_trace_header)
     if not _is_trace_header(table.names):
         raise InputError("a trace needs the columns starttime, spid, and query or textdata")
     names = [name.replace("_", "") for name in table.names]
@@ -240,7 +246,7 @@ XML = Format(
 )
 TABLE = Format(
     "sqlserver-table",
-    lambda head: any(_is_trace_header(each.names) for each in rows.headers(head)),
+    lambda head: any(_is_trace_header(each.names) for each in delimited.headers(head)),
     _table_reader,
     NO_STATEMENT,
     strict_encoding=True,

@@ -63,7 +63,7 @@ def in_zone(moment: datetime, zone: tzinfo | None) -> datetime:
 class RepeatedHour:
     """Sees a file's times in order, and places those with two meanings so that the order holds."""
 
-    def __init__(self, zone: tzinfo) -> None:
+    def __init__(self, zone: tzinfo | None) -> None:
         self._zone = zone
         self._last: datetime | None = None
         self._direction = 1

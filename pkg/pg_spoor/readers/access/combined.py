@@ -1,20 +1,27 @@
 """Reads the common and combined formats, with a virtual host before or further fields after.
 
-Most large logs are of this kind, so it reads many lines at once, and works on their columns.
+Most large logs are of this kind, so it is parsed in whole columns, on several cores.
 """
 
 import re
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
-from datetime import datetime
-from functools import lru_cache
-from itertools import compress, count
-from operator import not_
-from typing import Any
+from collections.abc import Iterable
+from functools import lru_cache, partial
 
-from pg_spoor.readers.access.durations import milliseconds, start_of
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from pg_spoor.readers.access.origins import Origins
-from pg_spoor.readers.access.requests import ESCAPED_TEXT, request_time, split_request
+from pg_spoor.readers.access.requests import request_time, split_request
+from pg_spoor.readers.arrays import (
+    TEXT,
+    TIME,
+    flags,
+    in_threads,
+    null_if,
+    null_where,
+    per_distinct,
+)
 from pg_spoor.readers.records import (
     ACCESS_LOG,
     HEADER_FOR_PEER,
@@ -26,133 +33,122 @@ from pg_spoor.readers.records import (
     Rejected,
 )
 from pg_spoor.readers.source import Source, in_chunks
-from pg_spoor.readers.times import BAD_TIME, epoch_time
+from pg_spoor.readers.time_columns import read_times
+from pg_spoor.readers.times import BAD_TIME, RepeatedHour
 
-USUAL_TIME = r"([^\]]{11}):((?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d [-+](?:0\d|1[0-4])[0-5]\d)"
-USUAL_REQUEST = r'([A-Z]++) (/[^ "]*+) HTTP/[\d.]++'
-
+ESCAPED = r'[^"\\]*(?:\\.[^"\\]*)*'
+COMMON = (
+    rf'(?s)^(?P<start>\S.*? )\[(?P<time>[^\]]{{10}}[^\]]*)\] "(?P<request>{ESCAPED})" '
+    r"(?P<status>\d{3}|-) (?P<bytes>\d+|-)"
+)
+# After the common format come the referrer and the agent, or other fields, or nothing.
+LINE = (
+    rf'{COMMON}(?: "(?P<referrer>{ESCAPED})" "(?P<agent>{ESCAPED})"(?P<tail>.*)'
+    r'|"?|(?P<other> (?:[^"].*|"[^"]*"|)))$'
+)
+BEGINNING = re.compile(COMMON, re.ASCII)
+LONGEST_BEGINNING = 10_000
 # After the user agent: nginx's $request_time, bare or with its usual names, or Traefik's "12ms".
-DURATION = re.compile(r' (?:rt=|request_time=)?"?(\d{1,6}\.\d{3}|\d++ms)"?(?!\S)')
+DURATION = r' (?:rt=|request_time=)?"?(?:(?P<s>\d{1,6}\.\d{3})|(?P<ms>\d{1,9})ms)"?(?: |$)'
 # nginx's $msec, which is the time of the line with its milliseconds.
-EXACT_TIME = re.compile(r' (?:\w++=)?"?(\d{10}\.\d{3})"?(?!\S)')
+EXACT_TIME = r' (?:\w+=)?"?(?P<seconds>\d{10}\.\d{3})"?(?: |$)'
+MAY_HOLD_ADDRESS = r"\d\.\d+\.\d|:[^ ]*:"
+REQUEST = pa.struct({"method": TEXT, "path": TEXT})
+ORIGIN = pa.struct({"host": TEXT, "ip": TEXT, "forwarded": pa.bool_()})
 
-
-def _line(start: str, text: str) -> re.Pattern[str]:
-    """`text` matches what stands between quotes. A field that is empty or "-" fills no group."""
-    optional = rf'"(?:-?|({text}))"'
-    return re.compile(
-        rf"({start})\[(?:{USUAL_TIME}|([^\]]{{10,40}}+))\] "
-        rf'"(?:{USUAL_REQUEST}|({text}))" (?:(\d{{3}})|-) (?:(\d{{1,18}}+)|-)'
-        rf'(?: {optional} {optional}(.*)|"?$|( (?!").*| "[^"]*"$))',
-        re.ASCII | re.DOTALL,
-    )
-
-
-LINE = _line(r"\S.{0,600}? ", ESCAPED_TEXT)
-# Most lines have no escape, and no bracket before the time.
-PLAIN_LINE = _line(r"\S[^\[]{1,600}+", '[^"]*+')
+Columns = dict[str, pa.Array]
 
 
 def _reader(source: Source, options: Options) -> Reader:
-    rows = filter(None, _fields(source.head))
-    origins = Origins([(start, tail or rest or "") for start, *_, tail, rest in rows], options)
+    sample = _fields(source.head)
+    starts, tails = (sample[name].drop_null().to_pylist() for name in ("start", "tail"))
+    origins = Origins(list(zip(starts, tails, strict=True)), options)
     return Reader(ACCESS_LOG, lambda lines, _: _read(lines, origins, options))
 
 
-def _fields(lines: list[str]) -> list[tuple[Any, ...]]:
-    """The groups of each line, and none for a line that does not match."""
-    plain = PLAIN_LINE.match
-    return [
-        match.groups() if "\\" not in line and (match := plain(line)) else _escaped_fields(line)
-        for line in lines
-    ]
-
-
-def _escaped_fields(line: str) -> tuple[Any, ...]:
-    if not (match := '] "' in line and LINE.match(line)):
-        return ()
-    *before, referrer, agent, tail, rest = match.groups()
-    return *before, *(each and each.replace('\\"', '"') for each in (referrer, agent)), tail, rest
+def _fields(lines: list[str]) -> Columns:
+    """The parts of each line, which are null where it does not match."""
+    raws = pa.array(lines, TEXT)
+    parts = pc.extract_regex(raws, LINE)
+    fields = dict(zip(parts.type.names, parts.flatten(), strict=True))
+    tails = pc.binary_join_element_wise(fields["tail"], fields["other"], "")
+    return fields | {"raw": raws, "tail": tails}
 
 
 def _read(lines: Iterable[str], origins: Origins, options: Options) -> Records:
-    origin = lru_cache(maxsize=1 << 14)(origins.find)
+    origin = lru_cache(maxsize=1 << 16)(lambda text: origins.find(*text.split("\0")))
+    parse_time = partial(request_time, zone=options.timezone)
+    repeated_hour = RepeatedHour(options.timezone)
     lines_read = events_read = 0
-    for chunk in in_chunks(lines):
-        places: Sequence[int] = range(lines_read + 1, lines_read + len(chunk) + 1)
-        lines_read += len(chunk)
-        rejected = []
-        if not all(rows := _fields(chunk)):
-            rejected = [
-                Rejected(place, "not a whole line of an access log")
-                for place, line, fields in zip(places, chunk, rows, strict=True)
-                if not fields and line.strip()
-            ]
-            places, chunk = list(compress(places, rows)), list(compress(chunk, rows))
-            rows = list(filter(None, rows))
-        batch = _batch(places, chunk, rows, origin, options) if rows else Batch()
-        if not all(batch.times):
-            rejected += (Rejected(n, BAD_TIME) for n in compress(places, map(not_, batch.times)))
-            batch = batch.where(batch.times)
-        yield from sorted(rejected)
-        yield replace(batch, numbers=range(events_read + 1, events_read + len(batch) + 1))
-        events_read += len(batch)
+    for fields in in_threads(_fields, in_chunks(lines)):
+        times = read_times(fields["time"], parse_time, repeated_hour)
+        places = lines_read + 1 + np.arange(len(times))
+        is_event = flags(times.is_valid())
+        for row in np.flatnonzero(~is_event).tolist():
+            if fields["time"][row].is_valid:
+                yield Rejected(int(places[row]), BAD_TIME)
+            elif fields["raw"][row].as_py().strip():
+                yield Rejected(int(places[row]), "not a whole line of an access log")
+        # Only a tail with an address in it bears on the client, and others seldom repeat.
+        tails = pc.if_else(
+            pc.match_substring_regex(fields["tail"], MAY_HOLD_ADDRESS), fields["tail"], ""
+        )
+        around = pc.binary_join_element_wise(fields["start"], tails, "\0")
+        columns = _columns(fields, per_distinct(around, origin, ORIGIN))
+        columns |= _timing(times, fields["tail"])
+        rows = pa.record_batch({name: columns[name] for name in ACCESS_LOG.columns})
+        yield Batch(events_read + np.cumsum(is_event), places, rows).where(is_event)
+        lines_read, events_read = lines_read + len(places), events_read + int(is_event.sum())
     if origins.was_misled:
         yield HEADER_FOR_PEER
 
 
-def _batch(
-    places: Sequence[int],
-    lines: list[str],
-    rows: list[tuple[Any, ...]],
-    origin: Callable[[str, str | None], tuple[str | None, str, bool]],
-    options: Options,
-) -> Batch:
-    """A time that cannot be read is empty."""
-    starts, days, clocks, times, *columns = zip(*rows, strict=True)
-    methods, paths, odd, statuses, sizes, referrers, agents, tails, rests = columns
-    # The usual spelling, 03/Mar/2026:10:00:00 +0000, is parsed once for each day.
-    dates = {day: day and _date(day) for day in set(days)}
-    moments: Sequence[str] = [
-        date + clock if (date := dates[day]) else _timestamp(time or f"{day}:{clock}", options)
-        for day, clock, time in zip(days, clocks, times, strict=True)
-    ]
-    after = [tail or rest for tail, rest in zip(tails, rests, strict=True)]
-    hosts, ips, forwarded = zip(*map(origin, starts, after), strict=True)
-    actors = [f"{ip} {agent}" if agent else ip for ip, agent in zip(ips, agents, strict=True)]
-    verbs, targets = list(methods), list(paths)
-    for row in compress(count(), map(not_, methods)):
-        verbs[row], targets[row] = split_request(odd[row])
-    moments, *timing = zip(*map(_timing, moments, after), strict=True)
-    extras = ips, verbs, targets, statuses, sizes, referrers, agents, hosts, forwarded, *timing
-    return Batch(places, places, moments, actors, lines, extras, [""] * len(lines))
+def _columns(fields: Columns, origins: pa.StructArray) -> Columns:
+    host, ip, forwarded = origins.flatten()
+    method, path = per_distinct(fields["request"], split_request, REQUEST).flatten()
+    referrer, agent = (
+        per_distinct(null_if(fields[name], "", "-"), lambda text: text.replace('\\"', '"'), TEXT)
+        for name in ("referrer", "agent")
+    )
+    sizes = null_where(pc.greater(pc.binary_length(fields["bytes"]), 18), fields["bytes"])
+    return {
+        "actor": pc.coalesce(pc.binary_join_element_wise(ip, agent, " "), ip),
+        "raw": fields["raw"],
+        "ip": ip,
+        "method": method,
+        "path": path,
+        "status": null_if(fields["status"], "-").cast(pa.int32()),
+        "bytes": null_if(sizes, "-").cast(pa.int64()),
+        "referrer": referrer,
+        "user_agent": agent,
+        "host": host,
+        "forwarded": forwarded,
+    }
 
 
-def _timing(moment: str, tail: str | None) -> tuple[str, float | None, datetime | None]:
-    """The time, as exactly as the line has it, the duration and the start."""
-    if not (moment and tail and (taken := DURATION.search(tail))):
-        return moment, None, None
-    ts, duration = datetime.fromisoformat(moment), milliseconds(taken[1], "s")
-    if (exact := EXACT_TIME.search(tail)) and abs(float(exact[1]) - ts.timestamp()) < 2:
-        ts = epoch_time(float(exact[1]))
-    return ts.isoformat(), duration, start_of(ts, duration, taken[1].endswith("ms"))
+def _timing(times: pa.Array, tails: pa.Array) -> Columns:
+    """nginx logs a request's end and its seconds. Traefik logs its start and its milliseconds."""
+    seconds, milliseconds = _numbers(tails, DURATION)
+    (exact,) = _numbers(tails, EXACT_TIME)
+    exact = pc.multiply(pc.round(pc.multiply(exact, 1000)).cast(pa.int64()), 1000).cast(TIME)
+    is_this_line = pc.less(pc.abs(pc.seconds_between(times, exact)), 2).fill_null(False)
+    times = pc.if_else(is_this_line, exact, times)
+    before_end = pc.round(pc.multiply(seconds, 1000))
+    since_start = pc.coalesce(before_end, pc.multiply(milliseconds, 0))
+    return {
+        "ts": times,
+        "duration_ms": pc.coalesce(before_end, milliseconds),
+        "started_at": pc.subtract(times, since_start.cast(pa.int64()).cast(pa.duration("ms"))),
+    }
 
 
-def _timestamp(text: str, options: Options) -> str:
-    try:
-        return request_time(text, options.timezone).isoformat()
-    except ValueError:
-        return ""
+def _numbers(texts: pa.Array, pattern: str) -> list[pa.Array]:
+    groups = pc.extract_regex(texts, pattern).flatten()
+    return [null_if(group, "").cast(pa.float64()) for group in groups]
 
 
-@lru_cache(maxsize=1024)
-def _date(day: str) -> str:
-    return _timestamp(f"{day}:00:00:00 +0000", Options())[:11]
+def _count(head: list[str]) -> int:
+    return sum('] "' in line and bool(BEGINNING.match(line, 0, LONGEST_BEGINNING)) for line in head)
 
 
-COMBINED = Format(
-    "combined",
-    lambda head: sum(map(bool, _fields(head))),
-    _reader,
-    "it holds no request",
-)
+COMBINED = Format("combined", _count, _reader, "it holds no request")

@@ -43,6 +43,8 @@ CLOUDFLARE_KEYS = {
     "logs_start": "edgestarttimestamp",
     "end_time": "edgeendtimestamp",
     "peer": "clientip",
+    "origin": "clientrequestsource",
+    "is_subrequest": "workersubrequest",
     "host": "clientrequesthost",
     "method": "clientrequestmethod",
     "path": "clientrequesturi clientrequestpath",
@@ -51,6 +53,7 @@ CLOUDFLARE_KEYS = {
     "referrer": "clientrequestreferer",
     "agent": "clientrequestuseragent",
 }
+FROM_VISITORS = ("eyeball", "inBrowserChallenge", "orangeToOrange", "unknown")
 GOOGLE_KEYS = {
     "time": "timestamp",
     "logs_start": "timestamp",
@@ -131,7 +134,15 @@ def _record(line: str) -> JsonObject | None:
 
 
 def _is_own_message(record: JsonObject, fields: Fields) -> bool:
-    """The server's own messages share the stream. Caddy's errors repeat the request."""
+    """The server's own messages share the stream. Caddy's errors repeat the request.
+
+    Cloudflare also logs the requests that its Workers and other services make.
+    """
+    if (
+        fields.get("is_subrequest") == "true"
+        or fields.get("origin", "eyeball") not in FROM_VISITORS
+    ):
+        return True
     is_error = json_text(record.get("logger")).startswith("http.log.error")
     has_level = "level" in record or "severity" in record
     return is_error or (has_level and not _is_request(fields))

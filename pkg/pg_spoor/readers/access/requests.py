@@ -6,8 +6,9 @@ from datetime import datetime, tzinfo
 
 from pg_spoor.readers.access.clients import ClientFinder, client_finder
 from pg_spoor.readers.access.durations import milliseconds, start_of
+from pg_spoor.readers.batches import parsing_reader
 from pg_spoor.readers.connections import Connections
-from pg_spoor.readers.records import ACCESS_LOG, Event, Format, Options, Reader, Records, Rejected
+from pg_spoor.readers.records import ACCESS_LOG, Event, Format, Options, Parsed, Reader, Rejected
 from pg_spoor.readers.source import Source
 from pg_spoor.readers.times import BAD_TIME, MONTHS, in_named_zone, in_zone, server_time
 
@@ -36,10 +37,10 @@ def access_format(
         sample = [each for each in parse(source.head, options) if not isinstance(each, Rejected)]
         client = client_finder([fields.get("forwarded") for *_, fields in sample], options)
 
-        def read(lines: Iterable[str], _: Connections) -> Records:
+        def read(lines: Iterable[str], _: Connections) -> Parsed:
             return _events(parse(lines, options), client, options.timezone)
 
-        return Reader(ACCESS_LOG, read, resumable)
+        return parsing_reader(ACCESS_LOG, read, options, resumable)
 
     return Format(name, recognises, reader, "it holds no request")
 
@@ -48,7 +49,7 @@ def _events(
     requests: Iterable[tuple[int, str, Fields] | Rejected],
     client: ClientFinder,
     zone: tzinfo | None,
-) -> Records:
+) -> Parsed:
     count = 0
     for request in requests:
         if isinstance(request, Rejected):

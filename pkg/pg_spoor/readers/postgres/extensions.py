@@ -17,7 +17,7 @@ from pg_spoor.readers.postgres.statements import (
     Statement,
     Statements,
 )
-from pg_spoor.readers.records import Options, Records, Rejected
+from pg_spoor.readers.records import Options, Parsed, Rejected
 
 AUDIT = re.compile(
     r'(?:00000: )?AUDIT: (?:SESSION|OBJECT),(\d+),(\d+),(?:(?:"(?:[^"]|"")*+"|[^,]*+),){4}'
@@ -85,7 +85,7 @@ class StatementsOfExtensions(Statements):
         # By process: its last statement's number, the last way that logged it, and pgAudit's id.
         self._seen: dict[tuple[str, str], tuple[int, int, str]] = {}
 
-    def read(self, messages: Messages) -> Records:
+    def read(self, messages: Messages) -> Parsed:
         return super().read(_without_nested_plans(messages))
 
     def _logged(self, backend: Backend, message: Message) -> Statement | Rejected | None:

@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterable
 from itertools import chain, groupby
 
 from pg_spoor.readers.backwards import backwards, is_newest_first
+from pg_spoor.readers.batches import parsing_reader
 from pg_spoor.readers.connections import Connections
 from pg_spoor.readers.postgres.extensions import StatementsOfExtensions, has_quick_statements
 from pg_spoor.readers.postgres.statements import Message, Messages, Statements
-from pg_spoor.readers.records import QUERY_LOG, Format, Options, Reader, Records
+from pg_spoor.readers.records import QUERY_LOG, Format, Options, Parsed, Reader
 from pg_spoor.readers.source import Source
 
 IF_EMPTY = "it holds no statement; set log_min_duration_statement = 0, and lc_messages = 'C'"
@@ -24,11 +25,11 @@ def postgres_format(
         # Where the server logs every statement itself, an extension can only repeat them.
         kind = Statements if has_quick_statements(first) else StatementsOfExtensions
 
-        def read(lines: Iterable[str], connections: Connections) -> Records:
+        def read(lines: Iterable[str], connections: Connections) -> Parsed:
             found = messages(lines, source, options)
             return kind(connections, options).read(_oldest_first(found) if newest_first else found)
 
-        return Reader(QUERY_LOG, read, resumable=not newest_first)
+        return parsing_reader(QUERY_LOG, read, options, resumable=not newest_first)
 
     return Format(name, recognises, reader, IF_EMPTY)
 

@@ -15,7 +15,7 @@ from pg_spoor.readers.records import (
     Event,
     Execution,
     Options,
-    Records,
+    Parsed,
     Rejected,
 )
 from pg_spoor.readers.slow import SlowCheck
@@ -166,7 +166,7 @@ class Statements:
         self._logged_count = self._stray_count = 0
         self._slow = SlowCheck("log_min_duration_statement")
 
-    def read(self, messages: Messages) -> Records:
+    def read(self, messages: Messages) -> Parsed:
         backends = self._backends
         for message in messages:
             if not isinstance(message, Message):

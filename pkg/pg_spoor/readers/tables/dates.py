@@ -6,11 +6,23 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from pg_spoor.base.errors import InputError
+from pg_spoor.readers.arrays import TIME, null_where
 from pg_spoor.readers.records import Options
-from pg_spoor.readers.times import BAD_TIME, epoch_time, in_named_zone, in_zone
+from pg_spoor.readers.time_columns import read_times
+from pg_spoor.readers.times import (
+    BAD_TIME,
+    MONTH_NAMES,
+    RepeatedHour,
+    epoch_time,
+    in_named_zone,
+    in_zone,
+)
 
 TIME_FORMATS = ("dmy", "mdy", "ymd", "epoch", "excel")
 ORDERS = ("dmy", "mdy", "ymd")
@@ -29,6 +41,9 @@ ZONE = re.compile(r"(.*\d(?: ?[AP]M)?) ?(?:(?:UTC|GMT)(?=[-+]))?((?<=[CT])[-+][\
 # As JavaScript and Java write a zone's name after its offset, and as `date` places it.
 ZONE_IN_WORDS = re.compile(r"(?:(?<=[-+]\d{4})|(?<=[-+]\d\d:\d\d)|(?<=Z)) ?(?:\(.*\)|\[.*])$")
 ZONE_BEFORE_YEAR = re.compile(r"(?<=:\d\d) ([A-Z]{3,5}) (\d{4})$")
+WEEKDAY = r"(?i:mon|tue|wed|thu|fri|sat|sun)[a-zA-Z]*\.?,? "
+# The part of a time that may have its day or its month first.
+DATE = rf"^'?(?:{WEEKDAY})?(?P<date>\d\d?[-/.] ?\d\d?[-/.] ?\d{{1,4}})"
 CLOCK = re.compile(r"(\d\d?)[:.](\d\d)(?:[:.](\d\d(?:[.,]\d+)?))? ?(?:([ap])\.?m\.?)? ?(.*)", re.I)
 EXCEL_EPOCH = datetime(1899, 12, 30)
 EXCEL_DAYS = (30_000, 60_000)  # 1982 to 2064
@@ -42,11 +57,28 @@ class Dates:
     `settled` gains the choices that the times needed, which hold for the table's later files too.
     """
 
-    def __init__(self, column: Callable[[], Iterable[str]], options: Options) -> None:
+    def __init__(self, column: Callable[[], Iterable[pa.Array]], options: Options) -> None:
         self._column = column
         self._format = options.time_format
         self._zone = options.timezone
         self.settled = dict(options.settled)
+
+    def read_column(self, texts: pa.Array, repeated_hour: RepeatedHour) -> pa.Array:
+        """Null for what is no time. Arrow reads the standard spellings by itself."""
+        first = texts.drop_null()[:1].to_pylist()
+        if first and "%" not in (self._format or ""):
+            with suppress(ValueError):
+                self.read(first[0])  # It makes the choices that such a time needs.
+                return self._standard_times(texts, first[0])
+        return read_times(texts, self.read, repeated_hour)
+
+    def _standard_times(self, texts: pa.Array, first: str) -> pa.Array:
+        """Raises ValueError unless all are epoch numbers, or ISO 8601 in UTC or with an offset."""
+        if NUMBER.fullmatch(first) and self._numbers == "epoch":
+            return _epoch_times(texts)
+        if self._zone or datetime.fromisoformat(first).tzinfo:
+            return _in_range(texts.cast(TIME))
+        return _in_range(texts.cast(pa.timestamp("us")).cast(TIME))
 
     def read(self, text: str) -> datetime | None:
         """Raises ValueError for what is no time."""
@@ -64,6 +96,8 @@ class Dates:
         if self._format and "%" in self._format:
             with suppress(ValueError):
                 return self._by_pattern(text, self._format)
+        if weekday := re.match(WEEKDAY, text):
+            return self._read(text[weekday.end() :])
         if NUMBER.fullmatch(text):
             return self._from_number(text)
         text = ZONE_IN_WORDS.sub("", text)
@@ -144,7 +178,9 @@ class Dates:
     @cached_property
     def _orders_shown(self) -> set[str]:
         """A number over 12 is no month, and a year changes less than a day does."""
-        matches = filter(None, (NUMERIC_DATE.match(text.strip()) for text in self._column()))
+        found = (pc.extract_regex(texts, DATE).flatten()[0] for texts in self._column())
+        days = {day for texts in found for day in texts.drop_null().unique().to_pylist()}
+        matches = filter(None, map(NUMERIC_DATE.match, days))
         dates = {match.group(1, 2, 3, 4) for match in matches if len(match[1]) <= 2}
         firsts, seconds, thirds = ([int(date[n]) for date in dates] or [0] for n in (0, 2, 3))
         orders = {
@@ -163,7 +199,8 @@ class Dates:
         """What most of the numbers are, so that a stray 0 changes nothing."""
         if self._format in ("epoch", "excel"):
             return self._settle("numbers", self._format, "--time-format")
-        numbers = filter(NUMBER.fullmatch, map(str.strip, self._column()))
+        texts = chain.from_iterable(each.to_pylist() for each in self._column())
+        numbers = filter(NUMBER.fullmatch, texts)
         meanings = Counter(map(_meaning, islice(numbers, SAMPLED_NUMBERS)))
         if len(meanings) > 1:
             del meanings["zero"]
@@ -176,6 +213,23 @@ class Dates:
                 "say which with --time-format excel or --time-format epoch"
             )
         return "epoch" if meaning == "zero" else meaning
+
+
+def _epoch_times(texts: pa.Array) -> pa.Array:
+    """As `epoch_time` for each. Raises ValueError unless all are plain numbers."""
+    numbers = texts.cast(pa.float64())
+    size = pc.abs(numbers)
+    if not pc.all(pc.less(size, 1e20)).as_py() or pc.match_substring(texts, "+").true_count:
+        raise ValueError(BAD_TIME)
+    scale = pa.scalar(1e-3)
+    for limit, to_microseconds in ((1e17, 1.0), (1e14, 1e3), (1e11, 1e6)):
+        scale = pc.if_else(pc.less(size, limit), to_microseconds, scale)
+    return _in_range(pc.round(pc.multiply(numbers, scale)).cast(pa.int64(), safe=False).cast(TIME))
+
+
+def _in_range(times: pa.Array) -> pa.Array:
+    earliest, latest = (pa.scalar(each, TIME) for each in (datetime.min, datetime.max))
+    return null_where(pc.or_(pc.less(times, earliest), pc.greater(times, latest)), times)
 
 
 def _meaning(text: str) -> str:
@@ -207,7 +261,8 @@ def _from_words(text: str) -> datetime:
     from dateutil import parser  # It is slow to import, and seldom needed.
 
     text = re.sub(r"(?<=/\d{4}):", " ", text)
-    if not re.search("[A-Za-z]{3}", text):
+    # Without a month's name, it would guess the order of day and month.
+    if not re.search(f"(?i){MONTH_NAMES}", text):
         raise ValueError(BAD_TIME)
     first, second = (
         parser.parse(text, default=datetime(2000 + n, n, n), dayfirst=True, tzinfos=_offset_only)

@@ -9,7 +9,7 @@ from typing import Any
 from pg_spoor.readers.encoded import JsonObject, csv_rows, json_object, json_text
 from pg_spoor.readers.postgres.prefix import split
 from pg_spoor.readers.source import Record, Source
-from pg_spoor.readers.tables.rows import Header, headers
+from pg_spoor.readers.tables.delimited import Header, headers
 from pg_spoor.readers.wrappers.entries import Entry, Wrapper, most_fit
 
 # Keys are in lower case, and dots lead into nested objects. The best comes first.

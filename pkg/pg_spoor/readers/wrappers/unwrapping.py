@@ -1,24 +1,24 @@
 """A wrapped file as the lines inside it, and a reader for it that counts the file's own lines."""
 
-import sys
 from array import array
 from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
+
+import numpy as np
 
 from pg_spoor.readers.backwards import backwards, is_newest_first
 from pg_spoor.readers.connections import Connections
 from pg_spoor.readers.records import (
-    EVENT_TABLE,
+    Batch,
     Caution,
-    Event,
     Format,
     Options,
     Reader,
     Records,
-    one_by_one,
 )
 from pg_spoor.readers.source import HEAD_CHARACTERS, HEAD_LINES, Source
 from pg_spoor.readers.wrappers.entries import Entry, Line, Wrapper, whole
@@ -178,24 +178,21 @@ def unwrapping_reader(layer: Unwrapped, found: Format, options: Options) -> Read
     is_seen = any(map(found.recognises, by_stream(layer.head).values()))
     source = Unwrapped(layer.outer, layer.wrapper, found if is_seen else None)
     inner = found.reader(source, options)
-    is_export = not source.resumable and inner.layout.name != EVENT_TABLE.name
 
     def read(lines: Iterable[str], connections: Connections) -> Records:
-        numbers, streams = LineNumbers(), list[str]()
+        numbers = LineNumbers()
 
         def texts() -> Iterator[str]:
             for number, line in source.inside(lines):
                 numbers.add(number)
-                if is_export:
-                    streams.append(sys.intern(line.stream))
                 yield line
 
-        for record in one_by_one(inner.read(texts(), connections)):
-            if isinstance(record, Caution):
+        for record in inner.read(texts(), connections):
+            if isinstance(record, Batch):
+                outer = np.fromiter(map(numbers.outer, record.lines.tolist()), np.int64)
+                yield replace(record, lines=outer)
+            elif isinstance(record, Caution):
                 yield record
-            elif is_export and isinstance(record, Event):
-                stream = streams[record.line - 1]
-                yield record._replace(line=numbers.outer(record.line), stream=stream)
             else:
                 yield record._replace(line=numbers.outer(record.line))
         if len(source.streams) > 1 and found.name.endswith(("-table", "-xml")):
@@ -206,5 +203,5 @@ def unwrapping_reader(layer: Unwrapped, found: Format, options: Options) -> Read
     return inner._replace(
         read=read,
         resumable=inner.resumable and source.resumable,
-        is_export=is_export,
+        is_export=inner.is_export if inner.columns_used else not source.resumable,
     )

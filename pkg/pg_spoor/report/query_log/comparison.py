@@ -12,8 +12,9 @@ from pg_spoor.base.progress import say
 from pg_spoor.base.queries import Connection, Row, call, rows
 from pg_spoor.base.wording import counted, milliseconds, number
 from pg_spoor.loader import load
-from pg_spoor.readers.records import DIALECTS, Options
+from pg_spoor.readers.records import Options
 from pg_spoor.report import folder, page
+from pg_spoor.report.inputs import kind_of
 from pg_spoor.report.query_log import trust
 from pg_spoor.report.query_log.statements import printable, shorten
 from pg_spoor.report.scratch import scratch_transaction
@@ -119,7 +120,7 @@ def compare(
 
 def _load(conn: Connection, path: Path, table: str, options: Options) -> Row:
     loaded = load(conn, [path], table, options)
-    if loaded.layout.template not in DIALECTS:
+    if kind_of(conn, table, loaded.layout) != "query_log":
         raise InputError(
             f"{path} is not a query log but an {loaded.layout.name};"
             " if it is a table of statements, name their dialect with --template"

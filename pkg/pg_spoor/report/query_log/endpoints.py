@@ -70,7 +70,7 @@ def load_requests(study: Study) -> Loaded:
         timezone=given.timezone,
         year=given.year,
     )
-    loaded = load(study.conn, files, REQUESTS, options, to_analyze=True)
+    loaded = load(study.conn, files, REQUESTS, options, left_empty=["raw"])
     if loaded.layout.name != ACCESS_LOG.name:
         raise InputError(
             f"--requests needs a web server's access log, but {files[0]} reads as:"

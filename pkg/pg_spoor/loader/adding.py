@@ -1,0 +1,181 @@
+"""Adds one file to the table and to its history."""
+
+import tempfile
+
+import numpy as np
+from psycopg.types.range import Int8Range
+
+from pg_spoor.loader import released
+from pg_spoor.loader.digests import digests_of, found_in
+from pg_spoor.loader.history import Beginning, Events, History, Load, OpenEvent
+from pg_spoor.loader.inputs import Input
+from pg_spoor.loader.repeats import Comparison, Match, checksum
+from pg_spoor.loader.results import LoadedFile
+from pg_spoor.loader.servers import Servers
+from pg_spoor.loader.staging import Stage
+from pg_spoor.loader.target import Target
+from pg_spoor.loader.writer import Writer
+from pg_spoor.readers.arrays import Flags, Integers
+from pg_spoor.readers.records import EVENT_TABLE, QUERY_LOG
+from pg_spoor.readers.times import JITTER
+
+MOST_OPEN_EVENTS = 500
+# A table is newest first if so many of the steps in its time go back.
+BACKWARD_SHARE = 0.8
+JOINED = (
+    "its times step back, as in logs that were joined; connections are followed in the order of "
+    "the lines, so name the files one by one"
+)
+
+
+class Adder:
+    def __init__(self, target: Target, history: History, writer: Writer, first: Input) -> None:
+        self._target, self._history, self._writer = target, history, writer
+        self._servers = Servers(target, history)
+        # Rows are compared in the first file's columns, so one that is added changes nothing.
+        layout = first.reader.layout
+        own = list(layout.extra_columns) if layout.name == EVENT_TABLE.name else []
+        self.compared: list[str] = history.reading.get("compared", own)
+
+    def add(self, file: Input) -> LoadedFile:
+        base = None if file.options.again else file.longest_beginning(self._history.loads)
+        if base and file.is_all_of(base.beginning):
+            return LoadedFile(file.path, file.format.name, earlier=base.events)
+        with tempfile.TemporaryFile(prefix="spoor-") as spool:
+            stage = Stage(file, base if file.reader.resumable else None, self.compared, spool)
+            is_unseen = ~released.known_events(stage, self._history, self._target, self._writer)
+            is_lacking = self._lacking(stage) if file.options.again else None
+            for start, events in stage.parts():
+                places = start + np.arange(len(events))
+                self._add_part(stage, places, events, is_unseen[places], is_lacking)
+        result = stage.result
+        result.earlier = len(stage.events) - result.events
+        if stage.base:
+            result.earlier += stage.base.events - len(stage.base.open_events)
+        is_in_order = np.diff(stage.events.times).min(initial=0) >= -JITTER.total_seconds() * 1e6
+        if file.reader.layout.name == QUERY_LOG.name and not is_in_order:
+            result.warn(JOINED)
+        return result
+
+    def _lacking(self, stage: Stage) -> Flags:
+        """The events that the table does not have now, whatever its history says."""
+        layout = stage.file.reader.layout
+        rows = self._target.rows(self._history.own_ids(), layout, self.compared)
+        present = [
+            np.zeros(0, np.uint64),
+            *(digests_of(each, layout, self.compared) for each in rows),
+        ]
+        return ~found_in(stage.events.digests, np.concatenate(present))
+
+    def _add_part(
+        self,
+        stage: Stage,
+        places: Integers,
+        events: Events,
+        is_unseen: Flags,
+        lacking: Flags | None,
+    ) -> None:
+        is_new = np.zeros(len(stage.events), bool)
+        if lacking is not None:
+            is_new[places] = lacking[places]
+        if not is_unseen.all():
+            places, events = places[is_unseen], events[is_unseen]
+        match = Comparison(stage, places, events, self._history).run()
+        if lacking is None:
+            is_new[places] = ~match.known
+        first_id = self._target.last_id + 1
+        ids = self._new_ids(stage, is_new)
+        server, actors = self._servers.names(stage, match.loads, is_new)
+        self._writer.append(stage, ids, actors)
+        stage.result.events += int(is_new.sum())
+        self._complete(stage, places, match)
+        if not (is_new.any() or len(events) or match.loads):
+            return
+        load = _load(stage, places, events, match, ids)
+        load.ids, load.server = [Int8Range(first_id, self._target.last_id + 1)], server
+        self._history.add(load, match.loads)
+        if load.is_forwarded:
+            self._target.mark_forwarded(load.ids)
+
+    def _new_ids(self, stage: Stage, is_new: Flags) -> Integers:
+        """For each place, and 0 for the events that are not new."""
+        order = np.flatnonzero(is_new)
+        if stage.file.reader.layout.name == EVENT_TABLE.name:
+            order = order[_order_within_times(stage.events.times, order)]
+        ids = np.zeros(len(is_new), np.int64)
+        ids[order] = self._target.last_id + 1 + np.arange(len(order))
+        self._target.last_id += len(order)
+        return ids
+
+    def _complete(self, stage: Stage, places: Integers, match: Match) -> None:
+        by_place = {int(places[index]): event for index, event in match.completed.items()}
+        for staged in stage.each(np.fromiter(by_place, np.int64)):
+            if checksum(staged.row) != by_place[staged.place].row_checksum:
+                self._writer.amend(stage.file.reader.layout, staged.row, by_place[staged.place].id)
+
+
+def _order_within_times(times: Integers, places: Integers) -> Integers:
+    """Ids break ties in time. In a table that is newest first, the later row happened first."""
+    steps = np.diff(times)
+    if np.count_nonzero(steps < 0) <= BACKWARD_SHARE * np.count_nonzero(steps):
+        return np.arange(len(places))
+    run_of_equal_times = np.cumsum(np.append(0, steps != 0))
+    return np.lexsort((-places, run_of_equal_times[places]))
+
+
+def _load(stage: Stage, places: Integers, events: Events, match: Match, ids: Integers) -> Load:
+    """What the history keeps of a file."""
+    # The events that no earlier load has among its closed ones, each with its row's id.
+    is_unstored, row_ids = ~match.known, ids[places]
+    for index, event in match.completed.items():
+        is_unstored[index], row_ids[index] = True, event.id
+    is_unfinished = np.isin(places, stage.unfinished()) & (row_ids > 0)
+    indices = np.flatnonzero(is_unstored & is_unfinished)[-MOST_OPEN_EVENTS:]
+    opened = [
+        OpenEvent(
+            id=int(row_ids[index]),
+            line=int(stage.lines[staged.place]),
+            time=int(events.times[index]),
+            digest=int(events.digests[index]),
+            text_lengths=list(map(len, staged.texts)),
+            texts_checksum=checksum(staged.texts),
+            row_checksum=checksum(staged.row),
+        )
+        for index, staged in zip(indices, stage.each(places[indices]), strict=True)
+    ]
+    is_unstored[indices] = False
+    opened = sorted(opened + match.still_open, key=lambda event: event.time)
+    closed_now = opened[:-MOST_OPEN_EVENTS]
+    times = events.times if len(events) else [each.latest for each in match.loads] or [0]
+    is_whole_file = len(places) == len(stage.events) or stage.file.reader.resumable
+    return Load(
+        file=str(stage.file.path),
+        format=stage.file.format.name,
+        lines=stage.line_count,
+        events=int(np.count_nonzero(~match.known)) + sum(each.events for each in match.loads),
+        ids=[],
+        earliest=int(np.min(times)),
+        latest=int(np.max(times)),
+        open_events=opened[-MOST_OPEN_EVENTS:],
+        beginning=_beginning(stage, match) if is_whole_file else None,
+        is_forwarded=stage.is_forwarded,
+        unsaved=[
+            events if is_unstored.all() else events[is_unstored],
+            Events(
+                np.array([event.digest for event in closed_now], np.uint64),
+                np.array([event.time for event in closed_now], np.int64),
+            ),
+        ],
+    )
+
+
+def _beginning(stage: Stage, match: Match) -> Beginning | None:
+    """A file can stand for its load only if the load has no other events."""
+    file = stage.file
+    has_times = stage.base or stage.events.times.any()
+    if len(match.missing_times()) or not (file.source.checksums and has_times):
+        return None
+    length, whole = max(file.source.checksums.items())
+    return Beginning(
+        length, whole, stage.line_count, sorted({*stage.rejected}), file.options_checksum
+    )

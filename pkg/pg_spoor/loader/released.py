@@ -1,0 +1,96 @@
+"""Knows the events that releases up to 0.2.1 loaded.
+
+Those kept a CRC-32 of each of a log's lines, and a BLAKE2 digest of each of an export's rows. No
+migration can turn these into today's digests, since the rows that they stand for may be gone.
+"""
+
+import hashlib
+import zlib
+
+import numpy as np
+
+from pg_spoor.base.queries import Row
+from pg_spoor.loader.digests import OTHER_BITS, Digests, found_in
+from pg_spoor.loader.history import History
+from pg_spoor.loader.staging import Stage
+from pg_spoor.loader.target import Target
+from pg_spoor.loader.writer import Writer
+from pg_spoor.readers.arrays import Flags, microseconds
+from pg_spoor.readers.records import EVENT_TABLE
+
+# The times of a release's load may have been read in another zone.
+MARGIN_SECONDS = 86_400
+NO_LINE = 1 << 32  # No CRC-32 is as large.
+
+
+def known_events(stage: Stage, history: History, target: Target, writer: Writer) -> Flags:
+    """Which of the staged events those releases have loaded. Any that were open are completed."""
+    known = np.zeros(len(stage.events), bool)
+    if not (loads := [load for load in history.released if _may_share(load["outline"], stage)]):
+        return known
+    # One load has the digests of all the files that were loaded with it.
+    if rows := b"".join(history.stored([load["id"] for load in history.released])):
+        known |= found_in(_row_digests(stage), np.frombuffer(rows, ">u8") & ~OTHER_BITS)
+    lines = [each for load in loads if len(each := _loaded_lines(load, history))]
+    if lines:
+        known |= _known_lines(stage, lines)[stage.lines - 1]
+    opened = target.times_and_texts(
+        [e[1] for load in loads for e in load["outline"]["open_events"]]
+    )
+    is_candidate = np.isin(stage.events.times, [time for _, time, _ in opened])
+    candidates = [
+        (stage.events.times[e.place], e) for e in stage.each(np.flatnonzero(is_candidate))
+    ]
+    for event_id, time, raw in opened:
+        longer = [e for at, e in candidates if at == time and e.row["raw"].startswith(raw)]
+        if len(longer) == 1:
+            known[longer[0].place] = True
+            writer.amend(stage.file.reader.layout, longer[0].row, event_id)
+    return known
+
+
+def _may_share(outline: Row, stage: Stage) -> bool:
+    times = stage.events.times
+    if not (times.any() and outline["latest"]):
+        return len(times) > 0
+    first, last = times.min() / 1e6 - MARGIN_SECONDS, times.max() / 1e6 + MARGIN_SECONDS
+    return bool(outline["earliest"] <= last and first <= outline["latest"])
+
+
+def _loaded_lines(load: Row, history: History) -> Digests:
+    """A line that was rejected, or that follows the last event, may give an event now."""
+    checksums = np.frombuffer(history.line_checksums(load["id"]), "<u4").astype(np.uint64)
+    rejected = np.array(load["outline"]["rejected"], np.int64)
+    checksums[rejected[rejected <= len(checksums)] - 1] = NO_LINE
+    return checksums[: load["outline"]["last_line"]]
+
+
+def _begin_alike(own: Digests, loaded: Digests) -> bool:
+    """The last line of the shorter may be half written."""
+    whole = min(len(own), len(loaded)) - 1
+    return bool(np.all((own[:whole] == loaded[:whole]) | (loaded[:whole] == NO_LINE)))
+
+
+def _known_lines(stage: Stage, loads: list[Digests]) -> Flags:
+    own = np.fromiter(map(zlib.crc32, map(str.encode, stage.file.source.lines())), np.uint64)
+    if not stage.events.times.any():  # Such rows recur, so the files must begin alike.
+        loads = [each for each in loads if _begin_alike(own, each)]
+    known = found_in(own, np.concatenate([own[:0], *loads]))
+    if min(map(len, [own, *loads])) > 1 and not stage.file.reader.is_export:
+        # A lone line may agree by chance, or stand on both sides of a rotation.
+        known &= np.append(known[1:], False) | np.append(False, known[:-1])
+    return known
+
+
+def _row_digests(stage: Stage) -> Digests:
+    """Only the five bytes that stand for the time, the actor and the event."""
+    is_table = stage.file.reader.layout.name == EVENT_TABLE.name
+    digests = np.zeros(len(stage.events), np.uint64)
+    for places, rows in stage.batches(np.ones(len(digests), bool)):
+        times = [each / 10**6 or None for each in microseconds(rows["ts"]).tolist()]
+        actors, raws = rows["actor"].to_pylist(), rows["raw"].to_pylist()
+        for place, time, actor, raw in zip(places, times, actors, raws, strict=True):
+            values = (time, actor, raw) if is_table else (time, raw, "")
+            digest = hashlib.blake2b(ascii(values).encode(), digest_size=8).digest()
+            digests[place] = int.from_bytes(digest, "big")
+    return digests & ~OTHER_BITS

@@ -1,0 +1,67 @@
+"""Helpers for working on whole columns, which are Arrow's arrays."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+Integers = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+TEXT = pa.string()
+TIME = pa.timestamp("us", "UTC")
+# By the names that PostgreSQL gives them.
+TYPES = {
+    "text": TEXT,
+    "text[]": pa.list_(TEXT),
+    "integer": pa.int32(),
+    "bigint": pa.int64(),
+    "double precision": pa.float64(),
+    "boolean": pa.bool_(),
+    "timestamptz": TIME,
+}
+MOST_THREADS = 4
+
+
+def per_distinct(column: pa.Array, function: Callable[[Any], object], kind: Any) -> pa.Array:
+    """Calls `function` once for each distinct value. A null stays null."""
+    encoded = column.dictionary_encode()
+    return pa.array(map(function, encoded.dictionary.to_pylist()), kind).take(encoded.indices)
+
+
+def null_where(condition: pa.Array, column: pa.Array) -> pa.Array:
+    return pc.if_else(condition, None, column) if condition.true_count else column
+
+
+def null_if(column: pa.Array, *values: str) -> pa.Array:
+    return null_where(pc.is_in(column, pa.array(values)), column)
+
+
+def flags(condition: pa.Array) -> Flags:
+    return np.asarray(condition.fill_null(False))
+
+
+def microseconds(times: pa.Array) -> Integers:
+    """Since 1970. A missing time is 0."""
+    return np.asarray(times.cast(pa.int64()).fill_null(0))
+
+
+def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """As `map`, but a few items ahead. Arrow lets go of Python's lock, so this uses more cores."""
+    threads = min(os.cpu_count() or 1, MOST_THREADS)
+    waiting: deque[Future[Result]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for item in items:
+            waiting.append(pool.submit(work, item))
+            if len(waiting) > threads:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()

@@ -1,0 +1,105 @@
+"""Tables in files that are not text: Parquet, and a spreadsheet's workbook."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import date
+from functools import cached_property
+from itertools import count, islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pg_spoor.base.errors import InputError
+from pg_spoor.readers.arrays import TEXT
+from pg_spoor.readers.source import Source
+from pg_spoor.readers.tables.objects import as_json, storable
+from pg_spoor.readers.tables.rows import Cells, Found, Table, check_width, plain_name
+
+PARQUET_START = b"PAR1"
+# A zip archive, as .xlsx and .ods are, and the container of .xls.
+WORKBOOK_STARTS = (b"PK\3\4", b"\xd0\xcf\x11\xe0")
+BATCH_CELLS = 300_000
+
+
+class Parquet(Source):
+    """It has no text. Its "lines" are the numbers of the batches of rows that are to be read."""
+
+    @cached_property
+    def head(self) -> list[str]:
+        return ["0"]
+
+    def lines(self) -> Iterator[str]:
+        return map(str, count())
+
+    def table(self) -> Table:
+        from pyarrow.parquet import ParquetFile
+
+        with _readable("Parquet"), ParquetFile(self.path) as file:
+            names = [plain_name(name) for name in file.schema_arrow.names]
+        check_width(len(names))
+
+        def read(lines: Iterable[str]) -> Found:
+            rows_read = 0
+            with _readable("Parquet"), ParquetFile(self.path) as file:
+                batches = file.iter_batches(BATCH_CELLS // max(file.metadata.num_columns, 1))
+                for _, batch in zip(lines, batches, strict=False):
+                    places = rows_read + 1 + np.arange(len(batch))
+                    yield Cells(places, list(map(_as_text, batch.columns)))
+                    rows_read += len(batch)
+
+        return Table(names, read)
+
+
+def _as_text(column: pa.Array) -> pa.Array:
+    if pa.types.is_nested(column.type) or isinstance(column.type, pa.UuidType):
+        return pc.utf8_trim(as_json(column), '"')
+    if pa.types.is_timestamp(column.type):
+        # Without its zone, a time is in UTC, and is written many times faster.
+        texts = column.cast(pa.timestamp("us"), safe=False).cast(TEXT)
+        return pc.binary_join_element_wise(texts, "Z", "") if column.type.tz else texts
+    return storable(column.cast(TEXT))
+
+
+class Workbook(Source):
+    """Its first sheet that is not empty, as CSV."""
+
+    def _texts(self) -> Iterator[str]:
+        rows = iter(self._rows)
+        while some := list(islice(rows, 5000)):
+            text = io.StringIO()
+            csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in some)
+            yield text.getvalue()
+
+    @cached_property
+    def _rows(self) -> list[list[Any]]:
+        from python_calamine import CalamineError, CalamineWorkbook
+
+        try:
+            with self.path.open("rb") as file:
+                book = CalamineWorkbook.from_filelike(file)
+            sheets = (
+                book.get_sheet_by_name(name, load_merged_cells=False).to_python()
+                for name in book.sheet_names
+            )
+            return next(filter(None, sheets), [[""]])
+        except CalamineError:
+            raise InputError("it is a zip archive or a damaged workbook; unpack it") from None
+
+
+def _cell(value: object) -> object:
+    """A spreadsheet keeps every number as a fraction, and user 7 is not 7.0."""
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    return value.isoformat() if isinstance(value, date) else value
+
+
+@contextmanager
+def _readable(kind: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, pa.ArrowException):
+        raise InputError(f"it is damaged {kind}, or has a column that is not text") from None
