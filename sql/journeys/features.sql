@@ -71,7 +71,8 @@ AS $$
            spoor._require(array_position(counted, NULL) IS NULL, 'counted must not hold NULL'),
            spoor._in_range('top', top, 0, 1000);
     SELECT * FROM spoor._actor_features(
-        spoor._find_events(source, id, actor, ts, event, NULL, sessions, needs => '{actor, ts, event}'),
+        spoor._noting_blanks(
+            spoor._find_events(source, id, actor, ts, event, NULL, sessions, needs => '{actor, ts, event}')),
         before, top, counted)
 $$;
 COMMENT ON FUNCTION spoor.actor_features IS

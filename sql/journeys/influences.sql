@@ -120,13 +120,14 @@ DECLARE
     median float8;
     usual_company float8;
 BEGIN
-    -- Events that clearly go the other way are those that the view is biased against, and are no yardstick.
+    -- An event that clearly goes the other way in this view alone shows the view's bias, and is no yardstick.
     EXECUTE format($sql$
         SELECT min(ratio + least(ratio / 4, error)), min(company) FROM (
             SELECT ratio, sum(precision) OVER (ORDER BY ratio) / sum(precision) OVER () AS rank,
                    count(*) OVER () AS others, 1.25 / sqrt(sum(precision) OVER ()) AS error,
                    sum(precision * company) OVER () / sum(precision) OVER () AS company
-            FROM %s WHERE step = $1 AND event <> $2 AND direction = $3 AND z > -3
+            FROM (SELECT *, sum(z) OVER (PARTITION BY event) - z AS opposite_z FROM %s WHERE step = $1) AS claims
+            WHERE event <> $2 AND direction = $3 AND (z > -3 OR opposite_z > 3)
         ) AS ranked WHERE rank >= 0.5 AND others > 1
     $sql$, claims) INTO median, usual_company USING step, event, direction;
     RETURN greatest(median, 0) * CASE WHEN usual_company < 0.1 THEN 1   -- The attempts hardly differ in length.
@@ -245,7 +246,7 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
     EXECUTE spoor._fill('SELECT {event} FROM {source} WHERE hashtextextended({event}, 0) = {hash} LIMIT 1',
-        'event', spoor._text_expression(events.source, events.event), 'source', events.source::text, 'hash', hash::text)
+        'event', (spoor._event_expressions(events)).event, 'source', events.source::text, 'hash', hash::text)
     INTO name;
 END
 $$;

@@ -38,7 +38,7 @@ BEGIN
                      )::float8 / (length($1) + length(event) + 1) DESC, uses DESC, event
             LIMIT 5
         ) AS closest
-    $sql$, 'event', spoor._text_expression(events.source, events.event), 'source', events.source::text)
+    $sql$, 'event', (spoor._event_expressions(events)).event, 'source', events.source::text)
     INTO likeliest USING wanted;
     IF likeliest IS NOT NULL THEN
         RAISE invalid_parameter_value USING
@@ -57,7 +57,7 @@ SET search_path = pg_catalog, pg_temp
 SET jit = off
 AS $$
 DECLARE
-    event text := spoor._text_expression(events.source, events.event);
+    event text := (spoor._event_expressions(events)).event;
     alternative text;
     pattern text;
     matched text[];
@@ -173,6 +173,18 @@ BEGIN
 END
 $$;
 
+-- Notes whether any actor or event is empty or has blanks around it. One scan for that costs far less than cleaning
+-- every row. Text that sorts before '!' is empty, or starts with a blank.
+CREATE OR REPLACE FUNCTION spoor._noting_blanks(INOUT events spoor._event_source)
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT jsonb_populate_record(events, jsonb_build_object('has_blanks', spoor._has_event(events, coalesce(
+        string_agg(spoor._fill($sql${name} < '!' OR {name} LIKE '% ' OR {name} LIKE '%' || chr(13)$sql$,
+                               'name', spoor._text_expression(events.source, name)), ' OR '), 'FALSE'))))
+    FROM unnest(ARRAY[events.actor, events.event]) AS name WHERE spoor._is_text(events.source, name)
+$$;
+
 -- spoor._find_events for a function that needs only the order of events, which ids or the rows can give.
 CREATE OR REPLACE FUNCTION spoor._find_ordered_events(
     source regclass, id text, actor text, ts text, event text, sessions regclass, OUT events spoor._event_source
@@ -190,5 +202,6 @@ BEGIN
        AND spoor._has_event(events, 'TRUE') THEN
         events.ts := NULL;
     END IF;
+    events := spoor._noting_blanks(events);
 END
 $$;

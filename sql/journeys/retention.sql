@@ -91,8 +91,9 @@ AS $$
            spoor._require(event IS NOT NULL OR coalesce(first_event, return_event) IS NULL,
                           'first_event and return_event need an event column');
     SELECT * FROM spoor._retention(
-        spoor._find_events(source, nullif(id, ''), actor, ts,
-                           CASE WHEN coalesce(first_event, return_event) IS NULL THEN NULL ELSE event END),
+        spoor._noting_blanks(spoor._find_events(
+            source, nullif(id, ''), actor, ts,
+            CASE WHEN coalesce(first_event, return_event) IS NULL THEN NULL ELSE event END)),
         period, first_event, return_event)
 $$;
 COMMENT ON FUNCTION spoor.retention IS

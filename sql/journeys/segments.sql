@@ -147,7 +147,7 @@ END
 $$;
 
 -- For each event's code, the number of the first step that it takes, and the steps' names. Without a funnel, these
--- are the implied steps. A step that is ubiquitous does not count.
+-- are the implied steps. A first step that is ubiquitous does not count.
 CREATE OR REPLACE FUNCTION spoor._event_steps(
     trails spoor._trails, funnel spoor._funnel, sample regclass, pairs regclass, OUT numbers integer[], OUT names text[]
 )
@@ -157,7 +157,7 @@ SET jit = off
 AS $$
 BEGIN
     EXECUTE spoor._fill($sql$
-        SELECT array_agg(CASE WHEN code <> ALL(ubiquitous) THEN coalesce(step, 0) ELSE 0 END ORDER BY code),
+        SELECT array_agg(CASE WHEN step > 1 OR step = 1 AND code <> ALL(ubiquitous) THEN step ELSE 0 END ORDER BY code),
                coalesce($2, array_agg(event COLLATE "default" ORDER BY step) FILTER (WHERE step IS NOT NULL))
         FROM (SELECT code, event, {step} AS step FROM {vocabulary}) AS coded,
              (SELECT ARRAY(SELECT DISTINCT event FROM {sample} WHERE share >= spoor._ubiquitous_share()))

@@ -17,7 +17,7 @@ BEGIN
     trails.vocabulary := spoor._work_table(spoor._fill($sql$
         SELECT row_number() OVER (ORDER BY uses DESC, event)::integer AS code, event
         FROM (SELECT {event} AS event, count(*) AS uses FROM {source} GROUP BY 1) AS names WHERE event IS NOT NULL
-    $sql$, 'event', spoor._text_expression(events.source, events.event), 'source', events.source::text));
+    $sql$, 'event', (spoor._event_expressions(events)).event, 'source', events.source::text));
     EXECUTE format('ANALYZE %s', trails.vocabulary);
     EXECUTE spoor._fill($sql$
         SELECT format('(%L::integer[])[width_bucket(hashtextextended(event, 0), %L::bigint[])]',

@@ -27,7 +27,8 @@ CREATE TYPE spoor._event_source AS (
     plan_ms text,         -- this and the next three are columns of a loaded query log
     parameters text,
     tags text,
-    raw text
+    raw text,
+    has_blanks boolean    -- actors and events are read without the blanks around them, as the loader does
 );
 
 -- Evidence of boundaries that the caller gives. A field that is not given is NULL.

@@ -58,6 +58,12 @@ BEGIN
 END
 $$;
 
+CREATE OR REPLACE FUNCTION spoor._is_text(source regclass, wanted text)
+RETURNS boolean
+LANGUAGE sql STABLE STRICT PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$ SELECT spoor._column_type(source, wanted) = ANY('{text, varchar}'::regtype[]) $$;
+
 -- SQL expressions over the source for the parts of an event; NULL for a part that it lacks.
 -- `usable` is the test for rows that can be placed. A row that has a session needs no actor.
 CREATE OR REPLACE FUNCTION spoor._event_expressions(
@@ -70,16 +76,25 @@ AS $$
 DECLARE
     is_finite text;
     content text;
+    given_actor text := quote_ident(events.actor);
+    given_event text := quote_ident(events.event);
 BEGIN
     IF events.ts IS NOT NULL THEN
         SELECT * INTO seconds, ts, is_finite FROM spoor._time_expressions(events.source, events.ts, events.ts_unit);
     END IF;
     actor := CASE WHEN events.actor IS NOT NULL THEN spoor._group_expression(events.source, events.actor) END;
     event := CASE WHEN events.event IS NOT NULL THEN spoor._text_expression(events.source, events.event) END;
+    IF events.has_blanks AND spoor._is_text(events.source, events.actor) THEN
+        given_actor := spoor._cleaned(events.actor, '{""}');
+        actor := format('hashtextextended(%s, 0)', given_actor);
+    END IF;
+    IF events.has_blanks AND spoor._is_text(events.source, events.event) THEN
+        given_event := spoor._cleaned(events.event, '{""}');
+        event := given_event;
+    END IF;
     duration_ms := CASE WHEN events.duration IS NOT NULL THEN spoor._milliseconds_expression(events, seconds) END;
     usable := format('(%s)', concat_ws(' AND ', quote_ident(events.id) || ' IS NOT NULL', is_finite,
-        CASE WHEN events.sessions IS NULL THEN quote_ident(events.actor) || ' IS NOT NULL' END,
-        quote_ident(events.event) || ' IS NOT NULL'));
+        CASE WHEN events.sessions IS NULL THEN given_actor || ' IS NOT NULL' END, given_event || ' IS NOT NULL'));
     IF events.id IS NOT NULL THEN
         id := spoor._key_expression(events.source, events.id);
     ELSE

@@ -255,7 +255,7 @@ CREATE OR REPLACE FUNCTION spoor._stored_columns(events spoor._event_source)
 RETURNS jsonb
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
-AS $$ SELECT to_jsonb(events) - '{source, sessions, plan_ms, parameters, tags, raw}'::text[] $$;
+AS $$ SELECT to_jsonb(events) - '{source, sessions, plan_ms, parameters, tags, raw, has_blanks}'::text[] $$;
 
 -- The same events in another table that has their columns, such as a shard.
 CREATE OR REPLACE FUNCTION spoor._events_in(source regclass, stored_columns jsonb)

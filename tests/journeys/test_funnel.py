@@ -79,6 +79,14 @@ def test_ties_go_by_id_and_without_ids_by_step(db):
     assert reached(db, ["view", "buy"], "bare") == reached(db, ["buy", "view"], "bare") == [1, 1]
 
 
+def test_blanks_are_cleaned_as_the_loader_does(db, copied):
+    steps = ["Product Viewed", "Add to Cart", "Checkout Started", "Purchase"]
+    assert reached(db, steps, copied("blanks")) == [215, 114, 45, 20]
+    cohorts = [row for row in call(db, "retention", source="blanks") if row["period"] == 0]
+    actors = db.execute("SELECT count(DISTINCT actor) FROM blanks WHERE actor <> ''").fetchone()
+    assert (sum(row["actors"] for row in cohorts),) == actors
+
+
 def test_bad_input_gives_the_right_result_or_names_the_cause(db, log):
     db.execute("CREATE TABLE empty (LIKE events)")
     assert reached(db, ["a", "b*"], "empty") == [0, 0]

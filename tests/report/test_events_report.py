@@ -44,7 +44,7 @@ def tracks(db):
 def test_a_table_without_ids_gives_a_funnel_and_no_secrets(db, spoor, tracks, tmp_path):
     arguments = ["--table", tracks, "--out", tmp_path, "--timeout", "30 min"]
     said = spoor("analyze", *arguments, "--funnel", "view, buy", "--within", "1 day").stdout
-    assert "with created_at as ts, userId as actor, event_name as event" in said
+    assert "ts from created_at, actor from userId, event from event_name" in said
     summary = json.loads((tmp_path / "summary.json").read_text())
     assert (summary["events"], summary["sessions"], summary["unusable"]) == (8, 5, 1)
     assert [step["reached"] for step in summary["funnel"]] == [3, 1]
@@ -161,6 +161,49 @@ def test_the_shops_report_equals_known_counts_and_the_public_functions(db, tmp_p
     paths = call(db, "paths", source="shop", sessions="visits", max_size=4, fold_repeats=True)
     listed = re.findall(r'<tr><td class="n">(\d+)</td>', page.split("Commonest beginnings")[1])
     assert list(map(int, listed)) == [row["sessions"] for row in paths[:10]]
+
+
+def test_a_file_and_a_table_give_one_funnel_by_a_column_and_their_own_sessions(db, tmp_path):
+    """Ann's two devices overlap in time. Bob has her session's number, and a padded name."""
+    rows = [
+        ("ann", "2025-01-06 10:00", "view", "1", "web"),
+        ("ann", "2025-01-06 10:01", "help", "2", "ios"),
+        ("ann", "2025-01-06 10:02", "view", "1", "web"),
+        ("ann", "2025-01-06 10:02", "buy", "1", "web"),
+        ("bob", "2025-01-06 10:03", "view ", "1", "ios"),
+        ("cy", "2025-01-06 10:04", "view", "7", "ios"),
+        ("", "2025-01-06 10:05", "view", "8", "web"),
+    ]
+    names = ["user_id", "created_at", "event", "visit", "platform"]
+    file = tmp_path / "events.csv"
+    file.write_text("\n".join(map(",".join, [names, *rows])))
+    columns = " text, ".join(names) + " text"
+    create_table(db, "texts", columns, rows)
+    create_table(db, "typed", columns.replace("_at text", "_at timestamp"), rows[::-1])
+    choices = {"funnel": ["view", "buy"], "by": "platform", "session": "visit"}
+    for source in ([file], "texts", "typed"):
+        summary = analyze(db, source, tmp_path / "out", Options(), {}, choices).summary
+        assert summary["funnel_by"] == [
+            {"value": "ios", "reached": [2, 0]},
+            {"value": "web", "reached": [1, 1]},
+        ], source
+        sizes = [row["events"] for row in read_csv(tmp_path / "out/sessions.csv")]
+        assert sorted(sizes) == ["1", "1", "1", "3"]
+    with pytest.raises(InputError, match="cannot go with"):
+        analyze(db, "typed", tmp_path / "out", Options(), BY_TIMEOUT, choices)
+
+
+@pytest.mark.parametrize(("ts", "sessions"), [("NULL::date", 7), ("current_date - n / 70", 21)])
+def test_without_times_of_day_no_sessions_are_said_to_be_found(db, tmp_path, ts, sessions):
+    db.execute(f"""
+        CREATE TABLE t AS SELECT n AS id, n % 7 AS actor, {ts} AS ts, chr(97 + n % 5) AS event
+        FROM generate_series(0, 209) AS n
+    """)
+    analysis = analyze(db, "t", tmp_path, Options(), {})
+    assert analysis.summary["sessions"] == sessions
+    assert "nothing shows where sessions end" in analysis.lines[0]
+    assert "Found" not in str(analysis)
+    assert "<dt>sessions</dt>" not in (tmp_path / "report.html").read_text()
 
 
 def test_cohorts_are_on_the_users_calendar_without_strays_or_unfinished_periods(db, tmp_path):

@@ -14,7 +14,7 @@ from pg_spoor.local.calls import borrowed_table
 from pg_spoor.readers.records import Options
 from pg_spoor.report.analysis import analyze
 from pg_spoor.report.inputs import columns_read
-from pg_spoor.report.options import OPTIONS
+from pg_spoor.report.options import OPTIONS, extra_columns
 from pg_spoor.report.stretch import Stretch
 from pg_spoor.server.connections import connect
 
@@ -77,7 +77,7 @@ def command(
     stretch = Stretch.read(since, until, options.timezone or UTC)
     with connect(db) as conn, never_silent(), ExitStack() as stack:
         if local and table:
-            columns = columns_read(conn, table, options)
+            columns = columns_read(conn, table, options, extra_columns(choices))
             conn = stack.enter_context(borrowed_table(conn, table, columns))
         analysis = analyze(conn, table or files, out, options, how, choices, stretch=stretch)
     click.echo(analysis.text(verbose))

@@ -13,7 +13,7 @@ from pg_spoor.base.wording import counted
 from pg_spoor.readers.records import Layout, Options
 from pg_spoor.report import folder, inputs, page, session_facts
 from pg_spoor.report.inputs import EVENTS
-from pg_spoor.report.options import check_choices
+from pg_spoor.report.options import check_choices, extra_columns
 from pg_spoor.report.parts import Part, Study
 from pg_spoor.report.scratch import scratch_transaction
 from pg_spoor.report.spreadsheet import write_csv
@@ -51,15 +51,16 @@ def analyze(
 
     `how` holds arguments for spoor.sessionize, and `choices` options of one kind of report.
     """
+    choices = choices or {}
     with folder.replacing(out) as draft, ThreadPoolExecutor(1) as background:
         with scratch_transaction(conn):
             if isinstance(source, str):
-                given = inputs.from_table(conn, source, options)
+                given = inputs.from_table(conn, source, options, extra_columns(choices))
             else:
-                given = inputs.from_files(conn, source, options)
+                given = inputs.from_files(conn, source, options, extra_columns(choices))
             given = stretch.narrow(conn, given)
             kind = given.kind
-            check_choices(kind, choices or {})
+            check_choices(kind, choices)
             package = f"pg_spoor.report.{kind}"
             module = background.submit(importlib.import_module, f"{package}.facts")
             background.submit(page.prepare, package)
@@ -70,7 +71,7 @@ def analyze(
                 options,
                 stretch,
                 how,
-                choices or {},
+                choices,
                 has_times,
                 has_durations,
                 draft,

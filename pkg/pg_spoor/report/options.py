@@ -17,6 +17,11 @@ OPTIONS: dict[str, list[click.Option]] = {
 }
 
 
+def extra_columns(choices: Mapping[str, object]) -> dict[str, str]:
+    """The columns that the options name, by what the report calls them."""
+    return {name: str(choices[key]) for key, name in events.COLUMNS.items() if key in choices}
+
+
 def check_choices(kind: str, choices: Mapping[str, object]) -> None:
     """An option that this kind of report cannot honour is an error."""
     for other in OPTIONS.keys() - {kind}:

@@ -7,7 +7,7 @@ from psycopg import sql
 
 from pg_spoor.base.queries import Row, call
 from pg_spoor.base.wording import counted
-from pg_spoor.report.events.journeys import BREAKDOWN
+from pg_spoor.report.events.options import BREAKDOWN
 from pg_spoor.report.parts import Study
 from pg_spoor.report.spreadsheet import write_csv
 

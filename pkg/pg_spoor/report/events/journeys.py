@@ -13,8 +13,7 @@ from pg_spoor.base.queries import Row, rows, value
 from pg_spoor.report import session_facts
 from pg_spoor.report.parts import Study
 
-BREAKDOWN = "breakdown"
-SOURCE = sql.SQL("spoor._find_ordered_events({}, 'id', 'actor', {}, 'event', {})")
+SOURCE = sql.SQL("spoor._find_events({}, 'id', 'actor', {}, 'event', sessions => {})")
 DEFINE_FUNNEL = sql.SQL("SELECT spoor._define_funnel({}, {}::text[], {}::interval, 'id')::text")
 READ_TRAILS = sql.SQL("""
 SELECT t::text AS value, sessions::text, vocabulary::text FROM spoor._read_trails({}) AS t

@@ -4,6 +4,10 @@ import csv
 
 import click
 
+# What the columns that --by and --session name are called in the table of events.
+BREAKDOWN, OWN_SESSION = "breakdown", "own_session"
+COLUMNS = {"by": BREAKDOWN, "session": OWN_SESSION}
+
 
 def _steps(text: str) -> list[str]:
     steps = [step.strip() for step in next(csv.reader([text], skipinitialspace=True), [])]

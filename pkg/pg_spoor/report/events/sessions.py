@@ -3,51 +3,63 @@
 from pg_spoor.base.errors import InputError
 from pg_spoor.base.queries import rows
 from pg_spoor.base.wording import counted
+from pg_spoor.report.events.options import OWN_SESSION
 from pg_spoor.report.parts import Study
 
-OWN_SESSION = "own_session"
-# Trackers often number each actor's sessions, so two actors may have the same value.
-TAKE_OWN = f"""
-CREATE TABLE {{sessions}} AS
-SELECT id, first_value(id) OVER (PARTITION BY actor, {OWN_SESSION} ORDER BY ts, id) AS session,
+NO_TIMES = (
+    "The events have no times, so nothing shows where sessions end, and all of an actor's events"
+    " count as one. If a column holds the sessions, name it with --session."
+)
+ONLY_DATES = (
+    "The times are dates, so nothing shows where sessions end, and an actor's events of one day"
+    " count as one. If a column holds the sessions, name it with --session."
+)
+GROUP = """
+CREATE TABLE {sessions} AS
+SELECT id, first_value(id) OVER (PARTITION BY {key} ORDER BY ts, id) AS session,
        1::real AS confidence
-FROM {{events}} WHERE (actor, event, {OWN_SESSION}) IS NOT NULL AND (ts IS NOT NULL OR {{timeless}})
+FROM {events} WHERE (event, {key}) IS NOT NULL AND (ts IS NOT NULL OR {timeless})
 """
-COUNT_OWN = "SELECT count(*) AS placed, count(*) FILTER (WHERE id = session) AS sessions FROM {}"
+COUNT = "SELECT count(*) AS placed, count(*) FILTER (WHERE id = session) AS sessions FROM {}"
 
 
 def find(study: Study) -> tuple[str, str | None]:
     """Returns the terminal's line about them, and any doubt."""
-    if "session" in study.choices:
-        _take_own(study)
-        number = counted(study.found["sessions"], "session")
-        return f"Took {number} from {study.choices['session']}.", None
+    is_method_given = any(given not in (None, "auto") for given in study.how.values())
+    if column := study.choices.get("session"):
+        if is_method_given:
+            raise InputError("--session cannot go with --method, --level or --timeout")
+        # Trackers often number each actor's sessions, so two actors may have the same value.
+        _group(study, f"actor, {OWN_SESSION}", "column", f"the column {column}")
+        return f"Took {counted(study.found['sessions'], 'session')} from {column}.", None
+    if not study.has_times and not is_method_given:
+        _group(study, "actor", "actor", "actor: without times, nothing shows where sessions end")
+        return f"Followed {counted(study.found['sessions'], 'actor')}.", NO_TIMES
+
     found = study.find_sessions()
     number = counted(found["sessions"], "session")
-    if found["method"] == "actor":
-        return "Nothing shows where sessions end, so each actor's events count as one.", None
+    if "the times are dates" in found["reason"]:
+        return f"Followed {counted(found['sessions'], 'day')} of single actors.", ONLY_DATES
     if study.doubt:
-        return f"Cut the events into {number}, roughly.", (
-            f"{study.doubt} If a column holds them, name it with --session. The funnel and"
-            " retention do not rest on them."
-        )
+        remedy = "If a column holds them, name it with --session."
+        return f"Cut the events into {number}, roughly.", f"{study.doubt} {remedy}"
     return f"Found {number}.", None
 
 
-def _take_own(study: Study) -> None:
-    column = study.choices["session"]
-    if any(given not in (None, "auto") for given in study.how.values()):
-        raise InputError("--session gives the sessions, so --method, --level and --timeout cannot")
+def _group(study: Study, key: str, method: str, reason: str) -> None:
+    """Makes a session of the events that have the same values in the columns `key`."""
     tables = {"events": study.events, "sessions": study.sessions}
-    study.conn.execute(TAKE_OWN.format(**tables, timeless=not study.has_times))
-    (counts,) = rows(study.conn, COUNT_OWN.format(study.sessions))
+    study.conn.execute(GROUP.format(**tables, key=key, timeless=not study.has_times))
+    (counts,) = rows(study.conn, COUNT.format(study.sessions))
     if not counts["sessions"]:
-        raise InputError(f"no event has a value in {column}, beside an actor and a time")
+        raise InputError("no event has an actor and a session; see --actor and --session")
     study.found = {
         "events": study.given.events,
         "sessions": counts["sessions"],
         "unusable": study.given.events - counts["placed"],
-        "method": "column",
-        "reason": f"the column {column}",
+        "method": method,
+        "engine": "sql",
+        "reason": reason,
         "expected_f": None,
+        "unknown_events": None,
     }
