@@ -8,8 +8,9 @@ where the phase is the eighth of the window that has passed. Requests of one rou
 than Poisson counts are, so `balance` lowers the rate of a request that has been given more than its
 route's usual number, and raises that of the others.
 
-Each label also has a rate outside requests. Under a steady load that is hard to tell from the rest,
-but workers have connections of their own, so the rate is scaled by the connection's `leaning`.
+Each label also has a rate outside requests. Under a steady load the times alone hardly tell that
+from the rest. But workers have connections of their own, so the fit leans towards background work
+on a connection whose labels are unlike the others', and away from it elsewhere.
 """
 
 from collections.abc import Callable, Iterator
@@ -21,7 +22,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import digamma
 
-from spoor_kernels.arrays import Array, Floats, Ints
+from spoor_kernels.arrays import Array, Bools, Floats, Ints
 from spoor_kernels.requests.candidates import MOST_OPEN, PHASES, find_candidates, weigh
 from spoor_kernels.requests.windows import Units, Windows, ranks
 
@@ -34,8 +35,8 @@ FITTED_BLOCKS, FITTING_ROUNDS, ADAPTING_ROUNDS = 16, 40, 4
 ROUTE_PRIOR, OUTSIDE_PRIOR = 0.05, 0.2
 # A route's timing of a label is that of all routes together, until it has about so many units.
 TIMING_PRIOR = 20
-# Likewise a connection's share of work outside requests is that of all connections.
-CONNECTION_PRIOR = 50
+# Each round's factor on the rate outside requests, on a worker's connection and on any other.
+WORKER_LEANING, POOL_LEANING, WORKER_DISTANCE = 1.5, 0.85, 0.6
 # At first, the work outside requests is taken to be this share of that inside.
 FIRST_OUTSIDE = 0.001
 LEAST_CHANCE = 1e-3
@@ -67,15 +68,17 @@ class Block:
         self.labels, self.windows = units.labels, windows.open_between(first, last)
         starts, ends, _ = self.windows
         modelled = routes[self.windows.routes]
-        most = int(_open_requests(units, self.windows).sum())
+        open_requests = _open_requests(units, self.windows)
+        most = int(open_requests.sum())
         self.candidates = find_candidates(
             units.starts, units.ends, units.labels, label_count, starts, ends, modelled, most
         )
         self.chances = np.empty(len(self.candidates.slots), np.float32)
         self.outside_chances = np.zeros(len(self.labels))
 
-        self._connections = _lasting_connections(units)
-        self._leanings = np.ones(len(self.labels))
+        # A long transaction rules out most open requests. Background work is held to the same odds.
+        not_ruled_out = (np.diff(self.candidates.offsets) + 1) / (open_requests + 1)
+        self._leanings = not_ruled_out * np.where(_is_workers(units), WORKER_LEANING, POOL_LEANING)
         self._routes, self._lengths = modelled, ends - starts
         self._covered = (np.minimum(ends, last) - np.maximum(starts, first)) / self._lengths
         self._pairs = modelled[self.candidates.slot_requests] * label_count
@@ -100,7 +103,6 @@ class Block:
             self.candidates, weights, timing.ravel(), outside, self.chances, cells.ravel()
         )
         self.outside_chances = outside / totals
-        self._leanings = _leanings(self.outside_chances, self._connections)
         self.counts = self.counts._replace(
             inside=np.bincount(self._pairs, self._slot_counts, rates.size).reshape(rates.shape),
             outside=np.bincount(self.labels, self.outside_chances, len(outside_rates)),
@@ -224,21 +226,18 @@ def _timing(cells: Floats) -> Array:
     return timing
 
 
-def _lasting_connections(units: Units) -> Ints:
-    """Numbers the connections that last for half of the units' time. The others are all 0."""
-    _, firsts, numbers = np.unique(units.connections, return_index=True, return_inverse=True)
-    lasts = np.zeros(len(firsts))
-    np.maximum.at(lasts, numbers, units.starts - units.starts[firsts][numbers])
-    return np.where(lasts[numbers] > np.ptp(units.starts) / 2, numbers + 1, 0)
-
-
-def _leanings(outside_chances: Floats, connections: Ints) -> Floats:
-    """For each unit, the root of its connection's odds of work outside requests over all's odds.
-
-    Without the root, a pool's connection could talk itself into being a worker's.
-    """
-    mean = np.clip(outside_chances.mean(), 1e-9, 1 - 1e-9)
-    outside = np.bincount(connections, outside_chances) + CONNECTION_PRIOR * mean
-    inside = np.bincount(connections) + CONNECTION_PRIOR - outside
-    leanings: Floats = np.sqrt(outside / inside * (1 - mean) / mean)[connections]
-    return leanings
+def _is_workers(units: Units) -> Bools:
+    """Whether each unit's connection lasts, and runs mostly other labels than the rest do."""
+    _, firsts, connections, sizes = np.unique(
+        units.connections, return_index=True, return_inverse=True, return_counts=True
+    )
+    ages = np.zeros(len(firsts))
+    np.maximum.at(ages, connections, units.starts - units.starts[firsts][connections])
+    usual_shares = np.bincount(units.labels) / len(units.labels)
+    pairs, counts = np.unique(connections * len(usual_shares) + units.labels, return_counts=True)
+    connection, label = np.divmod(pairs, len(usual_shares))
+    # The total variation distance from the usual shares, shrunk where there are few units.
+    excess = np.maximum(counts - sizes[connection] * usual_shares[label], 0)
+    distances = np.bincount(connection, excess) / (sizes + 10)
+    is_worker: Bools = (ages > np.ptp(units.starts) / 2) & (distances > WORKER_DISTANCE)
+    return is_worker[connections]
