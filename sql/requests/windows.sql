@@ -32,7 +32,7 @@ nginx:  log_format timed '$remote_addr - $remote_user [$time_local] "$request" $
                          '"$http_referer" "$http_user_agent" $request_time $msec';
         access_log /var/log/nginx/access.log timed;
 Apache: LogFormat "%h %l %u %t \"%r\" %>s %O \"%{Referer}i\" \"%{User-Agent}i\" %D" timed
-        and give that format to "spoor load" as --log-format.$hint$;
+        and give that format to "spoor analyze" as --requests-format, or to "spoor load" as --log-format.$hint$;
     END IF;
     timed := spoor._work_table(spoor._fill($sql$
         WITH hits AS MATERIALIZED (

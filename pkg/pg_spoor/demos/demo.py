@@ -1,6 +1,7 @@
-"""The demos: the logs that the server writes of two real workloads, and two generated inputs."""
+"""The demos: the logs that the server writes of three real workloads, and two generated inputs."""
 
 import csv
+import json
 import re
 import subprocess
 import uuid
@@ -9,10 +10,12 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from psycopg.abc import Params
+from tabulate import tabulate
 
 from pg_spoor.base.errors import SpoorError
 from pg_spoor.base.progress import say
 from pg_spoor.base.queries import Connection, call, value
+from pg_spoor.base.wording import percent
 from pg_spoor.demos import app_events, pooled_shop, shop_log
 from pg_spoor.loader import load
 from pg_spoor.readers.records import Options
@@ -40,6 +43,12 @@ CREATE TEMP TABLE truth AS
 SELECT id, actor, ts, session
 FROM demo_events JOIN unnest(%s::bigint[]) WITH ORDINALITY AS requests (session, id) USING (id)
 """
+TRUE_SHARES = """
+SELECT endpoint, sum(duration_ms) / sum(sum(duration_ms)) OVER ()
+FROM demo_events JOIN unnest(%s::text[]) WITH ORDINALITY AS truth (endpoint, id) USING (id)
+GROUP BY endpoint
+"""
+BUSY_CLIENTS = 40
 
 
 def pgbench_demo(server: EmbeddedServer, out: Path) -> str:
@@ -62,20 +71,60 @@ def pgbench_demo(server: EmbeddedServer, out: Path) -> str:
 
 def pool_demo(server: EmbeddedServer, out: Path, requests: int = 2000) -> str:
     log = out / "pooled.log"
-    say(
-        f"Serving {requests:,} requests, {pooled_shop.CLIENTS} at a time, whose"
-        f" statements each borrow one of {pooled_shop.CONNECTIONS} connections"
-    )
+    _announce_shop(requests, pooled_shop.CLIENTS)
+    with logged_shop(server, log) as connections:
+        pooled_shop.serve(connections, requests)
+    return _scored_analysis(server, log, "the true requests", POOLED_TRUTH, [_unmark(log)])
+
+
+def busy_demo(server: EmbeddedServer, out: Path, requests: int = 3000) -> str:
+    """The same shop, too busy for its requests to be told apart, with its access log."""
+    log, access_log = out / "postgresql.log", out / "access.log"
+    _announce_shop(requests, BUSY_CLIENTS)
+    with logged_shop(server, log) as connections:
+        lines = pooled_shop.serve(connections, requests, BUSY_CLIENTS)
+    access_log.write_text("".join(lines))
+    return scored_endpoints(server, log, access_log)
+
+
+@contextmanager
+def logged_shop(server: EmbeddedServer, log: Path) -> Iterator[list[Connection]]:
+    """The pool of a new shop's database, whose statements end up in `log`."""
     with _scratch_database(server) as database:
         with open_embedded(server.conninfo(database)) as conn:
             conn.execute(pooled_shop.SCHEMA)
         with _logging(server, database, log, b"/* request "), ExitStack() as pool:
             conninfos = [server.conninfo(database)] * pooled_shop.CONNECTIONS
-            connections = [pool.enter_context(open_embedded(each)) for each in conninfos]
-            pooled_shop.serve(connections, requests)
+            yield [pool.enter_context(open_embedded(each)) for each in conninfos]
+
+
+def scored_endpoints(server: EmbeddedServer, log: Path, access_log: Path) -> str:
+    """Analyses the shop's two logs, and sets the endpoints' shares beside the true ones."""
+    true_endpoints = list(map(pooled_shop.endpoint_of, _unmark(log)))
+    with open_embedded(server.conninfo()) as conn:
+        analysis = analyze(conn, [log], log.parent, Options(), {}, {"requests": [access_log]})
+        load(conn, [log], "pg_temp.demo_events", Options())
+        truth = dict(conn.execute(TRUE_SHARES, [true_endpoints]).fetchall())
+    found = json.loads((log.parent / "summary.json").read_text(encoding="utf-8"))["endpoints"]
+    table = [
+        (row["endpoint"], percent(row["share"]), percent(truth.get(row["endpoint"], 0)))
+        for row in found
+    ]
+    return f"{analysis}\n\n{tabulate(table, ['Share of database time', 'Found', 'True'])}"
+
+
+def _unmark(log: Path) -> list[int]:
+    """Takes the requests' numbers out of the shop's log, and returns each statement's."""
     text, true_requests = pooled_shop.unmarked(log.read_bytes())
     log.write_bytes(text)
-    return _scored_analysis(server, log, "the true requests", POOLED_TRUTH, [true_requests])
+    return true_requests
+
+
+def _announce_shop(requests: int, clients: int) -> None:
+    say(
+        f"Serving {requests:,} requests from {clients} clients, whose"
+        f" statements each borrow one of {pooled_shop.CONNECTIONS} connections"
+    )
 
 
 def shop_demo(conn: Connection, out: Path) -> str:

@@ -5,8 +5,9 @@ import re
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, NamedTuple
 
 from psycopg import ClientCursor
 
@@ -66,32 +67,82 @@ def account_page(run: Run, customer: int, _: random.Random) -> None:
     run("SELECT product FROM carts WHERE customer = %s", customer)
 
 
-def serve(connections: Sequence[Connection], requests: int) -> None:
-    """Each statement ends in a comment with its request's number, which `unmarked` takes out."""
-    pool: SimpleQueue[Connection] = SimpleQueue()
-    for conn in connections:
-        pool.put(conn)
+ENDPOINTS = {
+    "/products/{id}": product_page,
+    "/categories/{id}": category_page,
+    "POST /cart": add_to_cart,
+    "/account": account_page,
+}
+POPULARITY = (4, 2, 2, 1)
+COLOURS = ("red", "green", "blue", "black", "white", "grey", "brown", "pink")
+THINGS = ("kettles", "lamps", "chairs", "towels", "mugs", "rugs", "clocks", "vases")
 
-    def request(number: int) -> None:
+
+class Request(NamedTuple):
+    """All that a request does follows from its number."""
+
+    number: int
+    method: str
+    path: str
+
+    @classmethod
+    def numbered(cls, number: int) -> "Request":
+        rng = random.Random(f"path {number}")
+        (endpoint,) = rng.choices(list(ENDPOINTS), POPULARITY)
+        method, _, route = endpoint.rpartition(" ")
+        slug = f"{rng.choice(COLOURS)}-{rng.choice(THINGS)}"
+        return cls(number, method or "GET", route.replace("{id}", slug))
+
+
+def endpoint_of(number: int) -> str:
+    request = Request.numbered(number)
+    route = re.sub(r"/\w+-\w+$", "/{id}", request.path)
+    return route if request.method == "GET" else f"{request.method} {route}"
+
+
+class Shop:
+    def __init__(self, connections: Sequence[Connection]) -> None:
+        self._pool: SimpleQueue[Connection] = SimpleQueue()
+        for conn in connections:
+            self._pool.put(conn)
+
+    def answer(self, number: int) -> None:
+        """Each statement ends in a comment with the number, which `unmarked` takes out."""
         rng = random.Random(number)
 
         def run(statement: str, *values: int) -> list[Any]:
             time.sleep(WORK * rng.lognormvariate(-0.125, 0.5))
-            conn = pool.get()
+            conn = self._pool.get()
             try:
                 cursor = ClientCursor(conn).execute(f"{statement} /* request {number} */", values)
                 return cursor.fetchall() if cursor.description else []
             finally:
-                pool.put(conn)
+                self._pool.put(conn)
 
-        time.sleep(rng.expovariate(1 / IDLE))
         customer = rng.randint(1, 5000)
         run("SELECT name FROM customers WHERE id = %s", customer)
-        pages = [product_page, category_page, add_to_cart, account_page]
-        rng.choices(pages, [4, 2, 2, 1])[0](run, customer, rng)
+        ENDPOINTS[endpoint_of(number)](run, customer, rng)
 
-    with ThreadPoolExecutor(CLIENTS) as clients:
-        list(clients.map(request, range(requests)))
+
+def serve(connections: Sequence[Connection], requests: int, clients: int = CLIENTS) -> list[str]:
+    """Returns the lines of an access log, as nginx writes them with $request_time and $msec."""
+    shop, lines = Shop(connections), []
+
+    def visit(number: int) -> None:
+        time.sleep(random.Random(f"pause {number}").expovariate(1 / IDLE))
+        request, started = Request.numbered(number), time.time()
+        shop.answer(number)
+        ended = time.time()
+        lines.append(
+            f"192.0.2.{number % clients + 1} - -"
+            f" [{datetime.fromtimestamp(ended, UTC):%d/%b/%Y:%H:%M:%S %z}]"
+            f' "{request.method} {request.path} HTTP/1.1" 200 0 "-" "demo"'
+            f" {ended - started:.3f} {ended:.3f}\n"
+        )
+
+    with ThreadPoolExecutor(clients) as visitors:
+        list(visitors.map(visit, range(requests)))
+    return lines
 
 
 def unmarked(log: bytes) -> tuple[bytes, list[int]]:
