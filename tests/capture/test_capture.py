@@ -231,9 +231,7 @@ def steps(error, number):
 def test_without_rights_the_printed_steps_work_and_undo_themselves(target, tmp_path):
     run(target, "CREATE ROLE developer LOGIN")
     developer, before = make_conninfo(target.conninfo(), user="developer"), state(target)
-    with pytest.raises(
-        SpoorError, match="A capture needs a superuser"
-    ) as error:
+    with pytest.raises(SpoorError, match="A capture needs a superuser") as error:
         capture(developer, tmp_path / "q.log", 1, 10**6)
     assert state(target) == before
     run(target, *steps(error, 1))
