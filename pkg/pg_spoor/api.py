@@ -1,15 +1,19 @@
 """The SQL functions, called from Python."""
 
 import inspect
+import json
 import keyword
 import os
 import re
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import psycopg
+from psycopg.types.json import Jsonb
 
+from pg_spoor.base import frames
 from pg_spoor.base.queries import Connection, Query, Row, procedure_call, query, rows
 from pg_spoor.installation.routines import Argument, Routine, public_routines
 from pg_spoor.server.connections import connect_unchecked
@@ -20,6 +24,15 @@ if TYPE_CHECKING:
 SQLALCHEMY_DRIVER = re.compile(r"^(postgresql)\+\w+(?=://)")
 # These always return one row, as do those that train, update or write an output.
 ONE_ROW = {"bkm_m_step", "create_job", "cross_entropy", "evaluate_sessions", "event_columns"}
+# The columns in which these functions give a classifier's labels, as text.
+LABEL_COLUMNS = {
+    "predict_row": ["predict_row"],
+    "class_probabilities": ["label"],
+    "explain_row": ["label"],
+    "accuracy": ["label"],
+    "cross_validate": ["label"],
+    "confusion_matrix": ["actual", "predicted"],
+}
 SHAPES = {
     "nothing": "Returns None.",
     "value": "Returns the value.",
@@ -59,7 +72,20 @@ class Spoor:
 
     def call(self, function: str, /, **arguments: object) -> list[Row]:
         """Call any function of the schema, and return its rows."""
-        return self._rows(query(function, **arguments))
+        arguments = _converted(function, arguments)
+        tables = [name for name, given in arguments.items() if frames.is_frame(given)]
+        if not tables:
+            found = self._rows(query(function, **arguments))
+        else:
+            with self._transaction() as conn, ExitStack() as stack:
+                for name in tables:
+                    table = frames.temporary_table(conn, arguments[name])
+                    arguments[name] = stack.enter_context(table)
+                built = query(function, **arguments)
+                found = rows(conn, built["sql"].encode(), built["params"])
+        if function in LABEL_COLUMNS:
+            self._type_labels(arguments["model"], found, LABEL_COLUMNS[function])
+        return found
 
     if TYPE_CHECKING:
 
@@ -75,6 +101,37 @@ class Spoor:
             result = conn.exec_driver_sql(call["sql"], call["params"])
             return [dict(row) for row in result.mappings()]
 
+    @contextmanager
+    def _transaction(self) -> Iterator[Connection]:
+        """psycopg's connection in the caller's transaction, or else in one of its own."""
+        bind = self._bind
+        if isinstance(bind, psycopg.Connection):
+            with bind.transaction() if bind.autocommit else nullcontext():
+                yield bind
+            return
+        import sqlalchemy
+
+        with bind.begin() if isinstance(bind, sqlalchemy.Engine) else nullcontext(bind) as conn:
+            conn.exec_driver_sql("SELECT 1")  # So that SQLAlchemy knows of the transaction.
+            driver = conn.connection.driver_connection
+            if not isinstance(driver, psycopg.Connection):
+                raise TypeError("a DataFrame as a source needs the driver postgresql+psycopg")
+            yield driver
+
+    def _type_labels(self, model: object, found: list[Row], columns: list[str]) -> None:
+        """Gives labels the type that they have in the output of predict."""
+        cells = [(row, name) for row in found for name in columns if row[name] is not None]
+        if not cells:
+            return
+        (label,) = self._rows(query("_bkm_label_type_of", model=model))
+        texts = sorted({row[name] for row, name in cells})
+        kind = label["_bkm_label_type_of"].replace("%", "%%")
+        cast = f"SELECT given, given::{kind} AS typed FROM unnest(%(texts)s::text[]) AS given"
+        casts = self._rows(Query(sql=cast, params={"texts": texts}))
+        typed = {row["given"]: row["typed"] for row in casts}
+        for row, name in cells:
+            row[name] = typed[row[name]]
+
     def _run_procedure(self, call: Query) -> None:
         """A procedure commits as it goes, so it cannot be in a transaction."""
         bind = self._bind
@@ -88,6 +145,38 @@ class Spoor:
                 conn.exec_driver_sql(call["sql"], call["params"])
         else:
             bind.exec_driver_sql(call["sql"], call["params"])
+
+
+def _converted(function: str, arguments: dict[str, object]) -> dict[str, object]:
+    routine = public_routines().get(function)
+    types = {argument.name: argument.type for argument in routine.arguments} if routine else {}
+    return {name: _as_type(given, types.get(name)) for name, given in arguments.items()}
+
+
+def _as_type(given: Any, sql_type: str | None) -> object:
+    """A row keeps its names, NaN in it is NULL, and events or labels of any type become text."""
+    if sql_type == "anyelement":
+        if frames.is_frame(given):
+            if len(given) != 1:
+                raise ValueError(f"expected one row, not {len(given)}: use predict for many")
+            (given,) = given.to_dict("records")
+        elif frames.is_labelled_series(given):
+            given = given.to_dict()
+        elif hasattr(given, "_asdict"):
+            given = given._asdict()
+        row = frames.without_nan(given)
+        return Jsonb(row, partial(json.dumps, default=str)) if isinstance(row, list | dict) else row
+    if sql_type == "text[]" and isinstance(given, Iterable) and not isinstance(given, str):
+        return [_as_text(each) for each in given]
+    return _as_text(given) if sql_type == "text" else given
+
+
+def _as_text(given: object) -> object:
+    """As SQL casts it."""
+    plain = frames.without_nan(given)
+    if isinstance(plain, bool):
+        return str(plain).lower()
+    return str(plain).removesuffix(".0") if isinstance(plain, int | float) else plain
 
 
 class _SqlDefault:

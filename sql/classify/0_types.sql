@@ -39,12 +39,36 @@ CREATE TYPE spoor._bkm_axis AS (
     width double precision
 );
 
+-- See parts.sql. A feature that is a whole column has no kind.
+DROP TYPE IF EXISTS spoor._bkm_part CASCADE;
+CREATE TYPE spoor._bkm_part AS (
+    kind text,                       -- missing, trend, hour, weekday, month or key
+    key text,
+    is_text boolean,                 -- the time was text in training
+    first_day double precision,      -- the ends of a trend, in days since 1970
+    last_day double precision
+);
+
+DROP TYPE IF EXISTS spoor._bkm_feature CASCADE;
+CREATE TYPE spoor._bkm_feature AS (name text, part spoor._bkm_part);
+
+-- See profile.sql. Only a number has a width. The NULL bin counts NULLs.
+DROP TYPE IF EXISTS spoor._bkm_histogram CASCADE;
+CREATE TYPE spoor._bkm_histogram AS (
+    feature integer,
+    centre double precision,
+    width double precision,
+    bins integer [],
+    sizes integer []
+);
+
 DROP TYPE IF EXISTS spoor._bkm CASCADE;
 CREATE TYPE spoor._bkm AS (
     label_column text,
     label_type text,
     label_typmod integer,
-    features text [],
+    features text [],                -- each feature's column
+    parts spoor._bkm_part [],        -- and its part; NULL if all are whole columns
     is_array boolean,                -- the one column in `features` is an array
     booleans text [],                -- the features that were boolean in training
     categories spoor._bkm_category [],
@@ -65,6 +89,7 @@ CREATE TYPE spoor._bkm AS (
     skipped bigint,                  -- rows without a label or a weight
     iterations integer,
     movement double precision,       -- the mean squared step of a centre's coordinate in the last iteration
+    profile spoor._bkm_histogram [],
     -- These are not stored with the rest.
     validation jsonb,
     ordering text [],                -- columns whose newest values a scan is to find, for update jobs
@@ -118,7 +143,7 @@ BEGIN
             engine text
         );
     END IF;
-    IF NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = 'spoor.bkm_summary'::regclass AND attname = 'left_out') THEN
+    IF 'left_out' <> ALL(spoor._column_names('spoor.bkm_summary')) THEN
         ALTER TYPE spoor.bkm_summary ADD ATTRIBUTE covariance text, ADD ATTRIBUTE left_out jsonb;
     END IF;
 END

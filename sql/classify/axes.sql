@@ -73,11 +73,13 @@ BEGIN
         ), terms AS (
             SELECT *, n * n / sum(n) OVER (PARTITION BY j, class) / sum(n) OVER (PARTITION BY j, bin) AS term FROM cells
         ), relevances AS (
-            SELECT j, greatest(sum(term) - 1 - (count(DISTINCT bin) - 1) * (count(DISTINCT class) - 1) / sum(n), 1e-9) AS relevance
+            SELECT j, greatest(sum(term) - 1 - (count(DISTINCT bin) - 1) * (count(DISTINCT class) - 1) / sum(n), 1e-9)
+                   AS relevance
             FROM terms GROUP BY j
         )
         SELECT ARRAY(
-            SELECT (centre, scale / greatest((relevance / max(relevance) OVER ()) ^ 0.75, 0.05), origin, width)::spoor._bkm_axis
+            SELECT (centre, scale / greatest((relevance / max(relevance) OVER ()) ^ 0.75, 0.05),
+                    origin, width)::spoor._bkm_axis
             FROM unnest($1) WITH ORDINALITY AS axis JOIN relevances ON j = ordinality ORDER BY j)
     $sql$, spoor._bkm_standardised(axes), sample, spoor._for_each('z%s', cardinality(axes))) INTO axes USING axes;
     RETURN axes;

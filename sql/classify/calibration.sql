@@ -23,7 +23,8 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT spoor._bkm_layer(
         format('%sARRAY[%s] AS evidence', carried, string_agg(format(
-            '2 * asinh((ln(odds[%1$s] / (CASE best WHEN %1$s THEN rivals ELSE total - odds[%1$s] END + 1e-200)) - %2$L) / 2)',
+            '2 * asinh((ln(odds[%1$s] / (CASE best WHEN %1$s THEN rivals ELSE total - odds[%1$s] END + 1e-200))'
+            ' - %2$L) / 2)',
             place, prior), ', ' ORDER BY place)),
         spoor._bkm_layer(format($sql$%sodds, coalesce(total, 'NaN') AS total, best, %s AS rivals$sql$, carried,
             string_agg(format('CASE best WHEN %1$s THEN 0 ELSE odds[%1$s] END', place), ' + ')), mixture))
@@ -42,7 +43,7 @@ AS $$
     FROM spoor._bkm_classes(bkm)
 $$;
 
--- Logistic regression of one class against the rest, by Newton's method with bounded steps. Held-out rows come in
+-- Logistic regression of one class against the rest. Held-out rows come in
 -- bins of round(8 * asinh(evidence / 2)), with the weight of the class's own rows and of all. A standard normal
 -- prior about slope 1 and shift 0 keeps the fit finite. `loss` is the sum of the rows' log losses.
 CREATE OR REPLACE FUNCTION spoor._bkm_calibrate(
@@ -54,23 +55,11 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     evidence float8[] := ARRAY(SELECT 2 * sinh(bin / 8::float8) FROM unnest(bins) AS bin);
-    prior float8 := (SELECT ln((sum(hit) + 0.5) / (sum(total - hit) + 0.5)) FROM unnest(hits, totals) AS bin (hit, total));
-    step record;
+    prior float8 := (SELECT ln((sum(hit) + 0.5) / (sum(total - hit) + 0.5))
+                     FROM unnest(hits, totals) AS bin (hit, total));
 BEGIN
-    SELECT 0.7, 0 INTO slope, shift;
-    FOR iteration IN 1..30 LOOP
-        SELECT (bb * a - ab * b) / (aa * bb - ab * ab) AS slope, (aa * b - ab * a) / (aa * bb - ab * ab) AS shift INTO step
-        FROM (
-            SELECT sum((hit - total * p) * x) + 1 - slope AS a, sum(hit - total * p) - shift AS b,
-                   sum(total * p * (1 - p) * x * x) + 1 AS aa, sum(total * p * (1 - p) * x) AS ab,
-                   sum(total * p * (1 - p)) + 1 AS bb
-            FROM (SELECT *, 1 / (1 + exp(-prior - slope * x - shift)) AS p
-                  FROM unnest(evidence, hits, totals) AS bin (x, hit, total) OFFSET 0) AS fitted
-        ) AS derivatives;
-        slope := least(greatest(slope + step.slope / greatest(1, 3 * abs(step.slope), abs(step.shift)), 0.05), 10);
-        shift := shift + step.shift / greatest(1, 3 * abs(step.slope), abs(step.shift));
-        EXIT WHEN abs(step.slope) + abs(step.shift) < 1e-3;
-    END LOOP;
+    SELECT line.slope, line.intercept - prior INTO slope, shift
+    FROM spoor._logistic_fit(evidence, hits, totals, 1, prior, 1, 0.05, 10) AS line;
     SELECT sum(total * ln(1 + exp(prior + slope * x + shift)) - hit * (prior + slope * x + shift)) INTO loss
     FROM unnest(evidence, hits, totals) AS bin (x, hit, total);
 END

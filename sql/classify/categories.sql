@@ -27,7 +27,8 @@ LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT format('(%L::jsonb -> %s)::float8',
-                  coalesce(jsonb_object_agg(level, category.after + place), '{}'), format(spoor._bkm_level_name(), value))
+                  coalesce(jsonb_object_agg(level, category.after + place), '{}'),
+                  format(spoor._bkm_level_name(), value))
     FROM unnest(category.levels) WITH ORDINALITY AS known (level, place)
 $$;
 
@@ -42,9 +43,9 @@ AS $$
     FROM unnest(bkm.categories)
 $$;
 
--- For each of the columns, its 1000 commonest values in the labelled rows, and why it would be of no use.
-CREATE OR REPLACE FUNCTION spoor._bkm_found_levels(source regclass, bkm spoor._bkm, columns text[])
-RETURNS TABLE (name text, levels text[], fault text)
+-- For each of the features at `places`, its 1000 commonest values in the labelled rows, and why it would be of no use.
+CREATE OR REPLACE FUNCTION spoor._bkm_found_levels(source regclass, bkm spoor._bkm, places integer[])
+RETURNS TABLE (j integer, levels text[], fault text)
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
@@ -59,51 +60,55 @@ BEGIN
             SELECT *, row_number() OVER (PARTITION BY place ORDER BY size DESC, value) AS rank
             FROM counted WHERE value IS NOT NULL
         )
-        SELECT name, coalesce(array_agg(value ORDER BY rank) FILTER (WHERE rank <= 1000), '{}') COLLATE "default", CASE
+        SELECT place, coalesce(array_agg(value ORDER BY rank) FILTER (WHERE rank <= 1000), '{}') COLLATE "default", CASE
             WHEN count(value) = 0 THEN 'it has no values'
             WHEN count(value) = 1 THEN 'it has only one value'
             WHEN max(size) = 1 OR count(value) > greatest(10, sum(size) / 2)
                 THEN format('it is nearly unique: %s values in %s rows', count(value), sum(size))
             WHEN sum(size) FILTER (WHERE rank <= 1000) < sum(size) / 10
                 THEN format('it has %s values, and none is common', count(value)) END
-        FROM unnest($1) WITH ORDINALITY AS listed (name, place) LEFT JOIN ranked USING (place) GROUP BY name
-    $sql$, 'places', spoor._for_each('%s', cardinality(columns)), 'source', source::text,
-    'values', (SELECT string_agg(format(spoor._bkm_level_name(), quote_ident(each)), ', ') FROM unnest(columns) AS each),
-    'label', spoor._bkm_label_and_weight(source, bkm) ->> 'label') USING columns;
+        FROM unnest($1) AS place LEFT JOIN ranked USING (place) GROUP BY place
+    $sql$, 'places', array_to_string(places, ', '), 'source', source::text,
+    'values', (SELECT string_agg(format(spoor._bkm_level_name(), expressions[place]), ', ')
+               FROM spoor._bkm_value_expressions(source, bkm) AS expressions, unnest(places) AS place),
+    'label', spoor._bkm_label_and_weight(source, bkm) ->> 'label') USING places;
 END
 $$;
 
--- Gives a blank model its levels, in one scan if it has categories. A useless one is left out unless the user named it.
--- So is a nearly unique integer that is called an id: where rows were loaded class by class, it would seem to tell all.
+-- Gives a model its levels, in one scan if it has categories. A useless one is left out unless the user named it.
+-- So is a nearly unique integer that is called an id or an index, even if some of its values repeat.
 CREATE OR REPLACE FUNCTION spoor._bkm_with_levels(source regclass, bkm spoor._bkm, settings jsonb)
 RETURNS spoor._bkm
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    columns text[] := ARRAY(SELECT bkm.features[feature] FROM unnest(bkm.categories));
-    ids text[] := ARRAY(
-        SELECT name FROM unnest(bkm.features) AS name
-        WHERE settings ? 'left_out' AND NOT bkm.classic AND (name ~* '(^|[_ ])id$' OR name ~ '[a-z]I[dD]$')
-          AND spoor._is_integer(spoor._column_type(source, name)));
+    picks boolean := settings ? 'picks_features';
+    places integer[] := ARRAY(SELECT feature FROM unnest(bkm.categories)) || ARRAY(
+        SELECT j FROM spoor._bkm_listed_features(bkm)
+        WHERE picks AND NOT bkm.classic AND (part).kind IS NULL AND spoor._is_integer(spoor._column_type(source, name))
+          AND (name ~* '(^|[_ ])id$|^(index|level_0|rownames|unnamed: 0)$' OR name ~ '[a-z]I[dD]$'));
+    kept spoor._bkm_feature[];
     known jsonb;
     faults jsonb;
 BEGIN
-    IF columns || ids = '{}' THEN
+    IF places = '{}' THEN
         RETURN bkm;
     END IF;
-    SELECT jsonb_object_agg(name, levels) FILTER (WHERE name = ANY(columns)),
-           coalesce(jsonb_object_agg(name, fault) FILTER (WHERE fault IS NOT NULL AND settings ? 'left_out'), '{}')
-    INTO known, faults FROM spoor._bkm_found_levels(source, bkm, columns || ids);
+    SELECT array_agg((name, part)::spoor._bkm_feature ORDER BY j) FILTER (WHERE NOT is_dropped),
+           jsonb_agg(levels ORDER BY j) FILTER (WHERE NOT is_dropped),
+           coalesce(jsonb_object_agg(name, fault) FILTER (WHERE is_dropped), '{}')
+    INTO kept, known, faults
+    FROM spoor._bkm_listed_features(bkm) LEFT JOIN spoor._bkm_found_levels(source, bkm, places) USING (j),
+         LATERAL (SELECT picks AND fault IS NOT NULL AND (part).kind IS NULL AS is_dropped) AS judged;
     bkm.left_out := bkm.left_out || faults;
-    bkm.features := ARRAY(SELECT name FROM unnest(bkm.features) AS name WHERE NOT faults ? name);
-    bkm.dimensions := cardinality(bkm.features);
-    PERFORM spoor._bkm_require_features(source, bkm);
+    bkm := spoor._bkm_with_features(source, bkm, kept);
     bkm.categories := ARRAY(
-        SELECT (j, sum(cardinality(levels)) OVER (ORDER BY j) - cardinality(levels), levels)::spoor._bkm_category
-        FROM unnest(bkm.features) WITH ORDINALITY AS listed (name, j),
-             LATERAL (SELECT ARRAY(SELECT jsonb_array_elements_text(known -> name)) AS levels) AS own
-        WHERE known ? name ORDER BY j);
+        SELECT (feature, sum(cardinality(own.levels)) OVER (ORDER BY feature) - cardinality(own.levels), own.levels
+               )::spoor._bkm_category
+        FROM unnest(bkm.categories),
+             LATERAL (SELECT ARRAY(SELECT jsonb_array_elements_text(known -> (feature - 1))) AS levels) AS own
+        ORDER BY feature);
     RETURN bkm;
 END
 $$;
@@ -128,8 +133,9 @@ AS $$
     WITH cells AS (
         SELECT c.ordinality AS place, level, feature, size, tally * members / weight AS seen
         FROM unnest(bkm.clusters) WITH ORDINALITY AS c,
-             unnest(tallies, (SELECT array_agg(feature ORDER BY feature) FROM unnest(bkm.categories) AS own, unnest(levels)),
-                    (SELECT array_agg(cardinality(levels) ORDER BY feature) FROM unnest(bkm.categories) AS own, unnest(levels)))
+             unnest(tallies, ARRAY(SELECT feature FROM unnest(bkm.categories) AS own, unnest(levels) ORDER BY feature),
+                    ARRAY(SELECT cardinality(levels) FROM unnest(bkm.categories) AS own, unnest(levels)
+                          ORDER BY feature))
                  WITH ORDINALITY AS cell (tally, feature, size, level)
         WHERE weight > 0
     ), smoothed AS (

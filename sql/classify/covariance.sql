@@ -148,7 +148,8 @@ AS $$
     SELECT string_agg(coalesce('z' || one || ' * ', '') || '(' || terms || ')', ' + ' ORDER BY i)
     FROM (
         SELECT i, one, string_agg(CASE WHEN j = 0 THEN format('%L::float8', interactions[place])
-                                       ELSE format('z%s * %L', other, interactions[place]) END, ' + ' ORDER BY j) AS terms
+                                       ELSE format('z%s * %L', other, interactions[place]) END,
+                                  ' + ' ORDER BY j) AS terms
         FROM spoor._bkm_pairs(correlated) GROUP BY i, one
     ) AS factored
 $$;

@@ -16,7 +16,8 @@ SET datestyle = 'ISO'
 SET intervalstyle = 'iso_8601'
 AS $$
     SELECT label, cluster, members, weight, counts, sums, squares, products, tallies
-    FROM unnest(spoor._bkm_merged(spoor._bkm_scan(source, spoor._bkm_current(model), spoor._bkm_form(distance, nearest))))
+    FROM unnest(spoor._bkm_merged(
+        spoor._bkm_scan(source, spoor._bkm_current(model), spoor._bkm_form(distance, nearest))))
     ORDER BY 1, 2
 $$;
 COMMENT ON FUNCTION spoor.bkm_e_step IS
@@ -48,9 +49,11 @@ DECLARE
     draft bigint;
 BEGIN
     PERFORM spoor._column_type(statistics, name)
-    FROM unnest('{label, cluster, members, weight, counts, sums, squares}'::text[] || array_remove(extras, 'NULL')) AS name;
+    FROM unnest('{label, cluster, members, weight, counts, sums, squares}'::text[] || array_remove(extras, 'NULL'))
+        AS name;
     EXECUTE format(
-        'SELECT array_agg((label, cluster, members, weight, counts, sums, squares, %s, %s, NULL)::spoor._bkm_sums) FROM %s',
+        'SELECT array_agg((label, cluster, members, weight, counts, sums, squares, %s, %s, NULL)::spoor._bkm_sums)'
+        ' FROM %s',
         extras[1], extras[2], statistics) INTO given;
     PERFORM spoor._require(
         bool_and(coalesce(

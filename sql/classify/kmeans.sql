@@ -31,7 +31,8 @@ DECLARE
     step record := spoor._bkm_assigned(points, bkm, form);
     sums spoor._bkm_sums[] := spoor._bkm_summed(
         step.assigned,
-        CASE WHEN form ? 'bare' THEN jsonb_populate_record(bkm, '{"correlated": null, "categories": null}') ELSE bkm END,
+        CASE WHEN form ? 'bare' THEN jsonb_populate_record(bkm, '{"correlated": null, "categories": null}')
+            ELSE bkm END,
         bkm.weights IS NOT NULL OR form @> '{"weighted": true}');
 BEGIN
     PERFORM spoor._drop_tables(VARIADIC step.work);
@@ -108,7 +109,8 @@ BEGIN
 
     bkm.clusters := ARRAY(
         SELECT (label, row_number() OVER (PARTITION BY label ORDER BY cluster, ordinality),
-                members, weight, counts, means, variances, products, tallies, NULL, NULL, NULL, NULL)::spoor._bkm_cluster
+                members, weight, counts, means, variances, products, tallies,
+                NULL, NULL, NULL, NULL)::spoor._bkm_cluster
         FROM unnest(moved) WITH ORDINALITY ORDER BY label, cluster, ordinality);
     bkm.skipped := (SELECT coalesce(sum(members), 0) FROM unnest(sums) WHERE label IS NULL);
     IF bkm.ordering IS NOT NULL THEN
@@ -187,8 +189,8 @@ BEGIN
         EXIT WHEN winners = '{}';
 
         EXECUTE format(
-            'SELECT array_agg((%s, $2, 0, 0, NULL, ARRAY[%s], NULL, NULL, NULL, NULL, NULL, NULL, NULL)::spoor._bkm_cluster)'
-            ' FROM %s WHERE n = ANY($1)',
+            'SELECT array_agg((%s, $2, 0, 0, NULL, ARRAY[%s], NULL, NULL, NULL, NULL, NULL, NULL, NULL)'
+            '::spoor._bkm_cluster) FROM %s WHERE n = ANY($1)',
             spoor._bkm_class_expression(labels), spoor._for_each('coalesce(z%s, 0)', bkm.dimensions), points)
         INTO newest USING winners, round;
         seeds := seeds || newest;

@@ -1,5 +1,36 @@
 -- Classifying one row, inside a query or a trigger.
 
+CREATE OR REPLACE FUNCTION spoor._bkm_check_row_length(columns text[], expected integer, cells jsonb)
+RETURNS void
+LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    IF jsonb_array_length(cells) <> expected THEN
+        RAISE array_subscript_error USING MESSAGE = format(
+            'expected %s values for %s, not %s', expected, array_to_string(columns, ', '), jsonb_array_length(cells));
+    END IF;
+END
+$$;
+
+-- A part of one value, by the expression that reads it from a table.
+CREATE OR REPLACE FUNCTION spoor._bkm_part_of(cell jsonb, part spoor._bkm_part)
+RETURNS jsonb
+LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET timezone = 'UTC'
+AS $$
+DECLARE
+    found_part jsonb;
+BEGIN
+    EXECUTE format('SELECT to_jsonb(%s)', spoor._bkm_part_expression(
+        CASE WHEN part.kind = 'key' THEN '$1' WHEN part.kind = 'missing' OR part.is_text THEN '$2'
+             ELSE '$2::timestamptz' END, part, part.is_text IS TRUE))
+    INTO found_part USING cell, cell #>> '{}';
+    RETURN found_part;
+END
+$$;
+
 -- The features of a record, a JSON object or an array, in the model's order.
 CREATE OR REPLACE FUNCTION spoor._bkm_row_cells(bkm spoor._bkm, given jsonb)
 RETURNS jsonb
@@ -9,29 +40,35 @@ AS $$
 DECLARE
     missing text;
     bad record;
+    columns text[] := spoor._bkm_columns(bkm);
     cells jsonb := given;
 BEGIN
+    IF jsonb_typeof(given) = 'array' AND bkm.parts IS NOT NULL THEN
+        PERFORM spoor._bkm_check_row_length(columns, cardinality(columns), given);
+        given := (SELECT jsonb_object_agg(name, cell)
+                  FROM ROWS FROM (unnest(columns), jsonb_array_elements(given)) AS listed (name, cell));
+    END IF;
     IF jsonb_typeof(given) = 'object' THEN
         missing := (SELECT feature FROM unnest(bkm.features) AS feature WHERE NOT given ? feature LIMIT 1);
         IF missing IS NOT NULL THEN
             RAISE undefined_column USING
                 MESSAGE = format('the row has no column %I', missing),
                 HINT = format('The model reads %s. Pass NULL for one that is unknown.',
-                              array_to_string(bkm.features, ', '));
+                              array_to_string(columns, ', '));
         END IF;
         cells := CASE WHEN bkm.is_array THEN given -> bkm.features[1] ELSE (
-            SELECT jsonb_agg(given -> feature ORDER BY j) FROM unnest(bkm.features) WITH ORDINALITY AS f (feature, j)
+            SELECT jsonb_agg(CASE WHEN (part).kind IS NULL THEN given -> name
+                                  ELSE spoor._bkm_part_of(given -> name, part) END ORDER BY j)
+            FROM spoor._bkm_listed_features(bkm)
         ) END;
     END IF;
     IF cells = 'null' THEN
         RETURN '[]';
     ELSIF jsonb_typeof(cells) <> 'array' THEN
         RAISE datatype_mismatch USING
-            MESSAGE = format('expected a row or an array with %s, not %s', array_to_string(bkm.features, ', '), cells);
-    ELSIF jsonb_array_length(cells) <> bkm.dimensions THEN
-        RAISE array_subscript_error USING MESSAGE = format('expected %s values for %s, not %s',
-            bkm.dimensions, array_to_string(bkm.features, ', '), jsonb_array_length(cells));
+            MESSAGE = format('expected a row or an array with %s, not %s', array_to_string(columns, ', '), cells);
     END IF;
+    PERFORM spoor._bkm_check_row_length(columns, bkm.dimensions, cells);
     -- A number may come as a string, as NaN and infinity always do.
     SELECT (spoor._bkm_feature_names(bkm))[j] AS feature, x INTO bad
     FROM jsonb_array_elements(cells) WITH ORDINALITY AS cell (x, j)
@@ -40,7 +77,8 @@ BEGIN
            OR bkm.features[j] = ANY(bkm.booleans) AND x #>> '{}' NOT IN ('true', 'false'))
       AND x #>> '{}' !~* '^\s*[-+]?(nan|inf(inity)?|(\d+\.?\d*|\.\d+)(e[-+]?\d+)?)\s*$' LIMIT 1;
     IF FOUND THEN
-        RAISE datatype_mismatch USING MESSAGE = format('column %s of the row holds %s, not a number', bad.feature, bad.x);
+        RAISE datatype_mismatch USING
+            MESSAGE = format('column %s of the row holds %s, not a number', bad.feature, bad.x);
     END IF;
     RETURN cells;
 END

@@ -1,7 +1,30 @@
 -- Using a model.
 
--- The `best` class as a value of the label column's type. A domain, or a type that may hold one,
--- could run its owner's code as whoever uses the model, so those come back as text.
+-- The type in which labels come back. A domain, or a type that may hold one, could run its owner's code as whoever
+-- uses the model, so those come back as text.
+CREATE OR REPLACE FUNCTION spoor._bkm_label_type(label_type text, label_typmod integer)
+RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT coalesce((
+        SELECT format_type(oid, CASE WHEN typmodin::oid <> 0 THEN label_typmod END) FROM pg_type
+        WHERE (typnamespace = 'pg_catalog'::regnamespace OR typtype IN ('b', 'e') AND typelem = 0)
+          AND oid::regtype::text = label_type
+    ), 'text')
+$$;
+
+-- The same for a stored model, for the Python API.
+CREATE OR REPLACE FUNCTION spoor._bkm_label_type_of(model text)
+RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT spoor._bkm_label_type(parameters ->> 'label_type', (parameters ->> 'label_typmod')::integer)
+    FROM spoor._current_version(model, 'bkm')
+$$;
+
+-- The `best` class as a value of that type.
 CREATE OR REPLACE FUNCTION spoor._bkm_best_label(bkm spoor._bkm)
 RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE
@@ -9,11 +32,8 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT format('CASE best %s ELSE NULL::%s END',
                   string_agg(format('WHEN %s THEN %L::%s', place, label, type_name), ' '), type_name)
-    FROM unnest(spoor._bkm_labels(bkm)) WITH ORDINALITY AS class (label, place), coalesce((
-        SELECT format_type(oid, CASE WHEN typmodin::oid <> 0 THEN bkm.label_typmod END) FROM pg_type
-        WHERE (typnamespace = 'pg_catalog'::regnamespace OR typtype IN ('b', 'e') AND typelem = 0)
-          AND oid::regtype::text = bkm.label_type
-    ), 'text') AS type_name
+    FROM unnest(spoor._bkm_labels(bkm)) WITH ORDINALITY AS class (label, place),
+         spoor._bkm_label_type(bkm.label_type, bkm.label_typmod) AS type_name
     GROUP BY type_name
 $$;
 

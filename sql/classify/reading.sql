@@ -40,27 +40,24 @@ RETURNS void
 LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-DECLARE
-    feature text;
-    found_type regtype;
 BEGIN
-    FOREACH feature IN ARRAY bkm.features LOOP
-        found_type := spoor._column_type(source, feature);
-        IF bkm.is_array AND NOT spoor._bkm_is_vector(found_type) THEN
-            PERFORM spoor._wrong_column_type(source, feature, 'an array of numbers');
-        ELSIF feature IN (SELECT bkm.features[c.feature] FROM unnest(bkm.categories) AS c) THEN
-            IF NOT spoor._bkm_is_category(found_type)
-               AND NOT (feature = ANY(bkm.booleans) AND spoor._is_number(found_type)) THEN
-                PERFORM spoor._wrong_column_type(source, feature, 'text, an enum or a boolean');
-            END IF;
-        ELSIF NOT bkm.is_array AND NOT spoor._is_number(found_type) AND found_type <> 'boolean'::regtype THEN
-            PERFORM spoor._wrong_column_type(source, feature, 'a number');
-        END IF;
-    END LOOP;
+    PERFORM spoor._wrong_column_type(source, name, expected)
+    FROM spoor._bkm_listed_features(bkm), spoor._column_type(source, name) AS type, LATERAL (SELECT CASE
+        WHEN bkm.is_array THEN CASE WHEN NOT spoor._bkm_is_vector(type) THEN 'an array of numbers' END
+        WHEN (part).kind = 'missing' THEN NULL
+        WHEN (part).kind = 'key' THEN CASE WHEN type <> 'jsonb'::regtype THEN 'jsonb' END
+        WHEN (part).kind IS NOT NULL THEN
+            CASE WHEN NOT (spoor._bkm_is_time(type) OR (part).is_text AND spoor._bkm_is_category(type))
+                THEN 'a time' END
+        WHEN j IN (SELECT feature FROM unnest(bkm.categories)) THEN
+            CASE WHEN NOT (spoor._bkm_is_category(type) OR name = ANY(bkm.booleans) AND spoor._is_number(type))
+                 THEN 'text, an enum or a boolean' END
+        WHEN NOT spoor._is_number(type) AND type <> 'boolean'::regtype THEN 'a number' END) AS wrong (expected)
+    WHERE expected IS NOT NULL;
 END
 $$;
 
--- What to call each feature: its column, or its place in the array.
+-- What to call each feature: its column with any part, or its place in the array.
 CREATE OR REPLACE FUNCTION spoor._bkm_feature_names(bkm spoor._bkm)
 RETURNS text[]
 LANGUAGE sql STABLE PARALLEL SAFE
@@ -68,10 +65,11 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT CASE WHEN bkm.is_array
         THEN ARRAY(SELECT format('%s[%s]', bkm.features[1], j) FROM generate_series(1, bkm.dimensions) AS j)
-        ELSE bkm.features END
+        ELSE ARRAY(SELECT name || coalesce('.' || (part).key, ' (' || (part).kind || ')', '')
+                   FROM spoor._bkm_listed_features(bkm) ORDER BY j) END
 $$;
 
--- The expression of each feature in plain columns. With no source, they have the types that they had in training.
+-- The expression of each feature as a number. With no source, columns have the types that they had in training.
 CREATE OR REPLACE FUNCTION spoor._bkm_column_expressions(source regclass, bkm spoor._bkm)
 RETURNS text[]
 LANGUAGE sql STABLE PARALLEL SAFE
@@ -79,11 +77,11 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT array_agg(CASE
         WHEN category.feature IS NOT NULL THEN spoor._bkm_level_expression(
-            CASE WHEN name = ANY(bkm.booleans) AND spoor._is_number(found) THEN format('(%I <> 0)', name)
-                 ELSE quote_ident(name) END, category)
-        WHEN coalesce(found = 'boolean'::regtype, name = ANY(bkm.booleans)) THEN format('%I::integer::float8', name)
-        ELSE format('%I::float8', name) END ORDER BY j)
-    FROM unnest(bkm.features) WITH ORDINALITY AS listed (name, j)
+            CASE WHEN name = ANY(bkm.booleans) AND spoor._is_number(found) AND value = quote_ident(name)
+                 THEN format('(%s <> 0)', value) ELSE value END, category)
+        WHEN coalesce(found = 'boolean'::regtype, name = ANY(bkm.booleans)) THEN value || '::integer::float8'
+        ELSE value || '::float8' END ORDER BY j)
+    FROM unnest(bkm.features, spoor._bkm_value_expressions(source, bkm)) WITH ORDINALITY AS listed (name, value, j)
     LEFT JOIN unnest(bkm.categories) AS category ON category.feature = j,
     LATERAL (SELECT CASE WHEN source IS NOT NULL THEN spoor._column_type(source, name) END AS found) AS typed
 $$;
@@ -166,7 +164,8 @@ LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT spoor._bkm_layer(spoor._bkm_kept(bkm) || spoor._bkm_standardised(bkm.axes, x), spoor._bkm_features(
-        source, bkm, spoor._bkm_label_and_weight(source, bkm) || coalesce(jsonb_object_agg('o' || n, quote_ident(name)), '{}')))
+        source, bkm,
+        spoor._bkm_label_and_weight(source, bkm) || coalesce(jsonb_object_agg('o' || n, quote_ident(name)), '{}')))
     FROM unnest(bkm.ordering) WITH ORDINALITY AS listed (name, n)
 $$;
 

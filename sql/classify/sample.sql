@@ -16,6 +16,8 @@ CREATE OR REPLACE FUNCTION spoor._bkm_census(
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
+DECLARE
+    sizes bigint[];
 BEGIN
     EXECUTE spoor._fill($sql$
         WITH classes AS MATERIALIZED (
@@ -27,14 +29,15 @@ BEGIN
         )
         SELECT coalesce(array_agg(name ORDER BY name), '{}'), array_agg(rate ORDER BY name),
                (SELECT coalesce(sum(size), 0) FROM classes WHERE name IS NULL), sum(size),
-               spoor._bkm_newest(array_agg(newest))
+               spoor._bkm_newest(array_agg(newest)), array_agg(size ORDER BY name)
         FROM rated
     $sql$, 'label', spoor._bkm_label_and_weight(source, bkm) ->> 'label', 'source', source::text,
     'newest', spoor._bkm_newest_expression(ordering),
     'ordering', (SELECT string_agg(format(', %I AS o%s', name, n), '')
                  FROM unnest(ordering) WITH ORDINALITY AS listed (name, n)))
-    INTO labels, rates, skipped, labelled, newest USING spoor._bkm_sample_size(bkm);
-    PERFORM spoor._bkm_check_classes(source, bkm, cardinality(labels), 1);
+    INTO labels, rates, skipped, labelled, newest, sizes USING spoor._bkm_sample_size(bkm);
+    PERFORM spoor._bkm_check_classes(source, bkm, cardinality(labels), 1),
+            spoor._bkm_refuse_measurement(source, bkm, labels, sizes);
 END
 $$;
 
@@ -67,8 +70,10 @@ BEGIN
         FOR part IN
             SELECT CASE WHEN feature IS NULL THEN x
                         ELSE format('hashtext(%s)::float8', spoor._text_expression(source, name)) END
-            FROM unnest(spoor._bkm_column_expressions(source, bkm), bkm.features) WITH ORDINALITY AS listed (x, name, j)
-            LEFT JOIN unnest(bkm.categories) ON feature = j ORDER BY j
+            FROM unnest(spoor._bkm_column_expressions(source, bkm), bkm.features)
+                WITH ORDINALITY AS listed (x, name, j)
+            LEFT JOIN unnest(bkm.categories) ON feature = j WHERE feature IS NULL OR (bkm.parts[j]).kind IS NULL
+            ORDER BY j
         LOOP
             key := format($sql$hashfloat8extended(coalesce(%s, 'NaN'), %s%s)$sql$,
                           part, key, CASE WHEN NOT settings ? 'id' THEN ' / 2 + 1' END);

@@ -15,7 +15,8 @@ AS $$
         sampling ->> 'label',
         CASE how WHEN 'head' THEN format('LIMIT %s', size)
                  WHEN 'all' THEN format(CASE WHEN settings ? 'id' THEN 'ORDER BY %s, %s LIMIT %s'
-                     ELSE 'ORDER BY hashint8extended(row_number() OVER (PARTITION BY %1$s, %2$s), %1$s), %2$s LIMIT %3$s'
+                     ELSE 'ORDER BY hashint8extended(row_number() OVER (PARTITION BY %1$s, %2$s), %1$s), %2$s'
+                          ' LIMIT %3$s'
                      END, sampling ->> 'key', sampling ->> 'label', size) END))
     FROM spoor._bkm_sample_size(bkm) AS size, spoor._bkm_sampling(source, bkm, settings, '{NULL}') AS sampling
 $$;
@@ -37,13 +38,11 @@ BEGIN
     END IF;
     -- A view has no pages, and those of a table with few labels may hold none.
     IF labelled < 200 THEN
-        PERFORM spoor._drop_tables(sample);
         sample := spoor._bkm_rough_sample(source, bkm, settings, CASE WHEN scans > 1 THEN 'all' ELSE 'head' END);
         IF scans > 1 AND settings ? 'id' AND spoor._count_rows(sample) = spoor._bkm_sample_size(bkm)
            AND spoor._bkm_has_too_few_keys(sample, spoor._bkm_sampling(source, bkm, settings, '{NULL}') ->> 'key',
                                            bkm, settings, TRUE)
         THEN
-            PERFORM spoor._drop_tables(sample);
             settings := settings - 'id';
             sample := spoor._bkm_rough_sample(source, bkm, settings, 'all');
         END IF;
@@ -52,8 +51,8 @@ BEGIN
     -- The fit would find these faults too, but would blame the work table.
     PERFORM spoor._bkm_check_classes(source, bkm, least(spoor._count_rows(sample), 1), 1),
             spoor._bkm_refuse_bad_values(source, bkm, sample);
-    bkm := spoor._bkm_fit(sample, spoor._bkm_with_levels(sample, bkm, settings), settings);
-    PERFORM spoor._drop_tables(sample);
+    bkm := spoor._bkm_fit(sample, bkm, settings);
+    bkm.profile := spoor._bkm_profile(sample, bkm);
     SELECT spoor._ordering_columns(source, settings), '{}' INTO bkm.ordering, bkm.newest;
     RETURN spoor._bkm_refined(source, bkm, settings, scans);
 END

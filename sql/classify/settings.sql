@@ -11,8 +11,9 @@ AS $$
 $$;
 
 -- The columns with no other job, as the settings `features` and, with the reason for each, `left_out`.
+-- `picks_features` lets training leave more out.
 -- An array of numbers is taken only if it is the one numeric column, and then stands alone.
-CREATE OR REPLACE FUNCTION spoor._bkm_default_features(source regclass, taken text[], classic boolean)
+CREATE OR REPLACE FUNCTION spoor._bkm_default_features(source regclass, taken text[], classic boolean, derives boolean)
 RETURNS jsonb
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -30,12 +31,14 @@ AS $$
                 SELECT FROM pg_constraint JOIN pg_attribute ON attrelid = conrelid AND conkey = ARRAY[attnum]
                 WHERE conrelid = source AND contype = 'p' AND attname = name) THEN 'it is the primary key'
             WHEN is_number THEN NULL
+            WHEN derives AND (spoor._bkm_is_time(found) OR found = 'jsonb'::regtype) THEN NULL
             WHEN NOT spoor._bkm_is_category(found) THEN format('its type is %s', found)
             WHEN classic THEN 'the classic model takes only numbers' END AS reason
         FROM columns, (SELECT count(*) = 1 AND bool_and(is_vector) AS takes_array
                        FROM columns WHERE is_number OR is_vector) AS numeric_columns
     )
     SELECT jsonb_build_object(
+        'picks_features', TRUE,
         'features', coalesce(array_agg(name ORDER BY place) FILTER (WHERE reason IS NULL), '{}'),
         'left_out', coalesce(jsonb_object_agg(name, reason) FILTER (WHERE reason IS NOT NULL), '{}'))
     FROM judged
@@ -48,9 +51,28 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT spoor._require(bkm.dimensions > 0, format('%s has no feature to learn from', source), concat(
         string_agg(format('Column %I is left out: %s. ', key, value), ''),
-        'Name numeric, text, enum or boolean columns, or one array column, in features.'))
+        'Name numeric, text, enum, boolean, time or jsonb columns, or one array column, in features.'))
     FROM jsonb_each_text(bkm.left_out)
 $$;
+
+CREATE OR REPLACE FUNCTION spoor._bkm_too_many_features(bkm spoor._bkm)
+RETURNS void
+LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    RAISE program_limit_exceeded USING
+        MESSAGE = format('%s features, from column %I on, are more than the limit of 500',
+                         bkm.dimensions, bkm.features[1]);
+END
+$$;
+
+-- Whether training looks for features in parts of columns unasked. Naive Bayes and fixed settings do not.
+CREATE OR REPLACE FUNCTION spoor._bkm_derives_features(settings jsonb)
+RETURNS boolean
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$ SELECT spoor._bkm_is_tuned(settings) AND NOT spoor._bkm_is_naive(settings) $$;
 
 -- What can be checked without the source.
 CREATE OR REPLACE FUNCTION spoor._bkm_check_settings(settings jsonb)
@@ -95,7 +117,7 @@ BEGIN
     IF NOT settings ? 'features' THEN
         settings := settings || spoor._bkm_default_features(source, ARRAY[
             settings ->> 'label', settings ->> 'id', settings ->> 'weights', settings ->> 'groups'
-        ], (settings -> 'classic')::boolean);
+        ], (settings -> 'classic')::boolean, spoor._bkm_derives_features(settings));
     END IF;
     RETURN settings;
 END
@@ -122,22 +144,23 @@ BEGIN
     FROM unnest(bkm.features) AS feature GROUP BY feature;
 
     bkm.is_array := bkm.dimensions = 1 AND spoor._bkm_is_vector(spoor._column_type(source, bkm.features[1]));
-    bkm.categories := ARRAY(
-        SELECT (j, 0, '{}')::spoor._bkm_category FROM unnest(bkm.features) WITH ORDINALITY AS listed (feature, j)
-        WHERE spoor._bkm_is_category(spoor._column_type(source, feature)) AND NOT (settings -> 'classic')::boolean);
+    bkm.booleans := ARRAY(SELECT feature FROM unnest(bkm.features) AS feature
+                          WHERE spoor._column_type(source, feature) = 'boolean'::regtype);
+    -- This reason, like all others, is dropped for a column that turns out to give a feature.
+    bkm.left_out := bkm.left_out || (
+        SELECT coalesce(jsonb_object_agg(feature, 'it holds no object with numbers'), '{}')
+        FROM unnest(bkm.features) AS feature WHERE spoor._column_type(source, feature) = 'jsonb'::regtype);
+    bkm := spoor._bkm_with_features(source, bkm, spoor._bkm_first_features(source, bkm.features, bkm.classic));
     PERFORM spoor._bkm_check_features(source, bkm);
-    bkm.booleans := ARRAY(
-        SELECT feature FROM unnest(bkm.features) AS feature WHERE spoor._column_type(source, feature) = 'boolean'::regtype);
     IF bkm.is_array THEN
         EXECUTE format('SELECT cardinality(%1$I) FROM %2$s WHERE cardinality(%1$I) > 0 AND %3$s IS NOT NULL LIMIT 1',
-                       bkm.features[1], source, spoor._bkm_label_and_weight(source, bkm) ->> 'label') INTO bkm.dimensions;
+                       bkm.features[1], source, spoor._bkm_label_and_weight(source, bkm) ->> 'label')
+        INTO bkm.dimensions;
         PERFORM spoor._require(bkm.dimensions > 0,
                                format('column %I of %s has no values in labelled rows', bkm.features[1], source));
     END IF;
     IF bkm.dimensions > 500 THEN
-        RAISE program_limit_exceeded USING
-            MESSAGE = format('%s features, from column %I on, are more than the limit of 500',
-                             bkm.dimensions, bkm.features[1]);
+        PERFORM spoor._bkm_too_many_features(bkm);
     END IF;
     RETURN bkm;
 END

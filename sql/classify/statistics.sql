@@ -21,21 +21,25 @@ DECLARE
         FROM unnest(forms) AS form);
 BEGIN
     IF bkm.correlated IS NOT NULL OR levels IS NOT NULL THEN
-        assigned := format('SELECT *%s FROM %s', ', unnest(ARRAY[0, ' || levels || ']) AS level', spoor._bkm_layer(format(
+        assigned := spoor._bkm_layer(format(
             'cluster, %s, CASE WHEN (%s) IS NOT NULL THEN w END AS complete',
             spoor._bkm_kept(bkm) || spoor._for_each('z%s', bkm.dimensions),
-            coalesce('z' || array_to_string(bkm.correlated, ', z'), 'NULL')), '(' || assigned || ') AS assigned'));
+            coalesce('z' || array_to_string(bkm.correlated, ', z'), 'NULL')), '(' || assigned || ') AS assigned');
+        assigned := format('SELECT *%s FROM %s', ', unnest(ARRAY[0, ' || levels || ']) AS level', assigned);
     END IF;
     RETURN spoor._fill(CASE WHEN levels IS NULL THEN $sql$
-        SELECT class, cluster, members, weight, counts, sums, squares, products, NULL::float8[], newest FROM ({sums}) AS sums
+        SELECT class, cluster, members, weight, counts, sums, squares, products, NULL::float8[], newest
+        FROM ({sums}) AS sums
     $sql$ ELSE $sql$
         SELECT class, cluster, max(members) FILTER (WHERE level = 0), max(weight) FILTER (WHERE level = 0),
                max(counts), max(sums), max(squares), max(products),
-               spoor._bkm_dense(array_agg(level), array_agg(weight), {levels}), (array_agg(newest) FILTER (WHERE level = 0))[1]
+               spoor._bkm_dense(array_agg(level), array_agg(weight), {levels}),
+               (array_agg(newest) FILTER (WHERE level = 0))[1]
         FROM ({sums}) AS sums GROUP BY class, cluster
     $sql$ END, 'levels', spoor._bkm_levels(bkm)::text, 'sums', spoor._fill($sql$
         SELECT {class} AS class, cluster{level}, count(*) AS members, {weight} AS weight,
-               CASE WHEN {once} THEN ARRAY[{counts}]::float8[] END AS counts, CASE WHEN {once} THEN ARRAY[{sums}] END AS sums,
+               CASE WHEN {once} THEN ARRAY[{counts}]::float8[] END AS counts,
+               CASE WHEN {once} THEN ARRAY[{sums}] END AS sums,
                CASE WHEN {once} THEN ARRAY[{squares}] END AS squares, CASE WHEN {once} THEN {products} END AS products,
                {newest} AS newest
         FROM ({assigned}{serial}) AS assigned GROUP BY assigned.label, cluster{level}
@@ -67,7 +71,8 @@ AS $$
         SELECT label, cluster, j, sum(members)::bigint AS members, sum(weight) AS weight, sum(n) AS n,
                sum(linear) AS linear, sum(square) AS square, sum(product) AS product, sum(tally) AS tally
         FROM unnest(partial_sums),
-             unnest(counts, sums, squares, products, tallies) WITH ORDINALITY AS cell (n, linear, square, product, tally, j)
+             unnest(counts, sums, squares, products, tallies) WITH ORDINALITY
+                 AS cell (n, linear, square, product, tally, j)
         GROUP BY label, cluster, j
     )
     SELECT ARRAY(

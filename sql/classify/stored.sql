@@ -40,14 +40,22 @@ AS $$
                                    AND spoor._bkm_fits_extras(bkm.correlated, levels, interactions, log_frequencies)
                                    AND 0 <= ALL(coalesce(tallies, '{}') || coalesce(products[1], 0))), FALSE))
             FROM unnest(bkm.clusters), spoor._bkm_levels(bkm) AS levels)
-       AND (bkm.correlated IS NULL OR cardinality(bkm.correlated) BETWEEN 2 AND 64 AND bkm.correlation BETWEEN 0 AND 0.999
+       AND (bkm.correlated IS NULL OR cardinality(bkm.correlated) BETWEEN 2 AND 64
+            AND bkm.correlation BETWEEN 0 AND 0.999
             AND 1 <= ALL(bkm.correlated) AND bkm.dimensions >= ALL(bkm.correlated))
        AND NOT EXISTS (
-            SELECT FROM (SELECT *, sum(cardinality(levels)) OVER (ORDER BY feature) AS reached FROM unnest(bkm.categories)) AS c
+            SELECT FROM (SELECT *, sum(cardinality(levels)) OVER (ORDER BY feature) AS reached
+                         FROM unnest(bkm.categories)) AS c
             WHERE (feature BETWEEN 1 AND bkm.dimensions AND NOT bkm.is_array AND after + cardinality(levels) = reached
                    AND array_position(levels, NULL) IS NULL) IS NOT TRUE)
        AND (SELECT count(DISTINCT label) FILTER (WHERE slope BETWEEN 0.01 AND 10 AND abs(shift) <= 50) = count(*)
             FROM unnest(bkm.calibration))
+       AND coalesce(cardinality(bkm.parts), bkm.dimensions) = bkm.dimensions
+       AND NOT EXISTS (SELECT FROM unnest(bkm.parts)
+                       WHERE bkm.is_array OR kind NOT IN ('missing', 'trend', 'hour', 'weekday', 'month', 'key'))
+       AND NOT EXISTS (
+            SELECT FROM unnest(bkm.profile)
+            WHERE (abs(centre) < 1e60 AND coalesce(width, 1) BETWEEN 1e-60 AND 1e60 AND 0 < ALL(sizes)) IS NOT TRUE)
        AND jsonb_typeof(coalesce(bkm.left_out, '{}')) = 'object'
 $$;
 
@@ -93,7 +101,7 @@ RETURNS jsonb
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT coalesce(bkm.left_out, '{}') || coalesce(jsonb_object_agg(bkm.features[j], reason), '{}')
+    SELECT coalesce(bkm.left_out, '{}') || coalesce(jsonb_object_agg((spoor._bkm_feature_names(bkm))[j], reason), '{}')
     FROM (
         SELECT j, CASE WHEN sum(n) > 0 THEN 'it has only one value' ELSE 'it has no values' END AS reason
         FROM unnest(bkm.clusters), unnest(counts, spreads) WITH ORDINALITY AS cell (n, spread, j)
@@ -157,7 +165,8 @@ DECLARE
 BEGIN
     PERFORM spoor._bkm_check_classes(source, bkm, cardinality(spoor._bkm_labels(bkm)), 2);
     bkm := spoor._bkm_regularised(bkm);
-    draft := spoor._draft_version('bkm', source, settings, to_jsonb(bkm) - '{validation, ordering, newest}'::text[], part_of);
+    draft := spoor._draft_version(
+        'bkm', source, settings, to_jsonb(bkm) - '{validation, ordering, newest}'::text[], part_of);
     UPDATE spoor._model_versions v SET summary = spoor._bkm_summary(bkm, v.settings) WHERE id = draft;
     RETURN draft;
 END

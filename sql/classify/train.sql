@@ -31,7 +31,9 @@ BEGIN
     bkm.axes := array_fill((NULL, 1, NULL, NULL)::spoor._bkm_axis, ARRAY[bkm.dimensions]);
     bkm := spoor._bkm_centred(source, bkm);
     sums := spoor._bkm_scan(source, bkm, '{}');
-    PERFORM spoor._bkm_check_classes(source, bkm, (SELECT count(label) FROM unnest(sums)), 1);
+    PERFORM spoor._bkm_check_classes(source, bkm, count(label), 1),
+            spoor._bkm_refuse_measurement(source, bkm, array_agg(label), array_agg(members))
+    FROM unnest(sums) WHERE label IS NOT NULL;
     RETURN spoor._bkm_maximise(bkm, sums);
 END
 $$;
@@ -103,6 +105,7 @@ DECLARE
     sample regclass;
     fitted spoor._bkm;
 BEGIN
+    bkm := spoor._bkm_with_levels(source, spoor._bkm_surveyed(source, bkm, settings), settings);
     IF spoor._bkm_is_naive(settings) THEN
         RETURN spoor._bkm_naive_bayes(source, bkm, settings);
     END IF;
@@ -158,8 +161,24 @@ BEGIN
     bkm := spoor._bkm_blank(source, settings);
     settings := settings || jsonb_build_object('engine', spoor._bkm_engine(source, bkm, settings));
     bkm := CASE WHEN settings ? 'scans' THEN spoor._bkm_fit_in_scans(source, bkm, settings)
-                ELSE spoor._bkm_fit(source, spoor._bkm_with_levels(source, bkm, settings), settings) END;
-    settings := settings - 'left_out' || jsonb_build_object('features', bkm.features);
+                ELSE spoor._bkm_fit(source, bkm, settings) END;
+    bkm.left_out := bkm.left_out - bkm.features;
+    settings := settings - 'left_out' || jsonb_build_object('features', spoor._bkm_columns(bkm));
+END
+$$;
+
+-- Trains and publishes a model of its own, which also records its rows and their profile.
+CREATE OR REPLACE FUNCTION spoor._bkm_train(model text, source regclass, given jsonb)
+RETURNS spoor.bkm_summary
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    trained record := spoor._bkm_trained(source, given);
+    bkm spoor._bkm := trained.bkm;
+BEGIN
+    bkm.profile := coalesce(bkm.profile, spoor._bkm_profile(source, bkm));
+    RETURN spoor._bkm_publish(spoor._bkm_store_learnt(bkm, source, trained.settings), model);
 END
 $$;
 
@@ -200,17 +219,16 @@ LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT spoor._check_model_name(model, 'bkm');
-    SELECT published.*
-    FROM spoor._bkm_trained(source, (
+    SELECT * FROM spoor._bkm_train(model, source, (
         SELECT to_jsonb(arguments) FROM (
             SELECT label, features, k, engine, id, weights, balanced, groups, transform, variance_floor, shrinkage,
                    init, max_iterations, tolerance, distance, nearest, scans, seed, covariance, classic
         ) AS arguments
-    )), spoor._bkm_publish(spoor._bkm_store_learnt(bkm, source, settings), model) AS published;
+    ));
 $$;
 COMMENT ON FUNCTION spoor.train_bkm IS
-'Trains a Bayesian classifier with k K-means clusters in each class. features names numeric, text, enum or
-boolean columns, or one array column; NULL means every such column with no other job, and left_out names the rest.
+'Trains a Bayesian classifier with k K-means clusters in each class. features names numeric, text, enum, boolean,
+time or jsonb columns, or one array column; NULL means every such column with no other job, and left_out names the rest.
 k, variance_floor, shrinkage, the covariance (diagonal or full) and the transform of skewed features are chosen by
 validation unless given, which also calibrates the probabilities. k => 1 alone is naive Bayes, and classic => true
 is the published algorithm: numbers only, diagonal and uncalibrated. weights names a column of row weights,

@@ -27,3 +27,13 @@ CREATE TYPE spoor._batch AS (
     keys int8multirange,    -- of all that an update will have learnt
     held_back bigint        -- the source's rows that an update cannot learn yet
 );
+
+-- A share of some cases in training, and the same share in another table.
+DROP TYPE IF EXISTS spoor._shift CASCADE;
+CREATE TYPE spoor._shift AS (
+    feature text,
+    trained_share double precision,
+    trained_cases double precision,
+    share double precision,
+    cases double precision
+);

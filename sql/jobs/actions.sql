@@ -7,7 +7,7 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT spoor._choice('action', action, ARRAY(
         SELECT known FROM spoor._model_kinds(), unnest(applies || trains || updates) AS known
-        WHERE to_regproc('spoor.' || known) IS NOT NULL ORDER BY 1));
+        WHERE known IS NOT NULL ORDER BY 1));
     SELECT proargnames[place], type::regtype, place <= pronargs - pronargdefaults
     FROM pg_proc, unnest(proargtypes) WITH ORDINALITY AS parameters (type, place)
     WHERE pronamespace = 'spoor'::regnamespace AND proname = action
@@ -37,7 +37,8 @@ BEGIN
                            format('there is no function spoor.%s', action));
     IF NOT spoor._can_run_elsewhere(action) THEN
         RAISE feature_not_supported USING
-            MESSAGE = format('spoor.%s works on this database''s own records, so it cannot run on another server', action),
+            MESSAGE = format('spoor.%s works on this database''s own records, so it cannot run on another server',
+                action),
             HINT = CASE action WHEN 'update_sessions' THEN 'Use sessionize with replace, or leave out --local.'
                                ELSE 'Leave out --local.' END;
     END IF;
@@ -53,7 +54,8 @@ AS $$
     SELECT spoor._require_python(format('this call of spoor.%s', action),
                                  'Pass local => true to create_job, and run the job with "spoor jobs run --local".')
     FROM spoor._model_kinds() AS kind, jsonb_array_elements(kind.needs_python || '{"engine": "python"}') AS needed
-    WHERE arguments @> needed AND (action IN (kind.trains, kind.updates) OR action = ANY(kind.applies) AND needed <> '{}');
+    WHERE arguments @> needed
+        AND (action IN (kind.trains, kind.updates) OR action = ANY(kind.applies) AND needed <> '{}');
     SELECT spoor._engine(arguments ->> 'engine', FALSE) WHERE arguments ? 'engine';
 $$;
 

@@ -56,7 +56,8 @@ LANGUAGE sql STABLE PARALLEL RESTRICTED SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT coalesce((SELECT setting FROM pg_settings
-                     WHERE name = 'cron.timezone' AND EXISTS (SELECT FROM pg_extension WHERE extname = 'pg_cron')), 'UTC')
+                     WHERE name = 'cron.timezone' AND EXISTS (SELECT FROM pg_extension WHERE extname = 'pg_cron')),
+                    'UTC')
 $$;
 
 -- As in pg_cron, a minute is due if the zone's clock shows a time that fits. So a time that a change of
@@ -147,7 +148,8 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     schedule text := (
-        SELECT j.schedule FROM spoor._jobs j WHERE j.name = job AND j.owner = current_user AND j.active AND NOT j.local);
+        SELECT j.schedule FROM spoor._jobs j
+        WHERE j.name = job AND j.owner = current_user AND j.active AND NOT j.local);
 BEGIN
     IF NOT spoor._has_pg_cron() THEN
         RETURN;

@@ -1,4 +1,4 @@
--- What jobs need to know of each kind of model. quality.sql and updates.sql have the functions named here.
+-- What jobs need to know of each kind of model. quality.sql, updates.sql and drift.sql have the functions.
 
 DROP TYPE IF EXISTS spoor._model_kind CASCADE;
 CREATE TYPE spoor._model_kind AS (
@@ -54,6 +54,18 @@ AS $$
         ('update_bkm', 'spoor._offered_to_bkm', 'spoor._add_to_bkm', FALSE),
         ('update_embeddings', 'spoor._offered_to_embeddings', 'spoor._add_to_embeddings', FALSE)
     ) AS updaters (name, offered_rows, adds_rows, is_exact) WHERE name = action
+$$;
+
+-- The function (version, source, sessions) that gives a kind's spoor._shift[], if it has one.
+CREATE OR REPLACE FUNCTION spoor._drift_function(kind text)
+RETURNS regproc
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT shifts::regproc FROM (VALUES
+        ('bkm', 'spoor._shifts_of_bkm'), ('ngrams', 'spoor._shifts_of_streams'),
+        ('sessions', 'spoor._shifts_of_streams'), ('embeddings', 'spoor._shifts_of_embeddings')
+    ) AS kinds (name, shifts) WHERE name = kind
 $$;
 
 -- The kind of model that an action trains or updates, or NULLs if it only writes an output.

@@ -68,7 +68,11 @@ BEGIN
     END IF;
     outcome.result := spoor._call_action(job.action, job.arguments);
     outcome.rows := spoor._rows_in_summary(outcome.result);
-    outcome.status := 'succeeded';
+    -- update_sessions reads only what has changed, and a check for drift would read everything.
+    IF job.arguments ->> 'model' IS NOT NULL AND job.action <> 'update_sessions' THEN
+        outcome.error := spoor._drift_of_job(job);
+    END IF;
+    outcome.status := CASE WHEN outcome.error IS NULL THEN 'succeeded' ELSE 'drifted' END;
     RETURN outcome;
 END
 $$;

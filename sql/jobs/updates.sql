@@ -111,11 +111,9 @@ LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT CASE WHEN known IS NULL
-        THEN spoor._call_action('train_bkm', (
-            SELECT jsonb_object_agg(key, value) FROM jsonb_each(spoor._bkm_stored_settings(version))
-            WHERE key IN (SELECT name FROM spoor._action_parameters('train_bkm')) AND key <> 'engine') || given)
-        ELSE spoor._call_action('update_bkm', given) END
-    FROM jsonb_build_object('model', version.model, 'source', source) AS given
+        THEN to_jsonb(spoor._bkm_train(
+            version.model, source, spoor._bkm_stored_settings(version) || '{"engine": "auto"}'))
+        ELSE spoor._call_action('update_bkm', jsonb_build_object('model', version.model, 'source', source)) END
 $$;
 
 -- An event without a vector is held back until it is common enough to get one.

@@ -7,7 +7,8 @@ AS $$
 DECLARE
     has_ngrams CONSTANT text := '@.order >= 1 && @.order <= 8 && @.order == @.order.floor()';
     -- A model of tasks holds one of requests, and a model of tags one for the untagged statements.
-    requests jsonb := CASE version.parameters ->> 'method' WHEN 'tasks' THEN version.parameters -> 'requests' ELSE version.parameters END;
+    requests jsonb := CASE version.parameters ->> 'method'
+        WHEN 'tasks' THEN version.parameters -> 'requests' ELSE version.parameters END;
     parameters jsonb := CASE requests ->> 'method' WHEN 'tag' THEN requests -> 'untagged' ELSE requests END;
     shape text := CASE CASE version.kind WHEN 'ngrams' THEN 'ngrams' ELSE parameters ->> 'method' END
         WHEN 'ngrams' THEN has_ngrams

@@ -94,8 +94,8 @@ def test_unusable_tables_and_arguments_are_refused(db, bkm, xor, engine):
     bkm.load(*xor(40))
     db.execute("""
         CREATE VIEW one AS SELECT * FROM t WHERE y = 1; CREATE VIEW nothing AS SELECT * FROM t LIMIT 0;
-        CREATE VIEW words AS SELECT y, 'a' AS word, current_date AS day FROM t;
-        CREATE VIEW many AS SELECT n AS y, n AS x FROM generate_series(1, 3000) n
+        CREATE VIEW words AS SELECT y, 'a' AS word, point(1, 2) AS day FROM t;
+        CREATE VIEW many AS SELECT n AS y, n % 9 AS x FROM generate_series(1, 3000) n
     """)
     for source, arguments, error, message in (
         ("one", {}, errors.DataException, "column y .* only one class"),

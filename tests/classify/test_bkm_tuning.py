@@ -17,7 +17,11 @@ from pg_spoor.base.queries import call, value
 from pg_spoor.installation import installer
 
 INPUTS = Path(__file__).parents[1] / "inputs"
-CASES = (INPUTS / "sql/classifier.sql").read_text().split("-- case: ")[1:]
+CASES = [
+    case
+    for name in ("classifier", "models")
+    for case in (INPUTS / f"sql/{name}.sql").read_text().split("-- case: ")[1:]
+]
 FIXED = {"transform": "none", "variance_floor": 0.01, "shrinkage": 0.1}
 # The class shows in a category, in a contrast of two correlated numbers, and nowhere else.
 MIXED = """
@@ -91,7 +95,7 @@ def test_a_mixed_table_gives_one_answer_in_every_form(db, bkm):
     assert summary["left_out"] == {
         "token": "it is nearly unique: 240 values in 240 rows",
         "site": "it has only one value",
-        "seen": "its type is timestamp with time zone",
+        "seen": "no part of this time goes with the label",
     }
     db.execute("UPDATE t SET word = 'new' WHERE id = 1; UPDATE t SET a = NULL WHERE id = 2")
     db.execute("DELETE FROM t WHERE id > 12")
@@ -122,13 +126,13 @@ def test_a_mixed_table_gives_one_answer_in_every_form(db, bkm):
 
 def test_keys_that_follow_the_label_are_left_out_and_constants_are_named(db, bkm):
     db.execute("""
-        CREATE TABLE t AS SELECT n AS number, n AS "orderId", n % 3 AS plan_id, n AS paid, n / 21 AS y,
+        CREATE TABLE t AS SELECT n AS number, n % 39 AS "orderId", n % 3 AS plan_id, n * n AS paid, n / 21 AS y,
                                  7 AS flat, NULL::real AS blank FROM generate_series(1, 40) AS n;
         ALTER TABLE t ADD PRIMARY KEY (number)
     """)
     assert bkm.train(k=1)["left_out"] == {
         "number": "it is the primary key",
-        "orderId": "it is nearly unique: 40 values in 40 rows",
+        "orderId": "it is nearly unique: 39 values in 40 rows",
         "flat": "it has only one value",
         "blank": "it has no values",
     }

@@ -6,7 +6,7 @@ import psycopg
 import pytest
 import sqlalchemy
 from kinds import KINDS, NGRAMS
-from support import column
+from support import column, user_tables
 
 from pg_spoor import Spoor, query
 
@@ -102,9 +102,41 @@ def test_a_connection_string_and_the_servers_url_connect(db, server):
             arguments = {"model": "m", "source": sqlalchemy.table("points"), "label": "label", "k": np.int64(1)}  # fmt: skip
             assert spoor.create_job("j", "@daily", "train_bkm", arguments, replace=True)["runner"]
             assert spoor.run_job("j") is None
-            assert spoor.predict_row("m", {"x": np.float32(10), "y": 1}) == "1"
-            assert spoor.predict_row("m", [0.5, 1]) == "0"
+            assert spoor.predict_row("m", {"x": np.float32(10), "y": 1}) == 1
+            assert spoor.predict_row("m", [0.5, 1]) == 0
             assert spoor.import_model("copy", spoor.export_model("m")) == version
             assert spoor.job_runs()[-1]["status"] == "succeeded"
     with pytest.raises(TypeError, match=r"sessionize.*'output'"):
         spoor.sessionize("points")
+
+
+def test_a_data_frame_is_a_source_and_a_row_is_read_by_its_names(db, sqlalchemy_engine):
+    frame = pd.DataFrame(
+        {
+            "a": [0.0, 9, 1, 8, np.nan, 9] * 5,
+            "b": pd.array([9, 0, 8, 1, 9, None] * 5, "Int64"),
+            "word": pd.Categorical(["tab\t", "", "tab\t", None, "tab\t", ""] * 5),
+            "at": pd.Timestamp("2026-01-01", tz="UTC"),
+            "y": [False, True] * 15,
+        },
+        index=range(100, 130),
+    )
+    for bind in (db, sqlalchemy_engine):
+        spoor = Spoor(bind)
+        assert spoor.train_bkm("m", frame, "y", k=1)["features"] == 3
+        assert spoor.predict("m", frame, "p", replace=True) == {"rows": 30, "unusable": 0}
+        assert dict(db.execute("SELECT id, label FROM p").fetchall()) == frame.y.to_dict()
+        backwards = frame[frame.columns[::-1]]
+        assert [spoor.predict_row("m", backwards.iloc[n]) for n in range(6)] == [False, True] * 3
+        assert spoor.predict_row("m", backwards.iloc[[1]]) is True
+        assert spoor.predict_row("m", [np.nan, 9, "new"]) is False
+        assert spoor.class_probabilities("m", frame.iloc[0], True)[0]["label"] is True
+        assert [row["label"] for row in spoor.accuracy("m", frame)] == [None, False, True]
+    assert user_tables(db) == {"p"}
+
+
+def test_integers_are_events(db):
+    spoor = Spoor(db)
+    spoor.train_ngrams("m", pd.DataFrame({"actor": 1, "ts": range(30), "event": [7, 8, 9] * 10}))
+    assert spoor.next_events("m", np.array([7]), n=1)[0]["event"] == "8"
+    assert spoor.recommend("m", [7, 8]) == spoor.recommend("m", ["7", "8"]) != []
