@@ -18,6 +18,9 @@ CREATE TYPE spoor._rule_matches AS (
     uses regclass    -- what else the visitors with such hits were served
 );
 
+DROP TYPE IF EXISTS spoor._test_count CASCADE;
+CREATE TYPE spoor._test_count AS (test text, n bigint);
+
 -- A model's own parameters. `signs` holds the share of people that show each sign of verdicts.sql.
 DROP TYPE IF EXISTS spoor._bot_model CASCADE;
 CREATE TYPE spoor._bot_model AS (

@@ -16,13 +16,13 @@ AS $$
         ), crawlers AS (
             SELECT visitor, requests, sum(n)::bigint AS n,
                    min(CASE test WHEN 'secret' THEN 'asks for ' ELSE 'posts to ' END || example) AS example
-            FROM (SELECT DISTINCT ON (visitor, test) * FROM offences JOIN {rules} USING (name)
-                  WHERE is_offence ORDER BY visitor, test, n DESC, name) AS worst
+            FROM offences JOIN {rules} USING (name)
             JOIN (SELECT visitor, requests, claimed FROM {visitors} WHERE side = 'crawler') AS visitors USING (visitor)
-            WHERE test = 'secret' OR test = 'login' AND n >= 3 AND claimed IN ('search engine', 'AI crawler')
+            WHERE test = 'secret' AND is_offence
+               OR test = 'login' AND n >= at_least AND claimed IN ('search engine', 'AI crawler')
             GROUP BY visitor, requests
-        ), measures AS (
-            SELECT visitor, test, n, NULL AS example FROM {visitors}, LATERAL (VALUES
+        ), measured AS (
+            SELECT visitor, unnest(ARRAY[
                 ('unclear agent', (claimed IS NULL AND site_has_agents)::integer),
                 ('agents', CASE WHEN changes_agent AND embedded = 0 AND NOT follows_links
                                      AND (linked_pages = 0 OR agents_here >= 50) THEN agents_here END),
@@ -38,8 +38,10 @@ AS $$
                 ('pages with assets', CASE WHEN browses AND assets < requests THEN embedded + least(icons, 1) END),
                 ('icon', CASE WHEN embedded >= 2 THEN icons END),
                 ('links', CASE WHEN changes_referrer THEN least(linked_pages, read_pages) END)
-            ) AS measured (test, n)
-            WHERE n > 0 AND side <> 'crawler' AND NOT is_app
+            ]::spoor._test_count[]) AS found
+            FROM {visitors} WHERE side <> 'crawler' AND NOT is_app
+        ), measures AS (
+            SELECT visitor, (found).*, NULL AS example FROM measured WHERE (found).n > 0
             UNION ALL SELECT visitor, 'wrong address', 1, name FROM {visitors} WHERE NOT verified
             UNION ALL SELECT visitor, 'false crawler', n, example FROM crawlers
             UNION ALL SELECT visitor, 'hostile crawler', n, example FROM crawlers WHERE 10 * n >= requests
@@ -50,9 +52,10 @@ AS $$
                 FROM {rules} WHERE test = 'agent' OFFSET 0
             ) AS pairs WHERE left(user_agent, 1000) ~* pattern
         )
-        TABLE offences
+        SELECT offences.* FROM offences JOIN {rules} USING (name) WHERE n >= at_least
         UNION ALL
-        SELECT visitor, name, sum(times), min(example), FALSE FROM {hits} WHERE test = 'path' GROUP BY visitor, name
+        SELECT visitor, name, sum(times), min(example), FALSE
+        FROM {hits} JOIN {rules} USING (matcher, family) WHERE family = 'path' GROUP BY visitor, name
         UNION ALL
         SELECT visitor, name, n, example, test = 'hostile crawler'
         FROM measures JOIN {rules} USING (test) WHERE n >= at_least
@@ -117,19 +120,23 @@ DECLARE
     matches spoor._rule_matches;
     probes regclass;
     members regclass;
+    sums regclass;
 BEGIN
     PERFORM spoor._progress('gathering evidence about the visitors');
     log := spoor._read_bot_log(events, labels);
     log.visitors := spoor._located_visitors(log.visitors, ranges);
+    EXECUTE format('ANALYZE %s (visitor, side, first_page)', log.visitors);
     matches := spoor._match_rules(log, skipped);
     probes := spoor._probe_counts(log, matches);
     members := spoor._group_members(log);
+    sums := spoor._summed_rules(log.visitors, matches.rules, spoor._rule_counts(log, matches, probes, members));
+    EXECUTE format('ANALYZE %s (visitor), %s (visitor)', sums, members);
     log.visitors := spoor._work_table(spoor._fill($sql$
         WITH leaks AS (
             SELECT visitor, array_agg(DISTINCT path) AS leaked FROM {probes}, unnest(leaked) AS path GROUP BY visitor
         ), signed_in AS (
             SELECT DISTINCT visitor, TRUE AS is_signed_in FROM {hits} JOIN {uses} USING (visitor)
-            WHERE test = 'login' AND is_post AND status < 400 AND last_use > place
+            WHERE family = 'login' AND is_post AND status < 400 AND last_use > place
         )
         SELECT visitors.*, coalesce(against, 0) AS against, coalesce(support, 0) AS support,
                coalesce(excess, 0) AS excess, is_strong IS TRUE AS is_strong, deserves_block IS TRUE AS deserves_block,
@@ -141,7 +148,7 @@ BEGIN
         FROM {visitors} AS visitors LEFT JOIN {sums} USING (visitor) LEFT JOIN {members} USING (visitor)
         LEFT JOIN {uses} USING (visitor) LEFT JOIN leaks USING (visitor) LEFT JOIN signed_in USING (visitor)
     $sql$, 'visitors', log.visitors::text, 'members', members::text, 'probes', probes::text,
-    'hits', matches.hits::text, 'uses', matches.uses::text,
-    'sums', spoor._summed_rules(log.visitors, matches.rules, spoor._rule_counts(log, matches, probes, members))::text));
+    'hits', matches.hits::text, 'uses', matches.uses::text, 'sums', sums::text));
+    EXECUTE format('ANALYZE %s (visitor, address, ip, first_page, deserves_block)', log.visitors);
 END
 $$;

@@ -31,9 +31,6 @@ AS $$
             FROM {visitors}
             WHERE side = 'undeclared' AND label IS NULL AND requests <= 5 AND embedded = 0 AND icons < requests
               AND code = 0 AND NOT malformed AND NOT is_app AND changes_agent IS NOT TRUE
-        ), disguises AS MATERIALIZED (
-            SELECT visitor, ip, spoor._site_section(event) AS section
-            FROM {visitors} JOIN {pages} ON page = first_page WHERE changes_agent AND side = 'undeclared'
         ), entries AS MATERIALIZED (
             SELECT first_page AS page, count(*) AS readers FROM {visitors} WHERE browses GROUP BY first_page
         ), site AS MATERIALIZED (
@@ -41,7 +38,12 @@ AS $$
         ), sections AS MATERIALIZED (
             SELECT page, spoor._site_section(event) AS section, type = 'image' AS is_image,
                    type = 'page' AND readers IS NULL AS is_new_entry
-            FROM {pages} JOIN (SELECT DISTINCT page FROM light) AS asked USING (page) LEFT JOIN entries USING (page)
+            FROM {pages} LEFT JOIN entries USING (page)
+            JOIN (SELECT DISTINCT first_page AS page FROM {visitors} WHERE NOT browses) AS asked USING (page)
+        ), disguises AS MATERIALIZED (
+            SELECT visitor, ip, section
+            FROM {visitors} JOIN sections ON page = first_page
+            WHERE changes_agent AND side = 'undeclared' AND NOT browses
         ), keyed AS MATERIALIZED (
             SELECT * FROM light JOIN sections USING (page),
                  LATERAL (VALUES (1, agent), (2, network::text COLLATE "C"), (3, '*')) AS keys (tier, key)

@@ -13,7 +13,7 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT spoor._work_table(spoor._fill($sql$
         WITH totals AS (
-            SELECT visitor, name, test, sum(times) AS asked,
+            SELECT visitor, matcher, sum(times) AS asked,
                    coalesce(sum(times) FILTER (WHERE is_post), 0) AS posted,
                    coalesce(sum(times) FILTER (WHERE is_post AND is_served), 0) AS answered,
                    coalesce(sum(times) FILTER (WHERE is_post AND is_referred), 0) AS from_form,
@@ -21,8 +21,8 @@ AS $$
                    count(DISTINCT floor(ln(bytes))) FILTER (WHERE is_post AND is_served AND bytes > 0) AS sizes,
                    min(place) FILTER (WHERE is_post) AS first_post, bool_or(status NOT IN (404, 410)) AS is_there,
                    coalesce(min(example) FILTER (WHERE is_post), min(example)) AS example
-            FROM {hits} WHERE test LIKE '%login%' OR test = 'signed in' GROUP BY visitor, name, test
-        ), tries AS (
+            FROM {hits} WHERE family = 'login' GROUP BY visitor, matcher
+        ), tries AS MATERIALIZED (
             SELECT *, (last_use > first_post) IS TRUE AS goes_on, posted - CASE
                 WHEN is_app OR sizes >= 4 OR example ~* '/(?:api|auth|rest|v[0-9]+|_matrix)/' THEN answered ELSE 0 END
                 AS tries
@@ -31,8 +31,9 @@ AS $$
                        site_has_assets, site_has_referrers, CASE WHEN proxy IS NULL THEN address END AS own_address
                 FROM {visitors}
             ) AS visitors USING (visitor)
-        ), counts AS (
-            SELECT visitor, name, test, example, own_address, CASE
+        ), counts AS MATERIALIZED (
+            SELECT visitor, name, test, at_least, example, own_address, n FROM tries JOIN {rules} USING (matcher),
+            LATERAL (SELECT CASE
                 WHEN test = 'signed in' THEN CASE WHEN sent_on > 0 AND goes_on AND changes_referrer THEN posted END
                 WHEN goes_on OR reads_by_link OR browses OR code > 0 OR has_account THEN 0
                 WHEN test = 'login rate' THEN tries / visits
@@ -41,12 +42,15 @@ AS $$
                 WHEN last_use IS NOT NULL THEN 0
                 WHEN test = 'only login' THEN CASE WHEN site_has_assets AND is_there OR tries >= 5 THEN asked END
                 WHEN posted = requests THEN tries
-                WHEN site_has_referrers THEN tries - from_form END AS n
-            FROM tries
+                WHEN site_has_referrers THEN tries - from_form END) AS counted (n)
+            WHERE n >= CASE test WHEN 'login' THEN 1 ELSE at_least END
+        ), addresses AS (
+            SELECT name, own_address, sum(n)::bigint AS failures FROM counts
+            WHERE test = 'login' AND own_address IS NOT NULL GROUP BY name, own_address
         )
-        SELECT visitor, name, CASE WHEN test = 'login' AND own_address IS NOT NULL
-                                   THEN sum(n) OVER (PARTITION BY name, own_address) ELSE n END::bigint AS n,
-               example, test IN ('login', 'login rate', 'blind login') AS is_offence
-        FROM counts WHERE n > 0
-    $sql$, 'hits', matches.hits::text, 'uses', matches.uses::text, 'visitors', log.visitors::text))
+        SELECT visitor, name, coalesce(failures, n) AS n, example,
+               test IN ('login', 'login rate', 'blind login') AS is_offence
+        FROM counts LEFT JOIN addresses USING (name, own_address)
+    $sql$, 'hits', matches.hits::text, 'uses', matches.uses::text, 'visitors', log.visitors::text,
+    'rules', matches.rules::text))
 $$;

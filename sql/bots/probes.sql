@@ -27,25 +27,23 @@ AS $$
             SELECT matches, array_agg(target) AS targets, array_agg(text) AS texts, string_agg(text, E'\n') AS lines
             FROM (SELECT *, row_number() OVER () / 32 AS batch FROM texts) AS numbered GROUP BY matches, batch
         ), matched AS MATERIALIZED (
-            SELECT matches, pattern, target FROM (
-                SELECT matches, pattern, unnest(targets) AS target, unnest(texts) AS text
-                FROM (SELECT DISTINCT matches, pattern FROM {rules}) AS patterns JOIN batches USING (matches)
-                WHERE lines ~* ('(?w)' || pattern) OFFSET 0
+            SELECT matches, matcher, family, target FROM (
+                SELECT matches, matcher, family, pattern, unnest(targets) AS target, unnest(texts) AS text
+                FROM (SELECT DISTINCT matches, matcher, family, pattern FROM {rules}) AS matchers
+                JOIN batches USING (matches) WHERE lines ~* ('(?w)' || pattern) OFFSET 0
             ) AS pairs WHERE text ~* pattern
         ), urls AS MATERIALIZED (
-            SELECT url, pattern, target, event FROM matched JOIN {urls} ON page = target WHERE matches = 'path'
+            SELECT url, matcher, family, target FROM matched JOIN {urls} ON page = target WHERE matches = 'path'
             UNION ALL
-            SELECT url, pattern, target, event FROM matched JOIN {urls} ON url = target WHERE matches = 'url'
+            SELECT target, matcher, family, target FROM matched WHERE matches = 'url'
         ), answers AS (
-            SELECT visitor, url, page, status, bytes, is_served IS TRUE AS is_served, is_post, is_odd, is_asset,
-                   referrer IS NOT NULL AS is_referred, count(*)::integer AS times, min(place) AS place
-            FROM {requests} WHERE url IN (SELECT url FROM urls) GROUP BY 1, 2, 3, 4, 5, 6, 7, 8, 9, 10
+            SELECT visitor, matcher, family, target, page, status, bytes, is_served IS TRUE AS is_served, is_post,
+                   is_odd, is_asset, referrer IS NOT NULL AS is_referred, count(*)::integer AS times,
+                   min(place) AS place
+            FROM {requests} JOIN urls USING (url) GROUP BY 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12
         )
-        SELECT answers.*, name, test, target, event AS example,
-               browses OR follows_links AND NOT site_has_assets AS browses
-        FROM answers JOIN urls USING (url) JOIN {rules} USING (pattern)
-        JOIN (SELECT visitor, browses, follows_links, site_has_assets FROM {visitors}) AS visitors USING (visitor)
-        WHERE (target = url OR matches = 'path') AND (target = page OR matches = 'url')
+        SELECT answers.*, event AS example, browses OR follows_links AND NOT site_has_assets AS browses
+        FROM answers JOIN {pages} USING (page) JOIN {visitors} USING (visitor)
     $sql$, 'pages', log.pages::text, 'urls', log.urls::text, 'requests', log.requests::text,
     'visitors', log.visitors::text, 'rules', rules::text))
 $$;
@@ -66,16 +64,16 @@ AS $$
                    EXISTS (SELECT FROM {requests} WHERE status = 200 AND bytes <> (
                        SELECT min(bytes) FROM {hits} WHERE status = 200)) AS has_sizes
         ), answers AS MATERIALIZED (
-            SELECT page, name, test, status, is_served, is_referred, browses,
-                   CASE WHEN has_sizes OR test = 'secret' AND NOT has_404 THEN bytes END AS size,
+            SELECT page, matcher, family, status, is_served, is_referred, browses,
+                   CASE WHEN has_sizes OR family = 'secret' AND NOT has_404 THEN bytes END AS size,
                    CASE WHEN has_sizes THEN round(100 * ln(greatest(bytes, 1)::float8)) ELSE 0 END::int AS rough_size
-            FROM site, {hits} WHERE test IN ('secret', 'probe', 'missing')
+            FROM site, {hits} WHERE family IN ('secret', 'probe', 'missing')
         ), common_sizes AS (
             SELECT near AS rough_size, TRUE AS is_common
-            FROM site, (SELECT DISTINCT page, name, rough_size + generate_series(-1, 1) AS near
-                        FROM answers WHERE status = 200 AND test <> 'missing') AS alike
+            FROM site, (SELECT DISTINCT page, matcher, rough_size + generate_series(-1, 1) AS near
+                        FROM answers WHERE status = 200 AND family <> 'missing') AS alike
             GROUP BY near, has_sizes, has_404
-            HAVING count(DISTINCT page) >= 3 AND count(DISTINCT name) >= 2 AND (has_sizes OR NOT has_404)
+            HAVING count(DISTINCT page) >= 3 AND count(DISTINCT matcher) >= 2 AND (has_sizes OR NOT has_404)
         ), home_sizes AS (
             SELECT DISTINCT bytes AS size, TRUE AS is_homes FROM {requests}
             WHERE type = 'home' AND status = 200 AND NOT is_odd AND bytes > 0
@@ -97,12 +95,12 @@ AS $$
     SELECT spoor._work_table(spoor._fill($sql$
         WITH named AS MATERIALIZED (
             SELECT DISTINCT page FROM {hits} LEFT JOIN {paths} USING (page)
-            WHERE test LIKE '%login%' OR test = 'secret' OR NOT is_content
+            WHERE family IN ('login', 'secret') OR NOT is_content
         )
         SELECT visitor, max(place) AS last_use,
                bool_or(referrer IS NOT NULL AND type = 'page' AND NOT is_post) IS TRUE AS reads_by_link
         FROM {requests} AS requests
-        WHERE visitor IN (SELECT visitor FROM {hits} WHERE test <> 'path')
+        WHERE visitor IN (SELECT visitor FROM {hits} WHERE family <> 'path')
           AND is_served AND type NOT IN ('home', 'robots', 'icon', 'malformed')
           AND NOT EXISTS (SELECT FROM named WHERE named.page = requests.page)
         GROUP BY visitor
@@ -116,9 +114,10 @@ AS $$
 BEGIN
     matches.rules := spoor._active_bot_rules(skipped);
     matches.hits := spoor._rule_hits(log, matches.rules);
-    EXECUTE format('ANALYZE %s (visitor, page, test, name)', matches.hits);
+    EXECUTE format('ANALYZE %s (visitor, page, family, matcher)', matches.hits);
     matches.paths := spoor._probed_paths(log, matches.hits);
     matches.uses := spoor._uses_of_site(log, matches.hits, matches.paths);
+    EXECUTE format('ANALYZE %s, %s (page), %s (visitor)', matches.rules, matches.paths, matches.uses);
 END
 $$;
 
@@ -126,8 +125,8 @@ $$;
 --
 -- A hit is refused if the path is no content or, for an attack, if the answer is an error. A redirect, a 401 or a
 -- server's error may come before content, so they count only where the site serves nothing else that the rule matches.
--- Refusals are an offence if they ask for secrets, or are a tenth of all that the visitor does.
--- Any client meets a few dead links.
+-- Any client meets a few dead links. So refusals are an offence only if they ask for a secret or for several kinds of
+-- software, or are a tenth of all that the visitor does.
 -- A secret is leaked if it is served to a visitor that also probes, or that came for nothing else and by no link.
 -- A server runs a script and does not hand it over. What a page made a browser ask for is never held against it.
 CREATE OR REPLACE FUNCTION spoor._probe_counts(log spoor._bot_log, matches spoor._rule_matches)
@@ -136,34 +135,40 @@ LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT spoor._work_table(spoor._fill($sql$
-        WITH hits AS (
-            SELECT *, bool_or(is_content) OVER (PARTITION BY name) AS serves_others
-            FROM {hits} LEFT JOIN {paths} USING (page) WHERE test IN ('secret', 'probe', 'attack', 'missing')
+        WITH hits AS MATERIALIZED (
+            SELECT * FROM {hits} LEFT JOIN {paths} USING (page)
+            WHERE family IN ('secret', 'probe', 'attack') OR family = 'missing' AND NOT is_content
         ), answered AS (
             SELECT *, CASE
-                WHEN test = 'attack' THEN status >= 400 OR NOT is_content
+                WHEN family = 'attack' THEN status >= 400 OR NOT is_content
                 WHEN is_content THEN FALSE
-                WHEN test = 'missing' THEN status IN (200, 404, 410) AND NOT browses
-                ELSE NOT serves_others OR status = 200 OR status BETWEEN 400 AND 499 AND status <> 401 END IS TRUE
+                WHEN family = 'missing' THEN status IN (200, 404, 410) AND NOT browses
+                ELSE NOT serves_some OR status = 200 OR status BETWEEN 400 AND 499 AND status <> 401 END IS TRUE
                 AS is_refused
-            FROM hits WHERE NOT (is_referred AND (is_asset OR browses))
+            FROM hits
+            JOIN (SELECT matcher, bool_or(is_content) AS serves_some FROM hits GROUP BY 1) AS site USING (matcher)
+            WHERE NOT (is_referred AND (is_asset OR browses))
         ), totalled AS (
-            SELECT *, coalesce(sum(times) FILTER (WHERE is_refused) OVER (PARTITION BY visitor), 0) AS refusals
-            FROM answered
+            SELECT *, coalesce(sum(times) FILTER (WHERE is_refused) OVER by_visitor, 0) AS refusals,
+                   min(matcher) FILTER (WHERE is_refused AND family = 'probe') OVER by_visitor
+                       < max(matcher) FILTER (WHERE is_refused AND family = 'probe') OVER by_visitor AS tries_several
+            FROM answered WHERE is_refused OR family IN ('secret', 'attack') WINDOW by_visitor AS (PARTITION BY visitor)
         ), judged AS (
-            SELECT visitor, name, test, target, example, browses,
-                   is_refused, is_refused AND (test = 'secret' OR 10 * refusals >= requests) AS is_offence,
-                   test = 'secret' AND is_content AND status IN (200, 206) AND NOT (is_post OR is_odd)
+            SELECT visitor, matcher, family, target, example, browses, is_refused,
+                   is_refused AND (family = 'secret' OR tries_several OR 10 * refusals >= requests) AS is_offence,
+                   family = 'secret' AND is_content AND status IN (200, 206) AND NOT (is_post OR is_odd)
                        AND bytes IS DISTINCT FROM 0 AND example NOT ILIKE '%.php' AND NOT browses
                        AND (refusals > 0 OR last_use IS NULL AND NOT is_linked) AS is_leak
-            FROM totalled JOIN (SELECT visitor, requests, has_account FROM {visitors}) AS visitors USING (visitor)
+            FROM totalled
+            JOIN (SELECT visitor, requests FROM {visitors} WHERE NOT has_account) AS visitors USING (visitor)
             LEFT JOIN {uses} USING (visitor)
-            WHERE NOT has_account
+        ), counts AS (
+            SELECT visitor, matcher, count(DISTINCT target) AS n,
+                   coalesce(min(example) FILTER (WHERE is_refused), min(example)) AS example,
+                   bool_or(is_offence) AS is_offence, array_agg(DISTINCT example) FILTER (WHERE is_leak) AS leaked
+            FROM judged WHERE is_refused OR is_leak OR family = 'attack' AND NOT browses GROUP BY visitor, matcher
         )
-        SELECT visitor, name, count(DISTINCT target) AS n,
-               coalesce(min(example) FILTER (WHERE is_refused), min(example)) AS example,
-               bool_or(is_offence) AS is_offence, array_agg(DISTINCT example) FILTER (WHERE is_leak) AS leaked
-        FROM judged WHERE is_refused OR is_leak OR test = 'attack' AND NOT browses GROUP BY visitor, name
+        SELECT visitor, name, n, example, is_offence, leaked FROM counts JOIN {rules} USING (matcher)
     $sql$, 'hits', matches.hits::text, 'paths', matches.paths::text, 'uses', matches.uses::text,
-    'visitors', log.visitors::text))
+    'visitors', log.visitors::text, 'rules', matches.rules::text))
 $$;

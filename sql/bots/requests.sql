@@ -132,7 +132,7 @@ BEGIN
         SELECT page, path, event, CASE path WHEN '-' THEN 'malformed' ELSE spoor.resource_type(path) END AS type
         FROM (SELECT page, min(path) AS path, min(event) AS event FROM %s GROUP BY page) AS pages
     $sql$, log.urls));
-    EXECUTE format('ANALYZE %s (page), %s (page)', log.urls, log.pages);
+    EXECUTE format('ANALYZE %s (url, page), %s (page)', log.urls, log.pages);
     log.requests := spoor._work_table(spoor._fill($sql$
         SELECT visitor, id, seconds, url, page, bytes, row_number() OVER by_visitor AS place,
                seconds - lag(seconds) OVER by_visitor AS gap, status, referrer, is_post, is_odd, is_asset,
@@ -147,6 +147,7 @@ BEGIN
               FROM {urls} JOIN {pages} USING (page) OFFSET 0) AS urls USING (url)
         WINDOW by_visitor AS (PARTITION BY visitor ORDER BY seconds, own_id ROWS UNBOUNDED PRECEDING)
     $sql$, 'query', query, 'urls', log.urls::text, 'pages', log.pages::text));
+    EXECUTE format('ANALYZE %s (visitor, url, page)', log.requests);
     log.visitors := spoor._visitor_totals(log, query);
 END
 $$;

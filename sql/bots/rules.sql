@@ -203,6 +203,7 @@ $$;
 COMMENT ON FUNCTION spoor.drop_bot_rule IS 'Drops a rule of your own, or undoes your change to a built-in one.';
 
 -- A work table of the rules in force, less those that `skipped` names by their name or their test.
+-- The tests of logins are one `family`. Rules of one family with one pattern share a `matcher`, and so their hits.
 CREATE OR REPLACE FUNCTION spoor._active_bot_rules(skipped text[])
 RETURNS regclass
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
@@ -212,8 +213,11 @@ BEGIN
     PERFORM spoor._choice('rule or test', wanted, ARRAY(
         SELECT name FROM spoor.bot_rules UNION SELECT test FROM spoor._bot_tests() ORDER BY 1))
     FROM unnest(skipped) AS wanted;
-    RETURN spoor._work_table(format(
-        'SELECT * FROM spoor.bot_rules JOIN spoor._bot_tests() USING (test)'
-        ' WHERE weight <> 0 AND NOT ARRAY[name, test] && %L::text[]', coalesce(skipped, '{}')));
+    RETURN spoor._work_table(format($sql$
+        SELECT *, dense_rank() OVER (ORDER BY family, pattern)::integer AS matcher
+        FROM spoor.bot_rules JOIN spoor._bot_tests() USING (test),
+             LATERAL (SELECT CASE WHEN test ~ 'login|signed in' THEN 'login' ELSE test END) AS families (family)
+        WHERE weight <> 0 AND NOT ARRAY[name, test] && %L::text[]
+    $sql$, coalesce(skipped, '{}')));
 END
 $$;
