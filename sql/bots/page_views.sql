@@ -26,47 +26,48 @@ SET enable_mergejoin = off
 SET work_mem = '64MB'
 AS $$
 DECLARE
+    clear_people regclass;
     requests regclass;
 BEGIN
     PERFORM spoor._column_type(visitors, 'is_clear_person');
+    clear_people := spoor._work_table(format(
+        'SELECT row_number() OVER ()::integer AS person, actor COLLATE "C" FROM %s WHERE is_clear_person', visitors));
     requests := spoor._work_table(spoor._fill($sql$
-        SELECT own_id AS id, actor AS visitor, ts, event, status, method = 'POST' AS is_post,
-               split_part(path, '?', 1) AS path,
-               hashtext(split_part(substr(referrer, 8 + strpos(substr(referrer, 9), '/')), '?', 1)) AS referring_page,
-               own_actor AS actor
-        FROM ({requests}) AS requests
-        WHERE own_actor::text COLLATE "C" IN (SELECT actor FROM {visitors} WHERE is_clear_person)
-    $sql$, 'requests', spoor._requests_query(spoor._access_log(source, NULL, NULL), NULL), 'visitors', visitors::text));
+        SELECT own_id AS id, ts, person, status, method = 'POST' AS is_post, event, split_part(path, '?', 1) AS path,
+               hashtext(split_part(substr(referrer, 8 + strpos(substr(referrer, 9), '/')), '?', 1)) AS referring_page
+        FROM ({requests}) AS requests JOIN {people} AS people ON own_actor::text COLLATE "C" = people.actor
+    $sql$, 'requests', spoor._requests_query(spoor._access_log(source, NULL, NULL), NULL),
+    'people', clear_people::text));
     PERFORM spoor._write_output(target, spoor._fill($sql$
         WITH pages AS MATERIALIZED (
             SELECT path, CASE WHEN event LIKE '%{id}%' THEN spoor._dated_event(event, path) ELSE event END AS event
-            FROM (SELECT path, min(event) AS event FROM {requests} GROUP BY path) AS paths
+            FROM (SELECT path, min(event) AS event FROM {requests} GROUP BY path OFFSET 0) AS paths
             WHERE spoor.resource_type(path) IN ('home', 'page') AND lower(split_part(path, '.', -1)) NOT IN (
                 'ico', 'cur', 'tif', 'otf', 'map', 'json', 'webmanifest', 'wasm', 'swf', 'mp3', 'mp4', 'webm', 'vtt')
         ), referrers AS (
-            SELECT visitor, referring_page AS page, max(ts) AS last_referred FROM {requests}
-            WHERE referring_page IS NOT NULL GROUP BY visitor, referring_page
+            SELECT person, referring_page AS page, max(ts) AS last_referred FROM {requests}
+            WHERE referring_page IS NOT NULL GROUP BY person, referring_page
         ), steps AS (
-            SELECT id, visitor, actor, ts, pages.event, hashtext(path) AS page, referring_page, is_post,
-                   ts - lag(ts) OVER by_visitor AS pause, lag(status) OVER by_visitor IN (302, 303) AS was_sent
+            SELECT id, person, ts, pages.event, hashtext(path) AS page, referring_page, is_post,
+                   ts - lag(ts) OVER by_person AS pause, lag(status) OVER by_person IN (302, 303) AS was_sent
             FROM {requests} JOIN pages USING (path)
             WHERE (status >= 400 OR status IN (301, 308)) IS NOT TRUE
               AND (NOT is_post OR status IN (302, 303)) IS NOT FALSE
-            WINDOW by_visitor AS (PARTITION BY visitor ORDER BY ts, id)
+            WINDOW by_person AS (PARTITION BY person ORDER BY ts, id ROWS UNBOUNDED PRECEDING)
         ), judged AS MATERIALIZED (
-            SELECT steps.*, referring_page IS NOT NULL AND pause < '30 minutes'
-                       AND (is_post OR was_sent OR last_referred >= ts) IS NOT TRUE AS is_doubtful
-            FROM steps LEFT JOIN referrers USING (visitor, page)
+            SELECT id, person, ts, event, page, pause, CASE
+                WHEN pause < '30 minutes' AND (is_post OR was_sent OR last_referred >= ts) IS NOT TRUE
+                THEN referring_page END AS doubtful_from
+            FROM steps LEFT JOIN referrers USING (person, page)
         ), fetches AS (
-            SELECT referring_page, page, TRUE AS is_doubtful FROM judged WHERE is_doubtful
-            GROUP BY referring_page, page HAVING avg((pause <= '15 seconds')::integer) >= 0.5
+            SELECT doubtful_from, page, TRUE AS is_fetch FROM judged WHERE doubtful_from IS NOT NULL
+            GROUP BY doubtful_from, page HAVING avg((pause <= '15 seconds')::integer) >= 0.5
         )
-        SELECT id, ts, actor, event COLLATE "default" FROM judged
-        WHERE NOT EXISTS (SELECT FROM fetches WHERE (fetches.referring_page, fetches.page, fetches.is_doubtful)
-                                                  = (judged.referring_page, judged.page, judged.is_doubtful))
-    $sql$, 'requests', requests::text), replace);
-    EXECUTE format('SELECT count(*), coalesce(sum(n), 0) FROM (SELECT count(*) AS n FROM %s GROUP BY actor) AS each',
-                   target) INTO people, views;
+        SELECT id, ts, actor COLLATE "default", event COLLATE "default"
+        FROM judged LEFT JOIN fetches USING (doubtful_from, page) JOIN {people} USING (person) WHERE is_fetch IS NULL
+    $sql$, 'requests', requests::text, 'people', clear_people::text), replace);
+    people := spoor._count_rows(clear_people);
+    views := spoor._count_rows(target::regclass);
 END
 $$;
 
@@ -82,4 +83,4 @@ $$;
 COMMENT ON FUNCTION spoor.page_views IS
 'Writes (id, ts, actor, event) for the pages that clear people saw, from an access log and its output of
 judge_visitors. It leaves out assets, errors, permanent redirects, and what a browser or a script fetched by itself.
-Dates in paths are kept.';
+Dates in paths are kept. Returns the numbers of clear people and of their views.';

@@ -147,7 +147,6 @@ BEGIN
               FROM {urls} JOIN {pages} USING (page) OFFSET 0) AS urls USING (url)
         WINDOW by_visitor AS (PARTITION BY visitor ORDER BY seconds, own_id ROWS UNBOUNDED PRECEDING)
     $sql$, 'query', query, 'urls', log.urls::text, 'pages', log.pages::text));
-    EXECUTE format('ANALYZE %s (visitor, url, page)', log.requests);
     log.visitors := spoor._visitor_totals(log, query);
 END
 $$;

@@ -118,7 +118,7 @@ DECLARE
     seed bigint := settings ->> 'seed';
     labelled regclass := spoor._labelled_visitors(log.visitors);
     sample regclass;
-    openings regclass;
+    openings text := spoor._bot_openings(log);
     described regclass;
     cases regclass;
     held_out regclass;
@@ -126,15 +126,11 @@ DECLARE
 BEGIN
     PERFORM spoor._check_bot_labels(source, log.visitors, labelled), spoor._progress('learning the site''s paths');
     sample := spoor._bot_cases(labelled, seed);
-    openings := spoor._bot_openings(log, format(
-        'SELECT visitor AS key, visitor, 0 AS variant FROM %s'
-        ' UNION ALL SELECT key, visitor, variant FROM %s WHERE variant > 0',
-        log.visitors, sample));
     PERFORM spoor._fit_bot_sequences(draft, format(
-        'SELECT id, key AS session, event, ip FROM %s JOIN %s USING (key) JOIN %s USING (page)'
-        ' WHERE variant = 0 AND is_step',
-        openings, sample, log.pages), seed);
-    described := spoor._described_visitors(draft, log, openings);
+        'SELECT steps.*, ip FROM (%s) AS steps JOIN %s ON key = session',
+        spoor._bot_steps(log, format('%s AND visitor IN (SELECT visitor FROM %s)', openings, sample)), sample), seed);
+    described := spoor._described_visitors(
+        draft, log, format('%s UNION ALL TABLE %s', openings, spoor._varied_openings(log, sample)));
 
     PERFORM spoor._progress('learning to tell bots from people');
     cases := spoor._work_table(format('SELECT described.*, class, fold FROM %s AS described JOIN %s USING (key)',

@@ -114,16 +114,17 @@ SET work_mem = '64MB'
 AS $$
 DECLARE
     model spoor._bot_model;
-    openings regclass;
     described regclass;
     scores regclass;
 BEGIN
     IF version_id IS NOT NULL THEN
         PERFORM spoor._progress('scoring the visitors');
         model := spoor._bot_parameters(version_id);
-        openings := spoor._bot_openings(log, format(
-            'SELECT visitor AS key, visitor, 0 AS variant FROM %s WHERE requests >= %s', log.visitors, min_requests));
-        described := spoor._described_visitors(version_id, log, openings);
+        described := spoor._described_visitors(version_id, log, spoor._bot_openings(log));
+        IF min_requests > 1 THEN
+            EXECUTE format('DELETE FROM %s USING %s WHERE key = visitor AND requests < $1', described, log.visitors)
+            USING min_requests;
+        END IF;
         scores := spoor._bot_scores(version_id, described);
     END IF;
     RETURN spoor._bot_verdicts(log, scores, model);

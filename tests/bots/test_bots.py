@@ -80,8 +80,8 @@ class TestModels:
         db.execute("BEGIN")  # Work tables last until the commit.
         described = value(
             db,
-            """SELECT spoor._described_visitors((spoor._current_version('m', 'bots')).id, log, spoor._bot_openings(
-                   log, format('SELECT visitor AS key, visitor, 0 AS variant FROM %s', log.visitors)))::text
+            """SELECT spoor._described_visitors((spoor._current_version('m', 'bots')).id, log,
+                                               spoor._bot_openings(log))::text
                FROM spoor._read_bot_log(spoor._access_log('one', NULL, NULL), NULL) AS log""",
         )
         (found,) = rows(db, f"TABLE {described}")
