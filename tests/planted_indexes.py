@@ -41,6 +41,7 @@ MISSING = {
     "SELECT * FROM orders ORDER BY created_at DESC LIMIT 20": "public.orders (created_at)",
     "SELECT * FROM orders WHERE shop = 3 ORDER BY total DESC LIMIT 10": "public.orders (shop, total)",
     "SELECT * FROM orders ORDER BY shop, total DESC LIMIT 10": "public.orders (shop, total DESC)",
+    "SELECT * FROM orders o JOIN customers c ON c.id = o.customer_id ORDER BY o.total DESC LIMIT 10": "public.orders (total)",
     "SELECT max(total) FROM orders": "public.orders (total)",
     "SELECT o.* FROM customers c JOIN orders o ON o.customer_id = c.id WHERE c.email = 'user4711@example.com'": "public.orders (customer_id)",
     'SELECT l.* FROM orders o LEFT JOIN "Order Lines" l ON l."orderId" = o.id WHERE o.id BETWEEN 4711 AND 4720': f'{LINES} ("orderId")',
@@ -70,6 +71,7 @@ NEEDLESS = (
     "SELECT * FROM orders WHERE created_at::date = '2026-03-01'",
     "SELECT * FROM orders WHERE customer_id + 4711 = 9000",
     "SELECT * FROM orders WHERE customer_id <> 4711",
+    "SELECT * FROM customers WHERE length(name) = 32",
     "INSERT INTO countries VALUES (4711, 'c4711')",
 )
 

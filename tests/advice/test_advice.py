@@ -117,3 +117,14 @@ def test_an_expression_with_a_value_gets_no_index(bare_db):
     bare_db.execute(SMALL)
     (advice,) = advice_for(bare_db, "SELECT * FROM orders WHERE note || 'secret' = 'note 1secret'")
     assert advice.index is None and "secret" not in str(advice)
+
+
+def test_a_join_that_needs_two_indexes_gets_both(bare_db):
+    bare_db.execute(
+        SMALL + "; CREATE TABLE lines AS SELECT id AS order_id FROM orders; ANALYZE lines"
+    )
+    (advice,) = advice_for(
+        bare_db, "SELECT * FROM orders JOIN lines ON order_id = id WHERE customer_id = 7"
+    )
+    assert advice.index == "CREATE INDEX CONCURRENTLY ON public.orders (customer_id);"
+    assert advice.note.endswith("also needs: CREATE INDEX CONCURRENTLY ON public.lines (order_id);")

@@ -19,7 +19,7 @@ FETCH_COST = 8
 LEAST_GAIN, FEWEST_ROWS = 4, 2000
 # Each further key must halve the rows that are read, or save this many of them.
 KEY_FACTOR, KEY_ROWS = 2, 20
-MOST_SCANS = 20
+MOST_SCANS, MOST_CHECKS = 20, 8
 FINAL_LIMIT = re.compile(r"(?i)\sLIMIT\s+'?\d+'?(?=\s*(?:/\*[^*]*\*/)?\s*;?\s*$)")
 
 
@@ -47,6 +47,7 @@ class Option(NamedTuple):
     proposal: Proposal
     scan: TableScan
     rows_left: float  # What the whole plan would still read, as rows read in order.
+    partners: tuple[Proposal, ...] = ()  # Indexes that the tables it is joined to need as well.
 
 
 def advise(conninfo: str, statements: Iterable[Statement]) -> dict[str, Advice]:
@@ -82,23 +83,41 @@ def _advice(planner: Planner, statement: str) -> Advice:
         return Advice("It reads too few rows for an index to help.", step, cost_before=cost)
 
     options = [
-        Option(proposal, scan, rows_read - scan.rows_read + FETCH_COST * proposal.rows)
+        _option(proposal, scan, read, with_partners)
         for scan in read
         for proposal in scan.proposals()
+        for with_partners in (False, True)
     ]
     options = [each for each in options if each.rows_left * LEAST_GAIN <= rows_read]
-    for option in sorted(options, key=_preference):
+    for option in sorted(dict.fromkeys(options), key=_preference)[:MOST_CHECKS]:
         if advice := _checked(planner, statement, plan, option):
             return advice
     if options:
         note = "HypoPG shows that the planner would not use a new index."
         return Advice(note, step, checked=True, cost_before=cost)
-    return Advice("No single new index would spare it most of those rows.", step, cost_before=cost)
+    return Advice("No new index would spare it most of those rows.", step, cost_before=cost)
 
 
-def _preference(option: Option) -> float:
-    keys = len(option.proposal.keys)
-    return float((option.rows_left + FETCH_COST * KEY_ROWS) * KEY_FACTOR**keys)
+def _option(
+    proposal: Proposal, scan: TableScan, read: list[TableScan], with_partners: bool
+) -> Option:
+    """Once one table gives few rows, those joined to it can be looked up instead of read."""
+    rows_left, partners = FETCH_COST * proposal.rows, []
+    for other in (each for each in read if each is not scan):
+        rows = other.rows_read
+        lookup, exists = other.looked_up(proposal.rows) or (None, False)
+        if lookup and FETCH_COST * lookup.rows < rows:
+            is_partner = with_partners and not exists and rows >= FEWEST_ROWS
+            partners += [lookup] if is_partner else []
+            rows = FETCH_COST * lookup.rows if exists or is_partner else rows
+        rows_left += rows
+    return Option(proposal, scan, rows_left, tuple(partners))
+
+
+def _preference(option: Option) -> tuple[int, float]:
+    """Few indexes, then few rows and few keys."""
+    cost = (option.rows_left + FETCH_COST * KEY_ROWS) * KEY_FACTOR ** len(option.proposal.keys)
+    return len(option.partners), cost
 
 
 def _checked(planner: Planner, statement: str, plan: Plan, option: Option) -> Advice | None:
@@ -106,6 +125,8 @@ def _checked(planner: Planner, statement: str, plan: Plan, option: Option) -> Ad
     proposal, step = option.proposal, _scan_step(option.scan)
     index = f"CREATE INDEX CONCURRENTLY {proposal.definition};"
     then = f" Run ANALYZE {proposal.table} once it is built." if proposal.has_expression else ""
+    for each in option.partners:
+        then += f" For the join it also needs: CREATE INDEX CONCURRENTLY {each.definition};"
     if not planner.can_check or proposal.method != "btree":
         why = "HypoPG is not installed in the database"
         why = "HypoPG cannot try a GIN index" if planner.can_check else why
@@ -114,8 +135,10 @@ def _checked(planner: Planner, statement: str, plan: Plan, option: Option) -> Ad
     # within the first pages of the table.
     if proposal.has_expression and option.scan.scan.demand.wanted < 1:
         plan = planner.plan(statement := FINAL_LIMIT.sub("", statement))
-    supposed = planner.plan(statement, [f"CREATE INDEX {proposal.definition}"])
-    is_used = any(re.match(r"<\d+>", each.get("Index Name", "")) for each in steps(supposed))
+    indexes = [f"CREATE INDEX {each.definition}" for each in (proposal, *option.partners)]
+    supposed = planner.plan(statement, indexes)
+    used = {each.get("Index Name", "") for each in steps(supposed)}
+    is_used = sum(bool(re.match(r"<\d+>", name)) for name in used) == len(indexes)
     before, after = plan["Total Cost"], supposed["Total Cost"]
     if not is_used or after >= before:
         return None

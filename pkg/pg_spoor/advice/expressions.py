@@ -9,9 +9,11 @@ STRING = r"'(?:[^']|'')*'"
 COLUMN = re.compile(rf"{STRING}|(?<![\w:\"])(?P<alias>{NAME})\.(?P<column>{NAME})(?![\w(])")
 PIECE = re.compile(rf'{STRING}|"(?:[^"]|"")*"|[][()]|[^][()\'"]+')
 OPERATOR = re.compile(r" ([-<>=~*@&?|!]+)(?: ANY)? ")
-# The only constants that an index may show: a plain key of a JSON column, and a text search's
-# configuration. Any other could be somebody's value.
-HARMLESS = re.compile(r"->>? '[A-Za-z_]{1,30}'::text|'[a-z_]+'::regconfig")
+# The only constants that an index may show: a plain key of a JSON column, a text search's
+# configuration and a unit of time. Any other could be somebody's value.
+HARMLESS = re.compile(
+    r"->>? '[A-Za-z_]{1,30}'::text|'[a-z_]+'::regconfig|(?<=date_trunc\()'[a-z]+'::text"
+)
 
 
 class Comparison(NamedTuple):

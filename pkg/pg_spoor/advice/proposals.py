@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import psycopg
@@ -17,6 +17,8 @@ MOST_KEYS, MOST_CONDITIONS = 3, 12
 RANGES, CONTAINS = ("<", "<=", ">", ">="), ("@>", "&&", "?", "?|", "?&", "@@")
 # The types on which functions and casts depend on no setting, such as the time zone.
 PLAIN_TYPES = ("text", "character varying", "integer", "bigint", "numeric", "uuid", "json", "jsonb")
+# These leave different values different, or nearly. length(), say, does not.
+KEEP_APART = {"lower", "upper", "btrim", "md5"}
 DIRECTION = re.compile(r"(?: DESC)?(?: NULLS (?:FIRST|LAST))?$")
 
 
@@ -49,6 +51,7 @@ class TableScan:
 
     def __init__(self, scan: Scan, table: Table, planner: Planner) -> None:
         self.scan, self.table, self._planner = scan, table, planner
+        self._planned_share = cache(self._ask_share)
 
     @cached_property
     def rows_read(self) -> float:
@@ -60,6 +63,16 @@ class TableScan:
             each.definition: each for each in sorted(self._candidates(), key=lambda p: -p.rows)
         }
         return [each for each in found.values() if not self._exists(each.keys)]
+
+    def looked_up(self, rows: float) -> tuple[Proposal, bool] | None:
+        """The index through which a join with so many rows would read, and whether it exists."""
+        found = []
+        for condition, _ in self.scan.demand.joins:
+            if (key := self._key(condition)) and key[1] == "equal":
+                matches = max(self._share(condition) * self.table.rows, 1)
+                proposal = Proposal(self.table.name, (key[0],), rows * matches)
+                found.append((proposal, self._exists(proposal.keys)))
+        return min(found, key=lambda each: (not each[1], each[0].rows), default=None)
 
     @cached_property
     def _keys(self) -> list[Key]:
@@ -104,7 +117,7 @@ class TableScan:
             if not (text := self._key_text(expression)):
                 return
             order.append((text, sort_key.removeprefix(expression)))
-        if not order or not demand.limit:
+        if not order:
             return
         # An index is read backwards as well as forwards.
         is_plain = {direction for _, direction in order} in ({""}, {" DESC"})
@@ -112,7 +125,7 @@ class TableScan:
         equal = [key for key in self._keys if key.use == "equal"][: MOST_KEYS - 1]
         for size in range(len(equal) + 1):
             passing = self.table.rows * math.prod(key.share for key in equal[:size])
-            rows = passing * min(demand.limit / max(self.scan.node["Plan Rows"], 1), 1)
+            rows = passing * demand.first
             keys = tuple(dict.fromkeys([key.text for key in equal[:size]] + texts))
             yield Proposal(self.table.name, keys, max(rows, 1) * demand.loops)
 
@@ -168,7 +181,7 @@ class TableScan:
             text = text.replace(f"({name})::text", name)
         if text in types:
             return text
-        casts = set(re.findall(r"::([a-z]+)", text)) - {"regconfig", "boolean"}
+        casts = set(re.findall(r"::([a-z]+)", expressions.HARMLESS.sub("", text))) - {"boolean"}
         is_day = casts <= {"date"} and set(types.values()) == {"timestamp without time zone"}
         is_plain = is_day or (casts | set(types.values())) <= set(PLAIN_TYPES)
         if not is_plain or not self._planner.are_immutable(expressions.functions(text)):
@@ -184,15 +197,17 @@ class TableScan:
             # Both match as many rows as one value of the column does.
             column, *others = self.scan.columns_in(comparison.left)
             is_opaque = others or self.table.types.get(column, "").startswith(("json", "timestamp"))
-            is_function = bool(expressions.functions(comparison.left))
-            if not is_constant or (is_function and not is_opaque):
+            functions = set() if is_opaque else expressions.functions(comparison.left)
+            if not functions <= KEEP_APART:
+                return 1
+            if functions or not is_constant:
                 key = expressions.without_aliases(comparison.left) if is_opaque else column
                 return self._planned_share(f"{key} = (SELECT {key} FROM {self.table.name} LIMIT 1)")
         if is_constant:
             return self._planned_share(expressions.without_aliases(condition))
         return 1 / 3  # The planner's own guess for a range with unknown ends.
 
-    def _planned_share(self, condition: str) -> float:
+    def _ask_share(self, condition: str) -> float:
         try:
             plan = self._planner.plan(f"SELECT FROM {self.table.name} WHERE {condition}")
         except psycopg.ProgrammingError:  # A plan's text is not always valid SQL.

@@ -10,7 +10,7 @@ from pg_spoor.advice.planner import Plan
 
 SCANS = ("Seq Scan", "Index Scan", "Index Only Scan", "Bitmap Heap Scan")
 # These read all their input before they give a row, so a LIMIT above them saves nothing.
-BLOCKING = ("Sort", "Hash", "Aggregate", "SetOp", "WindowAgg", "ModifyTable")
+BLOCKING = ("Sort", "Aggregate", "SetOp", "WindowAgg", "ModifyTable")
 EXTREME = re.compile(rf"(?:min|max)\((?:{NAME}\.)?({NAME})\)")
 
 
@@ -19,7 +19,8 @@ class Demand:
     loops: float = 1
     wanted: float = 1  # The share of the rows that is read before a LIMIT is reached.
     limit: float | None = None
-    order: tuple[str, ...] = ()  # With `limit`: the rows wanted are the first in this order.
+    order: tuple[str, ...] = ()  # Only the first rows in this order are wanted,
+    first: float = 1  # which are this share of them.
     joins: tuple[tuple[str, float], ...] = ()  # A condition, and the rows on its other side.
 
 
@@ -65,6 +66,7 @@ def steps(node: Plan) -> Iterator[Plan]:
 
 def _demand_on(child: Plan, node: Plan, demand: Demand) -> Demand:
     kind, role = node["Node Type"], child["Parent Relationship"]
+    rows_below = max(child["Plan Rows"], 1)
     if role in ("InitPlan", "SubPlan"):
         is_hashed = f"hashed {child.get('Subplan Name')}" in str(node.get("Filter"))
         runs_once = role == "InitPlan" or is_hashed
@@ -74,14 +76,18 @@ def _demand_on(child: Plan, node: Plan, demand: Demand) -> Demand:
         running = child["Total Cost"] - child["Startup Cost"]
         wanted = (node["Total Cost"] - child["Startup Cost"]) / running if running > 0 else 1
         rows = max(node["Plan Rows"], wanted * child["Plan Rows"])
-        return Demand(demand.loops, min(rows / max(child["Plan Rows"], 1), 1), rows)
+        return Demand(demand.loops, min(rows / rows_below, 1), rows)
     if kind in ("Sort", "Incremental Sort") and demand.limit:
-        return replace(demand, wanted=1, order=tuple(node["Sort Key"]))
+        return replace(
+            demand, wanted=1, order=tuple(node["Sort Key"]), first=min(demand.limit / rows_below, 1)
+        )
     if kind == "Aggregate":
         extreme = EXTREME.fullmatch(", ".join(node.get("Output", [])))
         if extreme and node["Strategy"] == "Plain" and "Alias" in child:
             alias = child["Alias"].replace('"', '""')
-            return Demand(demand.loops, limit=1, order=(f'"{alias}".{extreme[1]}',))
+            return Demand(demand.loops, order=(f'"{alias}".{extreme[1]}',), first=1 / rows_below)
+    if kind == "Hash":
+        return replace(demand, wanted=1)
     if kind in BLOCKING:
         return Demand(demand.loops, joins=demand.joins)
     sides = [each for each in node["Plans"] if each["Parent Relationship"] in ("Outer", "Inner")]
