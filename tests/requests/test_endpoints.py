@@ -198,3 +198,23 @@ def test_little_time_is_on_the_wrong_endpoint_in_a_real_recording(db, name, at_o
     if at_once:
         overlay(db, at_once)
     assert misplaced(db) < most
+
+
+@pytest.mark.python
+@pytest.mark.parametrize(
+    "change",
+    [
+        "DELETE FROM queries WHERE id > 1",
+        "DELETE FROM hits WHERE id > 1",
+        "UPDATE queries SET duration_ms = NULL",
+        "UPDATE queries SET ts = date_trunc('second', ts)",
+        "UPDATE hits SET started_at = date_trunc('second', started_at), status = NULL, method = NULL",
+    ],
+)
+def test_a_scant_or_coarse_log_loses_no_statement(db, loaded, change):
+    loaded(QueryLog(requests=100))
+    db.execute(change)
+    calls, ms = db.execute("SELECT count(*), sum(duration_ms) FROM queries").fetchone()
+    found = endpoints(db).values()
+    assert sum(row["calls"] for row in found) == pytest.approx(calls, abs=len(found) / 2)
+    assert sum(row["share"] or 0 for row in found) == pytest.approx(1 if ms else 0, abs=0.002)
