@@ -5,6 +5,7 @@ import textwrap
 from pathlib import Path
 
 from pg_spoor.base.queries import Connection, rows
+from pg_spoor.installation.routines import declarations
 from pg_spoor.server.connections import connect
 
 PAGE = Path(__file__).with_name("reference.md")
@@ -13,6 +14,21 @@ HEAD = """# SQL reference
 Everything is in the schema `spoor`; `\\df+ spoor.*` shows the same text in psql.
 This page is generated from the comments by `python docs/make_reference.py`.
 """
+TOPICS = {
+    "start": "Start with the twelve that matter most",
+    "query logs": "Speed an application up",
+    "bots": "Find and block bots",
+    "journeys": "Study journeys",
+    "sessions": "Find and keep sessions",
+    "classify": "Classify rows",
+    "related": "Find what goes together or comes next",
+    "baskets": "Describe baskets",
+    "synthetic": "Generate data",
+    "logs": "Work with loaded logs",
+    "models": "Watch and manage models",
+    "jobs": "Run jobs",
+    "administer": "Administer",
+}
 OBJECTS = r"""
 SELECT proname::text AS name, obj_description(oid, 'pg_proc') AS comment,
        pg_get_function_arguments(oid) AS arguments, pg_get_function_result(oid) AS result
@@ -27,13 +43,21 @@ GROUP BY c.oid
 
 
 def reference(conn: Connection) -> str:
-    objects = sorted(rows(conn, OBJECTS), key=lambda row: (row["name"], row["arguments"] or ""))
-    names = dict.fromkeys(row["name"] for row in objects)
-    parts = [HEAD, " ·\n".join(f"[{name}](#{name})" for name in names) + "\n"]
-    for name in names:
-        parts.append(f"## {name}\n")
-        for row in objects:
-            if row["name"] == name:
+    objects = sorted(rows(conn, OBJECTS), key=lambda row: row["arguments"] or "")
+    topics = {
+        title: [name for name, declared in declarations().items() if declared["topic"] == topic]
+        for topic, title in TOPICS.items()
+    }
+    contents = "".join(
+        f"| {title} | {', '.join(f'[{name}](#{name})' for name in names)} |\n"
+        for title, names in topics.items()
+    )
+    parts = [HEAD, f"| To | Use |\n|---|---|\n{contents}"]
+    for title, names in topics.items():
+        parts.append(f"## {title}\n")
+        for name in names:
+            parts.append(f"### {name}\n")
+            for row in (row for row in objects if row["name"] == name):
                 comment = row["comment"].replace("<", "&lt;").replace("*", r"\*")
                 parts += [f"```\n{_signature(**row)}\n```\n", comment + "\n"]
     return "\n".join(parts)

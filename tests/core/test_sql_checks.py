@@ -4,6 +4,8 @@ import psycopg
 import pytest
 from support import column
 
+from pg_spoor.installation.routines import declarations, public_routines
+
 
 def test_functions_with_procedural_bodies_pin_their_search_path(db):
     query = """
@@ -34,3 +36,7 @@ def test_plpgsql_check_finds_no_error(db):
     """
     faults = column(db, query)
     assert not faults, "\n".join(faults)
+
+
+def test_every_public_name_declares_its_properties():
+    assert declarations().keys() == public_routines().keys()

@@ -1,5 +1,6 @@
 """The public functions, procedures and views of this release, read from its SQL files."""
 
+import csv
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -40,6 +41,13 @@ class Routine:
     comment: str
     arguments: tuple[Argument, ...] = ()
     returns: str = "void"
+
+
+@cache
+def declarations() -> dict[str, dict[str, str]]:
+    """Each public name's row of functions.csv, in that file's order; see core/functions.sql."""
+    with (sources.SQL / "core/functions.csv").open(encoding="utf-8") as file:
+        return {row["name"]: row for row in csv.DictReader(file)}
 
 
 @cache
