@@ -40,7 +40,8 @@ BEGIN
         WHERE d.classid = 'pg_rewrite'::regclass AND d.refclassid = 'pg_proc'::regclass
           AND d.refobjid = ANY(outdated::oid[]) AND c.relkind = 'v' AND old_views ? c.oid::text
     LOOP
-        EXECUTE format('CREATE OR REPLACE VIEW %s %s AS %s', view.name, view.options, old_views ->> view.name::oid::text);
+        EXECUTE format('CREATE OR REPLACE VIEW %s %s AS %s',
+                       view.name, view.options, old_views ->> view.name::oid::text);
     END LOOP;
     IF outdated <> '{}' THEN
         EXECUTE format('DROP ROUTINE %s', array_to_string(outdated, ', '));

@@ -3,7 +3,8 @@ DO $$
 DECLARE
     is_superuser boolean := current_setting('is_superuser');
     is_guest boolean := current_setting('spoor.is_guest');
-    wants_python boolean := current_setting('spoor.wants_python')::boolean AND current_setting('spoor.python_obstacle') = '';
+    wants_python boolean := current_setting('spoor.wants_python')::boolean
+                            AND current_setting('spoor.python_obstacle') = '';
     has_python boolean := EXISTS (
         SELECT FROM pg_proc WHERE pronamespace = to_regnamespace('spoor') AND proname = '_load_kernels');
     drops_python boolean := has_python AND is_superuser AND NOT wants_python;

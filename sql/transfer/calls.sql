@@ -13,7 +13,73 @@ AS $$
     WHERE pronamespace = 'spoor'::regnamespace AND proname = action
 $$;
 
--- `arguments` name their tables in full. For a job, `job` adds what the check of a new version reads.
+-- The tables that a call reads, each with the columns to copy. `version` is the model's current one, and for a job
+-- the check of a new version reads what that one needs.
+CREATE OR REPLACE FUNCTION spoor._tables_to_copy(
+    action text, arguments jsonb, version spoor._model_versions, job spoor._jobs
+)
+RETURNS jsonb
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    WITH call AS (
+        SELECT reads, CASE WHEN local <> 'trains' THEN version END AS applied_version,
+               (SELECT jsonb_object_agg(a.name, default_text) FROM spoor._routine_arguments(action) a)
+                   || arguments AS given
+        FROM spoor._declared(action)
+    ), named (argument, relation) AS (
+        SELECT name, (arguments ->> name)::regclass FROM spoor._routine_arguments(action)
+        WHERE type = 'regclass'::regtype AND arguments ->> name IS NOT NULL
+        UNION
+        SELECT 'holdout', job.holdout::regclass WHERE job.holdout IS NOT NULL
+    ), needed (relation, name) AS (
+        SELECT relation, spoor._columns_read(argument, relation, reads, given, applied_version) FROM named, call
+        UNION
+        SELECT relation, spoor._columns_read(argument, relation, NULL, only_sessions, version)
+        FROM named, call, jsonb_build_object('sessions', given -> 'sessions') AS only_sessions
+        WHERE job.name IS NOT NULL AND version.id IS NOT NULL AND (spoor._declared(action)).local <> 'reads'
+        UNION
+        SELECT relation, job.newest_by FROM named WHERE argument = 'source'
+    ), listed AS (
+        SELECT relation, array_agg(name) FILTER (WHERE name = ANY(spoor._column_names(relation))) AS columns
+        FROM needed GROUP BY relation
+    )
+    SELECT coalesce(jsonb_agg(jsonb_build_object(
+        'name', relation::text, 'columns', coalesce(columns, '{}'),
+        'empty_columns', spoor._columns_of_its_kind(relation)
+    ) ORDER BY relation::text), '[]')
+    FROM listed
+$$;
+
+-- The full name of each output, by its argument. None may be one of the `tables` that the call reads.
+CREATE OR REPLACE FUNCTION spoor._outputs_to_publish(action text, arguments jsonb, default_schema name, tables jsonb)
+RETURNS jsonb
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    outputs jsonb := '{}';
+    argument text;
+    output text;
+BEGIN
+    FOR argument IN
+        SELECT name FROM unnest('{output, visitors, into}'::text[]) AS name WHERE arguments ->> name IS NOT NULL
+        EXCEPT
+        SELECT name FROM spoor._routine_arguments(action) WHERE type = 'regclass'::regtype
+    LOOP
+        SELECT min(spoor._output_table(
+            arguments ->> argument, default_schema, argument <> 'into' AND (arguments ->> 'replace')::boolean,
+            (source ->> 'name')::regclass))
+        INTO output FROM jsonb_array_elements(tables || '{}') AS source;
+        PERFORM spoor._require(output NOT LIKE 'pg\_temp%',
+                               format('the temporary table %s would be lost at once', output));
+        outputs := outputs || jsonb_build_object(argument, output);
+    END LOOP;
+    RETURN outputs;
+END
+$$;
+
+-- `arguments` name their tables in full.
 CREATE OR REPLACE FUNCTION spoor._local_plan(
     action text, arguments jsonb, default_schema name, job spoor._jobs DEFAULT NULL
 )
@@ -23,56 +89,30 @@ SET search_path = pg_catalog, pg_temp
 SET jit = off
 AS $$
 DECLARE
-    given jsonb := (SELECT jsonb_object_agg(name, default_text) FROM spoor._routine_arguments(action)) || arguments;
     model text := arguments ->> 'model';
-    is_training boolean := starts_with(action, 'train_');
-    is_checked boolean := job.name IS NOT NULL AND spoor._teaches_a_model(action);
+    effect text := (spoor._declared(action)).local;
     version spoor._model_versions;
     tables jsonb;
     outputs jsonb;
 BEGIN
-    IF is_training OR spoor._updates_a_model(action) OR action = 'bkm_m_step' THEN
+    IF effect IN ('trains', 'updates') THEN
         PERFORM spoor._check_model_name(model, (spoor._kind_taught_by(action)).name);
         version := spoor._locked_version(model);
     END IF;
-    IF model IS NOT NULL AND NOT is_training THEN
+    IF model IS NOT NULL AND effect <> 'trains' THEN
         version := spoor._current_version(model, NULL);
     END IF;
-
-    WITH named (argument, relation) AS (
-        SELECT name, (arguments ->> name)::regclass FROM spoor._routine_arguments(action)
-        WHERE type = 'regclass'::regtype AND arguments ->> name IS NOT NULL
-        UNION SELECT 'holdout', job.holdout::regclass WHERE job.holdout IS NOT NULL
-    ), needed (relation, name) AS (
-        SELECT relation, spoor._columns_read(argument, relation, given, CASE WHEN NOT is_training THEN version END) FROM named
-        UNION SELECT relation, spoor._columns_read(argument, relation, jsonb_build_object('sessions', given -> 'sessions'), version)
-        FROM named WHERE is_checked AND version.id IS NOT NULL
-        UNION SELECT relation, job.newest_by FROM named WHERE argument = 'source'
-    )
-    SELECT jsonb_agg(jsonb_build_object(
-        'name', relation::text, 'columns', columns, 'empty_columns', spoor._telling_columns(relation)
-    ) ORDER BY relation::text)
-    INTO tables
-    FROM (SELECT relation, coalesce(array_agg(name) FILTER (WHERE name = ANY(spoor._column_names(relation))), '{}') AS columns
-          FROM needed GROUP BY relation) AS listed;
-
-    SELECT jsonb_object_agg(name, (
-        SELECT min(spoor._output_table(arguments ->> name, default_schema,
-                                       name <> 'into' AND (arguments ->> 'replace')::boolean, source::regclass))
-        FROM (SELECT listed ->> 'name' FROM jsonb_array_elements(coalesce(tables, '[{}]')) AS listed) AS read (source)))
-    INTO outputs FROM unnest('{output, visitors, into}'::text[]) AS name
-    WHERE arguments ->> name IS NOT NULL AND (name, 'regclass'::regtype) NOT IN (
-        SELECT a.name, a.type FROM spoor._routine_arguments(action) a);
-    PERFORM spoor._require(value NOT LIKE 'pg\_temp%', format('the temporary table %s would be lost at once', value))
-    FROM jsonb_each_text(outputs);
-
+    tables := spoor._tables_to_copy(action, arguments, version, job);
+    outputs := spoor._outputs_to_publish(action, arguments, default_schema, tables);
     RETURN jsonb_build_object(
-        'action', action, 'arguments', arguments || coalesce(outputs, '{}'), 'tables', coalesce(tables, '[]'),
-        'outputs', ARRAY(SELECT value FROM jsonb_each_text(outputs)), 'model', model,
+        'action', action, 'arguments', arguments || outputs, 'tables', tables, 'model', model,
+        'outputs', ARRAY(SELECT value FROM jsonb_each_text(outputs)),
         -- A classifier's output has the type of its labels.
-        'types', ARRAY(SELECT jsonb_build_array(nspname, typname) FROM pg_type t JOIN pg_namespace n ON n.oid = typnamespace
+        'types', ARRAY(SELECT jsonb_build_array(nspname, typname)
+                       FROM pg_type t JOIN pg_namespace n ON n.oid = typnamespace
                        WHERE version.kind = 'bkm' AND t.oid::regtype::text = version.parameters ->> 'label_type'),
-        'reads_model', version.id IS NOT NULL AND (is_checked OR NOT is_training));
+        -- A job compares the version that it trains with the current one.
+        'reads_model', version.id IS NOT NULL AND (job.name IS NOT NULL OR effect <> 'trains'));
 END
 $$;
 
@@ -92,7 +132,8 @@ RETURNS jsonb
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 AS $$
     SELECT spoor._local_plan(
-        action, spoor._with_full_names(action, arguments, pg_catalog.current_schemas(TRUE)), pg_catalog.current_schema())
+        action, spoor._with_full_names(action, arguments, pg_catalog.current_schemas(TRUE)),
+        pg_catalog.current_schema())
 $$;
 COMMENT ON FUNCTION spoor.local_plan IS
 'What "spoor run --local" would copy for a call of the function action with these named arguments: the columns of each
@@ -113,8 +154,8 @@ AS $$
     FROM spoor._session_output(sessions) WHERE output IS NOT NULL;
 $$;
 
--- As import_model, for a model that was trained on a copy of this database's rows. What it learnt from the copy of a view
--- or partition also counts for the table behind that.
+-- As import_model, for a model that was trained on a copy of this database's rows. What it learnt from the copy of a
+-- view or partition also counts for the table behind that.
 CREATE OR REPLACE FUNCTION spoor._local_import(model text, exported jsonb)
 RETURNS integer
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE

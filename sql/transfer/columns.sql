@@ -38,24 +38,39 @@ END
 $$;
 
 -- The columns that other arguments, or the model's settings, name.
-CREATE OR REPLACE FUNCTION spoor._other_columns_read(source regclass, given jsonb, version spoor._model_versions)
+CREATE OR REPLACE FUNCTION spoor._named_columns_read(given jsonb, version spoor._model_versions)
 RETURNS SETOF text
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT coalesce(nullif(given ->> argument, ''), nullif(version.settings ->> argument, ''),
-                    CASE WHEN argument = 'session' AND (given ? argument OR version.settings ? argument) THEN argument END)
+    SELECT coalesce(nullif(given ->> argument, ''), nullif(version.settings ->> argument, ''))
     FROM unnest('{key, session, basket, item, customer, fold, segment, truth, counts, frequency}'::text[]) AS argument
     WHERE given ->> 'sessions' IS NULL OR argument NOT IN ('session', 'basket')
-    -- A model that is only applied needs none of what taught it, but bots are also judged by their labels.
-    UNION ALL SELECT coalesce(given ->> argument, CASE WHEN NOT given ? 'output' OR version.kind = 'bots'
-                                                       THEN version.settings ->> argument END)
+    UNION ALL
+    SELECT 'session' WHERE given ->> 'sessions' IS NULL AND (given ? 'session' OR version.settings ? 'session')
+        AND coalesce(nullif(given ->> 'session', ''), nullif(version.settings ->> 'session', '')) IS NULL
+    UNION ALL
+    -- A model that is only applied needs none of its labels, but bots are also judged by them.
+    SELECT coalesce(given ->> argument,
+                    CASE WHEN NOT given ? 'output' OR version.kind = 'bots' THEN version.settings ->> argument END)
     FROM unnest('{label, labels, weights, groups}'::text[]) AS argument
-    UNION ALL SELECT jsonb_array_elements_text(version.parameters -> 'features') WHERE version.kind = 'bkm'
-    UNION ALL SELECT unnest(features) FROM jsonb_to_record(given) AS named (features text[]) WHERE given ? 'label'
-    -- A classifier without features chooses among the numbers, strings, enums, booleans and arrays.
-    UNION ALL SELECT attname FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
-    WHERE attrelid = source AND given ? 'label' AND given -> 'features' = 'null' AND typcategory IN ('N', 'S', 'E', 'B', 'A')
+    UNION ALL
+    SELECT unnest(details) FROM jsonb_to_record(given) AS named (details text[])
+    UNION ALL
+    SELECT unnest(spoor._bkm_columns(jsonb_populate_record(NULL::spoor._bkm, version.parameters)))
+    WHERE version.kind = 'bkm'
+$$;
+
+-- The features that are named, or else every column of a type that a classifier can use.
+CREATE OR REPLACE FUNCTION spoor._features_read(source regclass, given jsonb)
+RETURNS text[]
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT coalesce(features, ARRAY(
+        SELECT attname::text FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
+        WHERE attrelid = source AND (typcategory IN ('N', 'S', 'E', 'B', 'A', 'D') OR t.oid = 'jsonb'::regtype)))
+    FROM jsonb_to_record(given) AS named (features text[])
 $$;
 
 -- Whether finding sessions may read statements' values and tags.
@@ -65,34 +80,49 @@ LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT CASE
-        WHEN version.kind = 'sessions' THEN version.parameters ->> 'method' NOT IN ('timeout', 'entropy', 'hidden')
-            OR given ->> 'level' = '2' AND version.summary @> '{"finds_requests": true}'
+        WHEN version.kind = 'sessions' THEN spoor._spans_actors(version.parameters)
+            OR (given ->> 'level' = '2' AND version.summary @> '{"finds_requests": true}')
+        WHEN given ->> 'method' <> 'auto' THEN (spoor._session_method_named(given ->> 'method')).spans_actors
         -- These options select a method that cuts.
-        WHEN NOT given ? 'timeout' OR jsonb_strip_nulls(given) ?| '{timeout, smoothing, rule, threshold, expected_sessions}' THEN FALSE
-        WHEN given ->> 'method' <> 'auto' THEN given ->> 'method' NOT IN ('timeout', 'entropy', 'hidden')
+        WHEN jsonb_strip_nulls(given) ?| '{timeout, smoothing, rule, threshold, expected_sessions}' THEN FALSE
         ELSE spoor._holds_statements(spoor._find_events(
-            source, given ->> 'id', given ->> 'actor', given ->> 'ts', given ->> 'event', needs => '{}', ts_unit => 's'))
+            source, given ->> 'id', given ->> 'actor', given ->> 'ts', given ->> 'event',
+            needs => '{}', ts_unit => 's'))
     END
 $$;
 
--- The columns of a loaded log that are used without being named.
-CREATE OR REPLACE FUNCTION spoor._log_columns_read(source regclass, given jsonb, version spoor._model_versions)
+-- The columns that a call uses without their being named. `reads` is what its function declares.
+CREATE OR REPLACE FUNCTION spoor._unnamed_columns_read(
+    source regclass, reads text, given jsonb, version spoor._model_versions
+)
 RETURNS SETOF text
-LANGUAGE sql VOLATILE PARALLEL UNSAFE
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT unnest('{id, ts, actor, event, ip, method, path, status, referrer, user_agent, bytes, forwarded}'::text[])
-    WHERE given ? 'ranges' OR version.kind = 'bots'
-    UNION ALL SELECT attname FROM pg_attribute
-    WHERE attrelid = source AND has_column_privilege(source, attnum, 'SELECT') AND attname = ANY(CASE
-        WHEN given ?& '{sessions, duration}'
-            THEN '{raw, parameters, tags, duration_ms, db_user, database, application, plan_ms, failed}'::name[]
-        WHEN (SELECT spoor._may_read_statements(source, given, version))
-            THEN '{raw, parameters, tags, duration_ms, db_user, database, application}' END)
+DECLARE
+    of_requests CONSTANT text[] :=
+        '{id, ts, actor, event, ip, method, path, status, referrer, user_agent, bytes, forwarded}';
+    of_links CONSTANT text[] := '{raw, parameters, tags, duration_ms, db_user, database, application, failed}';
+    wanted text[];
+BEGIN
+    IF reads = 'requests' OR version.kind = 'bots' THEN
+        wanted := of_requests;
+    ELSIF reads = 'statements' THEN
+        wanted := of_links || '{plan_ms, prepared, error}';
+    ELSIF reads = 'features' THEN
+        wanted := spoor._features_read(source, given);
+    ELSIF reads = 'boundaries' OR version.kind = 'sessions' THEN
+        wanted := CASE WHEN spoor._may_read_statements(source, given, version) THEN of_links END;
+    END IF;
+    RETURN QUERY
+    SELECT attname::text FROM pg_attribute
+    WHERE attrelid = source AND attname = ANY(wanted) AND has_column_privilege(source, attnum, 'SELECT');
+END
 $$;
 
+-- The columns of the table that is passed as `argument`.
 CREATE OR REPLACE FUNCTION spoor._columns_read(
-    argument text, relation regclass, given jsonb, version spoor._model_versions
+    argument text, relation regclass, reads text, given jsonb, version spoor._model_versions
 )
 RETURNS SETOF text
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
@@ -102,11 +132,13 @@ BEGIN
     PERFORM spoor._check_source(relation);
     IF argument IN ('source', 'development', 'holdout') THEN
         RETURN QUERY SELECT spoor._event_columns_read(relation, given, version)
-            UNION SELECT spoor._other_columns_read(relation, given, version)
-            UNION SELECT spoor._log_columns_read(relation, given, version);
+            UNION SELECT spoor._named_columns_read(given, version)
+            UNION SELECT spoor._unnamed_columns_read(relation, reads, given, version);
     ELSIF argument = 'sessions' AND (spoor._session_output(relation)).output IS NULL THEN
         RETURN QUERY SELECT unnest('{session, confidence}'::text[] || CASE
             WHEN 'id' = ANY(spoor._column_names(relation)) THEN '{id}' ELSE '{actor, ts, event}' END::text[]);
+    ELSIF argument = 'requests' THEN
+        RETURN QUERY SELECT unnest('{event, method, status, started_at, duration_ms}'::text[]);
     ELSIF argument = 'ranges' THEN
         RETURN QUERY SELECT unnest('{name, network, genuine}'::text[]);
     ELSE
@@ -116,7 +148,7 @@ END
 $$;
 
 -- The columns that a copy of a log needs, if only empty, to be known as that kind of log.
-CREATE OR REPLACE FUNCTION spoor._telling_columns(source regclass)
+CREATE OR REPLACE FUNCTION spoor._columns_of_its_kind(source regclass)
 RETURNS text[]
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp

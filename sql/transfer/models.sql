@@ -103,7 +103,8 @@ BEGIN
     THEN
         RAISE feature_not_supported USING
             MESSAGE = format('the export has a newer format than this pg_spoor, %s, can read', here ->> 'version'),
-            HINT = format('It was made by release %s. Upgrade this database with "spoor install".', exported ->> 'release');
+            HINT = format('It was made by release %s. Upgrade this database with "spoor install".',
+                          exported ->> 'release');
     END IF;
     PERFORM spoor._require(jsonb_typeof(exported -> 'versions' -> 0) = 'object', 'it holds no model');
     PERFORM spoor._require(exported ->> 'checksum' = spoor._export_checksum(exported),
@@ -205,7 +206,8 @@ LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT spoor._check_model_name(model, NULL);
-    SELECT spoor._publish_version(draft.id, import_model.model, draft.summary) FROM spoor._imported_draft(exported) AS draft;
+    SELECT spoor._publish_version(draft.id, import_model.model, draft.summary)
+    FROM spoor._imported_draft(exported) AS draft;
 $$;
 COMMENT ON FUNCTION spoor.import_model IS
 'Stores what export_model gave as a new version of a model, as training would, and returns the version''s number.

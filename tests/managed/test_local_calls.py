@@ -8,6 +8,7 @@ import threading
 import psycopg
 import pytest
 from click.testing import CliRunner
+from generated import QueryLog
 from kinds import EVENTS, KINDS, NGRAMS, POINTS, REQUESTS
 from pooled_support import create_pooled
 from psycopg import errors
@@ -16,8 +17,10 @@ from support import column, user_tables, wait_until
 from pg_spoor.base.errors import SpoorError
 from pg_spoor.base.queries import call, result, value
 from pg_spoor.cli import spoor as cli
+from pg_spoor.loader import load
 from pg_spoor.local import calls
 from pg_spoor.local.workspace import PREFIX, Workspace
+from pg_spoor.readers.records import Options
 from pg_spoor.server.connections import open_connection
 
 APP = f"""
@@ -105,8 +108,36 @@ def test_a_pooled_query_log_is_linked_and_a_timeout_needs_no_statements(db, same
     same("sessionize", "id actor ts event duration_ms", **given, timeout="1 s")
 
 
+@pytest.mark.python
+def test_a_query_log_is_joined_with_its_requests(db, same, tmp_path):
+    log = QueryLog(requests=100, planted="loop")
+    load(db, [log.write(tmp_path / "queries")], "log", Options())
+    load(db, [log.write_requests(tmp_path / "requests")], "hits", Options())
+    links = "id actor ts event raw parameters tags duration_ms db_user database application failed"
+    same("sessionize", links, source="log", output="found", requests="hits")
+    statements = f"{links} plan_ms prepared error"
+    assert same("endpoints", statements, source="log", requests="hits")
+    assert same("findings", statements, source="log", sessions="found")
+    same("completeness", statements, source="log")
+
+
+def test_a_classifier_chooses_among_the_same_columns(db, same):
+    db.execute(f"""CREATE TABLE points AS SELECT id, label, x, date '2026-01-01' + id % 30 AS day
+                   FROM ({POINTS.format(rows=100)}) AS points""")
+    (trained,) = same("train_bkm", "id label x day", model="m", source="points", label="label")
+    assert "day" not in (trained["left_out"] or {})
+    same("drift", "id label x day", model="m", source="points")
+
+
+def test_the_allow_list_goes_along(db, workspace):
+    call(db, "allow_address", network="192.0.2.0/24", note="office")
+    with workspace.borrowed_by(db) as local:
+        assert column(local, "SELECT note FROM spoor.allowed_addresses") == ["office"]
+
+
 def test_bots_are_judged_by_your_own_rules(db, same):
     db.execute(f"CREATE TABLE hits AS SELECT *, 'secret' AS cookie FROM ({REQUESTS.format(rows=100)}) AS hits")  # fmt: skip
+    db.execute("ANALYZE hits")
     call(db, "set_bot_rule", name="styles", pattern="a[.]css", weight=20)
     logged = "id ts actor event ip method path status bytes referrer user_agent"
     assert same("judge_visitors", logged, source="hits", output="judged")[0]["suspects"] == 10

@@ -44,6 +44,8 @@ class Workspace(ExitStack):
             )
             for rule in rows(remote, OWN_BOT_RULES):
                 call(local, "set_bot_rule", **rule)
+            for entry in rows(remote, "SELECT network::text, note FROM spoor.allowed_addresses"):
+                call(local, "allow_address", **entry)
             yield local
 
     @cached_property
