@@ -1,6 +1,5 @@
 """The `spoor` command."""
 
-import gc
 import signal
 import sys
 
@@ -24,13 +23,7 @@ def spoor() -> None:
 def main() -> None:
     # As on Ctrl-C, the running query is cancelled and the copy of standard input is removed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    # Readers make millions of tuples and no cycles, so the usual 700 would be a tenth of a load.
-    gc.set_threshold(100_000)
-    # The server idles whenever the thread that feeds it waits for its turn, by default for 5 ms.
-    sys.setswitchinterval(0.0005)
     try:
         spoor()
     except (psycopg.Error, SpoorError, OSError) as error:
         sys.exit(f"Error: {described(error)}")
-    finally:
-        gc.freeze()  # Spares the last collection, which is slow and frees nothing that matters.

@@ -3,16 +3,7 @@
 import importlib
 from pathlib import Path
 
-from spoor_kernels.bridge import Database, entry
-
-
-@entry
-def start(db: Database) -> None:
-    """Do now what the first call of any compiled kernel would wait for."""
-    from numba.core.registry import cpu_target
-
-    db.tick()
-    cpu_target.target_context.refresh()
+from spoor_kernels.bridge import Database
 
 
 def warm_all(db: Database) -> None:

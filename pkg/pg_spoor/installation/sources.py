@@ -27,7 +27,6 @@ LAYERS = (
     "journeys",
     "twins",
     "workload",
-    "advice",
     "bots",
     "jobs",
     "transfer",
