@@ -12,7 +12,10 @@ from pg_spoor.loader import load
 from pg_spoor.readers.records import Options
 from pg_spoor.server.connections import open_connection
 
-WORKLOADS = ("wagtail_requests", "redmine", "redmine_pgbouncer", "mediawiki", "vendure")
+WORKLOADS = (
+    *("wagtail_requests", "redmine", "redmine_pgbouncer", "mediawiki", "vendure", "davical"),
+    *("oscar", "oscar_busy", "oscar_busy_addhost", "directus", "directus_busy"),
+)
 TRUTH = """
 CREATE TEMP TABLE truth AS
 SELECT * FROM unnest(%s::bigint[], %s::text[]) WITH ORDINALITY AS rows (session, route, id)
@@ -21,12 +24,14 @@ KINDS = """
 SELECT DISTINCT session, kind, route
 FROM spoor.session_summary('log', 'truth') JOIN truth USING (session)
 """
-# Written apart from spoor.findings. The only polling in these logs is a lone locking read.
+# Written apart from spoor.findings. The only polling in these logs is a lone locking read,
+# and the only function that does work without a table is DAViCal's new_sync_token.
 TRUE_LOOPS = r"""
 SELECT event AS template, sum(ms) AS total_ms
 FROM (SELECT event, sum(duration_ms) AS ms FROM log JOIN truth USING (id)
       GROUP BY session, event HAVING count(*) >= 5) AS looping
-WHERE event ~ '^(insert|update|delete|with|\(?select .* from) ' GROUP BY event ORDER BY 2 DESC
+WHERE event ~ '^(insert|update|delete|with|\(?select .* from|select new_sync_token) '
+GROUP BY event ORDER BY 2 DESC
 """
 
 

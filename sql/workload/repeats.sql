@@ -139,7 +139,7 @@ AS $body$
 $body$;
 
 -- Loops and duplicates, in the form of {evidence}. Wrong joins add a few calls to a few sessions. So uncertain repeats
--- count only if three sessions or more have them, with a fifth of the statement's calls or as half of a kind.
+-- count only if three sessions have them: for certain, with a fifth of the statement's calls, or as half of a kind.
 CREATE OR REPLACE FUNCTION spoor._repetition_query()
 RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
@@ -151,13 +151,15 @@ AS $body$
         ), kinds AS (
             SELECT session, kind, count(*) OVER (PARTITION BY kind) AS size FROM {sessions} AS sessions
         ), by_kind AS (
-            SELECT finding, template, size, count(*) AS sessions, sum(calls) AS calls
+            SELECT finding, template, size, count(*) AS sessions, sum(calls) AS calls,
+                   count(*) FILTER (WHERE certain) AS certain_sessions
             FROM repetition JOIN kinds USING (session) GROUP BY finding, template, kind, size
         ), usual AS (
             SELECT finding, template, TRUE AS is_usual FROM by_kind
             JOIN (SELECT template, sum(repeats) AS all_calls FROM {steps} GROUP BY template) AS totals USING (template)
             GROUP BY finding, template, all_calls
-            HAVING sum(sessions) >= 3 AND sum(calls) >= all_calls / 5 OR bool_or(sessions >= greatest(3, size / 2.0))
+            HAVING sum(certain_sessions) >= 3 OR sum(sessions) >= 3 AND sum(calls) >= all_calls / 5
+                   OR bool_or(sessions >= greatest(3, size / 2.0))
         )
         SELECT finding, template, session, calls, ms, saving_ms, id, certain
         FROM repetition LEFT JOIN usual USING (finding, template) WHERE certain OR is_usual

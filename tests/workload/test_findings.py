@@ -60,6 +60,9 @@ def test_the_loops_behind_a_pool_are_found_without_labels(db):
     assert len(found.keys() & true.keys()) >= 0.95 * len(found)
     (poll,) = [row for row in rows if row["finding"] == "polling"]
     assert "job_record" in poll["template"]
+    assert not [
+        row for row in rows if row["finding"] == "loop" and row["kind_name"] == "reads collection"
+    ]
 
 
 def test_the_listed_cases(db):
