@@ -107,17 +107,6 @@ AS $body$
            ~ $re$^\s*(?:(?:SELECT|INSERT|UPDATE|DELETE|WITH)\s|(?:select|update|delete)\s.*=\s*['\d])$re$
 $body$;
 
--- The endpoint or job that a statement's tags name.
-CREATE OR REPLACE FUNCTION spoor._route(tags jsonb)
-RETURNS text
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-AS $$
-    SELECT coalesce(
-        nullif(tags ->> 'route', ''),
-        coalesce(tags ->> 'namespaced_controller', tags ->> 'controller') || coalesce('#' || (tags ->> 'action'), ''),
-        tags ->> 'job')
-$$;
-
 -- The place in the code that a tag gives or a free comment starts with, such as Page::load or app/models/post.rb:12.
 -- The rest of a comment may hold values, and so may a name such as ann.smith, or an IPv6 address.
 CREATE OR REPLACE FUNCTION spoor._caller(tags jsonb)

@@ -185,7 +185,10 @@ def _find_requests(study: Study, reading: Row) -> Requests:
             }
             for f in endpoints.load_requests(study).files
         ]
-    found = study.find_sessions()
+    # The request log guides linking, unless the user has chosen another way to find sessions.
+    is_linked = study.how.get("method") in (None, "auto", "linked") and not study.how.get("timeout")
+    guide = {"requests": endpoints.REQUESTS} if requests.files and is_linked else {}
+    found = study.find_sessions(**guide)
     say("Sorting the sessions into endpoints")
     placed = reading | {"sessions": study.sessions}
     study.conn.execute(sql.SQL(SAVE_SUMMARY).format(**placed))
