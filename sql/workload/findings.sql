@@ -112,16 +112,14 @@ BEGIN
             '%L::bigint[]', ARRAY(SELECT hashtextextended(known COLLATE "C", 0) FROM unnest(slow) AS known)),
         'tick', format('(NOT EXISTS (SELECT FROM %s WHERE seconds <> floor(seconds)))::integer', calls_table)];
     IF events.sessions IS NOT NULL THEN
-        PERFORM spoor._progress('looking for polling, loops and duplicates');
+        PERFORM spoor._progress('looking for polling and duplicates');
         holes := holes || ARRAY['polls', spoor._workload_table(workload, spoor._polls_query(), holes)::text];
         holes := holes || ARRAY['doubtful', spoor._workload_table(workload, spoor._doubtful_query(), holes)::text];
         holes := holes || ARRAY['repeats', spoor._workload_table(workload, spoor._repeats_query(), holes)::text];
-        holes := holes || ARRAY['repetition', spoor._workload_table(workload, spoor._repetition_query(), holes)::text];
-        evidence := '(' || concat_ws(') UNION ALL (',
-            evidence, 'TABLE {repetition}', spoor._split_loops_query(), spoor._polling_query(),
-            spoor._planning_query(), spoor._set_up_query(), spoor._idling_query()) || ')';
+        evidence := '(' || concat_ws(') UNION ALL (', evidence, spoor._repetition_query(), spoor._polling_query(),
+                                     spoor._planning_query(), spoor._set_up_query(), spoor._idling_query()) || ')';
     END IF;
-    PERFORM spoor._progress('looking for slow statements and waits');
+    PERFORM spoor._progress('looking for slow statements, loops and waits');
     holes := holes || ARRAY['evidence', spoor._workload_table(workload, evidence, holes)::text];
     PERFORM spoor._progress('ranking the findings');
     holes := holes || ARRAY['loop_starts', spoor._workload_query(workload, spoor._loop_starts_query(), holes)];

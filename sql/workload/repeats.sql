@@ -1,6 +1,7 @@
 -- The queries behind loops and duplicates. Found sessions may be joined wrongly, which looks like both. So repeats
 -- are certain only inside one transaction, or in a session that is not in {doubtful}. Any others must be usual.
 
+-- The confidence of a session's first statement also carries the trust in the whole log, so it may be lower.
 -- A session `hops` if it has several connections.
 CREATE OR REPLACE FUNCTION spoor._doubtful_query()
 RETURNS text
@@ -8,7 +9,8 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $body$
     SELECT $sql$
-        SELECT session, min(actor) < max(actor) AS hops FROM {calls} GROUP BY session HAVING min(confidence) < 0.95
+        SELECT session, min(actor) < max(actor) AS hops FROM {calls} GROUP BY session
+        HAVING min(confidence) < 0.8 OR min(confidence) FILTER (WHERE id <> session) < 0.95
     $sql$
 $body$;
 
@@ -90,42 +92,6 @@ AS $body$
     $sql$
 $body$;
 
--- The rest of the cost of the uncertain loops, where requests were cut into pieces, as happens to one that runs
--- its statements side by side. Doubtful sessions share a loop if their calls have different values, and come ten times
--- as fast as the template's calls do around then. Only the sessions that do not loop by themselves are counted here.
-CREATE OR REPLACE FUNCTION spoor._split_loops_query()
-RETURNS text
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $body$
-    SELECT $sql$
-        WITH pieces AS MATERIALIZED (
-            SELECT session, template, repeats < {loop_size} AS is_short FROM {steps} JOIN {doubtful} USING (session)
-        ), timed AS (
-            SELECT template, session, id, ms, arguments, row_number() OVER stream AS place,
-                   seconds - lag(seconds) OVER stream + {tick} AS gap,
-                   (last_value(seconds) OVER around - first_value(seconds) OVER around) / count(*) OVER around
-                       AS usual_gap
-            FROM {calls}
-            WHERE template IN (SELECT template FROM {repetition} WHERE finding = 'loop' AND NOT certain)
-            WINDOW stream AS (PARTITION BY template ORDER BY seconds, own_id),
-                   around AS (stream ROWS BETWEEN 25 PRECEDING AND 25 FOLLOWING)
-        ), numbered AS (
-            SELECT *, count(*) FILTER (WHERE gap < least(usual_gap / 10, 1) IS NOT TRUE)
-                          OVER (PARTITION BY template ORDER BY place) AS burst
-            FROM timed
-        ), bursts AS (
-            SELECT template, mode() WITHIN GROUP (ORDER BY session) AS session, min(id) AS id,
-                   count(*) FILTER (WHERE is_short) AS calls, sum(ms) FILTER (WHERE is_short) AS ms,
-                   CASE WHEN bool_and(is_short) THEN avg(ms) ELSE 0 END AS kept_ms
-            FROM numbered JOIN pieces USING (session, template) GROUP BY template, burst
-            HAVING bool_or(is_short) AND count(DISTINCT arguments) >= {loop_size} AND count(DISTINCT session) < count(*)
-        )
-        SELECT 'loop', template, session, sum(calls), sum(ms), sum(ms - kept_ms), min(id), FALSE
-        FROM bursts GROUP BY template, session
-    $sql$
-$body$;
-
 -- Only the calls after the first count.
 CREATE OR REPLACE FUNCTION spoor._duplicates_query()
 RETURNS text
@@ -140,6 +106,7 @@ $body$;
 
 -- Loops and duplicates, in the form of {evidence}. Wrong joins add a few calls to a few sessions. So uncertain repeats
 -- count only if three sessions have them: for certain, with a fifth of the statement's calls, or as half of a kind.
+-- One session is enough if it has 25 calls.
 CREATE OR REPLACE FUNCTION spoor._repetition_query()
 RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
@@ -152,14 +119,14 @@ AS $body$
             SELECT session, kind, count(*) OVER (PARTITION BY kind) AS size FROM {sessions} AS sessions
         ), by_kind AS (
             SELECT finding, template, size, count(*) AS sessions, sum(calls) AS calls,
-                   count(*) FILTER (WHERE certain) AS certain_sessions
+                   max(calls) AS most_calls, count(*) FILTER (WHERE certain) AS certain_sessions
             FROM repetition JOIN kinds USING (session) GROUP BY finding, template, kind, size
         ), usual AS (
             SELECT finding, template, TRUE AS is_usual FROM by_kind
             JOIN (SELECT template, sum(repeats) AS all_calls FROM {steps} GROUP BY template) AS totals USING (template)
             GROUP BY finding, template, all_calls
             HAVING sum(certain_sessions) >= 3 OR sum(sessions) >= 3 AND sum(calls) >= all_calls / 5
-                   OR bool_or(sessions >= greatest(3, size / 2.0))
+                   OR bool_or(sessions >= greatest(3, size / 2.0)) OR max(most_calls) >= 25
         )
         SELECT finding, template, session, calls, ms, saving_ms, id, certain
         FROM repetition LEFT JOIN usual USING (finding, template) WHERE certain OR is_usual

@@ -44,6 +44,7 @@ def test_a_loop_counts_only_the_sessions_that_loop(db):
     assert (second["calls"], second["template_before"]) == (10, first["template"])
 
 
+@pytest.mark.slow
 @pytest.mark.python
 def test_the_loops_behind_a_pool_are_found_without_labels(db):
     load_workload(db, "vendure")
@@ -56,7 +57,7 @@ def test_the_loops_behind_a_pool_are_found_without_labels(db):
         WHERE event NOT IN ('start transaction', 'commit') GROUP BY event ORDER BY 2 DESC
     """
     true = dict(db.execute(looping).fetchall())
-    assert [found[each] / true[each] for each in list(true)[:5]] == pytest.approx([1] * 5, abs=0.1)
+    assert [found[each] / true[each] for each in list(true)[:5]] == pytest.approx([1] * 5, abs=0.05)
     assert len(found.keys() & true.keys()) >= 0.95 * len(found)
     (poll,) = [row for row in rows if row["finding"] == "polling"]
     assert "job_record" in poll["template"]
@@ -78,7 +79,7 @@ def test_the_listed_cases(db):
 def test_a_loop_in_doubtful_sessions_must_be_usual_or_in_one_transaction(db):
     def doubtful(statements, hops=False):
         return [
-            {"raw": raw, "confidence": 0.8, "actor": f"{n // 3 * hops}"}
+            {"raw": raw, "confidence": 0.9, "actor": f"{n // 3 * hops}"}
             for n, raw in enumerate(statements)
         ]
 
@@ -92,28 +93,13 @@ def test_a_loop_in_doubtful_sessions_must_be_usual_or_in_one_transaction(db):
     assert loops([doubtful(["BEGIN", *loop("rooms", 5), "COMMIT"]), *[lone] * 100]) == [
         ("loop", 1, True)
     ]
+    assert loops([doubtful(loop("rooms", 25)), *[lone] * 200]) == [("loop", 1, False)]
+    assert loops([[*looping[:1], *({"raw": raw, "actor": "0"} for raw in loop("tags", 5))]]) == [
+        ("loop", 1, True)
+    ]
     logins = [raw for each in loop("users", 5) for raw in ("BEGIN", each, "COMMIT")]
     assert loops([doubtful(logins)] * 3) == [("loop", 3, False)]
     assert loops([doubtful(logins, hops=True)] * 3) == []
-
-
-def test_a_usual_loop_that_doubtful_sessions_share_is_counted_too(db):
-    def calls(keys, at, pause=0.002):
-        return [
-            {"raw": read("rooms", key), "confidence": 0.8, "at": at + n * pause}
-            for n, key in enumerate(keys)
-        ]
-
-    def loops(split, whole=3):
-        sessions = [calls([n], n) for n in range(60)]
-        sessions += [calls(range(7), 100 + n) for n in range(whole)]
-        found = findings(db, [*sessions, split[:3], split[3:5], split[5:]], "calls", "saving_ms")
-        return [row[1:] for row in found if row[0] == "loop"]
-
-    assert loops(calls(range(6), 110)) == [(21 + 6, 18 + 5)]
-    assert loops(calls(range(6), 110, pause=3)) == [(21, 18)]
-    assert loops(calls([7] * 6, 110)) == [(21, 18)]
-    assert loops(calls(range(6), 110), whole=0) == []
 
 
 def test_a_users_requests_that_were_joined_in_doubt_are_no_loop(db):
