@@ -1,11 +1,12 @@
 """The classifier's speed against an export to scikit-learn, its growth, and its memory."""
 
 import io
+from collections.abc import Callable
 from functools import partial
 
 import click
 import pandas as pd
-from harness import backend_peak_mb, compare, scratch_database, seconds
+from harness import backend_peak_mb, compare, scratch_database, seconds, timings
 from psycopg import sql
 from sklearn.cluster import KMeans
 
@@ -50,14 +51,16 @@ def export_and_fit(conn: Connection) -> None:
 
 
 def against_peers(conn: Connection, n: int) -> None:
-    predict = partial(
-        call, conn, "predict", model="m", source="points", output="predicted", replace=True
-    )
+    predict = partial(call, conn, "predict", model="m", source="points", output="predicted")
+
+    def first_time(work: Callable[[], object]) -> float:
+        return min(timings(work, lambda: conn.execute("DROP TABLE IF EXISTS predicted")))
+
     new_points(conn, n, 4)
     peer = PEER, seconds(partial(export_and_fit, conn))
     compare("a connection's first fit", seconds(partial(train, conn), 1), *peer, "none")
     compare("fit with defaults", seconds(partial(train, conn)), *peer, "at most 0.40")
-    compare("predict", seconds(predict, 1), *peer, "none")
+    compare("predict", first_time(predict), *peer, "at most 0.8")
     compare("fit, k = 4", seconds(partial(train, conn, k=4)), *peer, "none")
     compare("SQL fit, k = 4", seconds(partial(train, conn, k=4, engine="sql"), 1), *peer, "none")
     scan = seconds(lambda: conn.execute("SELECT sum(x1), sum(x2), sum(x3), sum(x4) FROM points"))
@@ -65,8 +68,10 @@ def against_peers(conn: Connection, n: int) -> None:
     for shape, d, classes in (("100 classes", 4, 100), ("50 features", 50, 2)):
         new_points(conn, n // 10, d, classes)
         peer = PEER, seconds(partial(export_and_fit, conn), 1)
-        for what, work in {"fit with defaults": partial(train, conn), "predict": predict}.items():
-            compare(f"{what}, {n // 10} rows, {shape}", seconds(work, 1), *peer, "none")
+        size = f"{n // 10} rows, {shape}"
+        compare(f"fit with defaults, {size}", seconds(partial(train, conn), 1), *peer, "none")
+        target = "at most 1.5" if classes > 2 else "none"
+        compare(f"predict, {size}", first_time(predict), *peer, target)
 
 
 def costs(conn: Connection, n: int, d: int, k: int) -> tuple[float, float]:

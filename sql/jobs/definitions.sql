@@ -66,7 +66,7 @@ BEGIN
                                'holdout and newest_by are for jobs that train or update a model');
     ELSE
         job.newest_by := spoor._newest_by(job);
-        PERFORM spoor._settle_seen_through(job);
+        PERFORM spoor._note_keys(job);
     END IF;
 
     IF earlier.name IS NULL THEN

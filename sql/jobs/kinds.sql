@@ -14,9 +14,7 @@ CREATE TYPE spoor._model_kind AS (
     -- A function (source, settings) that gives the condition on the rows that a model can learn from.
     usable_rows regproc,
     -- A function (model, held, settings, scratch) that gives a spoor._quality.
-    quality regproc,
-    -- Whether guessing has a known score, which a model must beat.
-    can_guess boolean
+    quality regproc
 );
 
 CREATE OR REPLACE FUNCTION spoor._model_kinds()
@@ -26,19 +24,19 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     VALUES
     ('sessions', 'train_sessions', NULL, '{sessionize, update_sessions}'::text[], '[{"method": "linked"}]'::jsonb,
-     '{id, ts}'::text[], 'spoor._usable_events'::regproc, 'spoor._quality_of_sessions'::regproc, FALSE),
+     '{id, ts}'::text[], 'spoor._usable_events'::regproc, 'spoor._quality_of_sessions'::regproc),
     ('ngrams', 'train_ngrams', 'update_ngrams', '{surprisals}', '[]',
-     '{id, ts}', 'spoor._usable_events', 'spoor._quality_of_ngrams', FALSE),
+     '{id, ts}', 'spoor._usable_events', 'spoor._quality_of_ngrams'),
     ('bkm', 'train_bkm', 'update_bkm', '{predict}', '[]',
-     '{id, ts}', 'spoor._labelled_rows', 'spoor._quality_of_bkm', TRUE),
+     '{id, ts}', 'spoor._labelled_rows', 'spoor._quality_of_bkm'),
     ('embeddings', 'train_embeddings', 'update_embeddings', '{}', '[{}]',
-     '{id, ts}', NULL, 'spoor._quality_of_embeddings', TRUE),
+     '{id, ts}', NULL, 'spoor._quality_of_embeddings'),
     ('bots', 'train_bots', NULL, '{score_bots, judge_visitors, update_blocklist}', '[{}]',
-     '{id, ts}', NULL, 'spoor._quality_of_bots', TRUE),
+     '{id, ts}', NULL, 'spoor._quality_of_bots'),
     ('baskets', 'train_baskets', NULL, '{}', '[{}]',
-     '{basket, ts, id}', NULL, 'spoor._quality_of_baskets', FALSE),
+     '{basket, ts, id}', NULL, 'spoor._quality_of_baskets'),
     ('events', 'train_events', NULL, '{}', '[{}]',
-     '{id, ts}', 'spoor._usable_events', 'spoor._quality_of_events', FALSE)
+     '{id, ts}', 'spoor._usable_events', 'spoor._quality_of_events')
 $$;
 
 -- How a job runs an update. One that is exact gives what training on all the rows would, so a fall in its

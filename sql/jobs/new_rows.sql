@@ -158,8 +158,8 @@ BEGIN
 END
 $$;
 
--- Counts say less once old rows are deleted, so a new update job records its model's keys at once.
-CREATE OR REPLACE FUNCTION spoor._settle_seen_through(job spoor._jobs)
+-- Counts say less once old rows are deleted, so an update job records its model's keys as soon as it can.
+CREATE OR REPLACE FUNCTION spoor._note_keys(job spoor._jobs)
 RETURNS void
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp

@@ -117,6 +117,11 @@ BEGIN
     SELECT version.id, source, newest_by, keys FROM spoor._learnt_rows
     WHERE version_id = earlier AND NOT batch.starts_anew AND source <> job.arguments ->> 'source';
     PERFORM spoor._record_keys(job, version.id, batch.keys);
+    -- Before any more rows arrive or are deleted, the jobs that update it from this source learn what it has read.
+    PERFORM spoor._note_keys(other) FROM spoor._jobs AS other
+    WHERE other.owner = current_user AND other.active
+      AND other.arguments @> jsonb_build_object('model', version.model, 'source', job.arguments -> 'source')
+      AND other.arguments -> 'sessions' IS NOT DISTINCT FROM job.arguments -> 'sessions';
 END
 $$;
 
@@ -163,7 +168,7 @@ AS $$
             THEN format('is clearly under the current one''s, %s', round(previous.value::numeric, 3))
         WHEN NOT measured.beats_chance AND job.tolerance < 1
             THEN 'is no better than chance'
-        WHEN measured.value < best * (1 - 5 * job.tolerance) AND (spoor._updater(job.action)).is_exact IS NOT TRUE
+        WHEN measured.value < best - 5 * job.tolerance AND (spoor._updater(job.action)).is_exact IS NOT TRUE
             THEN format('is far under this job''s best, at least %s. To accept that, create the job again with '
                         'replace => true', round(best::numeric, 3)) END
 $$;
@@ -241,17 +246,20 @@ BEGIN
             previous := spoor._quality_if_usable(model, split.held, settings);
         END IF;
         settings := CASE WHEN previous.value IS NULL THEN job.arguments ELSE settings END;
-        IF split.is_fair AND previous.value IS NOT NULL THEN
-            trial := spoor._try_version(job, batch, split.newest, split.held, settings, previous);
-        ELSIF split.newest IS NOT NULL AND NOT is_update AND (spoor._kind_taught_by(job.action)).can_guess THEN
-            -- Only rows that a model has not seen show that it beats chance.
-            trial := spoor._try_version(job, batch, split.newest, split.held, settings, NULL);
+        -- Only rows that a model has not seen show whether it beats chance, and how it compares with its best.
+        IF split.is_fair OR split.newest IS NOT NULL AND NOT is_update THEN
+            trial := spoor._try_version(
+                job, batch, split.newest, split.held, settings, CASE WHEN split.is_fair THEN previous END);
         END IF;
-        job.best_qualities := coalesce(trial.best_qualities, job.best_qualities);
+        IF trial.status IS NOT NULL THEN
+            job.best_qualities := NULL;
+        END IF;
         outcome := CASE WHEN trial.status = 'rejected' THEN trial
                         ELSE spoor._try_version(job, batch, NULL, split.held, settings, previous) END;
         IF outcome.status = 'succeeded' THEN
             outcome.quality := coalesce(CASE WHEN split.is_fair THEN trial.quality END, outcome.quality);
+            outcome.best_qualities := CASE WHEN trial.status IS NULL THEN outcome.best_qualities
+                                           ELSE trial.best_qualities END;
             PERFORM spoor._note_batch(job, batch, version.id, newest);
         END IF;
     END IF;

@@ -22,7 +22,7 @@ BEGIN
     PERFORM spoor._check_runs_elsewhere(job.action);
     plan := spoor._local_plan(job.action, job.arguments, NULL, job);
     -- The other server has neither the model's older versions nor the tables behind a view.
-    PERFORM spoor._settle_seen_through(job);
+    PERFORM spoor._note_keys(job);
     RETURN plan || jsonb_build_object('job', job);
 END
 $$;

@@ -32,6 +32,7 @@ def assert_every_form_agrees(db, bkm):
         assert_allclose(column(db, query + " ORDER BY id"), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("part", "label", "kind"),
     [
@@ -63,6 +64,7 @@ def test_times_and_gaps_that_say_nothing_give_no_feature(db, bkm):
     assert column(db, FEATURES) == ["z"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("filled", ["n % 7 / 2.0", "n % 3 = 0", "'yes'::text", "md5(n::text)"])
 def test_that_a_value_of_any_type_is_missing_is_evidence(db, bkm, filled):
     db.execute(f"""

@@ -91,6 +91,7 @@ def test_the_udf_gives_nearest_cluster_and_distance(db):
     assert db.execute(query).fetchone() == (2, 5)
 
 
+@pytest.mark.slow
 @pytest.mark.python
 @pytest.mark.parametrize(
     "arguments",
@@ -110,6 +111,7 @@ def test_engines_validate_and_fit_alike(db, bkm, xor, arguments):
         assert_allclose(in_sql, in_python, atol=2e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("columns", ["*", "x1, x2, x3, y"])
 def test_a_sampled_table_gives_one_model_whatever_its_order(db, bkm, xor, engine, columns):
     x, y = xor(24_000)
@@ -147,6 +149,7 @@ def test_outliers_on_both_sides_do_not_hide_the_classes(bkm, engine):
     assert bkm.accuracy() > 0.95
 
 
+@pytest.mark.slow
 def test_tight_classes_beside_a_wide_one_are_told_apart_as_by_naive_bayes(bkm, engine):
     y = np.arange(300) % 3
     x = np.random.default_rng(0).normal(size=(300, 3)) * np.array([[0.01], [0.1], [1]])[y]
@@ -155,6 +158,7 @@ def test_tight_classes_beside_a_wide_one_are_told_apart_as_by_naive_bayes(bkm, e
     assert bkm.accuracy() >= GaussianNB().fit(x, y).score(x, y) - 0.01
 
 
+@pytest.mark.slow
 def test_validation_does_not_reward_remembering_a_group(db, bkm, engine):
     rng = np.random.default_rng(0)
     groups = np.arange(320) // 8
@@ -178,6 +182,7 @@ def test_an_array_gives_the_model_of_its_columns(db, bkm, xor, engine):
     assert bkm.accuracy("v") > 0.9
 
 
+@pytest.mark.slow
 def test_three_hundred_features(bkm, engine):
     y = np.arange(60) % 2
     bkm.load(np.random.default_rng(0).normal(size=(60, 300)) + y[:, None], y)
@@ -185,6 +190,7 @@ def test_three_hundred_features(bkm, engine):
     assert bkm.accuracy() == 1
 
 
+@pytest.mark.slow
 def test_a_model_too_large_to_write_out_predicts_alike(db, bkm):
     y = np.arange(180) % 60
     x = np.random.default_rng(0).normal(size=(180, 260))
@@ -219,6 +225,7 @@ def test_chunks_beyond_the_memory_limit_come_back_from_disk():
         assert [x for chunk in chunks for x in chunk["x"]] == list(range(30))
 
 
+@pytest.mark.slow
 @pytest.mark.python
 def test_accuracy_on_public_data(db):
     floors = {"pima": 76, "balance_scale": 90.5, "breast_cancer_wisconsin": 96.7, "banana": 89.7}

@@ -35,6 +35,7 @@ MIXED = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.partition("\n")[0])
 def test_cases_that_once_went_wrong(db, case):
     *steps, check = case.partition("\n")[2].strip().rstrip(";").split(";\n")
@@ -61,6 +62,7 @@ def test_a_full_covariance_is_the_regularised_normal_of_scipy(db, bkm, engine):
     assert_allclose(bkm.probabilities("later"), (odds / odds.sum(axis=0)).T, atol=1e-7)
 
 
+@pytest.mark.slow
 def test_wide_tables_stay_diagonal_and_many_products_fit_one_scan(db, bkm):
     y = np.arange(40) % 2
     bkm.load(np.random.default_rng(0).normal(size=(40, 65)) + y[:, None], y)
@@ -289,6 +291,7 @@ def test_categories_are_tallied_over_more_rows_than_the_sample(db, bkm, engine):
     assert value(db, "SELECT spoor.predict_row('m', t) FROM t WHERE id = 3") == "1"
 
 
+@pytest.mark.slow
 @pytest.mark.python
 @pytest.mark.parametrize(
     ("id_type", "given"),

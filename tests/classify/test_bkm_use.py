@@ -159,6 +159,7 @@ def test_an_ordinary_role_learns_only_from_rows_that_it_may_see(db, bkm, xor, en
         db.execute("SELECT spoor.export_bkm('m')")
 
 
+@pytest.mark.slow
 def test_the_experiments_print_their_tables_and_leave_nothing(db, spoor, xor, tmp_path):
     x, y = xor(100)
     np.savetxt(tmp_path / "blobs.csv", np.c_[x, y], "%g", ",", header="a,b,c,class", comments="")

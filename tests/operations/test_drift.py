@@ -41,6 +41,7 @@ def false_alarms(db, query):
     return alarms
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("trained", [150, 3000])
 def test_a_classifier_is_quiet_on_fresh_samples_and_names_what_changed(db, trained):
     create(db, "t", TABLE, 0, trained)
@@ -82,6 +83,7 @@ def test_ngrams_are_quiet_on_fresh_samples_and_notice_new_names_and_orders(db):
     assert drifted(db) == {"surprisal", "unknown events"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["hidden", "entropy", pytest.param("embeddings", marks=pytest.mark.python)]
 )
@@ -107,6 +109,7 @@ def test_a_model_without_a_profile_says_so_and_its_job_still_succeeds(db):
     assert value(db, "SELECT status FROM spoor.job_runs") == "succeeded"
 
 
+@pytest.mark.slow
 def test_a_scoring_job_writes_its_output_and_reports_drift(db, spoor):
     create(db, "t", TABLE, 0, 300)
     call(db, "train_bkm", model="m", source="t", label="y", k=1)

@@ -48,6 +48,7 @@ def wait_at_gate(db):
     return wait_until(lambda: value(db, query))
 
 
+@pytest.mark.slow
 def test_the_command_runs_a_job_once_when_it_is_due(db, spoor):
     assert create(db)["runner"] == "spoor jobs run"
     assert spoor("jobs", "run").stdout == ""
@@ -61,6 +62,7 @@ def test_the_command_runs_a_job_once_when_it_is_due(db, spoor):
     assert "@yearly" in spoor("jobs", "list").stdout
 
 
+@pytest.mark.slow
 def test_a_failure_is_recorded_and_the_other_jobs_still_run(db, spoor):
     create(db, arguments=SESSIONIZE | {"actor": "who", "output": "t"}, job="bad")
     create(db, job="good")
@@ -322,6 +324,7 @@ def test_a_first_model_no_better_than_chance_is_rejected_and_announced(db, conne
     assert column(db, "SELECT problem FROM spoor.job_alerts") == []
 
 
+@pytest.mark.slow
 def test_a_model_cannot_slide_far_under_its_best_by_small_steps(db):
     db.execute(POINTS)
     create(db, "train_bkm", CLASSIFIER)
@@ -333,3 +336,12 @@ def test_a_model_cannot_slide_far_under_its_best_by_small_steps(db):
     assert 0.75 < outcome["quality"] < 0.9
     create(db, "train_bkm", CLASSIFIER, replace=True)
     assert run(db)["status"] == "succeeded"
+
+
+def test_ngrams_are_rejected_when_the_newest_events_are_noise_to_both_versions(db):
+    create(db, "train_ngrams", {"model": "m", "source": "e"})
+    assert run(db)["status"] == "succeeded"
+    db.execute(
+        MORE_EVENTS + "; UPDATE e SET event = 'step ' || abs(hashint4(id)) % 5 WHERE id >= 1000"
+    )
+    assert "far under this job's best" in run(db)["error"]

@@ -53,6 +53,7 @@ def answers(db, model, engine):
     return found | dict(db.execute("SELECT id, surprisal FROM bits").fetchall())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("smoothing", SMOOTHINGS)
 def test_any_chain_of_updates_equals_one_training(db, engine, smoothing):
     rng = random.Random(smoothing + engine)

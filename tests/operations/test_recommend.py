@@ -20,6 +20,7 @@ def test_scores_are_the_chances_of_one_step_and_of_two(db):
     assert list(recommended(db, ["a"], n=1)) == ["b"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [

@@ -120,3 +120,14 @@ def test_a_row_is_held_back_until_it_has_its_session(db):
     assert run(db)["held_back"] == 0
     assert column(db, "SELECT rows FROM spoor.job_runs ORDER BY run") == [0, 25]
     assert_equals_one_training(db, "ngrams", sessions="s")
+
+
+def test_a_training_job_leaves_nothing_for_the_update_job_to_guess(db):
+    db.execute(f"CREATE TABLE e AS {ROWS.format(id='', numbers=list(range(60)))}")
+    job = {"job": "nightly", "schedule": "@daily", "action": "train_bkm"}
+    call(db, "create_job", **job, arguments={"model": "m", "source": "e"} | OPTIONS["bkm"])
+    schedule(db, "bkm")
+    db.execute("CALL spoor.run_job('nightly')")
+    db.execute(f"INSERT INTO e {ROWS.format(id='', numbers=list(range(60, 70)))}")
+    db.execute("DELETE FROM e WHERE ts = '2026-01-01'")
+    assert run(db)["rows"] == 70

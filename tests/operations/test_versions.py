@@ -40,6 +40,7 @@ def test_a_version_that_may_still_be_in_use_is_not_pruned(db, connect):
     assert versions(db) == [4, 5]
 
 
+@pytest.mark.slow
 @every_kind
 def test_a_job_keeps_a_model_as_good_and_rejects_a_clearly_worse_one(db, kind):
     kind.create(db, rows=2000)
