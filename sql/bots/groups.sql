@@ -74,8 +74,8 @@ AS $$
         SELECT visitor, NULL AS addresses, FALSE AS is_swarm, usual || ' with changing user agents' AS group_name
         FROM disguises
         JOIN (SELECT ip, mode() WITHIN GROUP (ORDER BY section) AS usual FROM disguises GROUP BY ip) AS bots USING (ip)
-        UNION ALL (
-        SELECT DISTINCT ON (visitor) visitor, addresses, is_swarm,
+        UNION ALL
+        (SELECT DISTINCT ON (visitor) visitor, addresses, is_swarm,
                section || CASE WHEN tier = 3 THEN '' WHEN tier = 2 THEN ' from ' || key
                                WHEN key = '' THEN ' with no user agent' ELSE ' as ' || key END AS group_name
         FROM keyed JOIN groups USING (tier, key, section, is_direct),

@@ -8,22 +8,22 @@ RETURNS regclass
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT spoor._work_table(format($sql$
+    SELECT spoor._work_table(spoor._fill($sql$
         WITH site AS (
             SELECT CASE WHEN clear >= greatest(2, likely / 10) THEN -3 WHEN likely >= 2 THEN -1e-9 ELSE 0 END
                 AS enough_support
             FROM (SELECT count(*) FILTER (WHERE support <= -3), count(*) FILTER (WHERE support < 0)
-                  FROM %1$s WHERE side = 'undeclared' AND against < 3) AS people (clear, likely)
+                  FROM {visitors} WHERE side = 'undeclared' AND against < 3) AS people (clear, likely)
         )
         SELECT visitor, ip, requests, label IS NULL AS unchecked, class
-        FROM %1$s, site, LATERAL (SELECT CASE
+        FROM {visitors}, site, LATERAL (SELECT CASE
             WHEN label IS NOT NULL THEN label
             WHEN side <> 'undeclared' THEN claimed
             WHEN is_strong OR against >= 3 AND support = 0 THEN coalesce(rule_kind, 'scanner or script')
             WHEN against < 3 AND support <= enough_support AND (support < 0 OR claimed = 'human') THEN 'human' END
         ) AS found (class)
         WHERE class IS NOT NULL AND NOT malformed
-    $sql$, visitors))
+    $sql$, 'visitors', visitors::text))
 $$;
 
 CREATE OR REPLACE FUNCTION spoor._check_bot_labels(source regclass, visitors regclass, labelled regclass)
@@ -34,16 +34,16 @@ AS $$
 DECLARE
     lack text;
 BEGIN
-    EXECUTE format($sql$
+    EXECUTE spoor._fill($sql$
         SELECT CASE
-            WHEN NOT EXISTS (TABLE %1$s) THEN 'no request with an id, an actor, an event and a time'
+            WHEN NOT EXISTS (TABLE {visitors}) THEN 'no request with an id, an actor, an event and a time'
             WHEN count(*) = 0 THEN 'no user agents or behaviour that tell a person from a bot'
             WHEN bool_and(class = 'human') THEN 'no bots that declare themselves or that a rule names'
             WHEN bool_and(class <> 'human') THEN 'no browsers that behave like people'
             WHEN count(DISTINCT ip) FILTER (WHERE class <> 'human') < 2 THEN 'too few bots'
             WHEN count(DISTINCT ip) FILTER (WHERE class = 'human') < 2 THEN 'too few people' END
-        FROM %2$s
-    $sql$, visitors, labelled) INTO lack;
+        FROM {labelled}
+    $sql$, 'visitors', visitors::text, 'labelled', labelled::text) INTO lack;
     IF lack IS NOT NULL THEN
         RAISE no_data_found USING
             MESSAGE = format('%s has %s', source, lack),
@@ -56,7 +56,7 @@ $$;
 -- A work table of the cases to learn from: at most three visitors of an address and 1,000 of a class, the owner's
 -- labels and the longer records first. The addresses fall into two folds, evenly on each side.
 -- People are known by their assets and referrers, so the model would take everyone with a warm cache for a bot.
--- Some of them therefore count once more, as a variant (see _bot_openings).
+-- Some of them therefore count once more, as a variant (see _varied_openings).
 CREATE OR REPLACE FUNCTION spoor._bot_cases(labelled regclass, seed bigint)
 RETURNS regclass
 LANGUAGE sql VOLATILE PARALLEL UNSAFE

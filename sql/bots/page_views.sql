@@ -43,7 +43,7 @@ BEGIN
             SELECT path, CASE WHEN event LIKE '%{id}%' THEN spoor._dated_event(event, path) ELSE event END AS event
             FROM (SELECT path, min(event) AS event FROM {requests} GROUP BY path OFFSET 0) AS paths
             WHERE spoor.resource_type(path) IN ('home', 'page') AND lower(split_part(path, '.', -1)) NOT IN (
-                'ico', 'cur', 'tif', 'otf', 'map', 'json', 'webmanifest', 'wasm', 'swf', 'mp3', 'mp4', 'webm', 'vtt')
+                'ico', 'htc', 'tif', 'otf', 'map', 'json', 'webmanifest', 'wasm', 'swf', 'mp3', 'mp4', 'webm', 'vtt')
         ), referrers AS (
             SELECT person, referring_page AS page, max(ts) AS last_referred FROM {requests}
             WHERE referring_page IS NOT NULL GROUP BY person, referring_page

@@ -124,7 +124,8 @@ $$;
 -- A work table of (visitor, name, n, example, is_offence, leaked) for the tests secret, probe, attack and missing.
 --
 -- A hit is refused if the path is no content or, for an attack, if the answer is an error. A redirect, a 401 or a
--- server's error may come before content, so they count only where the site serves nothing else that the rule matches.
+-- server's error may come before content, so they count only if nothing that the rule matches is served: to anyone
+-- where it looks for software, and to this visitor where it looks for secrets.
 -- Any client meets a few dead links. So refusals are an offence only if they ask for a secret or for several kinds of
 -- software, or are a tenth of all that the visitor does.
 -- A secret is leaked if it is served to a visitor that also probes, or that came for nothing else and by no link.
@@ -143,8 +144,9 @@ AS $$
                 WHEN family = 'attack' THEN status >= 400 OR NOT is_content
                 WHEN is_content THEN FALSE
                 WHEN family = 'missing' THEN status IN (200, 404, 410) AND NOT browses
-                ELSE NOT serves_some OR status = 200 OR status BETWEEN 400 AND 499 AND status <> 401 END IS TRUE
-                AS is_refused
+                WHEN status = 200 OR status BETWEEN 400 AND 499 AND status <> 401 THEN TRUE
+                WHEN family = 'probe' THEN NOT serves_some
+                ELSE NOT bool_or(is_content) OVER (PARTITION BY visitor, matcher) END IS TRUE AS is_refused
             FROM hits
             JOIN (SELECT matcher, bool_or(is_content) AS serves_some FROM hits GROUP BY 1) AS site USING (matcher)
             WHERE NOT (is_referred AND (is_asset OR browses))

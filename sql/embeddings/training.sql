@@ -162,7 +162,7 @@ BEGIN
         'version_id', version_id, 'earlier', earlier, 'given', settings, 'source', input.source,
         'columns', input.columns,
         'vocabulary', vocabulary));
-    PERFORM spoor._drop_tables(counts, vocabulary, input.work_table);
+    PERFORM spoor._drop_tables(input.work_table);
     UPDATE spoor._model_versions v
     SET parameters = settings - '{session, event, id, ts}'::text[],
         settings = v.settings || jsonb_build_object('session', events.actor, 'event', events.event, 'id', events.id,

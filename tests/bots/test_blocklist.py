@@ -145,6 +145,20 @@ def test_the_allow_list_holds_for_every_list_and_bad_arguments_are_refused(db):
         call(db, "update_blocklist", source="log", output="visitors")
 
 
+def test_a_job_keeps_the_list_and_records_what_changed(db):
+    Site().visit("198.51.100.1", "/.env 404").load(db)
+    db.execute("UPDATE log SET ts = ts + (now() - '1 hour'::interval - %s)", [START])
+    for action, output in (("update_blocklist", "list"), ("judge_visitors", "visitors")):
+        arguments = {"source": "log", "output": output}
+        call(db, "create_job", job=output, schedule="@daily", action=action, arguments=arguments)
+        for _ in range(2):
+            db.execute("CALL spoor.run_job(%s)", [output])
+    added = column(
+        db, "SELECT result -> 'added' FROM spoor.job_runs WHERE job = 'list' ORDER BY run"
+    )
+    assert (added, blocked(db)) == ([["198.51.100.1"], []], {"198.51.100.1"})
+
+
 def test_the_command_writes_the_list_and_says_what_changed(spoor, tmp_path):
     site = Site().visit("198.51.100.1", "/.env 404").visit("2001:db8::1", "/.git/config 404")
     spoor("load", site.write(tmp_path / "access.log"), "--table", "log")

@@ -18,6 +18,7 @@ CRAWLER = "Mozilla/5.0 (compatible; Googlebot/2.1; +http://www.google.com/bot.ht
 FIRST_ADDRESS = {"person": "11.0.0.1", "crawler": "66.249.64.1", "scanner": "45.0.0.1"}
 STRIDE = {"person": 521, "crawler": 1, "scanner": 521}
 HEAVY_READER = "192.0.2.200"
+SCRAPER = ["198.51.100.1", "198.51.100.2", "198.51.100.3"]
 
 
 class Request(NamedTuple):
@@ -42,6 +43,7 @@ class AccessLog:
     crawlers: int = 10
     scanners: int = 0  # These are what is planted.
     heavy_reader_pages: int = 0  # One more person, who reads this many pages.
+    scraper_agents: int = 0  # A scraper at three addresses, with a new agent for each request.
     pages: int = 60
     days: float = 7
     pace: float = 1
@@ -67,6 +69,15 @@ class AccessLog:
             rng = random.Random(self.seed)
             steps = self._person(rng, self.heavy_reader_pages)
             found += self._visit(HEAVY_READER, self._browser(rng), steps, rng)
+        rng = random.Random(f"{self.seed} scraper")
+        for number in range(self.scraper_agents):
+            step = (
+                0,
+                self._path(number % self.pages),
+                200,
+                rng.choice(["-", "https://site.example/"]),
+            )
+            found += self._visit(SCRAPER[number % 3], f"{self._browser(rng)} {number}", [step], rng)
         return sorted(found, key=lambda request: request.seconds)
 
     def lines(self):

@@ -2,10 +2,9 @@ from dataclasses import replace
 
 import pytest
 from generated import AccessLog
+from generated.access_logs import SCRAPER
 
 from pg_spoor.base.queries import call
-
-not_yet = pytest.mark.xfail(strict=True)
 
 
 def blocked(summary):
@@ -33,6 +32,7 @@ def test_nothing_from_nothing(analyze, judged, seed):
     assert "suspect" not in verdicts.values()
     summary = analyze("--table", "log")
     assert (listed, summary["blocked"], summary["suspects"]) == (set(), 0, 0)
+    assert summary["leaks"] == []
 
 
 def test_planted_is_first(analyze, judged):
@@ -66,7 +66,8 @@ def test_bystanders(judged):
     log = AccessLog(seed=5, scanners=3)
     alone, _ = judged("alone", log)
     crowded = replace(log, scanners=200, crawlers=60, heavy_reader_pages=2000)
-    beside, listed = judged("beside", crowded)
+    beside, listed = judged("beside", replace(crowded, scraper_agents=3000))
+    assert [beside[each] for each in SCRAPER] == ["suspect"] * 3
     assert {address: beside[address] for address in alone} == alone
     assert listed == crowded.scanner_addresses
 
