@@ -1,9 +1,13 @@
+from importlib.util import find_spec
+
 import numpy as np
 import psycopg
 import pytest
+from click.testing import CliRunner
 from support import column, create_table, shared, user_tables
 
 from pg_spoor.base.queries import call, value
+from pg_spoor.experiments import _miners, baskets
 from pg_spoor.experiments._basket_tables import Likeness, load_baskets
 
 pytestmark = pytest.mark.python
@@ -179,7 +183,8 @@ def test_long_work_can_be_cancelled(db):
     assert value(db, "SELECT count(*) FROM spoor._model_versions") == 0
 
 
-def test_the_experiment_draws_its_plots_and_leaves_nothing(db, spoor, tmp_path):
+@pytest.mark.slow
+def test_the_experiment_draws_its_plots_and_leaves_nothing(db, tmp_path, monkeypatch):
     with (
         (tmp_path / "sales.csv").open("wb") as file,
         db.cursor().copy(
@@ -187,7 +192,11 @@ def test_the_experiment_draws_its_plots_and_leaves_nothing(db, spoor, tmp_path):
         ) as copy,
     ):
         file.writelines(copy)
-    printed = spoor("experiment", "baskets", tmp_path / "sales.csv", "--out", tmp_path).stdout
+    monkeypatch.setattr(_miners, "REPEATS", 1)
+    monkeypatch.setattr(_miners, "SUPPORTS", (0.1, 0.05))
+    arguments = [str(tmp_path / "sales.csv"), "--out", str(tmp_path), "--db", db.info.dsn]
+    printed = CliRunner().invoke(baskets.command, arguments, catch_exceptions=False).output
+    assert ("pyfim closed FP-growth" in printed) == bool(find_spec("fim"))
     assert "twin data ranks the miners" in printed
     assert "real" not in printed  # The file is generated, and the command cannot know.
     assert {path.stem for path in tmp_path.glob("*.png")} == {

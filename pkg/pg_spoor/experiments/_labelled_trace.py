@@ -22,6 +22,15 @@ GROUP BY event HAVING avg(starts::integer) > 0.9 ORDER BY count(*) DESC, event L
 """
 
 
+def generated_trace(sessions: int, seed: int, has_fixed_steps: bool = False) -> str:
+    """As in the talk's application: no shared preamble, and pauses that a timeout half solves."""
+    return f"""
+        SELECT * FROM spoor.generate_sessions(
+            {sessions}, preamble => 0, vocabulary => 200, gap => '0.5 s', think => '6 s',
+            seed => {seed} {", optional => 0, loops => 0, noise => 0" if has_fixed_steps else ""})
+    """
+
+
 class LabelledTrace:
     """Use it inside a transaction that is rolled back: it makes tables, and a model."""
 

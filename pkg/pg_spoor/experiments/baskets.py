@@ -1,17 +1,14 @@
 """spoor experiment baskets"""
 
-import time
 from pathlib import Path
-from statistics import median
-from typing import NamedTuple
 
 import click
-import psycopg
 
 from pg_spoor.base.queries import Connection, Row, call, rows, value
 from pg_spoor.commands import db_option
 from pg_spoor.experiments._basket_tables import Likeness, load_baskets
-from pg_spoor.experiments._results import Results, above, all_hold, out_option, spread
+from pg_spoor.experiments._miners import race
+from pg_spoor.experiments._results import Results, out_option
 from pg_spoor.server.connections import connect
 
 # The temporary tables, by what they hold.
@@ -22,13 +19,6 @@ MEASURES = {
     "customer_baskets": "baskets of a customer",
     "repeats": "purchases of one item by one customer",
 }
-SUPPORTS = (0.5, 0.2, 0.1, 0.05, 0.02, 0.01, 0.005, 0.002, 0.001)
-MOST_ITEMSETS = 100_000
-FEWEST_BASKETS = 5
-# Smaller counts can differ by a factor of 1.4 by chance.
-FEWEST_ITEMSETS = 100
-REPEATS = 5
-METHODS = ("eclat", "apriori")
 
 STAND_IN = """
 CREATE TEMP TABLE given AS
@@ -52,29 +42,6 @@ FROM spoor.generate_nbd(%(buyers)s, %(items)s::integer, %(each)s, basket_size =>
                         size_shape => %(length)s)
 """
 TWIN = "CREATE TEMP TABLE twin AS SELECT * FROM spoor.generate_baskets(%(model)s, %(baskets)s)"
-# With integer keys for all, reading takes little of the time and the same for each.
-NUMBERED = """
-CREATE TEMP TABLE numbered AS
-SELECT dense_rank() OVER (ORDER BY basket) AS basket, dense_rank() OVER (ORDER BY item) AS item
-FROM {} WHERE basket IS NOT NULL AND item IS NOT NULL
-"""
-# Mined first, so that no timing includes loading a kernel.
-WARM_UP = "CREATE TEMP VIEW warm_up (basket, item) AS VALUES (1, 1), (1, 2), (1, 3)"
-MINE = """
-SELECT count(*) FROM spoor.frequent_itemsets('numbered', %s, method => %s, max_itemsets => %s)
-"""
-
-
-class Mined(NamedTuple):
-    support: float
-    itemsets: int
-    seconds: dict[str, list[float]]  # of each run, by method
-
-    @property
-    def gain(self) -> tuple[float, float]:
-        """The least and the most that Apriori's time may be, as a multiple of Eclat's."""
-        eclat, apriori = (self.seconds[method] for method in METHODS)
-        return min(apriori) / max(eclat), max(apriori) / min(eclat)
 
 
 @click.command("baskets")
@@ -106,11 +73,7 @@ def command(file: Path | None, out: Path | None, db: str | None) -> None:
             needs_customers = measure in ("customer_baskets", "repeats")
             names = [name for name in TABLES if sizes[name]["customers"] or not needs_customers]
             _distributions(conn, results, measure, names)
-        conn.execute(WARM_UP)
-        for method in METHODS:
-            call(conn, "frequent_itemsets", source="warm_up", min_support=1, method=method)
-        mined = {name: _mine(conn, TABLES[name], sizes[name]["baskets"]) for name in TABLES}
-        _mining(results, mined)
+        race(conn, results, TABLES)
 
 
 def _imitate(conn: Connection) -> None:
@@ -192,80 +155,3 @@ def _draw(
         counts.set(xlabel=MEASURES[measure], ylabel="frequency", xscale="log", yscale="log")
         counts.set_title(f"fits to the {next(iter(histograms))} data")
         counts.legend()
-
-
-def _mine(conn: Connection, table: str, baskets: int) -> list[Mined]:
-    """At ever lower supports, until there are too many itemsets."""
-    conn.execute(NUMBERED.format(table))
-    found = []
-    for support in (each for each in SUPPORTS if each * baskets >= FEWEST_BASKETS):
-        seconds: dict[str, list[float]] = {method: [] for method in METHODS}
-        try:
-            for method in METHODS * REPEATS:
-                started = time.perf_counter()
-                with conn.transaction():
-                    itemsets = value(conn, MINE, [support, method, MOST_ITEMSETS])
-                seconds[method].append(time.perf_counter() - started)
-        except psycopg.errors.ProgramLimitExceeded:
-            break
-        found.append(Mined(support, itemsets, seconds))
-    conn.execute("DROP TABLE numbered")
-    return found
-
-
-def _mining(results: Results, mined: dict[str, list[Mined]]) -> None:
-    shown = {name: [row for row in found if row.itemsets] for name, found in mined.items()}
-    results.table(
-        f"Frequent itemsets, and seconds to find them in {REPEATS} runs",
-        ["data", "support", "itemsets", *METHODS],
-        [
-            (name, row.support, row.itemsets, *map(spread, row.seconds.values()))
-            for name, found in shown.items()
-            for row in found
-        ],
-    )
-    with results.plot("mining", panels=3) as (counts, *timings):
-        for name, found in shown.items():
-            supports = [row.support for row in found]
-            counts.loglog(supports, [row.itemsets for row in found], "o-", label=name)
-            for axes, method in zip(timings, METHODS, strict=True):
-                times = [row.seconds[method] for row in found]
-                axes.loglog(supports, list(map(median, times)), "o-")
-                axes.fill_between(supports, list(map(min, times)), list(map(max, times)), alpha=0.2)
-                axes.set(xlabel="support", ylabel=f"{method}, seconds")
-        counts.set(xlabel="support", ylabel="itemsets")
-        counts.legend()
-    for name in list(TABLES)[1:]:
-        if shared := list(zip(mined["given"], mined[name], strict=False)):
-            _compare_counts(results, name, shared)
-            _compare_times(results, name, *shared[-1])
-
-
-def _compare_counts(results: Results, name: str, shared: list[tuple[Mined, Mined]]) -> None:
-    def factor(pair: tuple[Mined, Mined]) -> float:
-        fewer, more = sorted(each.itemsets for each in pair)
-        return more / max(fewer, 1)
-
-    judged = [pair for pair in shared if max(each.itemsets for each in pair) >= FEWEST_ITEMSETS]
-    given, made = worst = max(judged or shared, key=factor)
-    results.finding(
-        f"{name} data gives the given number of itemsets, to a factor of 1.4,"
-        f" at every support with {FEWEST_ITEMSETS} or more",
-        factor(worst) <= 1.4 if judged else None,
-        f"at worst {made.itemsets} against {given.itemsets}, at support {given.support}",
-    )
-
-
-def _compare_times(results: Results, name: str, given: Mined, made: Mined) -> None:
-    eclat_wins = above(*given.gain, 1), above(*made.gain, 1)
-    (given_low, given_high), (made_low, made_high) = given.gain, made.gain
-    results.finding(
-        f"{name} data ranks the miners as the given data does, by a margin within a factor of 1.5",
-        all_hold(
-            None if None in eclat_wins else eclat_wins[0] == eclat_wins[1],
-            above(made_low / given_high, made_high / given_low, 1 / 1.5),
-            above(given_low / made_high, given_high / made_low, 1 / 1.5),
-        ),
-        f"Apriori takes {made_low:.1f} to {made_high:.1f} times as long as Eclat,"
-        f" against {given_low:.1f} to {given_high:.1f}",
-    )

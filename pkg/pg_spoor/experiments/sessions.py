@@ -11,7 +11,7 @@ from scipy.stats import spearmanr
 from pg_spoor.base.errors import InputError
 from pg_spoor.base.queries import Connection, call, rows, value
 from pg_spoor.commands import db_option
-from pg_spoor.experiments._labelled_trace import LabelledTrace
+from pg_spoor.experiments._labelled_trace import LabelledTrace, generated_trace
 from pg_spoor.experiments._logs import LOG, load_log
 from pg_spoor.experiments._results import Results, all_hold, out_option
 from pg_spoor.server.connections import connect
@@ -27,11 +27,6 @@ PUBLISHED_GAINS = {
     "words: both": 21,
     "true training sessions": 32,
 }
-# Like the talk's client application: no shared preamble, and pauses that a timeout half solves.
-GENERATED = """
-SELECT * FROM spoor.generate_sessions(
-    {}, preamble => 0, vocabulary => 200, gap => '0.5 s', think => '6 s', seed => {})
-"""
 
 
 @click.command("sessions")
@@ -59,9 +54,7 @@ def command(
     results = Results("sessions", out)
     with connect(db) as conn, conn.transaction(force_rollback=True):
         conn.execute("SET LOCAL client_min_messages = warning")
-        events = (
-            _loaded(conn, file, truth, statements) if file else GENERATED.format(sessions, seed)
-        )
+        events = _loaded(conn, file, truth, statements) if file else generated_trace(sessions, seed)
         trace = LabelledTrace(conn, events)
         results.text(
             f"Session F on the second half of each actor's events ({trace.test_sessions} sessions)"
