@@ -24,6 +24,7 @@ LOGS = [
     "../inputs/event_reports/invitations.csv.gz",
     "../inputs/event_reports/size_guide.csv.gz",
     "../inputs/event_reports/long_names.csv.gz",
+    "../inputs/event_reports/nothing_planted.csv.gz",
     "weblogs/wordpress_blog_2016.log.gz",
     "weblogs/small_site_2005_2018.log.gz",
     "weblogs/elastic_semicomplete_2015.log.gz",
