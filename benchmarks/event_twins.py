@@ -30,7 +30,8 @@ LOGS = [
     "weblogs/elastic_semicomplete_2015.log.gz",
     "weblogs/wordpress_cloudflare_2025.log.gz",
 ]
-# Files with sessions of their own, and their actor, ts, event and session.
+# Files with sessions of their own, and their actor, ts, event and session. Where a file has under
+# ten actors, each session counts as one.
 CASES = "session, NULL::timestamptz, event, session"
 TABLES = {
     "baskets/online_retail.csv.gz": "customer, ts::timestamptz, item, basket",
@@ -38,6 +39,8 @@ TABLES = {
     "sessions/process_helpdesk.csv": CASES,
     "sessions/process_sepsis.csv": CASES,
     "sessions/hdfs_blocks.csv.gz": CASES,
+    "sessions/unix_commands.csv.gz": "actor || session, NULL::timestamptz, event, actor || session",
+    "sessions/home_mit.csv": "actor || session, to_timestamp(ts::float8), event, actor || session",
 }
 HALVES = """
 CREATE TABLE learnt AS SELECT * FROM given WHERE hashtext(actor::text) & 1 = 0;
