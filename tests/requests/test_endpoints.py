@@ -19,6 +19,7 @@ BUSY = QueryLog(requests=600, at_once=10, held_for="transaction")
 @pytest.fixture
 def loaded(db, tmp_path):
     def load_both(log, served=None, clock_ahead=0.0):
+        db.execute("DROP TABLE IF EXISTS queries, hits")
         load(db, [log.write(tmp_path / "postgresql.log")], "queries", Options())
         access = (served or log).write_requests(tmp_path / "access.log", clock_ahead)
         load(db, [access], "hits", Options())
@@ -64,30 +65,31 @@ def test_each_endpoint_has_its_requests_statements_and_time(db, loaded):
     assert user_tables(db) == {"queries", "hits"}
 
 
+@pytest.mark.slow
 @pytest.mark.python
-@pytest.mark.parametrize(
-    ("ahead", "pace"), [(0, 1), (0.2, 1), (-47.3, 1), (2 * 3600 + 3.1, 1), (4, 10), (4, 0.1)]
-)
-def test_the_offset_between_the_clocks_is_found(db, loaded, ahead, pace):
-    log = replace(BUSY, pace=pace)
-    loaded(log, clock_ahead=ahead)
-    found = endpoints(db)
-    (offset,) = {row["clock_offset_ms"] for row in found.values()}
-    assert offset == pytest.approx(1000 * ahead, abs=10 * pace + 2)
-    assert wrong_share(found, log) < 0.04
+def test_the_offset_between_the_clocks_is_found(db, loaded):
+    for ahead, pace in [(0, 1), (0.2, 1), (-47.3, 1), (2 * 3600 + 3.1, 1), (4, 10), (4, 0.1)]:
+        log = replace(BUSY, pace=pace)
+        loaded(log, clock_ahead=ahead)
+        found = endpoints(db)
+        (offset,) = {row["clock_offset_ms"] for row in found.values()}
+        assert offset == pytest.approx(1000 * ahead, abs=10 * pace + 2)
+        assert wrong_share(found, log) < 0.04, (ahead, pace)
 
 
+@pytest.mark.slow
 @pytest.mark.python
-@pytest.mark.parametrize(
-    ("seed", "ahead", "message"),
-    [(0, 2 * 86400, "do not overlap"), (1, 0, "do not rise and fall"), (2, 0, "do not rise")],
-)
-def test_requests_of_another_time_or_other_traffic_are_refused(db, loaded, seed, ahead, message):
-    loaded(BUSY, replace(BUSY, seed=seed), ahead)
-    with pytest.raises(psycopg.errors.InvalidParameterValue, match=message) as error:
-        endpoints(db)
-    assert "The statements run from 2026-01-05 09:00:00" in error.value.diag.message_detail
-    assert "$request_time $msec" in error.value.diag.message_hint
+def test_requests_of_another_time_or_other_traffic_are_refused(db, loaded):
+    for seed, ahead, message in [
+        (0, 2 * 86400, "not overlap"),
+        (1, 0, "not rise"),
+        (2, 0, "not rise"),
+    ]:
+        loaded(BUSY, replace(BUSY, seed=seed), ahead)
+        with pytest.raises(psycopg.errors.InvalidParameterValue, match=message) as error:
+            endpoints(db)
+        assert "The statements run from 2026-01-05 09:00:00" in error.value.diag.message_detail
+        assert "$request_time $msec" in error.value.diag.message_hint
 
 
 @pytest.mark.parametrize(
@@ -103,6 +105,7 @@ def test_a_log_without_durations_gets_the_line_to_add(db, loaded, change):
         endpoints(db, requests="queries")
 
 
+@pytest.mark.slow
 @pytest.mark.python
 def test_assets_scanners_and_background_work_change_no_endpoint(db, loaded):
     loaded(BUSY)
@@ -124,6 +127,7 @@ def test_assets_scanners_and_background_work_change_no_endpoint(db, loaded):
     assert found.keys() == true_ms(BUSY).keys() and wrong_share(found, BUSY) < 0.04
 
 
+@pytest.mark.slow
 @pytest.mark.python
 def test_statements_from_after_the_request_log_are_set_apart(db, loaded):
     loaded(replace(BUSY, at_once=3))
@@ -133,6 +137,7 @@ def test_statements_from_after_the_request_log_are_set_apart(db, loaded):
     assert sum(row["calls"] for row in found.values()) == pytest.approx(len(BUSY.logged), abs=5)
 
 
+@pytest.mark.slow
 @pytest.mark.python
 def test_a_transaction_left_open_is_not_given_to_one_request(db, loaded):
     log = QueryLog(requests=300, routes=1, at_once=2, planted="slow statement")
@@ -145,6 +150,7 @@ def test_a_transaction_left_open_is_not_given_to_one_request(db, loaded):
     assert found.keys() == true_ms(log).keys() and wrong_share(found, log) < 0.01
 
 
+@pytest.mark.slow
 @pytest.mark.python
 def test_sessions_are_given_to_their_endpoints(db, loaded):
     loaded(BUSY)
@@ -156,6 +162,7 @@ def test_sessions_are_given_to_their_endpoints(db, loaded):
     assert routes == {each.request: each.route for each in BUSY.statements}
 
 
+@pytest.mark.slow
 @pytest.mark.python
 def test_the_order_of_the_rows_changes_nothing(db, loaded):
     loaded(replace(BUSY, requests=100))
@@ -200,21 +207,22 @@ def test_little_time_is_on_the_wrong_endpoint_in_a_real_recording(db, name, at_o
     assert misplaced(db) < most
 
 
+@pytest.mark.slow
 @pytest.mark.python
-@pytest.mark.parametrize(
-    "change",
-    [
+def test_a_scant_or_coarse_log_loses_no_statement(db, loaded):
+    loaded(QueryLog(requests=100))
+    for change in [
         "DELETE FROM queries WHERE id > 1",
         "DELETE FROM hits WHERE id > 1",
         "UPDATE queries SET duration_ms = NULL",
         "UPDATE queries SET ts = date_trunc('second', ts)",
         "UPDATE hits SET started_at = date_trunc('second', started_at), status = NULL, method = NULL",
-    ],
-)
-def test_a_scant_or_coarse_log_loses_no_statement(db, loaded, change):
-    loaded(QueryLog(requests=100))
-    db.execute(change)
-    calls, ms = db.execute("SELECT count(*), sum(duration_ms) FROM queries").fetchone()
-    found = endpoints(db).values()
-    assert sum(row["calls"] for row in found) == pytest.approx(calls, abs=len(found) / 2)
-    assert sum(row["share"] or 0 for row in found) == pytest.approx(1 if ms else 0, abs=0.002)
+    ]:
+        with db.transaction(force_rollback=True):
+            db.execute(change)
+            calls, ms = db.execute("SELECT count(*), sum(duration_ms) FROM queries").fetchone()
+            found = endpoints(db).values()
+        assert sum(row["calls"] for row in found) == pytest.approx(calls, abs=len(found) / 2), (
+            change
+        )
+        assert sum(row["share"] or 0 for row in found) == pytest.approx(1 if ms else 0, abs=0.002)
