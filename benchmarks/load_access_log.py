@@ -1,68 +1,52 @@
-"""`spoor load` of a combined log on a warm server, beside GoAccess on the same file.
+"""`spoor load` of a generated combined log on a warm server, beside GoAccess on the same file.
 
-Give a number of lines to use only so many of each log.
+Give a number of lines, or else there are about two million.
 """
 
-import gzip
 import subprocess
 import sys
 import tempfile
+import time
+from collections.abc import Callable
 from pathlib import Path
 
-from harness import SHARED_DATA, compare, scratch_database, seconds
+from generated import AccessLog
+from harness import compare, cpu_clock, scratch_database
 
 from pg_spoor.server.connections import open_connection
 
-LOGS = ["wordpress_blog_2016", "small_site_2005_2018"]
-MOST_LINES = int(sys.argv[1]) if sys.argv[1:] else None
-MORE_LINES, MOST_RUNS = 100, 10
-
-
-def lines_of(name: str) -> list[bytes]:
-    text = gzip.decompress((SHARED_DATA / f"weblogs/{name}.log.gz").read_bytes())
-    return text.splitlines(keepends=True)[:MOST_LINES]
-
+LINES = int(sys.argv[1]) if sys.argv[1:] else 2_000_000
+MORE_LINES = 100
 
 with scratch_database() as db, open_connection(db) as conn, tempfile.TemporaryDirectory() as work:
-    log = Path(work, "access.log")
+    log, cpu = Path(work, "access.log"), cpu_clock(conn)
+    AccessLog(people=LINES // 20, pages=LINES // 100, days=30).write(log)
+    lines = log.read_bytes().splitlines(keepends=True)
 
-    def load(*files: Path) -> None:
-        command = [sys.executable, "-m", "pg_spoor", "load", *files, "--table", "hits", "--db", db]
-        subprocess.run(command, check=True, capture_output=True)
+    def measured(run: Callable[[], object]) -> tuple[float, float]:
+        started = time.perf_counter(), cpu()
+        run()
+        return time.perf_counter() - started[0], cpu() - started[1]
 
-    def load_afresh(*files: Path) -> None:
-        conn.execute("DROP TABLE IF EXISTS hits")
-        load(*files)
+    def load(table: str, *files: Path) -> tuple[float, float]:
+        command = [sys.executable, "-m", "pg_spoor", "load", *files, "--table", table, "--db", db]
+        return measured(lambda: subprocess.run(command, check=True, capture_output=True))
 
-    def goaccess() -> None:
-        options = ["--log-format=COMBINED", "--no-progress", "-o", f"{work}/g.html"]
-        subprocess.run(["goaccess", log, *options], check=True, capture_output=True)
+    def show(what: str, ours: tuple[float, float], target: str) -> None:
+        compare(what, ours[0], "GoAccess", peer[0], target)
+        compare("  in CPU seconds", ours[1], "GoAccess", peer[1], "none")
 
-    def again(lines: list[bytes]) -> float:
-        """Each run finds more lines."""
-        starts = iter(range(len(lines) - MOST_RUNS * MORE_LINES, len(lines), MORE_LINES))
-        log.write_bytes(b"".join(lines[: -MOST_RUNS * MORE_LINES]))
-        load_afresh(log)
-
-        def grow_and_load() -> None:
-            with log.open("ab") as file:
-                file.writelines(lines[(start := next(starts)) : start + MORE_LINES])
-            load(log)
-
-        return seconds(grow_and_load)
-
-    def many_files(lines: list[bytes], count: int) -> float:
-        """As from many servers: each file has a 300th of the lines, from first to last."""
+    def many_files(count: int) -> float:
+        """As from many servers: each file has its own lines from the same stretch of time."""
         files = [Path(work, f"server{number}.log") for number in range(count)]
         for number, file in enumerate(files):
-            file.write_bytes(b"".join(lines[number::300]))
-        return seconds(lambda: load_afresh(*files))
+            file.write_bytes(b"".join(lines[number:60_000:300]))
+        return load(f"servers{count}", *files)[0]
 
-    for name in LOGS:
-        log.write_bytes(b"".join(lines := lines_of(name)))
-        peer = seconds(goaccess)
-        first = seconds(lambda: load_afresh(log))
-        compare(f"spoor load, {name}", first, "GoAccess", peer, "at most 0.6")
-        compare(f"again after {MORE_LINES} lines", again(lines), "GoAccess", peer, "at most 0.3")
-    lines = lines_of(LOGS[0])
-    compare("300 files", many_files(lines, 300), "30 files", many_files(lines, 30), "at most 10")
+    goaccess = ["goaccess", log, "--log-format=COMBINED", "--no-progress", "-o", f"{work}/g.html"]
+    peer = measured(lambda: subprocess.run(goaccess, check=True, capture_output=True))
+    log.write_bytes(b"".join(lines[:-MORE_LINES]))
+    show(f"spoor load, {len(lines):,} lines", load("hits", log), "at most 0.5")
+    log.write_bytes(b"".join(lines))
+    show(f"again after {MORE_LINES} lines", load("hits", log), "at most 0.23")
+    compare("300 files", many_files(300), "30 files", many_files(30), "at most 10")

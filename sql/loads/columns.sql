@@ -44,12 +44,15 @@ RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
+    -- Trimming is slow, and a text of single bytes that begins and ends visibly needs none.
     SELECT repeat('nullif(', cardinality(missing))
-        || CASE WHEN getdatabaseencoding() = 'UTF8'
-                THEN format($sql$btrim(replace(%I::text COLLATE "C", chr(160), ' '), %L)$sql$, name, blanks)
-                ELSE format($sql$btrim(%I::text COLLATE "C", %L)$sql$, name, blanks) END
+        || spoor._fill($sql$
+            CASE WHEN ascii({text}) > 32 AND ascii(right({text}, 1)) > 32 AND octet_length({text}) = length({text})
+                 THEN {text} ELSE btrim(replace({text}, {hard_space}, ' '), {blanks}) END$sql$,
+            'text', format('%I::text COLLATE "C"', name),
+            'blanks', quote_literal(concat(' ', chr(9), chr(10), chr(13))),
+            'hard_space', CASE getdatabaseencoding() WHEN 'UTF8' THEN 'chr(160)' ELSE 'chr(32)' END)
         || (SELECT string_agg(format(', %L)', value), '') FROM unnest(missing) AS value)
-    FROM concat(' ', chr(9), chr(10), chr(13)) AS blanks
 $$;
 
 -- The SQL for a row's first id. Visitor 7 is not user 7, so a visitor's number is marked.

@@ -66,9 +66,15 @@ class Stage:
             numbers.append(batch.numbers)
             lines.append(batch.lines)
             self._keep(batch)
-        order = np.argsort(all_numbers := _together(numbers), kind="stable")
-        self.events, self.lines = joined(parts)[order], _together(lines)[order]
-        in_order = all_numbers[order]
+        self.events, self.lines, in_order = joined(parts), _together(lines), _together(numbers)
+        if file.reader.layout.name == QUERY_LOG.name:  # A statement waits for its duration.
+            order = np.argsort(in_order)
+            self.events, self.lines, in_order = (
+                self.events[order],
+                self.lines[order],
+                in_order[order],
+            )
+        del parts, lines
         # Where each batch is in the temporary file, and the places of its rows.
         self._batches = list(zip(offsets, map(in_order.searchsorted, numbers), strict=True))
         self._last_places = in_order.searchsorted(list(self._last_numbers.values()))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,8 +17,15 @@ CLOCK = (
 )
 
 
+class Hours(NamedTuple):
+    """Times as texts with their minutes and seconds set to zero, and what that takes away."""
+
+    texts: pa.DictionaryArray
+    offsets: pa.Array
+
+
 def read_times(
-    texts: pa.Array, parse: Callable[[str], datetime | None], repeated_hour: RepeatedHour
+    hours: Hours, parse: Callable[[str], datetime | None], repeated_hour: RepeatedHour
 ) -> pa.Array:
     """A text for which `parse` raises ValueError gives null."""
 
@@ -27,8 +35,7 @@ def read_times(
         except ValueError:
             return None
 
-    hours, offsets = _whole_hours(texts)
-    encoded = hours.dictionary_encode()
+    encoded, offsets = hours
     starts = list(map(parsed, encoded.dictionary.to_pylist()))
     if any(start and start.tzinfo is not UTC for start in starts):
         # In the hour that repeats, the order of the rows tells which time is meant.
@@ -40,8 +47,7 @@ def read_times(
     return pc.add(pa.array(starts, TIME).take(encoded.indices), offsets)
 
 
-def _whole_hours(texts: pa.Array) -> tuple[pa.Array, pa.Array]:
-    """The texts with their minutes and seconds set to zero, and the time that this takes away."""
+def whole_hours(texts: pa.Array) -> Hours:
     hour, minute, second, rest = pc.extract_regex(texts, CLOCK).flatten()
     zeros = pa.array([":00", ":00:00", ":00:00.0"]).take(
         pc.divide(pc.min_element_wise(pc.binary_length(second), 4), 2)
@@ -52,7 +58,7 @@ def _whole_hours(texts: pa.Array) -> tuple[pa.Array, pa.Array]:
     )
     offsets = pc.round(pc.multiply(seconds.fill_null(0), 1e6)).cast(pa.int64())
     hours = pc.coalesce(pc.binary_join_element_wise(hour, zeros, rest, ""), texts)
-    return hours, offsets.cast(pa.duration("us"))
+    return Hours(hours.dictionary_encode(), offsets.cast(pa.duration("us")))
 
 
 def _later(start: datetime | None, microseconds: int) -> datetime | None:

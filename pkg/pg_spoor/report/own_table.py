@@ -11,7 +11,7 @@ from pg_spoor.base.errors import InputError
 from pg_spoor.base.queries import Connection, Row, call, result, rows, table_name, value
 from pg_spoor.loader.adding import BACKWARD_SHARE
 from pg_spoor.loader.templates import template_call
-from pg_spoor.readers.records import ACCESS_LOG, EVENT_TABLE, QUERY_LOG, Options
+from pg_spoor.readers.records import ACCESS_LOG, DIALECTS, EVENT_TABLE, QUERY_LOG, Options
 from pg_spoor.readers.tables.rows import plain_name
 
 COMMON_COLUMNS = {
@@ -33,18 +33,19 @@ SELECT EXISTS (
     WHERE indrelid = %s::regclass AND attname = %s AND attnotnull
       AND indisunique AND indnkeyatts = 1 AND indpred IS NULL)
 """
-# Each distinct event is asked for its template once.
+# Each distinct event is cleaned, and asked for its template, once.
 COPY_EVENTS = """
 CREATE TABLE {events} AS
 WITH given AS MATERIALIZED (
-    SELECT {id} AS id, {ts} AS ts, {actor} AS actor, {event} AS t {extra} FROM {table}
+    SELECT {id} AS id, {ts} AS ts, {actor} AS actor, {event} AS written {extra} FROM {table}
 ), templates AS MATERIALIZED (
-    SELECT t, {template} AS event FROM given GROUP BY t
+    SELECT written, t, {template} AS event
+    FROM (SELECT written, {cleaned} AS t FROM given GROUP BY written OFFSET 0) AS texts
 )
 SELECT id, CASE WHEN ts BETWEEN '0002-01-01' AND '9999-01-01' THEN ts END AS ts,
-       {person} COLLATE "default" AS actor, event COLLATE "default", t COLLATE "default" AS raw
-       {extra_names}
-FROM given LEFT JOIN templates USING (t) {ties}
+       {person} COLLATE "default" AS actor, event COLLATE "default",
+       {raw} COLLATE "default" AS raw {extra_names}
+FROM given LEFT JOIN templates USING (written) {ties}
 """
 IS_NEWEST_FIRST = """
 SELECT count(*) FILTER (WHERE ts < before) > {share} * count(*) FILTER (WHERE ts <> before)
@@ -184,7 +185,9 @@ class OwnTable:
             id=self._id(columns["id"]),
             ts=self._time(),
             actor=sql.SQL(result(self._conn, "_first_id", **ids)),
-            event=sql.SQL(result(self._conn, "_first_event", names=columns["event"])),
+            event=self._event(columns["event"]),
+            cleaned=sql.SQL(result(self._conn, "_first_event", names=["written"])),
+            raw=sql.SQL("t" if self._needs_texts(columns["event"][0]) else "NULL::text"),
             template=template_call(self.layout, self._options.path_rules),
             person=sql.SQL("coalesce(person, actor)" if ties else "actor"),
             ties=sql.SQL(f"LEFT JOIN ({ties}) AS ties ON visitor = actor" if ties else ""),
@@ -193,6 +196,16 @@ class OwnTable:
                 sql.SQL(", {}").format(sql.Identifier(name)) for name in self._extra
             ),
         )
+
+    def _event(self, names: list[str]) -> sql.Composable:
+        if len(names) == 1:
+            return sql.SQL('{}::text COLLATE "C"').format(sql.Identifier(names[0]))
+        return sql.SQL(result(self._conn, "_first_event", names=names))
+
+    def _needs_texts(self, event: str) -> bool:
+        """Only the report on statements looks at their values."""
+        holds_sql = result(self._conn, "_holds_sql", source=self._name, wanted=event)
+        return self.layout.template in DIALECTS or holds_sql is not False
 
     def _extra_columns(self) -> sql.Composed:
         return sql.SQL("").join(

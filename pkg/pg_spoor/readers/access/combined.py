@@ -33,7 +33,7 @@ from pg_spoor.readers.records import (
     Rejected,
 )
 from pg_spoor.readers.source import Source, in_chunks
-from pg_spoor.readers.time_columns import read_times
+from pg_spoor.readers.time_columns import Hours, read_times, whole_hours
 from pg_spoor.readers.times import BAD_TIME, RepeatedHour
 
 ESCAPED = r'[^"\\]*(?:\\.[^"\\]*)*'
@@ -52,6 +52,7 @@ LONGEST_BEGINNING = 10_000
 DURATION = r' (?:rt=|request_time=)?"?(?:(?P<s>\d{1,6}\.\d{3})|(?P<ms>\d{1,9})ms)"?(?: |$)'
 # nginx's $msec, which is the time of the line with its milliseconds.
 EXACT_TIME = r' (?:\w+=)?"?(?P<seconds>\d{10}\.\d{3})"?(?: |$)'
+USUAL_REQUEST = r"^(?P<method>[A-Z]+) (?P<path>/[^ ]*) HTTP/[\d.]+$"
 MAY_HOLD_ADDRESS = r"\d\.\d+\.\d|:[^ ]*:"
 REQUEST = pa.struct({"method": TEXT, "path": TEXT})
 ORIGIN = pa.struct({"host": TEXT, "ip": TEXT, "forwarded": pa.bool_()})
@@ -80,8 +81,18 @@ def _read(lines: Iterable[str], origins: Origins, options: Options) -> Records:
     parse_time = partial(request_time, zone=options.timezone)
     repeated_hour = RepeatedHour(options.timezone)
     lines_read = events_read = 0
-    for fields in in_threads(_fields, in_chunks(lines)):
-        times = read_times(fields["time"], parse_time, repeated_hour)
+
+    def parse(chunk: list[str]) -> tuple[Columns, Columns, Hours]:
+        fields = _fields(chunk)
+        # Only a tail with an address in it bears on the client, and others seldom repeat.
+        has_address = pc.match_substring_regex(fields["tail"], MAY_HOLD_ADDRESS)
+        tails = pc.if_else(has_address, fields["tail"], "")
+        around = pc.binary_join_element_wise(fields["start"], tails, "\0")
+        columns = _columns(fields, per_distinct(around, origin, ORIGIN))
+        return fields, columns, whole_hours(fields["time"])
+
+    for fields, columns, hours in in_threads(parse, in_chunks(lines)):
+        times = read_times(hours, parse_time, repeated_hour)
         places = lines_read + 1 + np.arange(len(times))
         is_event = flags(times.is_valid())
         for row in np.flatnonzero(~is_event).tolist():
@@ -89,12 +100,6 @@ def _read(lines: Iterable[str], origins: Origins, options: Options) -> Records:
                 yield Rejected(int(places[row]), BAD_TIME)
             elif fields["raw"][row].as_py().strip():
                 yield Rejected(int(places[row]), "not a whole line of an access log")
-        # Only a tail with an address in it bears on the client, and others seldom repeat.
-        tails = pc.if_else(
-            pc.match_substring_regex(fields["tail"], MAY_HOLD_ADDRESS), fields["tail"], ""
-        )
-        around = pc.binary_join_element_wise(fields["start"], tails, "\0")
-        columns = _columns(fields, per_distinct(around, origin, ORIGIN))
         columns |= _timing(times, fields["tail"])
         rows = pa.record_batch({name: columns[name] for name in ACCESS_LOG.columns})
         yield Batch(events_read + np.cumsum(is_event), places, rows).where(is_event)
@@ -105,7 +110,7 @@ def _read(lines: Iterable[str], origins: Origins, options: Options) -> Records:
 
 def _columns(fields: Columns, origins: pa.StructArray) -> Columns:
     host, ip, forwarded = origins.flatten()
-    method, path = per_distinct(fields["request"], split_request, REQUEST).flatten()
+    method, path = _methods_and_paths(fields["request"])
     referrer, agent = (
         per_distinct(null_if(fields[name], "", "-"), lambda text: text.replace('\\"', '"'), TEXT)
         for name in ("referrer", "agent")
@@ -124,6 +129,14 @@ def _columns(fields: Columns, origins: pa.StructArray) -> Columns:
         "host": host,
         "forwarded": forwarded,
     }
+
+
+def _methods_and_paths(requests: pa.Array) -> list[pa.Array]:
+    encoded = requests.dictionary_encode()
+    usual = pc.extract_regex(encoded.dictionary, USUAL_REQUEST)
+    others = per_distinct(null_where(usual.is_valid(), encoded.dictionary), split_request, REQUEST)
+    pairs = zip(usual.flatten(), others.flatten(), strict=True)
+    return [pc.coalesce(*pair).take(encoded.indices) for pair in pairs]
 
 
 def _timing(times: pa.Array, tails: pa.Array) -> Columns:

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from pg_spoor.base.errors import InputError
 from pg_spoor.readers.arrays import TIME, null_where
 from pg_spoor.readers.records import Options
-from pg_spoor.readers.time_columns import read_times
+from pg_spoor.readers.time_columns import read_times, whole_hours
 from pg_spoor.readers.times import (
     BAD_TIME,
     MONTH_NAMES,
@@ -70,7 +70,7 @@ class Dates:
             with suppress(ValueError):
                 self.read(first[0])  # It makes the choices that such a time needs.
                 return self._standard_times(texts, first[0])
-        return read_times(texts, self.read, repeated_hour)
+        return read_times(whole_hours(texts), self.read, repeated_hour)
 
     def _standard_times(self, texts: pa.Array, first: str) -> pa.Array:
         """Raises ValueError unless all are epoch numbers, or ISO 8601 in UTC or with an offset."""
