@@ -22,7 +22,8 @@ duckdb.sql('''
     SET TimeZone = 'UTC';
     CREATE TABLE events AS
     SELECT 'u' || hash(n // 4) % ({events} // 10) AS user_id,
-           to_timestamp(1767571200 + n * 2.417) AS created_at, 'event_' || hash(-n) % 40 AS event_name
+           to_timestamp(1767571200 + n * 2.417) AS created_at,
+           'event_' || hash(-n) % 40 AS event_name
     FROM range({events}) AS numbers (n);
     COPY events TO '{work}/events.csv'; COPY events TO '{work}/events.jsonl' (FORMAT json);
     COPY events TO '{work}/events.parquet'

@@ -98,6 +98,11 @@ def test_analyze_is_not_confused_by_a_tables_other_columns(spoor, tmp_path):
     assert "Found 1 session" in spoor("analyze", tmp_path / "e.csv", "--out", tmp_path).stdout
 
 
+def test_a_load_of_only_slow_statements_names_the_setting(spoor):
+    (log,) = INPUTS.glob("query_reports/slow_only*")
+    assert "log_min_duration_statement = 0" in spoor("load", log, "--table", "t").stdout
+
+
 def test_analyze_passes_on_that_a_log_holds_only_slow_statements(spoor, tmp_path):
     (tmp_path / "slow.log").write_text(QUERY_LOGS["stderr"].replace("1.5", "250."))
     said = spoor("analyze", tmp_path / "slow.log", "--out", tmp_path).stdout

@@ -21,6 +21,7 @@ SAVED = {
     "padded": SEMICOLONS.replace(";", " | "),
     "byte-order mark": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
     "unicode text": SEMICOLONS.replace(";", "\t").encode("utf-16"),
+    "NUL after a text": CLEAN.replace("NA", "NA\0"),
     "mac": CLEAN.replace("\n", "\r"),
     "title": 'Event,,,\n"March, all users\n\n' + CLEAN.replace("actor,ts,event", "User ID,TimeStamp,EVENT"),
     "camel case": CLEAN.replace("actor,ts,event", "customerId,createdAt,eventName"),

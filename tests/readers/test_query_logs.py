@@ -130,14 +130,6 @@ def test_a_new_session_id_is_a_new_actor(read):
     assert read(lines).column("actor") == ["41", "41", "41.2"]
 
 
-def test_a_log_of_slow_statements_names_the_setting(read):
-    assert (
-        "log_min_duration_statement = 0"
-        in read(QUERY_LOGS["stderr"].replace("1.5", "250.")).cautions
-    )
-    assert "long_query_time = 0" in read(QUERY_LOGS["mysql-slow"].replace("0.0015", "2.0")).cautions
-
-
 def test_a_statement_that_lists_columns_is_no_header(read):
     assert read(logged(0, 41, "statement: SELECT a,\n\tactor,ts,event")).format == "stderr"
 
@@ -239,7 +231,6 @@ FAILED = ("division by zero|ERROR", "SELECT 1 / 0|STATEMENT")
     ("texts", "is_partial"),
     [
         (FAILED, True),
-        (["statement: DELETE FROM t", "duration: 250.0 ms  statement: SELECT 1"], True),
         (["statement: DELETE FROM t", *["duration: 0.1 ms"] * 6], True),
         (["statement: SELECT 1", "statement: SELECT 2", "duration: 250.0 ms", *FAILED], False),
         ([*["duration: 0.1 ms"] * 2, "execute a: SELECT 1", "duration: 0.1 ms"] * 3, False),

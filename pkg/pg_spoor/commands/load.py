@@ -11,13 +11,15 @@ import click
 import webencodings
 
 from pg_spoor.base.progress import never_silent
+from pg_spoor.base.queries import call
 from pg_spoor.commands import db_option
 from pg_spoor.loader import load
 from pg_spoor.readers.formats import FORMATS
-from pg_spoor.readers.records import TEMPLATES, Options
+from pg_spoor.readers.records import QUERY_LOG, TEMPLATES, Options
 from pg_spoor.readers.source import RECORD_LIMIT_MB
 from pg_spoor.readers.tables.dates import TIME_FORMATS
 from pg_spoor.readers.times import zone_named
+from pg_spoor.report.query_log.trust import LOG_EVERYTHING
 from pg_spoor.server.connections import connect
 
 
@@ -112,4 +114,9 @@ def command(files: tuple[Path, ...], options: Options, table: str, db: str | Non
     Files may be compressed and in any order; - is standard input.
     """
     with connect(db) as conn, never_silent():
-        click.echo(load(conn, files, table, options))
+        click.echo(loaded := load(conn, files, table, options))
+        if loaded.layout.name == QUERY_LOG.name and loaded.events:
+            (found,) = call(conn, "completeness", source=table)
+            if not found["complete"]:
+                remedy = LOG_EVERYTHING[loaded.layout.template]
+                click.echo(f"Warning: statements seem to be missing: {found['reason']}; {remedy}.")

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 
@@ -28,17 +29,16 @@ class Input:
     reader: Reader
 
     @cached_property
-    def first_events(self) -> Batch | None:
-        """Reading them also settles how the file's times are spelled."""
+    def first_times(self) -> list[datetime | None]:
+        """Those of its first few events. Reading them also settles how times are spelled."""
         lines = self.source.head[:FIRST_LINES] if self.reader.resumable else self.source.lines()
         records = self.reader.read(lines, Connections())
-        return next((each for each in records if isinstance(each, Batch) and len(each.rows)), None)
+        batches = (each for each in records if isinstance(each, Batch) and len(each.rows))
+        return next((each.rows["ts"][:FIRST_LINES].to_pylist() for each in batches), [])
 
     @property
     def start(self) -> float | None:
-        """The time of its first event, in seconds."""
-        times = self.first_events.rows["ts"].drop_null() if self.first_events else []
-        return float(times[0].value / 1e6) if len(times) else None
+        return next((time.timestamp() for time in self.first_times if time), None)
 
     @property
     def options_checksum(self) -> str:
@@ -108,8 +108,8 @@ def _open(path: Path, source: Source, options: Options, given: Options) -> Input
     own = replace(options, log_format=given.log_format, log_line_prefix=given.log_line_prefix)
     if own != options:
         with suppress(InputError):
-            if (file := Input(path, options, source, *choose(source, options))).first_events:
+            if (file := Input(path, options, source, *choose(source, options))).first_times:
                 return file
     file = Input(path, own, source, *choose(source, own))
-    file.first_events  # noqa: B018
+    file.first_times  # noqa: B018
     return file

@@ -17,6 +17,7 @@ from pg_spoor.loader.target import Target
 from pg_spoor.loader.writer import Writer
 from pg_spoor.readers.arrays import Flags, microseconds
 from pg_spoor.readers.records import EVENT_TABLE
+from pg_spoor.readers.tables.binary import Parquet
 
 # The times of a release's load may have been read in another zone.
 MARGIN_SECONDS = 86_400
@@ -32,7 +33,7 @@ def known_events(stage: Stage, history: History, target: Target, writer: Writer)
     if rows := b"".join(history.stored([load["id"] for load in history.released])):
         known |= found_in(_row_digests(stage), np.frombuffer(rows, ">u8") & ~OTHER_BITS)
     lines = [each for load in loads if len(each := _loaded_lines(load, history))]
-    if lines:
+    if lines and not isinstance(stage.file.source, Parquet):
         known |= _known_lines(stage, lines)[stage.lines - 1]
     opened = target.times_and_texts(
         [e[1] for load in loads for e in load["outline"]["open_events"]]

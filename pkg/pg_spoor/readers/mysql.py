@@ -19,7 +19,6 @@ from pg_spoor.readers.records import (
     Reader,
     Rejected,
 )
-from pg_spoor.readers.slow import SlowCheck
 from pg_spoor.readers.source import Record, Source
 from pg_spoor.readers.times import BAD_TIME, server_time
 from pg_spoor.readers.wrappers.entries import Line
@@ -145,7 +144,7 @@ def _begins_slow_entry(line: str, previous: str) -> bool:
 def _slow(
     lines: Iterable[str], connections: Connections, source: Source, options: Options
 ) -> Parsed:
-    numbers, slow = itertools.count(1), SlowCheck("long_query_time")
+    numbers = itertools.count(1)
     databases: dict[str, str] = {}
     local_times: dict[str, str] = {}
     for found in _entries(lines, source, _begins_slow_entry):
@@ -170,7 +169,7 @@ def _slow(
             if not seconds or not statement:
                 yield Rejected(entry.line, "not a whole entry of a slow log")
             elif ts := _time(time[1] or local_times.get(server, ""), options):
-                slow.see(duration_ms := round(float(seconds[1]) * 1000, 6))
+                duration_ms = round(float(seconds[1]) * 1000, 6)
                 actor = connections.actor(thread[1] if thread else "all", server=server)
                 user = re.search(r"User@Host: ([^\[\s]+)", header[0])
                 error = ERROR_NUMBER.search(header[0])
@@ -184,7 +183,6 @@ def _slow(
                 yield Event(next(numbers), entry.line, ts, actor, statement, execution)
             else:
                 yield Rejected(entry.line, BAD_TIME)
-    yield from slow.cautions()
 
 
 def _reader(

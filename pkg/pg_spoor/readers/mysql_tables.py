@@ -9,7 +9,6 @@ from pg_spoor.readers.batches import parsing_reader
 from pg_spoor.readers.connections import Connections
 from pg_spoor.readers.mysql import LAYOUT, Command, command_events
 from pg_spoor.readers.records import Event, Execution, Format, Options, Parsed, Reader, Rejected
-from pg_spoor.readers.slow import SlowCheck
 from pg_spoor.readers.source import Source
 from pg_spoor.readers.tables import delimited
 from pg_spoor.readers.tables.dates import Dates
@@ -75,7 +74,7 @@ def _reader(source: Source, options: Options) -> Reader:
         return command_events(found, connections)
 
     def slow(lines: Iterable[str], connections: Connections) -> Parsed:
-        numbers, check = itertools.count(1), SlowCheck("long_query_time")
+        numbers = itertools.count(1)
         for found in commands(lines):
             if isinstance(found, Rejected):
                 yield found
@@ -86,7 +85,7 @@ def _reader(source: Source, options: Options) -> Reader:
             elif found[0].argument not in COMMANDS:
                 command, row = found
                 seconds = int(clock[1]) * 3600 + int(clock[2]) * 60 + float(clock[3])
-                check.see(duration_ms := round(seconds * 1000, 6))
+                duration_ms = round(seconds * 1000, 6)
                 execution = Execution(
                     duration_ms,
                     db_user=command.user or None,
@@ -96,7 +95,6 @@ def _reader(source: Source, options: Options) -> Reader:
                 yield Event(
                     next(numbers), command.line, command.ts, actor, command.argument, execution
                 )
-        yield from check.cautions()
 
     return parsing_reader(LAYOUT, general if is_general else slow, options)
 

@@ -134,7 +134,6 @@ class StatementsOfExtensions(Statements):
             if backend.running:
                 backend.running.parameters = parameters or backend.running.parameters
             if duration_ms is not None:
-                self._slow.see(duration_ms)
                 self._end(backend, duration_ms)
         if len(self._seen) > MOST_BACKENDS:
             del self._seen[next(iter(self._seen))]

@@ -18,7 +18,6 @@ from pg_spoor.readers.records import (
     Parsed,
     Rejected,
 )
-from pg_spoor.readers.slow import SlowCheck
 from pg_spoor.readers.times import BAD_TIME, server_time
 
 STATEMENT = re.compile(
@@ -164,7 +163,6 @@ class Statements:
         self._numbers = itertools.count(1)
         # Statements with their text, and durations that belong to none of them.
         self._logged_count = self._stray_count = 0
-        self._slow = SlowCheck("log_min_duration_statement")
 
     def read(self, messages: Messages) -> Parsed:
         backends = self._backends
@@ -187,7 +185,6 @@ class Statements:
                 yield from backends.pop(next(iter(backends))).events()
         for backend in backends.values():
             yield from backend.events()
-        yield from self._slow.cautions()
         any_event = next(self._numbers) > 1
         if any_event and (not self._logged_count or self._stray_count > self._logged_count):
             yield NOT_ALL
@@ -225,9 +222,6 @@ class Statements:
             if step == "statement":
                 backend.bind = Bind()
             self._logged_count += 1
-            # Only a statement that log_statement left out comes with its duration.
-            if duration_ms is not None:
-                self._slow.see(duration_ms)
             done = self._begin(backend, message, message.text[match.end() :], name)
             if duration_ms is not None:
                 self._end(backend, duration_ms)

@@ -122,6 +122,8 @@ def parts_found(names: list[str], options: Options | None = None) -> set[str]:
 
 def cleaned(cells: pa.Array) -> pa.Array:
     """Without the blanks around them, and null if that leaves nothing."""
+    if pc.ends_with(cells, "\\x00").true_count:  # As a program with fixed widths leaves it.
+        cells = pc.replace_substring_regex(cells, r"\\x00$", "")
     trimmed = pc.utf8_trim(cells, DEFINITION["blanks"])
     if not pc.string_is_ascii(trimmed).false_count:
         return null_if(trimmed, "")
