@@ -121,12 +121,17 @@ DECLARE
     usual_company float8;
 BEGIN
     -- An event that clearly goes the other way in this view alone shows the view's bias, and is no yardstick.
+    -- Events with the very same counts come together, and count once.
     EXECUTE format($sql$
         SELECT min(ratio + least(ratio / 4, error)), min(company) FROM (
             SELECT ratio, sum(precision) OVER (ORDER BY ratio) / sum(precision) OVER () AS rank,
                    count(*) OVER () AS others, 1.25 / sqrt(sum(precision) OVER ()) AS error,
                    sum(precision * company) OVER () / sum(precision) OVER () AS company
-            FROM (SELECT *, sum(z) OVER (PARTITION BY event) - z AS opposite_z FROM %s WHERE step = $1) AS claims
+            FROM (
+                SELECT DISTINCT ON (direction, exposed, exposed_successes, ratio) *,
+                       sum(z) OVER (PARTITION BY event) - z AS opposite_z
+                FROM %s WHERE step = $1 ORDER BY direction, exposed, exposed_successes, ratio, event <> $2, event
+            ) AS claims
             WHERE event <> $2 AND direction = $3 AND (z > -3 OR opposite_z > 3)
         ) AS ranked WHERE rank >= 0.5 AND others > 1
     $sql$, claims) INTO median, usual_company USING step, event, direction;
@@ -135,7 +140,7 @@ BEGIN
 END
 $$;
 
--- A work table of the claims that hold, each with its `strength` and the trials that it is `exposed_in`.
+-- A work table of the claims that hold, each with its `rank` by evidence and the trials that it is `exposed_in`.
 CREATE OR REPLACE FUNCTION spoor._supported_claims(trials regclass, trial_events regclass, claims regclass)
 RETURNS regclass
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
@@ -182,9 +187,8 @@ AS $$
             SELECT percentile_disc(0.5) WITHIN GROUP (ORDER BY pause) AS usual_pause
             FROM (SELECT unnest(seconds[2:20]) - unnest(seconds[:19]) AS pause FROM {trials}) AS pauses WHERE pause > 0
         ), judged AS (
-            SELECT *, own_z / sqrt(greatest(1, (own_by_journey - 2 * share * crossed + share ^ 2 * all_by_journey)
-                                               / (own_by_trial * (1 - 2 * share) + share ^ 2 * all_by_trial)))
-                      AS strength,
+            SELECT *, sqrt(greatest(1, (own_by_journey - 2 * share * crossed + share ^ 2 * all_by_journey)
+                                       / (own_by_trial * (1 - 2 * share) + share ^ 2 * all_by_trial))) AS inflation,
                    -- An event is part of a step if it leads up to it, and the step is all but impossible without
                    -- it, all but certain with it, or follows faster than anyone acts.
                    direction = 1 AND times_between > exposed_successes / 2
@@ -193,9 +197,9 @@ AS $$
             FROM candidates JOIN spreads USING (step, event, direction) JOIN timing USING (step, event, direction)
             JOIN overall USING (step)
         )
-        SELECT step, event, direction, trials, successes, exposed, exposed_successes, exposed_in, strength,
-               row_number() OVER (ORDER BY strength DESC, step, event) AS rank
-        FROM judged WHERE spoor._is_significant(strength, level) AND NOT is_part_of_step
+        SELECT step, event, direction, trials, successes, exposed, exposed_successes, exposed_in,
+               row_number() OVER (ORDER BY z / inflation DESC, step, event) AS rank
+        FROM judged WHERE spoor._is_significant(own_z / inflation, level) AND NOT is_part_of_step
     $sql$, 'trials', trials::text, 'trial_events', trial_events::text, 'claims', claims::text,
     'claims_name', quote_literal(claims), 'fewest', '10'))
 $$;
