@@ -70,8 +70,9 @@ AS $$
 DECLARE
     events spoor._event_source := task.events;
     is_settled boolean := spoor._has_settled_timeout(task);
-    taken record := spoor._sample_events(
-        events, task.cuts, CASE WHEN engine = 'python' AND NOT is_settled THEN 100000 ELSE 40000 END, task.seed);
+    -- Labels and higher levels give few examples for each event.
+    wants_more boolean := engine = 'python' AND ((task.cuts).labels IS NOT NULL OR task.level > 1);
+    taken record := spoor._sample_events(events, task.cuts, CASE WHEN wants_more THEN 100000 ELSE 40000 END, task.seed);
     chosen spoor._candidate;
 BEGIN
     PERFORM spoor._fill_vocabulary(version_id, CASE task.method

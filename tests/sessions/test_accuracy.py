@@ -110,9 +110,9 @@ def test_partial_labels_of_any_pattern_are_enough(db, known):
 
 @pytest.mark.python
 def test_a_large_source_is_trained_on_a_bounded_sample(db):
-    db.execute("CREATE TABLE events AS SELECT * FROM spoor.generate_sessions(16000, actors => 1)")
+    db.execute("CREATE TABLE events AS SELECT * FROM spoor.generate_sessions(8000, actors => 1)")
     call(db, "train_sessions", model="m", source="events")
-    assert 80_000 < value(db, "SELECT summary -> 'sampled' FROM spoor.models") < 120_000
+    assert 30_000 < value(db, "SELECT summary -> 'sampled' FROM spoor.models") < 50_000
     sessionize(db, model="m")
     assert session_f(db) > 0.8
 

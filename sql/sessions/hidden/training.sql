@@ -38,6 +38,22 @@ AS $$
     FROM (SELECT unnest(gaps) AS gap, unnest(scores) AS score) AS given WHERE score <= 0
 $$;
 
+-- About `most` events of a stream, in runs that are spread evenly over it.
+CREATE OR REPLACE FUNCTION spoor._thinned(stream spoor._stream, most integer)
+RETURNS spoor._stream
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT CASE WHEN cardinality(stream.tokens) <= 1.1 * most THEN stream ELSE (
+        SELECT (array_agg(token), array_agg(CASE WHEN place > 0 THEN gap END), array_agg(mark), array_agg(taught),
+                array_agg(known))::spoor._stream
+        FROM (SELECT unnest(stream.tokens) AS token, unnest(stream.gaps) AS gap, unnest(stream.marks) AS mark,
+                     unnest(stream.taught) AS taught, unnest(stream.truth) AS known,
+                     generate_series(0, cardinality(stream.tokens) - 1) % (cardinality(stream.tokens) / 8) AS place
+             ) AS events
+        WHERE place < most / 8) END
+$$;
+
 -- Fits levels until one is not supported and `wanted` is reached. Every fitted level is kept, so that
 -- sessionize can be asked for another. `scores` and `facts` are those of the level that is chosen.
 CREATE OR REPLACE FUNCTION spoor._train_levels(
@@ -51,6 +67,8 @@ AS $$
 DECLARE
     -- The model takes pauses and events to be independent, which overstates its odds.
     slope CONSTANT float8 := 0.5;
+    -- EM reads its events 40 times. All the others are only scored, for the next level to learn from.
+    most_fitted integer := CASE engine WHEN 'sql' THEN 12000 ELSE 40000 END;
     actors bigint := cardinality(array_positions(stream.marks, 2));
     segments spoor._stream := stream;
     depth integer := 0;
@@ -66,8 +84,8 @@ BEGIN
     LOOP
         depth := depth + 1;
         levels[depth] := spoor._fit_level(
-            engine, segments, spoor._gap_edges(segments.gaps), CASE depth WHEN 1 THEN coalesce(size, 5) ELSE 3 END,
-            40, depth = 1);
+            engine, spoor._thinned(segments, most_fitted), spoor._gap_edges(segments.gaps),
+            CASE depth WHEN 1 THEN coalesce(size, 5) ELSE 3 END, 40, depth = 1);
         of_segments := spoor._level_scores(engine, levels[depth], segments);
         scores := CASE depth WHEN 1 THEN of_segments ELSE spoor._spread_scores(scores, of_segments) END;
 
