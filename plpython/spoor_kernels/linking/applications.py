@@ -136,6 +136,7 @@ def _checks(
     else:
         do_hop = estimate.hop_share(log, sessions) > estimate.CLEAR_HOP_SHARE
         ceiling = estimate.agreement(rows, sessions, pace, do_hop, tick)
+        ceiling = ceiling if do_hop else min(ceiling, estimate.likely_starts(log, sessions))
     return ceiling, estimate.free_of_swaps(log, sessions)
 
 

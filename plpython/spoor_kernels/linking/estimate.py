@@ -44,6 +44,20 @@ def _mirrored(rows: Columns, pace: float) -> Columns:
     }
 
 
+def likely_starts(log: Statements, sessions: Ints) -> float:
+    """The share of sessions that open as requests do after a connection's longest rests.
+
+    An opening that is rare there is more likely a wait within a request.
+    """
+    starts = np.flatnonzero((previous(sessions) < 0) & (log.before >= 0))
+    if not len(starts):
+        return 1.0
+    rests, tokens = log.starts[starts] - log.ends[log.before[starts]], number(log.tokens[starts])[0]
+    expected = np.bincount(tokens) / 10
+    is_rare = np.bincount(tokens, rests >= np.quantile(rests, 0.9)) + 2 < expected / 3
+    return float(1 - is_rare[tokens].mean())
+
+
 def connections_whole(log: Statements, sessions: Ints) -> float:
     """The F that connections for one request support: each session has one of each kind."""
     numbers = number(sessions)[0]

@@ -21,6 +21,14 @@ AS $$
            AND level.expected_f >= 0.5 AND (level.agreement >= 0.75 OR level.sessions <= below.sessions / 2)
 $$;
 
+-- Whether an event helps to guess the next. Independent sessions form no higher level, even where each kind has
+-- pauses of its own.
+CREATE OR REPLACE FUNCTION spoor._has_order(stream spoor._stream)
+RETURNS boolean
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$ SELECT (spoor._order_evidence(stream, 0)).predictability >= 0.02 IS TRUE $$;
+
 -- A program goes from one step of a request to the next about as fast as it works within a step,
 -- whereas between a task's requests it waits for the user or the network.
 CREATE OR REPLACE FUNCTION spoor._joins_steps_of_a_request(level spoor._level_facts, below spoor._level_facts)
@@ -96,7 +104,8 @@ BEGIN
         facts.expected_f := spoor._expected_f(scores, spoor._log_odds(scores, slope));
         facts.inner_pause := CASE WHEN is_query_log THEN spoor._median_inner_pause(segments.gaps, of_segments) END;
         facts.is_supported := CASE depth WHEN 1 THEN spoor._supports_first_level(facts, least_agreement)
-            ELSE spoor._supports_higher_level(facts, fitted[depth - 1], actors, least_agreement) END;
+            ELSE spoor._supports_higher_level(facts, fitted[depth - 1], actors, least_agreement)
+                 AND spoor._has_order(segments) END;
         fitted[depth] := facts;
 
         IF depth = steps + 2 AND facts.is_supported AND spoor._joins_steps_of_a_request(facts, fitted[depth - 1]) THEN
