@@ -214,15 +214,3 @@ BEGIN
     RETURN task;
 END
 $$;
-
-CREATE OR REPLACE FUNCTION spoor._is_access_log(source regclass)
-RETURNS boolean
-LANGUAGE sql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$ SELECT spoor._table_kind(source) = 'access log' $$;
-
-CREATE OR REPLACE FUNCTION spoor._is_query_log(source regclass)
-RETURNS boolean
-LANGUAGE sql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$ SELECT spoor._table_kind(source) = 'query log' $$;

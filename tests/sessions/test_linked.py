@@ -165,6 +165,24 @@ def test_hops_that_only_the_pauses_show_are_seen(db, engine):
 
 
 @pytest.mark.python
+@pytest.mark.parametrize("seed", range(3))
+def test_like_requests_on_one_connection_are_not_chained_past_the_others(db, seed):
+    db.execute(f"""
+        CREATE TABLE events AS
+        SELECT id, 1 AS actor, event, event AS raw, 0.1::float8 AS duration_ms, session,
+               round(sum(CASE step WHEN 1 THEN 0.012 ELSE 0 END + (hashint8(id + {seed}) & 7) / 4000.0)
+                     OVER (ORDER BY id), 3)::float8 AS ts
+        FROM (SELECT row_number() OVER (ORDER BY session, step) AS id, *
+              FROM generate_series(1, 150) AS session, abs(hashint4(session + 1000 * {seed}) % 4) AS route,
+                   unnest('{{begin, select * from users}}'::text[] || array_fill(
+                       'select * from t' || route, ARRAY[CASE route WHEN 0 THEN 9 ELSE 2 END]) || '{{commit}}')
+                   WITH ORDINALITY AS steps (event, step)) AS steps
+    """)
+    assert summary(db)["method"] == "linked"
+    assert session_f(db) == 1
+
+
+@pytest.mark.python
 def test_no_session_spans_two_databases(db):
     create_pooled(db, "one")
     db.execute("""

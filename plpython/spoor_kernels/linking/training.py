@@ -32,9 +32,14 @@ def train(log: Statements, tick: Tick) -> Ints:
         chains = refined(log, _join_ends_to_starts(log, chains, tick, most=1), tick)
         if _count(chains) > 0.7 * count:
             break
+    if _keep_their_connections(log, chains):
+        return settled(log, cut_chains(log, regrouped(log, log.before), tick), tick)
     chains = refined(log, _join_branches(log, chains, tick), tick)
     sessions = refined(log, _join_branches(log, cut_chains(log, chains, tick), tick), tick)
-    return settled(log, _join_ends_to_starts(log, sessions, tick, most=SELDOM), tick)
+    sessions = _join_ends_to_starts(log, sessions, tick, most=SELDOM)
+    if _keep_their_connections(log, sessions):
+        sessions = regrouped(log, np.where(sessions == sessions[log.before], log.before, -1))
+    return settled(log, sessions, tick)
 
 
 def sessions_of(log: Statements, model: Model) -> tuple[Ints, Floats]:
@@ -115,6 +120,17 @@ def _join_branches(log: Statements, sessions: Ints, tick: Tick) -> Ints:
         np.bincount(np.unique(tokens[is_usual] * 10 + tenths) // 10, minlength=len(starts)) > 2
     )
     return _merged(log, sessions, np.where(is_branch[tokens], links, -1))
+
+
+def _keep_their_connections(log: Statements, sessions: Ints) -> bool:
+    """Whether links that pass over other statements nearly all come back to the same connection.
+
+    Those are then false: a request that gave its connection back would often be lent another.
+    """
+    before = previous(sessions)
+    skips = (before >= 0) & (before != log.before)
+    returns = np.sum(skips & (log.connections == log.connections[before]))
+    return bool(returns > 0.75 * skips.sum())
 
 
 def _free_starts(log: Statements, sessions: Ints) -> Bools:

@@ -1,14 +1,27 @@
 -- What linking reads of a query log.
 
--- Whether a source's events are SQL statements with times, by a look at a few.
+-- Whether a source's events are SQL statements with times, by a look at a few. A bare BEGIN or a short SELECT
+-- could be the name of an event, but not most of a table's.
 CREATE OR REPLACE FUNCTION spoor._holds_statements(events spoor._event_source)
 RETURNS boolean
-LANGUAGE sql VOLATILE PARALLEL UNSAFE
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT CASE WHEN num_nulls(events.actor, events.ts, events.event) > 0 THEN FALSE
-                WHEN spoor._table_kind(events.source) = 'query log' THEN TRUE
-                ELSE (spoor._share_of_statements(spoor._events_query(events)) > 0.6) IS TRUE END
+DECLARE
+    share float8;
+BEGIN
+    IF num_nulls(events.actor, events.ts, events.event) > 0 THEN
+        RETURN FALSE;
+    ELSIF spoor._table_kind(events.source) = 'query log' THEN
+        RETURN TRUE;
+    END IF;
+    EXECUTE format($sql$
+        SELECT avg((spoor._is_statement(event) OR spoor._begins_transaction(event) IS NOT NULL
+                    OR event ~ '^select ([?]|.* from )')::integer)
+        FROM (SELECT left(event, 2000) AS event FROM (%s) AS events LIMIT 1000) AS few
+    $sql$, spoor._events_query(events)) INTO share;
+    RETURN share > 0.6 IS TRUE;
+END
 $$;
 
 -- TRUE for a statement that begins a transaction, FALSE for one that ends it, else NULL.
