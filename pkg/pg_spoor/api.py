@@ -15,15 +15,13 @@ from psycopg.types.json import Jsonb
 
 from pg_spoor.base import frames
 from pg_spoor.base.queries import Connection, Query, Row, procedure_call, query, rows
-from pg_spoor.installation.routines import Argument, Routine, public_routines
+from pg_spoor.installation.routines import Argument, Routine, declarations, public_routines
 from pg_spoor.server.connections import connect_unchecked
 
 if TYPE_CHECKING:
     import sqlalchemy
 
 SQLALCHEMY_DRIVER = re.compile(r"^(postgresql)\+\w+(?=://)")
-# These always return one row, as do those that train, update or write an output.
-ONE_ROW = {"bkm_m_step", "create_job", "cross_entropy", "evaluate_sessions", "event_columns"}
 # The columns in which these functions give a classifier's labels, as text.
 LABEL_COLUMNS = {
     "predict_row": ["predict_row"],
@@ -191,10 +189,7 @@ class _SqlDefault:
 
 def _shape(routine: Routine) -> str:
     is_table = routine.returns.startswith(("TABLE", "SETOF spoor.", "SETOF record"))
-    is_summary = routine.name.startswith(("train_", "update_")) or any(
-        argument.name == "output" for argument in routine.arguments
-    )
-    if routine.returns == "record" or (is_table and (is_summary or routine.name in ONE_ROW)):
+    if routine.returns == "record" or declarations()[routine.name]["one_row"]:
         return "row"
     if is_table or routine.form == "view":
         return "rows"

@@ -13,29 +13,15 @@ AS $$
     WHERE pronamespace = 'spoor'::regnamespace AND proname = action
 $$;
 
--- Whether all that a function does is to return rows, store a model or write outputs. The others work on
--- this database's own records, such as jobs, grants, loads and the triggers of update_sessions.
-CREATE OR REPLACE FUNCTION spoor._can_run_elsewhere(action text)
-RETURNS boolean
-LANGUAGE sql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT bool_and(
-        prorettype <> 'void'::regtype AND NOT 'target' = ANY(coalesce(proargnames[1:pronargs], '{}'))
-        AND proname !~ '^(_|load_|local_)' AND proname NOT IN ('update_sessions', 'create_job', 'next_run')
-        AND (provolatile <> 'v' OR 'regclass'::regtype = ANY(proargtypes) OR proname = 'starts_session'))
-    FROM pg_proc WHERE pronamespace = 'spoor'::regnamespace AND proname = action
-$$;
-
 CREATE OR REPLACE FUNCTION spoor._check_runs_elsewhere(action text)
 RETURNS void
 LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
-    PERFORM spoor._require(spoor._can_run_elsewhere(action) IS NOT NULL,
+    PERFORM spoor._require((spoor._declared(action)).name IS NOT NULL,
                            format('there is no function spoor.%s', action));
-    IF NOT spoor._can_run_elsewhere(action) THEN
+    IF (spoor._declared(action)).local IS NULL THEN
         RAISE feature_not_supported USING
             MESSAGE = format('spoor.%s works on this database''s own records, so it cannot run on another server',
                 action),

@@ -61,7 +61,7 @@ BEGIN
         PERFORM spoor._check_server_can_run(job.action, job.arguments);
     END IF;
     job.holdout := CASE WHEN holdout IS NOT NULL THEN spoor._lasting_table(holdout::text, schemas) END;
-    IF NOT spoor._teaches_a_model(job.action) THEN
+    IF NOT spoor._trains_a_model(job.action) THEN
         PERFORM spoor._require(coalesce(job.holdout, job.newest_by) IS NULL,
                                'holdout and newest_by are for jobs that train or update a model');
     ELSE

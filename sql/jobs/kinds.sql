@@ -67,17 +67,17 @@ AS $$
 $$;
 
 -- The kind of model that an action trains or updates, or NULLs if it only writes an output.
-CREATE OR REPLACE FUNCTION spoor._kind_taught_by(action text)
+CREATE OR REPLACE FUNCTION spoor._kind_trained_by(action text)
 RETURNS spoor._model_kind
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$ SELECT * FROM spoor._model_kinds() WHERE action IN (trains, updates) $$;
 
-CREATE OR REPLACE FUNCTION spoor._teaches_a_model(action text)
+CREATE OR REPLACE FUNCTION spoor._trains_a_model(action text)
 RETURNS boolean
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
-AS $$ SELECT (spoor._kind_taught_by(action)).trains IS NOT NULL $$;
+AS $$ SELECT (spoor._kind_trained_by(action)).trains IS NOT NULL $$;
 
 CREATE OR REPLACE FUNCTION spoor._updates_a_model(action text)
 RETURNS boolean

@@ -18,7 +18,7 @@ DECLARE
     candidate text;
 BEGIN
     FOREACH candidate IN ARRAY CASE WHEN job.newest_by IS NOT NULL THEN ARRAY[job.newest_by] ELSE ARRAY(
-        SELECT named FROM unnest((spoor._kind_taught_by(job.action)).ordered_by) AS name,
+        SELECT named FROM unnest((spoor._kind_trained_by(job.action)).ordered_by) AS name,
              coalesce(nullif(names ->> name, ''), spoor._find_column(source, name, '', FALSE)) AS named
         WHERE named = ANY(spoor._column_names(source))) END
     LOOP

@@ -63,7 +63,7 @@ AS $$
 DECLARE
     outcome spoor._job_runs;
 BEGIN
-    IF spoor._teaches_a_model(job.action) THEN
+    IF spoor._trains_a_model(job.action) THEN
         RETURN spoor._do_training_job(job);
     END IF;
     outcome.result := spoor._call_action(job.action, job.arguments);

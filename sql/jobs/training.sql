@@ -17,7 +17,7 @@ LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    usable_rows regproc := (spoor._kind_taught_by(job.action)).usable_rows;
+    usable_rows regproc := (spoor._kind_trained_by(job.action)).usable_rows;
     source regclass := job.arguments ->> 'source';
     sessions regclass := job.arguments ->> 'sessions';
     condition text;

@@ -96,7 +96,7 @@ DECLARE
     outputs jsonb;
 BEGIN
     IF effect IN ('trains', 'updates') THEN
-        PERFORM spoor._check_model_name(model, (spoor._kind_taught_by(action)).name);
+        PERFORM spoor._check_model_name(model, (spoor._kind_trained_by(action)).name);
         version := spoor._locked_version(model);
     END IF;
     IF model IS NOT NULL AND effect <> 'trains' THEN

@@ -120,7 +120,7 @@ def test_the_callers_settings_change_no_result(db, connect, tmp_path):
 def test_libpqs_variables_do_not_steer_the_embedded_connection(server, monkeypatch):
     started = []
     monkeypatch.setattr(connections, "embedded", lambda: server)
-    monkeypatch.setattr(psql, "embedded", lambda: server)
+    monkeypatch.setattr(psql, "embedded_for_repairs", lambda: server)
     monkeypatch.setattr(
         os, "execve", lambda _, line, env: started.append(subprocess.check_output(line, env=env))
     )
