@@ -152,5 +152,5 @@ END
 $$;
 COMMENT ON FUNCTION spoor.recommend IS
 'The n events or items that go best with the given ones, oldest first, which are themselves left out. The model comes
-from train_ngrams, which is the most accurate, train_baskets or train_embeddings. Unknown events are ignored, and the
+from train_ngrams or, failing that, train_baskets or train_embeddings. Unknown events are ignored, and the
 commonest fill the list, with scores of a millionth of their share.';

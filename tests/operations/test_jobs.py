@@ -2,6 +2,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from kinds import REQUESTS
 from psycopg import errors, sql
 from support import column, user_tables, wait_until
 
@@ -345,3 +346,20 @@ def test_ngrams_are_rejected_when_the_newest_events_are_noise_to_both_versions(d
         MORE_EVENTS + "; UPDATE e SET event = 'step ' || abs(hashint4(id)) % 5 WHERE id >= 1000"
     )
     assert "far under this job's best" in run(db)["error"]
+
+
+@pytest.mark.slow
+def test_visitors_are_judged_by_a_job_without_a_model(db):
+    db.execute(f"CREATE TABLE hits AS {REQUESTS.format(rows=100)}")
+    create(db, "judge_visitors", {"source": "hits", "output": "verdicts"})
+    assert [run(db)["status"], run(db)["status"]] == ["succeeded"] * 2
+    assert value(db, "SELECT count(*) FROM verdicts") == 20
+
+
+@pytest.mark.slow
+@pytest.mark.python
+def test_a_second_output_goes_where_the_job_was_made(db):
+    db.execute(f"CREATE TABLE hits AS {REQUESTS.format(rows=200)}")
+    create(db, "train_bots", {"model": "m", "source": "hits", "visitors": "verdicts"})
+    assert [run(db)["status"], run(db)["status"]] == ["succeeded"] * 2
+    assert value(db, "SELECT count(*) FROM public.verdicts") == 40
