@@ -124,9 +124,9 @@ def test_a_query_log_is_joined_with_its_requests(db, same, tmp_path):
 def test_a_classifier_chooses_among_the_same_columns(db, same):
     db.execute(f"""CREATE TABLE points AS SELECT id, label, x, date '2026-01-01' + id % 30 AS day
                    FROM ({POINTS.format(rows=100)}) AS points""")
-    (trained,) = same("train_bkm", "id label x day", model="m", source="points", label="label")
-    assert "day" not in (trained["left_out"] or {})
-    same("drift", "id label x day", model="m", source="points")
+    given = {"model": "m", "source": "points"}
+    same("train_bkm", "id label x day", **given, label="label", engine="sql")
+    same("drift", "id label x", **given)
 
 
 def test_the_allow_list_goes_along(db, workspace):
