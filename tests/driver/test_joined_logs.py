@@ -127,3 +127,16 @@ def test_the_history_does_not_grow_with_each_load_of_a_growing_stream(db, put):
     for stop in range(12, 16):
         put(hits(10, stop), hits(0, 10), cat=True)
     assert column(db, "SELECT events FROM spoor.loads('t')") == [15]
+
+
+@pytest.mark.parametrize("seed", range(1, SEEDS + 1))
+def test_overlapping_tails_of_a_log_that_is_out_of_order_add_each_line_once(db, put, seed):
+    """Apache writes a request's start when it ends, and `tail -n` cuts a log anywhere."""
+    chance = random.Random(seed)
+    pages = ["/" + "".join(chance.choices("abcdef", k=3)) for _ in range(900)]
+    lines = [
+        hit(30 + n // 5 - chance.choice([0, 0, 0, 1, 9]), page) for n, page in enumerate(pages)
+    ]
+    for stop in range(200, 901, 100):
+        put("".join(lines[stop - 200 : stop]), cat=True)
+        assert column(db, "SELECT count(*) FROM t") == [stop]

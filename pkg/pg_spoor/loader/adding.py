@@ -7,8 +7,9 @@ from psycopg.types.range import Int8Range
 
 from pg_spoor.loader import released
 from pg_spoor.loader.digests import digests_of, found_in
-from pg_spoor.loader.history import Beginning, Events, History, Load, OpenEvent
+from pg_spoor.loader.history import Events, History
 from pg_spoor.loader.inputs import Input
+from pg_spoor.loader.recording import load_of
 from pg_spoor.loader.repeats import Comparison, Match, checksum
 from pg_spoor.loader.results import LoadedFile
 from pg_spoor.loader.servers import Servers
@@ -19,7 +20,6 @@ from pg_spoor.readers.arrays import Flags, Integers
 from pg_spoor.readers.records import EVENT_TABLE, QUERY_LOG
 from pg_spoor.readers.times import JITTER
 
-MOST_OPEN_EVENTS = 500
 # A table is newest first if so many of the steps in its time go back.
 BACKWARD_SHARE = 0.8
 JOINED = (
@@ -75,6 +75,7 @@ class Adder:
         is_unseen: Flags,
         lacking: Flags | None,
     ) -> None:
+        """`is_unseen` leaves out what a release loaded. With --again, `lacking` is what is new."""
         is_new = np.zeros(len(stage.events), bool)
         if lacking is not None:
             is_new[places] = lacking[places]
@@ -91,7 +92,7 @@ class Adder:
         self._complete(stage, places, match)
         if not (is_new.any() or len(events) or match.loads):
             return
-        load = _load(stage, places, events, match, ids)
+        load = load_of(stage, places, events, match, ids)
         load.ids, load.server = [Int8Range(first_id, self._target.last_id + 1)], server
         self._history.add(load, match.loads)
         if load.is_forwarded:
@@ -121,61 +122,3 @@ def _order_within_times(times: Integers, places: Integers) -> Integers:
         return np.arange(len(places))
     run_of_equal_times = np.cumsum(np.append(0, steps != 0))
     return np.lexsort((-places, run_of_equal_times[places]))
-
-
-def _load(stage: Stage, places: Integers, events: Events, match: Match, ids: Integers) -> Load:
-    """What the history keeps of a file."""
-    # The events that no earlier load has among its closed ones, each with its row's id.
-    is_unstored, row_ids = ~match.known, ids[places]
-    for index, event in match.completed.items():
-        is_unstored[index], row_ids[index] = True, event.id
-    is_unfinished = np.isin(places, stage.unfinished()) & (row_ids > 0)
-    indices = np.flatnonzero(is_unstored & is_unfinished)[-MOST_OPEN_EVENTS:]
-    opened = [
-        OpenEvent(
-            id=int(row_ids[index]),
-            line=int(stage.lines[staged.place]),
-            time=int(events.times[index]),
-            digest=int(events.digests[index]),
-            text_lengths=list(map(len, staged.texts)),
-            texts_checksum=checksum(staged.texts),
-            row_checksum=checksum(staged.row),
-        )
-        for index, staged in zip(indices, stage.each(places[indices]), strict=True)
-    ]
-    is_unstored[indices] = False
-    opened = sorted(opened + match.still_open, key=lambda event: event.time)
-    closed_now = opened[:-MOST_OPEN_EVENTS]
-    times = events.times if len(events) else [each.latest for each in match.loads] or [0]
-    is_whole_file = len(places) == len(stage.events) or stage.file.reader.resumable
-    return Load(
-        file=str(stage.file.path),
-        format=stage.file.format.name,
-        lines=stage.line_count,
-        events=int(np.count_nonzero(~match.known)) + sum(each.events for each in match.loads),
-        ids=[],
-        earliest=int(np.min(times)),
-        latest=int(np.max(times)),
-        open_events=opened[-MOST_OPEN_EVENTS:],
-        beginning=_beginning(stage, match) if is_whole_file else None,
-        is_forwarded=stage.is_forwarded,
-        unsaved=[
-            events if is_unstored.all() else events[is_unstored],
-            Events(
-                np.array([event.digest for event in closed_now], np.uint64),
-                np.array([event.time for event in closed_now], np.int64),
-            ),
-        ],
-    )
-
-
-def _beginning(stage: Stage, match: Match) -> Beginning | None:
-    """A file can stand for its load only if the load has no other events."""
-    file = stage.file
-    has_times = stage.base or stage.events.times.any()
-    if len(match.missing_times()) or not (file.source.checksums and has_times):
-        return None
-    length, whole = max(file.source.checksums.items())
-    return Beginning(
-        length, whole, stage.line_count, sorted({*stage.rejected}), file.options_checksum
-    )

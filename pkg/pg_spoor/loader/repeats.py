@@ -18,7 +18,7 @@ from pg_spoor.readers.arrays import Flags
 from pg_spoor.readers.records import EVENT_TABLE, QUERY_LOG
 
 # Health checks repeat a few lines. A log that has this many different lines in common with an
-# earlier one, and this share of the events in their common time, is an edited copy of it.
+# earlier one, and this share of the events where they overlap, is the same log.
 VARIED_LINES, COPIED_SHARE = 20, 0.9
 # With this many rows that differ from earlier ones only in other columns, an export was edited.
 FEWEST_EDITED_ROWS = 20
@@ -110,9 +110,12 @@ class Comparison:
         for earlier, later in (theirs, ours), (ours, theirs):
             if earlier.max() <= first and last <= later.min():
                 return True
-        apart = min(np.count_nonzero((first <= own) & (own <= last)) for own in (ours, theirs))
-        shared = np.count_nonzero(match.known)
-        return bool(shared >= COPIED_SHARE * (shared + apart)) and self._is_varied(match.known)
+        # Times may be out of order, so the file's own events among the shared are found by place.
+        shared = np.flatnonzero(match.known)
+        ours_among = shared[-1] - shared[0] + 1 - len(shared)
+        apart = min(ours_among, np.count_nonzero((first <= theirs) & (theirs <= last)))
+        is_nearly_all = len(shared) >= COPIED_SHARE * (len(shared) + apart)
+        return bool(is_nearly_all) and self._is_varied(match.known)
 
     def _may_recur(self, which: Flags) -> bool:
         """A rotation may fall between two equal lines, unless their connection begins after it."""

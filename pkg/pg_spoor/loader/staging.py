@@ -28,6 +28,7 @@ from pg_spoor.readers.records import (
 MOST_REJECTED_LINES = 100_000
 # Of a log that has grown: the first lines may hold a header, and the last a record's start.
 LINES_READ_AGAIN = 100
+MOST_OPEN_EVENTS = 500
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ class Stage:
 
     def unfinished(self) -> Integers:
         """The places of the events that later lines may add to."""
-        places = self._last_places
+        places = np.sort(self._last_places)[-MOST_OPEN_EVENTS:]
         if self.file.source.ends_within_line and len(self.lines):
             places = np.append(places, self.lines.argmax())
         return np.unique(places)
