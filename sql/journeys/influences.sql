@@ -257,11 +257,12 @@ $$;
 
 -- The influences, strongest first, and then a row without events for each step that has none.
 -- `visible_effect` is about the least difference in rates that the step's attempts would show, and NULL
--- where they are too few to show even a large one. `best` is an _attempts_query or its saved rows.
+-- where they are too few to show even a large one. `journeys` made those attempts.
+-- `best` is an _attempts_query or its saved rows.
 CREATE OR REPLACE FUNCTION spoor._influences(funnel spoor._funnel, best text, max_journeys integer DEFAULT 5000)
 RETURNS TABLE (
     step integer, events text[], raises boolean, rate_with double precision, rate_without double precision,
-    attempts bigint, attempts_with bigint, visible_effect double precision
+    attempts bigint, attempts_with bigint, visible_effect double precision, journeys bigint
 )
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -275,14 +276,15 @@ BEGIN
     RETURN QUERY EXECUTE spoor._fill($sql$
         WITH totals AS (
             -- An event in half of the attempts is found four times in five when it is worth 4 standard errors.
-            SELECT step, count(trial) AS attempts,
+            SELECT step, count(trial) AS attempts, count(DISTINCT journey) AS journeys,
                    CASE WHEN least(count(*) FILTER (WHERE converted), count(*) FILTER (WHERE NOT converted)) >= 30
                         THEN 4 * 2 * stddev_pop(converted::integer)::float8 / sqrt(count(*)) END AS effect
             FROM generate_series(2, {size}) AS step LEFT JOIN {trials} USING (step) GROUP BY step
         )
         SELECT step, (SELECT array_agg(name ORDER BY name COLLATE "C")
                       FROM unnest(events) AS hash, spoor._event_with_hash($1, hash) AS name),
-               raises, rate_with, rate_without, attempts, attempts_with, CASE WHEN effect <= 0.3 THEN effect END
+               raises, rate_with, rate_without, attempts, attempts_with, CASE WHEN effect <= 0.3 THEN effect END,
+               journeys
         FROM totals LEFT JOIN {claims} USING (step) ORDER BY rank, step
     $sql$, 'size', cardinality(funnel.steps)::text, 'trials', trials::text,
     'claims', spoor._independent_claims(trials, supported)::text) USING funnel.events;
@@ -318,7 +320,8 @@ BEGIN
             spoor._in_range('max_journeys', max_journeys, 1, 1e7);
     best := spoor._attempts_query(funnel, NULL, FALSE);
     FOR step, events, raises, rate_with, rate_without, attempts, attempts_with, visible_effect IN
-        SELECT * FROM spoor._influences(funnel, best.query, max_journeys)
+        SELECT i.step, i.events, i.raises, i.rate_with, i.rate_without, i.attempts, i.attempts_with, i.visible_effect
+        FROM spoor._influences(funnel, best.query, max_journeys) AS i
     LOOP
         IF events IS NOT NULL THEN
             RETURN NEXT;
