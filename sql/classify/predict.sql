@@ -24,14 +24,16 @@ AS $$
     FROM spoor._current_version(model, 'bkm')
 $$;
 
--- The `best` class as a value of that type.
+-- The `best` class as a value of that type. A subscript is the fastest, but an array cannot hold arrays.
 CREATE OR REPLACE FUNCTION spoor._bkm_best_label(bkm spoor._bkm)
 RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT format('CASE best %s ELSE NULL::%s END',
-                  string_agg(format('WHEN %s THEN %L::%s', place, label, type_name), ' '), type_name)
+    SELECT CASE WHEN (SELECT typarray = 0 OR typcategory = 'A' FROM pg_type WHERE oid = type_name::regtype)
+        THEN format('CASE best %s ELSE NULL::%s END',
+                    string_agg(format('WHEN %s THEN %L::%s', place, label, type_name), ' '), type_name)
+        ELSE format('(ARRAY[%s])[best]', string_agg(format('%L::%s', label, type_name), ', ' ORDER BY place)) END
     FROM unnest(spoor._bkm_labels(bkm)) WITH ORDINALITY AS class (label, place),
          spoor._bkm_label_type(bkm.label_type, bkm.label_typmod) AS type_name
     GROUP BY type_name

@@ -13,7 +13,7 @@ AS $$
         2 * abs(asin(sqrt(share)) - asin(sqrt(trained_share))) > 0.25
         AND 2 * abs(asin(sqrt((share * cases + 0.375) / (cases + 0.75)))
                     - asin(sqrt((trained_share * trained_cases + 0.375) / (trained_cases + 0.75))))
-            > sqrt(2 * ln(25 * cardinality(shifts)) * (1 / cases + 1 / trained_cases)))
+            > sqrt(2 * ln(25 * greatest(cardinality(shifts), 1)) * (1 / cases + 1 / trained_cases)))
     FROM unnest(shifts) WHERE cases > 0 AND trained_cases > 0 AND share + trained_share IS NOT NULL
     GROUP BY feature ORDER BY 3 DESC, 2 DESC, 1
 $$;
@@ -177,8 +177,8 @@ AS $$
                   FROM spoor._embeddings WHERE version_id = version.id) AS counts
 $$;
 
--- NULL for a model that keeps nothing to compare with.
-CREATE OR REPLACE FUNCTION spoor._shifts(model text, source regclass, sessions regclass)
+-- NULL for a model that keeps nothing to compare with. `columns` names those that differ from the model's.
+CREATE OR REPLACE FUNCTION spoor._shifts(model text, source regclass, sessions regclass, columns jsonb)
 RETURNS spoor._shift[]
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -188,6 +188,7 @@ DECLARE
     shifts spoor._shift[];
 BEGIN
     PERFORM spoor._check_source(source);
+    version.settings := version.settings || columns;
     IF spoor._drift_function(version.kind) IS NOT NULL THEN
         EXECUTE format('SELECT %s($1, $2, $3)', spoor._drift_function(version.kind)) INTO shifts
         USING version, source, sessions;
@@ -202,7 +203,7 @@ LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    shifts spoor._shift[] := spoor._shifts(model, source, sessions);
+    shifts spoor._shift[] := spoor._shifts(model, source, sessions, '{}');
 BEGIN
     IF shifts IS NULL THEN
         RAISE feature_not_supported USING
@@ -226,6 +227,8 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT 'the source is unlike the model''s training rows in ' || string_agg(feature, ', ')
     FROM spoor._judged_shifts(spoor._shifts(
-        job.arguments ->> 'model', (job.arguments ->> 'source')::regclass, (job.arguments ->> 'sessions')::regclass))
+        job.arguments ->> 'model', (job.arguments ->> 'source')::regclass, (job.arguments ->> 'sessions')::regclass,
+        (SELECT coalesce(jsonb_object_agg(key, value), '{}') FROM jsonb_each(job.arguments)
+         WHERE key IN ('id', 'actor', 'ts', 'event') AND value <> '""')))
     WHERE drifted
 $$;

@@ -123,3 +123,20 @@ def test_a_scoring_job_writes_its_output_and_reports_drift(db, spoor):
     assert (alert["problem"], alert["detail"].split()[-1]) == ("drifted", "plain")
     assert value(db, "SELECT count(*) FROM p") == 100
     assert "'j' (drifted)" in spoor("doctor", status=1).stdout
+
+
+def test_an_empty_source_and_columns_that_a_job_names_do_not_fail_it(db):
+    create(db, "t", TABLE, 0, 100)
+    call(db, "train_bkm", model="m", source="t", label="y", k=1)
+    create(db, "visits", VISITS, 0, 100)
+    call(db, "train_sessions", model="s", source="visits", method="entropy")
+    db.execute("TRUNCATE t; ALTER TABLE visits RENAME event TO step")
+    for action, given in {
+        "predict": {"model": "m", "source": "t", "output": "p"},
+        "sessionize": {"model": "s", "source": "visits", "output": "found", "event": "step"},
+    }.items():
+        call(db, "create_job", job=action, schedule="@daily", action=action, arguments=given)
+        db.execute("CALL spoor.run_job(%s)", [action])
+    db.execute("TRUNCATE visits")
+    db.execute("CALL spoor.run_job('sessionize')")
+    assert [run["status"] for run in rows(db, "TABLE spoor.job_runs")] == ["succeeded"] * 3

@@ -9,7 +9,7 @@ from spoor_kernels.arrays import Floats, Ints
 from spoor_kernels.classify.clusters import Clusters
 from spoor_kernels.classify.space import Space
 
-CELLS_PER_BATCH = 1 << 16
+CELLS_PER_BATCH = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,10 @@ def evidence(odds: Floats, priors: Floats) -> Floats:
     rivals_of_best = rivals.sum(axis=0)
     np.subtract(rivals_of_best + odds[best, points], odds, out=rivals)
     rivals[best, points] = rivals_of_best + 1e-200
-    return np.asarray(2 * np.arcsinh((np.log(odds / rivals) - priors[:, None]) / 2))
+    moved = np.log(np.divide(odds, rivals, out=rivals), out=rivals)
+    moved -= priors[:, None]
+    moved /= 2
+    return np.asarray(np.multiply(np.arcsinh(moved, out=moved), 2, out=moved))
 
 
 @cache

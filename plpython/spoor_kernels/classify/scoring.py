@@ -44,6 +44,10 @@ class Scorer:
     def _calibrated(self, odds: Floats) -> Floats:
         """With no evidence, the prior stands."""
         found = evidence(odds, self._priors)
-        shifts = self._shifts[:, None] * (np.abs(found) > 1e-9)
-        log_odds = found * self._slopes[:, None] + shifts + self._priors[:, None]
-        return np.asarray(1 / (1 + np.exp(-log_odds)))
+        is_evidence = np.abs(found) > 1e-9
+        against = np.multiply(found, -self._slopes[:, None], out=found)
+        np.subtract(against, self._shifts[:, None], out=against, where=is_evidence)
+        against -= self._priors[:, None]
+        np.exp(against, out=against)
+        against += 1
+        return np.asarray(np.reciprocal(against, out=against))
