@@ -99,7 +99,6 @@ BEGIN
     method := CASE WHEN tagged = 0 THEN version.parameters #>> '{untagged, method}'
         ELSE version.summary ->> 'method' END;
     expected_f := CASE
-        WHEN version.parameters @> '{"is_incomplete": true}' AND model IS NULL THEN NULL
         WHEN tagged = 1 THEN 1
         WHEN (spoor._session_method_named(method)).is_judged_by_output
             THEN spoor._mean_session_confidence(draft::regclass)
@@ -115,6 +114,7 @@ BEGIN
         WHEN tagged IS NOT NULL AND model IS NOT NULL
             THEN spoor._tag_reason(tagged, version.parameters #>> '{untagged, method}')
         ELSE version.summary ->> 'reason' END;
+    SELECT * INTO reason, expected_f FROM spoor._unless_incomplete(task.events, reason, expected_f);
 END
 $$;
 

@@ -153,7 +153,10 @@ CREATE OR REPLACE FUNCTION spoor._task_settings(task spoor._session_task)
 RETURNS jsonb
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
-AS $$ SELECT to_jsonb(task) - '{events, cuts}'::text[] || to_jsonb(task.cuts) || spoor._stored_columns(task.events) $$;
+AS $$
+    SELECT to_jsonb(task) - '{events, cuts, requests}'::text[] || to_jsonb(task.cuts)
+           || spoor._stored_columns(task.events)
+$$;
 
 -- A model's current version, at the level that `arguments` ask for. They must hold no option of training.
 -- A model of a query log's requests stays as it is at level 2, where the caller adds the tasks.
@@ -172,7 +175,8 @@ DECLARE
 BEGIN
     PERFORM spoor._require(misplaced IS NULL,
         format('%s is an option for training, and model %L is already trained', misplaced, model),
-        'Leave out the model, or pass the option to spoor.train_sessions.');
+        CASE misplaced WHEN 'requests' THEN 'Leave out the model.'
+            ELSE 'Leave out the model, or pass the option to spoor.train_sessions.' END);
     IF version.parameters ->> 'method' = 'tasks' AND level IS NOT NULL THEN
         PERFORM spoor._require(level IN (1, 2), format('model %L has no level %s', model, level),
                                'It has requests (1) and tasks (2).');

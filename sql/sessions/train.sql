@@ -200,8 +200,9 @@ BEGIN
     PERFORM spoor._note_learnt_rows(draft.id, source, (spoor._event_expressions(task.events)).usable, NULL, NULL)
     WHERE task.method = 'entropy';
     method := draft.summary ->> 'method';
-    reason := draft.summary ->> 'reason';
-    expected_f := draft.summary ->> 'expected_f';
+    SELECT * INTO reason, expected_f FROM spoor._unless_incomplete(
+        task.events, draft.summary ->> 'reason', (draft.summary ->> 'expected_f')::float8);
+    draft.summary := CASE WHEN expected_f IS NULL THEN draft.summary - 'expected_f' ELSE draft.summary END;
     version := spoor._publish_version(
         draft.id, model, draft.summary || jsonb_build_object('events', events, 'unusable', unusable));
 END

@@ -67,7 +67,7 @@ END
 $$;
 
 -- Requests without linking, which each keep one connection or else are wrong. A method that cuts is sure of itself
--- either way, so its figure is checked against signs of hops and against the transactions.
+-- either way, so its figure is checked against signs of hops.
 CREATE OR REPLACE FUNCTION spoor._train_on_connections(version_id bigint, task spoor._session_task, engine text)
 RETURNS spoor._candidate
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
@@ -113,7 +113,6 @@ DECLARE
     -- With fewer statements the pauses say more than a model of their order can.
     enough_to_link CONSTANT integer := 200;
     source regclass := (task.events).source;
-    missing text := (spoor._missing_statements(task.events)).reason;
     checked record := spoor._checked_log(task.events, task.cuts);
     cuts spoor._known_cuts := task.cuts;
     tagged float8 := CASE WHEN cuts.labels IS NULL AND (task.method <> 'linked' OR task.requests IS NOT NULL)
@@ -153,12 +152,24 @@ BEGIN
         chosen.reason := chosen.reason || '; a connection is a client of the pooler, as named in application_name';
         chosen.parameters := chosen.parameters || '{"by_client": true}';
     END IF;
-    IF missing IS NOT NULL THEN
-        chosen.reason := format('%s; but statements are missing from the log, so these are not whole requests: %s',
-                                chosen.reason, missing);
-        chosen.expected_f := NULL;
-        chosen.parameters := chosen.parameters || '{"is_incomplete": true}';
-    END IF;
     RETURN chosen;
+END
+$$;
+
+-- No figure holds for a log that lacks statements.
+CREATE OR REPLACE FUNCTION spoor._unless_incomplete(
+    events spoor._event_source, INOUT reason text, INOUT expected_f double precision
+)
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    missing text := CASE WHEN expected_f IS NOT NULL THEN (spoor._missing_statements(events)).reason END;
+BEGIN
+    IF missing IS NOT NULL THEN
+        reason := format('%s; but statements are missing from the log, so these are not whole requests: %s',
+                         reason, missing);
+        expected_f := NULL;
+    END IF;
 END
 $$;
