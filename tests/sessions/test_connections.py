@@ -66,6 +66,7 @@ def test_a_worker_beside_them_and_a_process_id_that_comes_back_change_nothing(db
     assert session_f(db, "requests") == 1
 
 
+@pytest.mark.slow
 def test_a_poolers_client_is_the_connection_and_its_sets_join_their_request(db, engine):
     """Too busy to link: each request comes from one of 100 clients in turn."""
     create_table(db, "pooled", COLUMNS, pooled_rows(0, requests=300, per_second=400))
@@ -85,6 +86,7 @@ def test_a_poolers_client_is_the_connection_and_its_sets_join_their_request(db, 
     assert set(column(db, "SELECT min(id) = session FROM found GROUP BY session")) == {True}
 
 
+@pytest.mark.slow
 def test_a_log_that_lacks_statements_has_no_expected_f(db):
     create_pooled(db, requests=150)
     db.execute("DELETE FROM events WHERE hashint8(id) % 2 = 0")

@@ -18,6 +18,7 @@ def train(db, source="events", **options):
 
 
 @pytest.mark.python
+@pytest.mark.slow
 def test_the_default_is_never_far_under_the_fitted_timeout(db):
     shortfalls = {}
     for name in SHAPES:

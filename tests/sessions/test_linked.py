@@ -21,6 +21,7 @@ def summary(db, source="events", **options):
     ("name", "least_f", "least_match", "least_with_labels"),
     [("redmine_pgbouncer", 0.73, 0.97, 0.74), ("vendure", 0.78, 0.92, 0.97), ("mediawiki", 0.94, 0.96, 0.94)],
 )  # fmt: skip
+@pytest.mark.slow
 def test_recorded_pools_are_untangled_by_default(db, name, least_f, least_match, least_with_labels):
     load_workload(db, name)
     said = summary(db, "log")
@@ -63,6 +64,7 @@ def test_a_request_log_helps_to_link_and_checks_the_count(db, tmp_path):
 
 
 @pytest.mark.python
+@pytest.mark.slow
 def test_values_that_followed_each_other_before_tell_like_requests_apart(db):
     """Each user has one basket, whose id is unlike the user's."""
     create_pooled(db, requests=600, per_second=150)
@@ -147,6 +149,7 @@ def test_an_update_equals_a_full_run_and_unusable_rows_get_null(db):
     assert [n for n, session in enumerate(whole, start=1) if session is None] == [7]
 
 
+@pytest.mark.slow
 def test_hops_that_only_the_pauses_show_are_seen(db, engine):
     """A third of the requests take a second connection, which is pinged like any other."""
     db.execute("""
@@ -203,6 +206,7 @@ def test_a_log_of_any_size_can_be_linked_on_request(db):
         assert None not in sessionize(db, "few", method="linked")
 
 
+@pytest.mark.slow
 def test_the_sql_engine_says_that_a_log_hops_and_what_to_do(db):
     create_pooled(db, requests=120, per_second=10)
     said = summary(db, engine="sql")

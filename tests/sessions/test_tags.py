@@ -58,6 +58,7 @@ def test_asking_for_tags_where_there_are_none_is_an_error(db):
         sessionize(db, method="tag")
 
 
+@pytest.mark.slow
 def test_a_recorded_log_with_sqlcommenter(db):
     load_workload(db, "redmine_pgbouncer_tagged")
     sessionize(db, "log")

@@ -148,6 +148,7 @@ def test_the_sql_engine_keeps_hidden_boundaries_or_says_what_to_do(db):
 
 
 @pytest.mark.python
+@pytest.mark.slow
 def test_any_few_requests_give_chains_with_chances():
     for seed in range(25):
         rng = np.random.default_rng(seed)
@@ -171,6 +172,7 @@ def test_any_few_requests_give_chains_with_chances():
     ("name", "truth", "without_labels", "with_labels"),
     [("django_tasks.csv.gz", "session", 0.74, 0.81), ("redmine.log.gz", "task_id", 0.57, 0.82)],
 )
+@pytest.mark.slow
 def test_recorded_tasks(db, name, truth, without_labels, with_labels):
     load(db, [shared(f"workloads/{name}")], "log", Options())
     records = read_csv(shared(f"workloads/{name.split('.')[0]}.csv.gz"))
