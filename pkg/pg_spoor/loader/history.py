@@ -113,7 +113,8 @@ class History:
 
     def stored(self, load_ids: list[int]) -> Iterator[bytes]:
         query = "SELECT digests FROM spoor._load_digests WHERE load_id = ANY(%s::bigint[])"
-        return (part for (part,) in self._conn.execute(query, [load_ids], binary=True))
+        parts = self._conn.execute(query, [load_ids], binary=True) if load_ids else ()
+        return (part for (part,) in parts)
 
     def line_checksums(self, load_id: int) -> bytes:
         query = "SELECT marks FROM spoor._load_marks WHERE load_id = %s ORDER BY part"

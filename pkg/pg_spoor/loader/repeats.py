@@ -82,6 +82,8 @@ class Comparison:
 
     def _completed(self, opened: list[OpenEvent], known: Flags) -> dict[int, OpenEvent]:
         """For each open event, the first unknown one of its time that is the same or longer."""
+        if not opened:
+            return {}
         times = self._events.times
         indices = np.flatnonzero(~known & np.isin(times, [event.time for event in opened]))
         candidates: dict[int, dict[int, Staged]] = {}

@@ -18,6 +18,7 @@ ADDRESS_LIST = re.compile(
     r"[\[(]?(?:(?:unknown|-), ?)*+(?:for=\S*+|\[?[0-9A-Fa-f]*+[.:][0-9A-Fa-f.:\]]++)[\])]?(?:,.*)?"
 )
 HOST_NAME = re.compile(r"(?!\d+\.\d+$)[\w-]++(?:\.[\w-]++)++(?::\d++)?|[\w-]++:\d++")
+ADDRESS_ALONE = re.compile(r"([\d.]++) - - ")
 # With so many different clients, a field that keeps to one or two addresses is the server's own.
 MANY_CLIENTS = 5
 
@@ -107,6 +108,8 @@ class Origins:
         for start, _ in sample:
             rows.setdefault(len(fields := _start_fields(start)), []).append(fields)
         self._places = {count: _places(some) for count, some in rows.items()}
+        usual = self._places.get(len(_start_fields("address - - ")))
+        self._begins_with_peer = bool(usual and usual.peer == 0 and not usual.peer_is_header)
         # Whether a later line has shown that what passed for the peer is a header.
         self.was_misled = False
         self._start = lru_cache(maxsize=1 << 14)(self._read_start)
@@ -116,6 +119,8 @@ class Origins:
 
     def find(self, start: str, tail: str | None) -> tuple[str | None, str, bool]:
         """The host, the client, and whether the client's address came from a header."""
+        if not tail and self._begins_with_peer and (alone := ADDRESS_ALONE.fullmatch(start)):
+            return None, alone[1], False
         host, peer, header, peer_is_header = self._start(start)
         ip, forwarded = self._client(peer, header or (self._header(tail) if tail else ""))
         return host, ip, forwarded or peer_is_header
