@@ -6,11 +6,13 @@ from datetime import timedelta
 import psycopg
 import pytest
 import sqlalchemy as sa
+from click.testing import CliRunner
 from sqlalchemy import orm
 from support import shared, user_tables
 from workload_support import INPUTS, START, loop, make_log, read
 from xopen import xopen
 
+from pg_spoor import cli
 from pg_spoor.base.errors import InputError
 from pg_spoor.base.queries import call
 from pg_spoor.readers.records import Options
@@ -53,6 +55,19 @@ def serve(engine, seed, loading):
                     session.scalar(sa.select(sa.func.count()).select_from(Author))
 
 
+@pytest.fixture
+def spoor(db):
+    """Runs the command in this process, which spares each call the start of Python."""
+
+    def spoor(*arguments, status=0):
+        result = CliRunner().invoke(cli.spoor, [*map(str, arguments), "--db", db.info.dsn])
+        assert result.exit_code == status, result.output
+        return result
+
+    return spoor
+
+
+@pytest.mark.slow
 @pytest.mark.superuser
 def test_an_n_plus_one_put_into_a_real_application_and_taken_out(db, server, spoor, tmp_path):
     def record(name, seed, loading):
@@ -88,6 +103,7 @@ def test_an_n_plus_one_put_into_a_real_application_and_taken_out(db, server, spo
     assert user_tables(db) == {"users", "authors", "posts"}
 
 
+@pytest.mark.slow
 @pytest.mark.python
 def test_two_halves_of_a_log_differ_in_nothing(db, tmp_path):
     with xopen(shared("workloads/redmine.log.gz"), "rt") as file:
@@ -176,7 +192,7 @@ def test_what_cannot_be_compared_is_refused(spoor, tmp_path):
     clicks = tmp_path / "clicks.csv"
     clicks.write_text("actor,ts,event\nann,1,view\n")
     assert "two logs" in spoor("compare", clicks, status=2).stderr
-    assert "not a query log" in spoor("compare", clicks, clicks, status=1).stderr
+    assert "not a query log" in str(spoor("compare", clicks, clicks, status=1).exception)
 
 
 def test_a_guard_that_could_check_nothing_fails(spoor, tmp_path):

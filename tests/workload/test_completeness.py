@@ -48,7 +48,7 @@ def test_the_other_settings_that_leave_statements_out(db):
         make_log(db, [statements] * 30)
         return cause(db)
 
-    write = {"raw": "DELETE FROM a", "ms": None}
+    write = {"raw": "DELETE FROM a WHERE id = 1", "ms": None}
     bound = {"raw": "SELECT * FROM a WHERE id = $1", "parameters": ["1"], "ms": 0.1}
     assert cause_of(write | {"failed": True}) == "errors"
     assert cause_of(write) == "writes"

@@ -1,4 +1,5 @@
 import random
+import re
 
 import numpy as np
 import psycopg
@@ -25,6 +26,7 @@ def test_linkage_is_scipys(db):
         assert adjusted_rand_score(expected, found) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("workload", "floor"),
     [
@@ -38,12 +40,14 @@ def test_linkage_is_scipys(db):
 )
 def test_kinds_are_the_routes_of_real_applications(db, workload, floor):
     truth = read_csv(shared(f"workloads/{workload}.csv.gz"))
-    create_table(
-        db, "raws", "session bigint, raw text", {(r["session"], r["event"]) for r in truth}
-    )
+    # Statements that differ only in a number have one template, which is made once.
+    calls = {(row["session"], re.sub(r"(?<=[ (])\d+\b", "1", row["event"])) for row in truth}
+    raws = {raw: n for n, raw in enumerate(sorted({raw for _, raw in calls}))}
+    create_table(db, "raws", "raw text, n bigint", raws.items())
+    create_table(db, "calls", "session bigint, n bigint", [(s, raws[raw]) for s, raw in calls])
     db.execute(
-        "CREATE TABLE log AS SELECT row_number() OVER () AS id, session, event FROM raws"
-        " JOIN (SELECT raw, spoor.sql_template(raw) AS event FROM raws GROUP BY raw) t USING (raw)"
+        "CREATE TABLE log AS SELECT row_number() OVER () AS id, session, event FROM calls"
+        " JOIN (SELECT n, spoor.sql_template(raw) AS event FROM raws OFFSET 0) t USING (n)"
     )
     routes = {int(row["session"]): row.get("route", row["task"]) for row in truth}
     found = on_log(db, "session_summary", ts=None)
@@ -52,6 +56,7 @@ def test_kinds_are_the_routes_of_real_applications(db, workload, floor):
     assert len({row["kind_name"] for row in found}) == len(set(kinds))
 
 
+@pytest.mark.slow
 def test_thousands_of_variants_go_to_their_endpoints_in_any_row_order(db):
     chance, rows, truth = random.Random(1), [], []
     for session in range(4000):

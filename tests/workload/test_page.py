@@ -79,6 +79,7 @@ def test_a_table_of_statements_has_columns_of_its_own(db, tmp_path, last_column)
     assert "select * from a where id = ?" in (tmp_path / "out/report.html").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
 def test_in_a_browser(db, log):
     out, _ = report(db, log, with_values=True)

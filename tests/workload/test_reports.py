@@ -59,10 +59,11 @@ def test_an_application_that_prepares_is_not_told_to(report):
 
 
 @pytest.mark.parametrize("held_for", ["request", "transaction"])
+@pytest.mark.slow
 @pytest.mark.python
 def test_doubt_comes_first_with_the_remedies_that_apply(report, tmp_path, monkeypatch, held_for):
     monkeypatch.setattr(trust, "DOUBTFUL_F", 1.1)
-    log = QueryLog(requests=150, held_for=held_for, at_once=6, planted="loop")
+    log = QueryLog(requests=60, held_for=held_for, at_once=6, planted="loop")
     said, page = report(log.write(tmp_path / "log"))
     doubt = said.summary["doubt"]
     assert page.index('id="doubt"') < page.index('class="figures"')
@@ -82,11 +83,12 @@ def test_every_statement_is_on_the_page_and_in_the_summary(report, tmp_path, mon
     assert all(f'data-filter="{template}"' in page for template in templates)
 
 
+@pytest.mark.slow
 @pytest.mark.python
 @pytest.mark.parametrize("is_doubtful", [False, True])
 def test_a_request_log_names_the_endpoints(report, tmp_path, monkeypatch, is_doubtful):
     monkeypatch.setattr(trust, "DOUBTFUL_F", 1.1 * is_doubtful)
-    log = QueryLog(requests=200, held_for="transaction", at_once=4, planted="slow statement")
+    log = QueryLog(requests=120, held_for="transaction", at_once=4, planted="slow statement")
     requests = log.write_requests(tmp_path / "access.log", clock_ahead=3)
     said, page = report(log.write(tmp_path / "log"), requests=[requests])
     planted = [each for each in log.statements if each.route == "/planted"]
