@@ -6,6 +6,8 @@ from generated.query_logs import LOOPED_TABLE, SLOW_TABLE
 from support import column
 
 from pg_spoor.base.queries import call
+from pg_spoor.readers.records import Options
+from pg_spoor.report.query_log.comparison import compare
 
 pytestmark = pytest.mark.python
 POOLS = ["process", "request", "transaction"]
@@ -101,10 +103,23 @@ def test_bystanders(db, sessionized):
 
 
 @pytest.mark.parametrize("missing", [{"sampled": 0.3}, {"slower_than_ms": 2}], ids=str)
-def test_missing_rows(analyze, saved, missing):
-    summary = analyze(saved(QueryLog(seed=8, requests=1000, planted="loop", **missing)))
-    assert summary["complete"] is False
-    assert {each["finding"] for each in summary["findings"]} <= {"slow statement"}
+def test_missing_rows(db, analyze, run, saved, missing):
+    run("load", saved(QueryLog(seed=8, requests=1000, planted="loop", **missing)), "--table", "log")
+    summary = analyze("--table", "log")
+    assert (summary["complete"], summary["expected_f"], summary["endpoints"]) == (False, None, [])
+    call(db, "sessionize", source="log", output="found", timeout="1 s")
+    in_sql = call(db, "findings", source="log", sessions="found")
+    assert {each["finding"] for each in summary["findings"] + in_sql} <= {"slow statement"}
+
+
+@pytest.mark.slow
+def test_two_logs_of_one_application_differ_only_in_what_is_planted(db, saved):
+    before, after, looping = (
+        saved(QueryLog(seed=seed, requests=150, planted=planted))
+        for seed, planted in [(10, "the route alone"), (11, "the route alone"), (12, "loop")]
+    )
+    assert compare(db, before, after, Options()).growth == 0
+    assert "grew a loop" in str(compare(db, before, looping, Options()))
 
 
 def test_a_whole_log_is_called_complete(analyze, saved):
