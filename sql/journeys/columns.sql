@@ -6,7 +6,7 @@ LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT found.id, found.actor, found.ts, found.ts_unit, found.event
-    FROM spoor._find_ordered_events(source, id, actor, ts, event, NULL) AS found
+    FROM spoor._find_ordered_columns(source, id, actor, ts, event, NULL) AS found
 $$;
 COMMENT ON FUNCTION spoor.event_columns IS
 'The columns by which other functions read a table of events, given the same arguments. id or ts is NULL

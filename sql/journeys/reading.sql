@@ -186,7 +186,7 @@ AS $$
 $$;
 
 -- spoor._find_events for a function that needs only the order of events, which ids or the rows can give.
-CREATE OR REPLACE FUNCTION spoor._find_ordered_events(
+CREATE OR REPLACE FUNCTION spoor._find_ordered_columns(
     source regclass, id text, actor text, ts text, event text, sessions regclass, OUT events spoor._event_source
 )
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
@@ -202,6 +202,14 @@ BEGIN
        AND spoor._has_event(events, 'TRUE') THEN
         events.ts := NULL;
     END IF;
-    events := spoor._noting_blanks(events);
 END
 $$;
+
+-- The same, for a function that goes on to read the events.
+CREATE OR REPLACE FUNCTION spoor._find_ordered_events(
+    source regclass, id text, actor text, ts text, event text, sessions regclass
+)
+RETURNS spoor._event_source
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$ SELECT spoor._noting_blanks(spoor._find_ordered_columns(source, id, actor, ts, event, sessions)) $$;
