@@ -102,14 +102,18 @@ class History:
         self.reading: dict[str, Any] = own[-1]["reading"] if own else {}
         self.loads = [_load(row) for row in own if not row["released"]]
         self.released = [row for row in own if row["released"]]
+        self._closed: dict[Load, Events] = {}
         self._earlier_ids = [each for row in own for each in _ids(row)]
 
     def own_ids(self) -> list[Int8Range]:
         return self._earlier_ids + [ids for load in self.loads if not load.id for ids in load.ids]
 
     def closed_events(self, load: Load) -> Events:
-        parts = (np.frombuffer(part, STORED_EVENT) for part in self.stored(load.stored_in))
-        return joined([*(Events(part["digest"], part["time"]) for part in parts), *load.unsaved])
+        if load not in self._closed:
+            parts = (np.frombuffer(part, STORED_EVENT) for part in self.stored(load.stored_in))
+            stored = (Events(part["digest"], part["time"]) for part in parts)
+            self._closed[load] = joined([*stored, *load.unsaved])
+        return self._closed[load]
 
     def stored(self, load_ids: list[int]) -> Iterator[bytes]:
         query = "SELECT digests FROM spoor._load_digests WHERE load_id = ANY(%s::bigint[])"
@@ -122,6 +126,7 @@ class History:
 
     def add(self, load: Load, replaces: list[Load]) -> None:
         for old in replaces:
+            self._closed.pop(old, None)
             load.ids += old.ids
             load.stored_in += old.stored_in
             load.unsaved += old.unsaved

@@ -5,13 +5,14 @@ the loads that are of the same log: one holds the other, or one goes on from the
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest
 
 from pg_spoor.base.errors import InputError
-from pg_spoor.loader.digests import OTHER_BITS, found_in
+from pg_spoor.loader.digests import OTHER_BITS, Digests, found_in
 from pg_spoor.loader.history import Events, History, Load, OpenEvent, joined
 from pg_spoor.loader.staging import Stage, Staged
 from pg_spoor.readers.arrays import Flags
@@ -47,14 +48,14 @@ class Comparison:
 
     def run(self) -> Match:
         times, base, reader = self._events.times, self._stage.base, self._stage.file.reader
-        others = [
-            load
-            for load in self._history.loads
-            if load is not base and len(times) and load.overlaps(times.min(), times.max())
-        ]
+        span = (int(times.min()), int(times.max())) if len(times) else None
+        loads = (load for load in self._history.loads if load is not base)
+        others = [load for load in loads if span and load.overlaps(*span)]
         is_table_with_times = reader.layout.name == EVENT_TABLE.name and reader.is_export
         repeated = []
         for load in others:
+            if not (is_table_with_times or load.open_events or self._shares_any(load)):
+                continue
             match = self._match([load])
             if is_table_with_times:
                 self._refuse_edited_rows(match)
@@ -63,6 +64,14 @@ class Comparison:
         if len(repeated) == 1 and not base:
             return repeated[0]
         return self._match([*filter(None, [base]), *(match.loads[0] for match in repeated)])
+
+    @cached_property
+    def _sorted_digests(self) -> Digests:
+        return np.sort(self._events.digests)
+
+    def _shares_any(self, load: Load) -> bool:
+        ours, theirs = self._sorted_digests, self._history.closed_events(load).digests
+        return bool((ours.take(ours.searchsorted(theirs), mode="clip") == theirs).any())
 
     def _match(self, loads: list[Load]) -> Match:
         """The closed events of the base were not staged, so they are left out here too."""
