@@ -4,7 +4,7 @@ import random
 
 import pytest
 from generated import QueryLog
-from pooled_support import COLUMNS, create_pooled, pooled_rows
+from pooled_support import COLUMNS, create_pooled, load_workload, pooled_rows
 from support import column, create_table
 from trace_support import session_f, sessionize
 
@@ -36,6 +36,14 @@ def test_a_connection_for_each_request_is_seen_at_any_pace(db, engine, pace):
     assert session_f(db) == 1
     assert said["expected_f"] > 0.99
     assert "each of which serves one request" in said["reason"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "is_whole"), [("davical", True), ("mediawiki", False)])
+def test_sql_trusts_connections_unless_a_request_opens_two(db, name, is_whole):
+    load_workload(db, name)
+    (said,) = call(db, "sessionize", source="log", output="found", engine="sql")
+    assert said["expected_f"] == session_f(db) == is_whole
 
 
 def test_connections_that_are_merely_short_lived_are_not_taken_for_requests(db):

@@ -106,10 +106,12 @@ END
 $$;
 
 -- Signs, in plain SQL, that sessions hop between connections. Any one is enough:
---   certain statements follow certain others on another connection far more often than by chance;
---   idle connections wake just as another falls idle, far more often than a little later;
+--   certain statements follow certain others on another connection far more often than by chance,
+--   and not just in one burst or as that connection closes;
+--   idle connections wake just as another falls idle, far more often than a little later (but a pooler's
+--   clients do that while they queue);
 --   the order within a connection tells little.
-CREATE OR REPLACE FUNCTION spoor._seems_to_hop(events spoor._event_source)
+CREATE OR REPLACE FUNCTION spoor._seems_to_hop(events spoor._event_source, by_client boolean DEFAULT FALSE)
 RETURNS boolean
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -119,17 +121,20 @@ DECLARE
     hops boolean;
 BEGIN
     EXECUTE format($sql$
-        WITH steps AS MATERIALIZED (
-            SELECT event, seconds, lag(event) OVER own AS on_connection,
-                   seconds - lag(seconds) OVER own < 0.05 IS NOT TRUE AS wakes,
-                   lead(seconds) OVER own - seconds < 0.05 IS NOT TRUE AS falls_idle,
-                   CASE WHEN actor <> lag(actor) OVER log AND seconds - lag(seconds) OVER log < 0.1
-                        THEN lag(event) OVER log END AS elsewhere
+        WITH placed AS (
+            SELECT *, lag(event) OVER own AS on_connection, seconds - lag(seconds) OVER own >= 0.05 AS wakes,
+                   lead(seconds) OVER own - seconds >= 0.05 AS falls_idle   -- NULL where the connection closes
             FROM (SELECT id, actor, seconds, hashtextextended(event, 0) AS event FROM (%s) AS events
                   ORDER BY seconds, id LIMIT 20000) AS earliest
-            WINDOW log AS (ORDER BY seconds, id), own AS (PARTITION BY actor ORDER BY seconds, id)
+            WINDOW own AS (PARTITION BY actor ORDER BY seconds, id)
+        ), steps AS MATERIALIZED (
+            SELECT event, seconds, on_connection, wakes, falls_idle, ntile(10) OVER log AS tenth,
+                   CASE WHEN actor <> lag(actor) OVER log AND seconds - lag(seconds) OVER log < 0.1
+                             AND lag(falls_idle) OVER log IS NOT NULL
+                        THEN lag(event) OVER log END AS elsewhere
+            FROM placed WINDOW log AS (ORDER BY seconds, id)
         ), crossings AS (
-            SELECT count(*) AS seen,
+            SELECT count(*) AS seen, count(DISTINCT tenth) AS tenths,
                    sum(count(*)) OVER (PARTITION BY elsewhere) * sum(count(*)) OVER (PARTITION BY event)
                    / sum(count(*)) OVER () AS by_chance
             FROM steps WHERE elsewhere IS NOT NULL GROUP BY elsewhere, event
@@ -147,12 +152,13 @@ BEGIN
             GROUP BY on_connection
         )
         SELECT (SELECT sum(seen - by_chance) FROM crossings
-                WHERE seen >= 5 AND seen > 3 * by_chance AND seen > by_chance + 5 * sqrt(by_chance)) > 0.003 * count(*)
-            OR (SELECT at_once > 2.5 * later + 20 FROM handovers)
+                WHERE seen >= 5 AND tenths >= 3 AND seen > 3 * by_chance AND seen > by_chance + 5 * sqrt(by_chance))
+               > 0.003 * count(*)
+            OR (SELECT at_once > 2.5 * later + 20 AND NOT $1 FROM handovers)
             OR count(*) >= 2000 AND bool_or(elsewhere IS NOT NULL)
                 AND (SELECT sum(seen) FROM likeliest_followers) < 0.35 * count(*)
         FROM steps
-    $sql$, spoor._events_query(events)) INTO hops;
+    $sql$, spoor._events_query(events)) INTO hops USING by_client;
     RETURN hops IS TRUE;
 END
 $$;

@@ -68,7 +68,9 @@ $$;
 
 -- Requests without linking, which each keep one connection or else are wrong. A method that cuts is sure of itself
 -- either way, so its figure is checked against signs of hops.
-CREATE OR REPLACE FUNCTION spoor._train_on_connections(version_id bigint, task spoor._session_task, engine text)
+CREATE OR REPLACE FUNCTION spoor._train_on_connections(
+    version_id bigint, task spoor._session_task, engine text, by_client boolean
+)
 RETURNS spoor._candidate
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -90,7 +92,8 @@ BEGIN
     ELSE
         chosen := spoor._train_cuts(version_id, task, engine);
     END IF;
-    IF engine = 'sql' AND (task.cuts).labels = (task.events).tags IS NOT TRUE AND spoor._seems_to_hop(task.events) THEN
+    IF engine = 'sql' AND (task.cuts).labels = (task.events).tags IS NOT TRUE
+       AND spoor._seems_to_hop(task.events, by_client) THEN
         RAISE WARNING '%', warning;
         chosen.reason := concat(chosen.reason, '; but ', warning);
         chosen.expected_f := 0;
@@ -141,7 +144,7 @@ BEGIN
             chosen := spoor._train_cuts(version_id, task, engine);
         END IF;
     ELSE
-        chosen := spoor._train_on_connections(version_id, task, engine);
+        chosen := spoor._train_on_connections(version_id, task, engine, checked.by_client);
     END IF;
 
     IF uses_tags THEN
