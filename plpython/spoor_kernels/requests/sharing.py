@@ -28,9 +28,9 @@ from spoor_kernels.requests.windows import Units, Windows, ranks
 
 # The rarer routes share one set of rates, and so do the rarer labels.
 MOST_ROUTES, MOST_LABELS = 200, 1000
-BLOCK_CANDIDATES = 250_000
+BLOCK_CANDIDATES = 1_000_000
 # The model is fitted on so many blocks, spread over the log. It is then adapted to each other one.
-FITTED_BLOCKS, FITTING_ROUNDS, ADAPTING_ROUNDS = 16, 40, 4
+FITTED_BLOCKS, FITTING_ROUNDS, ADAPTING_ROUNDS = 8, 40, 4
 # Priors, as counts. Under the digamma function, one below 1 drives a rare pair's rate to nothing.
 ROUTE_PRIOR, OUTSIDE_PRIOR = 0.05, 0.2
 # A route's timing of a label is that of all routes together, until it has about so many units.
@@ -148,7 +148,8 @@ def route_chances(
     def block(number: int) -> Block:
         return Block(units.part(*stretches[number]), windows, routes, label_count)
 
-    chosen = np.linspace(0, len(stretches) - 1, FITTED_BLOCKS).round().astype(int)
+    # Not the first and last of a long log, where the request log may lack requests.
+    chosen = ((np.arange(FITTED_BLOCKS) + 0.5) * len(stretches) / FITTED_BLOCKS).astype(int)
     fitted = {number: block(number) for number in np.unique(chosen).tolist()}
     counts, timing = _fit(list(fitted.values()), tick)
     for number, stretch in enumerate(stretches):
