@@ -9,7 +9,7 @@ from psycopg.types.range import Int8Range
 
 from pg_spoor.base.queries import Connection, Row, call, result
 from pg_spoor.loader.digests import Digests
-from pg_spoor.readers.arrays import Integers
+from pg_spoor.readers.arrays import Flags, Integers
 
 STORED_EVENT = np.dtype([("digest", "<u8"), ("time", "<i8")])
 STORED_AT_ONCE = 1 << 18
@@ -26,7 +26,9 @@ class Events:
     def __len__(self) -> int:
         return len(self.digests)
 
-    def __getitem__(self, which: Any) -> "Events":
+    def __getitem__(self, which: Flags | Integers | slice) -> "Events":
+        if not isinstance(which, slice) and which.dtype == bool and which.all():
+            return self
         return Events(self.digests[which], self.times[which])
 
 

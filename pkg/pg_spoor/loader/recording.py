@@ -13,11 +13,13 @@ def load_of(stage: Stage, places: Integers, events: Events, match: Match, ids: I
 
     The load is to replace those of the `match`, and takes over their closed events as they are.
     """
-    is_unstored, row_ids = ~match.known, ids[places]
+    is_unstored, ids = ~match.known, ids.copy()
     for index, event in match.completed.items():
-        is_unstored[index], row_ids[index] = True, event.id
-    is_open = is_unstored & np.isin(places, stage.unfinished()) & (row_ids > 0)
-    opened = _open_events(stage, places[is_open], events[is_open], row_ids[is_open])
+        is_unstored[index], ids[places[index]] = True, event.id
+    is_unfinished = np.zeros(len(ids), bool)
+    is_unfinished[stage.unfinished()] = True
+    is_open = is_unstored & (is_unfinished & (ids > 0))[places]
+    opened = _open_events(stage, places[is_open], events[is_open], ids[places[is_open]])
     opened = sorted(opened + match.still_open, key=lambda event: event.time)
     too_old = opened[:-MOST_OPEN_EVENTS]
     times = events.times if len(events) else [each.latest for each in match.loads] or [0]

@@ -67,6 +67,7 @@ class Stage:
             numbers.append(batch.numbers)
             lines.append(batch.lines)
             self._keep(batch)
+        pa.default_memory_pool().release_unused()
         self.events, self.lines, in_order = joined(parts), _together(lines), _together(numbers)
         if file.reader.layout.name == QUERY_LOG.name:  # A statement waits for its duration.
             order = np.argsort(in_order)
