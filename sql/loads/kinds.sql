@@ -35,6 +35,8 @@ AS $$
         WHEN columns @> '{ip, method, path, status, user_agent}' THEN 'access log'
         WHEN NOT columns @> '{actor, ts, event, raw, duration_ms}' THEN 'event table'
         WHEN 'malformed' = ANY(columns) OR NOT has_column_privilege(source, 'event', 'SELECT') THEN 'query log'
+        -- A short template, such as "select ? from t", reads like a name, where its text does not.
+        WHEN has_column_privilege(source, 'raw', 'SELECT') AND spoor._holds_sql(source, 'raw') THEN 'query log'
         WHEN NOT spoor._holds_sql(source, 'event') THEN 'event table'
         ELSE 'query log' END
     FROM spoor._column_names(source) AS columns

@@ -92,7 +92,7 @@ def kind_of(conn: Connection, table: str, layout: Layout) -> str:
     if layout.name == ACCESS_LOG.name:
         return "access_log"
     if layout.template == EVENT_TABLE.template:
-        holds_statements = result(conn, "_holds_sql", source=table, wanted="event")
+        holds_statements = result(conn, "_holds_sql", source=table, wanted="raw")
         return "query_log" if holds_statements else "events"
     return "query_log" if layout.template in DIALECTS else "events"
 
