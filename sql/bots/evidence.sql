@@ -114,7 +114,7 @@ SET search_path = pg_catalog, pg_temp
 SET jit = off
 SET enable_nestloop = off
 SET enable_mergejoin = off
-SET work_mem = '64MB'
+SET work_mem = '32MB'
 AS $$
 DECLARE
     matches spoor._rule_matches;

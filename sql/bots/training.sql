@@ -112,7 +112,7 @@ LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = off
 SET enable_mergejoin = off
-SET work_mem = '64MB'
+SET work_mem = '32MB'
 AS $$
 DECLARE
     seed bigint := settings ->> 'seed';
@@ -171,7 +171,7 @@ LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET jit = off
 SET extra_float_digits = 3
-SET work_mem = '64MB'
+SET work_mem = '32MB'
 AS $$
 DECLARE
     events spoor._event_source;

@@ -110,7 +110,7 @@ RETURNS regclass
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET enable_nestloop = off
-SET work_mem = '64MB'
+SET work_mem = '32MB'
 AS $$
 DECLARE
     model spoor._bot_model;

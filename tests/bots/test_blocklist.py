@@ -109,6 +109,7 @@ def update(db, day, **options):
     return [[ip_address(each).packed[-1] for each in change[key]] for key in ("added", "removed")]
 
 
+@pytest.mark.slow
 def test_entries_are_added_renewed_and_removed_night_after_night(db):
     day = "+86400s"
     site = Site()
@@ -159,6 +160,7 @@ def test_a_job_keeps_the_list_and_records_what_changed(db):
     assert (added, blocked(db)) == ([["198.51.100.1"], []], {"198.51.100.1"})
 
 
+@pytest.mark.slow
 def test_the_command_writes_the_list_and_says_what_changed(spoor, tmp_path):
     site = Site().visit("198.51.100.1", "/.env 404").visit("2001:db8::1", "/.git/config 404")
     spoor("load", site.write(tmp_path / "access.log"), "--table", "log")
@@ -170,6 +172,7 @@ def test_the_command_writes_the_list_and_says_what_changed(spoor, tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("ipset"), reason="needs ipset")
+@pytest.mark.slow
 def test_ipset_swaps_lists_of_any_size(tmp_path):
     """In a network namespace of its own, so that the machine's firewall is untouched."""
     isolated = ["unshare", "--map-root-user", "--net", "sh", "-ec"]
