@@ -16,12 +16,15 @@ from pathlib import Path
 
 import click
 import psutil
+import sizes
 from generated import AccessLog, QueryLog, Shop
 from generated.events import FUNNEL
 from harness import scratch_database
 
 from pg_spoor.base.queries import value
 from pg_spoor.server.connections import open_connection
+
+PGBADGER = ["pgbadger", "-q", "-f", "stderr", "-p", "%m [%p] %u@%d ", "-o", "peer.html", "input"]
 
 
 @dataclass(frozen=True)
@@ -33,25 +36,12 @@ class Kind:
 
 KINDS = {
     "access": Kind(
-        lambda rows: AccessLog(
-            people=rows // 21, crawlers=rows // 1000, scanners=rows // 200, pages=rows // 40
-        ),
+        sizes.access_log,
         peer=["goaccess", "input", "--log-format=COMBINED", "--no-progress", "-o", "peer.html"],
     ),
-    "query": Kind(
-        lambda rows: QueryLog(
-            requests=rows // 9,
-            routes=round(rows**0.5 / 3),
-            at_once=50,
-            held_for="transaction",
-            planted="loop",
-        ),
-        peer=["pgbadger", "-q", "-f", "stderr", "-p", "%m [%p] %u@%d ", "-o", "peer.html", "input"],
-    ),
-    "events": Kind(
-        lambda rows: Shop(users=rows // 8, names=round(rows**0.5), effect=0.15),
-        ["--funnel", ",".join(FUNNEL)],
-    ),
+    "query": Kind(sizes.query_log, peer=PGBADGER),
+    "requests": Kind(sizes.query_log, ["--requests", "requests"], PGBADGER),
+    "events": Kind(sizes.shop, ["--funnel", ",".join(FUNNEL)]),
 }
 
 
@@ -94,7 +84,10 @@ def main(names: tuple[str, ...], rows: int) -> None:
             kind = KINDS[name]
             analyze = [sys.executable, "-m", "pg_spoor", "analyze", "input", "--out", "report"]
             for size in (rows // 10, rows):
-                kind.of_rows(size).write(Path(folder, "input"))
+                generated = kind.of_rows(size)
+                generated.write(Path(folder, "input"))
+                if "--requests" in kind.options:
+                    generated.write_requests(Path(folder, "requests"))
                 seconds, megabytes = measure([*analyze, *kind.options], folder, server)
                 said = f"{name}, about {size:,} rows: {seconds:.1f} s, {megabytes:.0f} MB"
                 if kind.peer:

@@ -12,6 +12,7 @@ import psycopg
 from cases import baskets, events, logs, points
 from cases.bench import Bench, Case, Suite, UnavailableError, Work
 from harness import backend_peak_mb, cpu_clock, scratch_database, timings
+from psycopg.conninfo import make_conninfo
 from tabulate import tabulate
 
 from pg_spoor.cli import spoor as spoor_command
@@ -29,6 +30,11 @@ COMMON_PEERS = {
     "copy": "CREATE TABLE result AS TABLE source",
     "start-up": "$ spoor --version",
 }
+# It takes as long as it is told to.
+UNTIMED = {"spoor capture"}
+PLAIN_ROLE = (
+    "pg_read_all_stats"  # Any will do that every server has, and that may not read its files.
+)
 PUBLIC_FUNCTIONS = """
 SELECT proname FROM pg_proc WHERE pronamespace = 'spoor'::regnamespace AND proname !~ '^_'
 """
@@ -41,6 +47,7 @@ class Options:
     limit: int
     cpu: bool
     memory: bool
+    plain_role: bool
 
 
 @dataclass(frozen=True)
@@ -73,7 +80,7 @@ def without_a_case() -> list[str]:
     context = click.Context(spoor_command)
     public |= {f"spoor {name}" for name in spoor_command.list_commands(context)}
     timed = {name for suite in SUITES.values() for case in suite.cases for name in case.subjects}
-    return sorted(public - timed)
+    return sorted(public - timed - UNTIMED)
 
 
 def measure(bench: Bench, work: Work, before: str, options: Options) -> list[float]:
@@ -95,13 +102,22 @@ def peak_memory(bench: Bench, case: Case) -> float:
         return backend_peak_mb(conn)
 
 
+def as_plain_role(conninfo: str) -> str:
+    with open_connection(conninfo) as conn:
+        conn.execute(f"GRANT ALL ON SCHEMA public TO {PLAIN_ROLE}")
+        conn.execute("SELECT spoor.grant_usage(%s)", [PLAIN_ROLE])
+    return make_conninfo(conninfo, options=f"-c role={PLAIN_ROLE} -c client_min_messages=warning")
+
+
 def run_shape(
     suite: Suite, shape: str, cases: dict[str, Case], size: int, options: Options
 ) -> Iterator[Result | str]:
     """Yields a result for each case, or the reason for a failure."""
     with (
-        scratch_database() as conninfo,
-        open_connection(conninfo) as conn,
+        scratch_database() as database,
+        open_connection(
+            conninfo := as_plain_role(database) if options.plain_role else database
+        ) as conn,
         tempfile.TemporaryDirectory() as folder,
     ):
         inputs = {"source": suite.shapes[shape], **suite.inputs}
@@ -118,7 +134,7 @@ def run_shape(
                 has_backend = options.memory and not case.work.startswith("$ ")
                 megabytes = peak_memory(bench, case) if has_backend else None
                 yield Result(name, size, case, ours, theirs[case.peer], megabytes)
-            except UnavailableError as error:
+            except (UnavailableError, psycopg.errors.InsufficientPrivilege) as error:
                 click.echo(f"{name}: skipped, since {error}")
             except psycopg.Error as error:
                 yield f"{name}: FAILED: {error.diag.message_primary}"
@@ -173,6 +189,7 @@ def summarise(results: list[Result]) -> None:
 @click.option("--limit", default=300, help="Seconds after which a statement fails.")
 @click.option("--cpu", is_flag=True, help="Count CPU time, with the server's, on a busy machine.")
 @click.option("--memory", is_flag=True, help="Also measure each backend's peak.")
+@click.option("--plain-role", is_flag=True, help="Work as a role that is no superuser.")
 def main(sizes: tuple[int, ...], **given: object) -> None:
     options = Options(**given)
     failures = [f"{name}: FAILED: it has no case" for name in without_a_case()]

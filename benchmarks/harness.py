@@ -19,7 +19,7 @@ from pg_spoor.server.connections import open_connection
 
 ROOT = Path(__file__).parent.parent
 SHARED_DATA = ROOT.parent / "shared/data"
-sys.path.append(str(ROOT / "tests"))  # For the package `generated`.
+sys.path.append(str(ROOT / "tests"))  # Some benchmarks share the tests' helpers.
 
 
 @contextmanager

@@ -43,6 +43,7 @@ SHAPES = {
 }
 INPUTS = {
     "twin": "SELECT spoor.train_baskets('twin', '${source}')",
+    "detailed": "SELECT spoor.train_baskets('detailed', '${source}', details => '{item}')",
     "lengths": "CREATE TABLE lengths AS SELECT count(*) AS n FROM ${source} GROUP BY basket",
 }
 CASES = [
@@ -64,6 +65,7 @@ CASES = [
     select("train_baskets('new', '${source}')"),
     select("twin_items('${twin}')", shapes=()),
     filling("generate_baskets('${twin}', ${size} / 10)", "copy", 4),
+    filling("generate_basket_details('${detailed}', ${size} / 10)", "copy", shapes=()),
     filling("generate_quest(${size} / 10)", "copy", 4, shapes=()),
     filling("generate_nbd(${size}) LIMIT ${size}", "copy", 4, shapes=()),
     select("quest_patterns()", shapes=()),

@@ -48,6 +48,7 @@ INPUTS = {
     "ngrams": "SELECT spoor.train_ngrams('ngrams', '${source}')",
     "vectors": "SELECT spoor.train_embeddings('vectors', '${source}', sessions => '${sessions}',"
     " min_count => 1, epochs => 1)",
+    "twin": "SELECT spoor.train_events('twin', '${source}', '${sessions}')",
     "common": "CREATE TABLE common AS SELECT array_agg(event) AS events, min(event) AS event FROM"
     " (SELECT event FROM ${source} GROUP BY 1 ORDER BY count(*) DESC, 1 LIMIT 3) AS top",
     "growing": """
@@ -100,7 +101,7 @@ CASES = [
     *in_each_engine(
         "sessionize('${source}', 'result', timeout => '40 ms')", QUERY, "given timeout", sql=1.2
     ),
-    select("sessionize('${source}', 'result')", QUERY, 1, "default"),
+    select("sessionize('${source}', 'result')", QUERY, 0.8, "default"),
     select(
         "sessionize('${source}', 'result', engine => 'sql')",
         QUERY,
@@ -151,6 +152,13 @@ CASES = [
     ),
     select(f"funnel('${{source}}', {EVENTS})", QUERY),
     select(f"funnel_dropouts('${{source}}', {EVENTS})", QUERY, shapes=()),
+    select(f"funnel_influences('${{source}}', {EVENTS})", QUERY, shapes=()),
+    select(f"session_segments({WITH_SESSIONS})", QUERY),
+    select("actor_features('${source}')", QUERY),
+    select(f"recommend('${{ngrams}}', {EVENTS})", shapes=WIDE),
+    select("drift('${ngrams}', '${source}')", QUERY, shapes=WIDE),
+    select(f"train_events('new_twin', {WITH_SESSIONS})", QUERY, shapes=()),
+    filling("generate_events('${twin}', ${size} / 1000) LIMIT ${size}", "copy", 4, shapes=()),
     select(f"paths({WITH_SESSIONS})", QUERY),
     select("retention('${source}')", QUERY),
     select("frequent_sequences('${source}', 0.05, '${sessions}', max_size => 3)", QUERY),

@@ -1,8 +1,9 @@
-"""Real access logs and query logs, cut to the size: loading, reports, bots and workloads."""
+"""Generated logs of the size, and real ones cut to it: loading, reports, bots and workloads."""
 
 from functools import partial
 from itertools import islice
 
+import sizes
 from harness import SHARED_DATA
 from xopen import xopen
 
@@ -19,6 +20,18 @@ def first_lines(name: str, bench: Bench) -> None:
     bench.run("$ spoor load log --table source --db ${db}")
 
 
+def generated_access_log(bench: Bench) -> None:
+    sizes.access_log(bench.size).write(bench.folder / "log")
+    bench.run("$ spoor load log --table source --db ${db}")
+
+
+def generated_query_log(bench: Bench) -> None:
+    log = sizes.query_log(bench.size, at_once=3)
+    log.write(bench.folder / "log")
+    log.write_requests(bench.folder / "hits")
+    bench.run("$ spoor load log --table source --db ${db}")
+
+
 def shapes(folder: str, *names: str) -> dict:
     return {name: partial(first_lines, f"{folder}/{name}") for name in names}
 
@@ -29,15 +42,12 @@ def on_each_row(call: str) -> Case:
 
 LOAD = "$ spoor load log --table result --db ${db}"
 ANALYZE = "$ spoor analyze log --out report --db ${db}"
-LOAD_RECORDS = [
-    *("record_load", "record_load_digests", "record_load_marks", "record_reading"),
-    *("earlier_loads", "load_digests", "load_marks"),
-]
 
 ACCESS_LOGS = Suite(
-    shapes("weblogs", "wordpress_blog_2016", "small_site_2005_2018"),
+    {"generated": generated_access_log}
+    | shapes("weblogs", "wordpress_blog_2016", "small_site_2005_2018"),
     [
-        Case(LOAD, "GoAccess", 0.6, covers=LOAD_RECORDS),
+        Case(LOAD, "GoAccess", 0.5),
         Case(LOAD, "GoAccess", 0.3, "again", before=LOAD),
         Case(ANALYZE, "GoAccess", 2.5),
         select("loads('${source}')", shapes=()),
@@ -51,6 +61,16 @@ ACCESS_LOGS = Suite(
         select("bot_suspects('${visitors}')", shapes=()),
         select("bot_groups('${visitors}')", shapes=()),
         select("bot_blocklist('${visitors}')", shapes=()),
+        select("page_views('${source}', '${visitors}', 'result')", shapes=()),
+        select("update_blocklist('${source}', 'result', '100 years')", shapes=()),
+        Case(
+            "$ spoor blocklist --table source --out lists --recent '100 years' --db ${db}",
+            shapes=(),
+        ),
+        Case(
+            "SELECT spoor.allow_address('192.0.2.1'), spoor.drop_allowed_address('192.0.2.1')",
+            shapes=(),
+        ),
         Case(
             "SELECT spoor.set_bot_rule('trap', pattern => '^/trap', weight => 9),"
             " spoor.drop_bot_rule('trap')",
@@ -65,7 +85,10 @@ ACCESS_LOGS = Suite(
 )
 
 QUERY_LOGS = Suite(
-    shapes("workloads", "wagtail_requests", "redmine", "redmine_pgbouncer", "mediawiki", "vendure"),
+    {"generated": generated_query_log}
+    | shapes(
+        "workloads", "wagtail_requests", "redmine", "redmine_pgbouncer", "mediawiki", "vendure"
+    ),
     [
         Case(LOAD, "pgBadger", shapes=()),
         Case(ANALYZE, "pgBadger", 0.5),
@@ -74,6 +97,13 @@ QUERY_LOGS = Suite(
         on_each_row("sql_literals(raw)"),
         on_each_row("sql_tags(raw)"),
         select("sessionize('${source}', 'result')", note="default", shapes=()),
+        select(
+            "sessionize('${source}', 'result', requests => '${hits}')",
+            note="with requests",
+            shapes=(),
+        ),
+        select("endpoints('${source}', requests => '${hits}')", shapes=()),
+        select("completeness('${source}')", shapes=()),
         select("statements('${source}', '${sessions}')", shapes=()),
         select("findings('${source}', '${sessions}')", shapes=()),
         select(
@@ -83,6 +113,9 @@ QUERY_LOGS = Suite(
         ),
         Case("$ spoor demo --out demo", "start-up", shapes=()),
     ],
-    {"sessions": "SELECT spoor.sessionize('${source}', 'sessions')"},
+    {
+        "sessions": "SELECT spoor.sessionize('${source}', 'sessions')",
+        "hits": "$ spoor load hits --table hits --db ${db}",
+    },
     {"pgBadger": "$ pgbadger -q -f stderr -p '%m [%p] %q%u@%d ' -o pgbadger.html log"},
 )

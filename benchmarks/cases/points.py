@@ -28,12 +28,12 @@ INPUTS = {
 }
 # Roles belong to the whole server, so the cases borrow one that every server has.
 ROLE = "'pg_monitor'"
-JOB_STEPS = ("start_run", "hold_run", "plan_run", "do_job", "finish_run")
 CASES = [
     *in_each_engine("train_bkm('new', '${source}', 'label', k => 2)", "scan", "k of 2"),
     select("train_bkm('new', '${source}', 'label')", note="default"),
     select("predict('${bkm}', '${source}', 'result')", "copy"),
     select("accuracy('${bkm}', '${source}')"),
+    select("drift('${bkm}', '${source}')", note="a classifier", shapes=()),
     select("confusion_matrix('${bkm}', '${source}')", shapes=()),
     select("cross_validate('${bkm}', '${source}')", shapes=()),
     select("bkm_e_step('${bkm}', '${source}')"),
@@ -83,14 +83,13 @@ CASES = [
         "start-up",
         note="local",
         shapes=(),
-        covers=[f"local_{step}" for step in JOB_STEPS],
     ),
     Case(
         "$ spoor run predict model=${bkm} source=source output=result --local --db ${db}",
         "copy",
         note="local",
         shapes=(),
-        covers=["local_plan", "local_import", "local_publish", "local_record"],
+        covers=["local_plan"],
     ),
     Case("$ spoor install --db ${db}", "start-up", note="nothing to do", shapes=()),
     Case("$ spoor doctor --db ${db}", "start-up", shapes=()),
