@@ -183,3 +183,13 @@ BEGIN
         ELSE least(1994 + version * 2.2, 2004 + version) END;
 END
 $$;
+
+-- Whether a declared bot fetches the links that people paste into a chat or a post.
+CREATE OR REPLACE FUNCTION spoor._previews_links(agent text)
+RETURNS boolean
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT agent ~* ('preview|embed|externalhit|slack|discord|telegram|whatsapp|twitterbot|linkedinbot|mastodon'
+                     '|bluesky|redditbot|pinterest|synapse')
+$$;

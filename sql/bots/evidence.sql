@@ -3,6 +3,7 @@
 -- A work table of (visitor, name, n, example, is_offence): the count of each rule's test.
 -- Crawlers follow dead and malicious links, so one is judged only by what no crawler does: asking for secrets or, for a
 -- search engine or an AI crawler, posting to a login. An app has no assets or referrers, so their lack says nothing.
+-- A service that previews links fetches whatever somebody pastes, so a few such requests say nothing either.
 CREATE OR REPLACE FUNCTION spoor._rule_counts(
     log spoor._bot_log, matches spoor._rule_matches, probes regclass, members regclass
 )
@@ -17,8 +18,9 @@ AS $$
             SELECT visitor, requests, sum(n)::bigint AS n,
                    min(CASE test WHEN 'secret' THEN 'asks for ' ELSE 'posts to ' END || example) AS example
             FROM offences JOIN {rules} USING (name)
-            JOIN (SELECT visitor, requests, claimed FROM {visitors} WHERE side = 'crawler') AS visitors USING (visitor)
-            WHERE test = 'secret' AND is_offence
+            JOIN (SELECT visitor, requests, errors, claimed, user_agent FROM {visitors} WHERE side = 'crawler')
+                AS visitors USING (visitor)
+            WHERE test = 'secret' AND is_offence AND (errors >= 4 OR NOT spoor._previews_links(user_agent))
                OR test = 'login' AND n >= at_least AND claimed IN ('search engine', 'AI crawler')
             GROUP BY visitor, requests
         ), measured AS (
@@ -27,8 +29,7 @@ AS $$
                 ('agents', CASE WHEN changes_agent AND embedded = 0 AND NOT follows_links
                                      AND (linked_pages = 0 OR agents_here >= 50) THEN agents_here END),
                 ('bare posts', CASE WHEN assets = 0 AND site_has_assets THEN posts END),
-                ('browser age', CASE WHEN site_has_assets OR linked_pages = 0
-                                     THEN floor(1970 + first_seconds / 31556952 - browser_year)::bigint END),
+                ('browser age', CASE WHEN site_has_assets OR linked_pages = 0 THEN browser_age END),
                 ('errors', CASE WHEN errors = requests AND embedded = 0 AND icons < requests AND NOT is_signed_out
                                 THEN requests END),
                 ('bare pages', CASE WHEN referred + assets + posts = 0 AND site_has_referrers AND site_has_assets

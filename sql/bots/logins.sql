@@ -5,6 +5,7 @@
 -- A form answers a wrong password with 200, so any post to it may have failed. An API says so by its status, and so
 -- does whatever an app calls. XML-RPC is both login and API: answers of many sizes show that its client got in.
 -- A redirect from a form may lead to another host, so such posts count only by their rate.
+-- A client that made much use of the site before is a customer whose password has changed.
 -- Failures add up over an address, so that changing the agent hides none.
 CREATE OR REPLACE FUNCTION spoor._login_counts(log spoor._bot_log, matches spoor._rule_matches)
 RETURNS regclass
@@ -35,7 +36,7 @@ AS $$
             SELECT visitor, name, test, at_least, example, own_address, n FROM tries JOIN {rules} USING (matcher),
             LATERAL (SELECT CASE
                 WHEN test = 'signed in' THEN CASE WHEN sent_on > 0 AND goes_on AND changes_referrer THEN posted END
-                WHEN goes_on OR reads_by_link OR browses OR code > 0 OR has_account THEN 0
+                WHEN goes_on OR uses >= 20 OR reads_by_link OR browses OR code > 0 OR has_account THEN 0
                 WHEN test = 'login rate' THEN tries / visits
                 WHEN is_app THEN 0
                 WHEN test = 'login' THEN tries - sent_on

@@ -85,8 +85,8 @@ AS $$
     $sql$, 'requests', log.requests::text, 'hits', hits::text))
 $$;
 
--- A work table of (visitor, last_use, reads_by_link) for the visitors with a hit that the site served something else:
--- content other than a login, a secret, or what anyone gets without knowing the site.
+-- A work table of (visitor, uses, last_use, reads_by_link) for the visitors with a hit that the site served something
+-- else: content other than a login, a secret, or what anyone gets without knowing the site.
 CREATE OR REPLACE FUNCTION spoor._uses_of_site(log spoor._bot_log, hits regclass, paths regclass)
 RETURNS regclass
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
@@ -97,7 +97,7 @@ AS $$
             SELECT DISTINCT page FROM {hits} LEFT JOIN {paths} USING (page)
             WHERE family IN ('login', 'secret') OR NOT is_content
         )
-        SELECT visitor, max(place) AS last_use,
+        SELECT visitor, count(*) AS uses, max(place) AS last_use,
                bool_or(referrer IS NOT NULL AND type = 'page' AND NOT is_post) IS TRUE AS reads_by_link
         FROM {requests} AS requests
         WHERE visitor IN (SELECT visitor FROM {hits} WHERE family <> 'path')
@@ -127,7 +127,9 @@ $$;
 -- server's error may come before content, so they count only if nothing that the rule matches is served: to anyone
 -- where it looks for software, and to this visitor where it looks for secrets.
 -- Any client meets a few dead links. So refusals are an offence only if they ask for a secret or for several kinds of
--- software, or are a tenth of all that the visitor does.
+-- software, or are a tenth of all that the visitor does. A single URL is no offence if a current browser asks for it,
+-- which may be a bookmark or a typed search, or if it is polled, as by a monitor that was never told of a move.
+-- File managers and mirrors ask for hidden files in the folders that they read, so there a secret is like a dead link.
 -- A secret is leaked if it is served to a visitor that also probes, or that came for nothing else and by no link.
 -- A server runs a script and does not hand it over. What a page made a browser ask for is never held against it.
 CREATE OR REPLACE FUNCTION spoor._probe_counts(log spoor._bot_log, matches spoor._rule_matches)
@@ -152,17 +154,24 @@ AS $$
             WHERE NOT (is_referred AND (is_asset OR browses))
         ), totalled AS (
             SELECT *, coalesce(sum(times) FILTER (WHERE is_refused) OVER by_visitor, 0) AS refusals,
+                   min(target) FILTER (WHERE is_refused) OVER by_visitor
+                       = max(target) FILTER (WHERE is_refused) OVER by_visitor AS has_one_target,
                    min(matcher) FILTER (WHERE is_refused AND family = 'probe') OVER by_visitor
                        < max(matcher) FILTER (WHERE is_refused AND family = 'probe') OVER by_visitor AS tries_several
             FROM answered WHERE is_refused OR family IN ('secret', 'attack') WINDOW by_visitor AS (PARTITION BY visitor)
         ), judged AS (
             SELECT visitor, matcher, family, target, example, browses, is_refused,
-                   is_refused AND (family = 'secret' OR tries_several OR 10 * refusals >= requests) AS is_offence,
+                   is_refused AND CASE
+                       WHEN family = 'secret' THEN uses IS NULL OR uses <= refusals OR example !~ '^/[^.].*/[.]'
+                       WHEN has_one_target AND NOT is_post
+                           AND (refusals >= 10 OR is_current AND (family <> 'attack' OR is_referred)) THEN FALSE
+                       ELSE tries_several OR 10 * refusals >= requests END AS is_offence,
                    family = 'secret' AND is_content AND status IN (200, 206) AND NOT (is_post OR is_odd)
                        AND bytes IS DISTINCT FROM 0 AND example NOT ILIKE '%.php' AND NOT browses
                        AND (refusals > 0 OR last_use IS NULL AND NOT is_linked) AS is_leak
             FROM totalled
-            JOIN (SELECT visitor, requests FROM {visitors} WHERE NOT has_account) AS visitors USING (visitor)
+            JOIN (SELECT visitor, requests, claimed = 'human' AND coalesce(browser_age, 0) < 2 AS is_current
+                  FROM {visitors} WHERE NOT has_account) AS visitors USING (visitor)
             LEFT JOIN {uses} USING (visitor)
         ), counts AS (
             SELECT visitor, matcher, count(DISTINCT target) AS n,

@@ -54,6 +54,7 @@ $$;
 -- A work table of who each visitor is and what it does.
 -- An asset is `embedded` if a page made the client ask for it. The referrer shows that; in a log where browsers send
 -- none, a style or script among the assets has to do. Icons do not count, since tools fetch them by themselves.
+-- IS TRUE keeps the actor out of the join's key, so that it is hashed for one request of each visitor, not for all.
 -- What the log as a whole shows is counted by address, so that one bot with many agents cannot change it.
 CREATE OR REPLACE FUNCTION spoor._visitor_totals(log spoor._bot_log, query text)
 RETURNS regclass
@@ -61,7 +62,7 @@ LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT spoor._work_table(spoor._fill($sql$
-        WITH requests AS ({query} OFFSET 0), totals AS MATERIALIZED (
+        WITH requests AS ({query}), totals AS MATERIALIZED (
             SELECT visitor, count(*) AS requests, sum(bytes)::bigint AS bytes, min(seconds) AS first_seconds,
                    max(seconds) AS last_seconds, 1 + count(*) FILTER (WHERE gap > 1800) AS visits,
                    count(DISTINCT url) AS urls, min(page) FILTER (WHERE place = 1) AS first_page,
@@ -81,7 +82,7 @@ AS $$
             FROM {requests} GROUP BY visitor
         ), identified AS MATERIALIZED (
             SELECT totals.*, own_actor::text COLLATE "C" AS actor, ip, user_agent, referrer AS some_referrer
-            FROM requests JOIN totals ON (visitor, totals.id) = (actor, requests.id)
+            FROM requests JOIN totals ON totals.id = requests.id AND (visitor = actor) IS TRUE
         ), agents AS MATERIALIZED (
             SELECT user_agent COLLATE "C", kind AS claimed, name,
                    CASE WHEN kind = 'human' THEN spoor._browser_year(user_agent) END AS browser_year,
@@ -91,7 +92,8 @@ AS $$
         ), visitors AS MATERIALIZED (
             SELECT *, CASE WHEN coalesce(claimed, 'human') = 'human' THEN 'undeclared'
                            WHEN claimed = 'scanner or script' THEN 'script' ELSE 'crawler' END AS side,
-                   names_app IS TRUE AS is_app
+                   names_app IS TRUE AS is_app,
+                   floor(1970 + first_seconds / 31556952 - browser_year)::bigint AS browser_age
             FROM identified LEFT JOIN agents USING (user_agent)
         ), addresses AS (
             SELECT bool_or(referred_assets > 0) FILTER (WHERE code > 0) AS refers_assets,

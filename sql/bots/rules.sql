@@ -45,7 +45,7 @@ AS $body$
     WITH patterns (login, script) AS (VALUES (
         '/(wp-login|xmlrpc)[.]php|/(log-?[io]n|sign[-_]?in|login_check|j_security_check)([.][a-z]+|/)?$'
         '|/administrator/(index[.]php)?$',
-        '[.](php[0-9]?|phtml|aspx?|ashx|axd|jspx?|cgi|pl|cfm|action|do|sh|exe|dll)$'))
+        '[.](php[0-9]?|phtml|aspx?|ashx|axd|jspx?|cgi|pl|cfm|action|do|sh)$'))
     SELECT rules.* FROM patterns, LATERAL (VALUES
     ('hidden file', 'secret',
      '/[.](env|git|svn|hg|bzr|aws|ssh|docker|kube|vscode|idea|ds_store|htpasswd|htaccess|npmrc|netrc|s3cfg'

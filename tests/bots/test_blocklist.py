@@ -186,3 +186,22 @@ def test_ipset_swaps_lists_of_any_size(tmp_path):
     script = "".join(f"ipset restore < {n}/block.ipset; ipset save | grep -c ^add;" for n in sizes)
     counts = subprocess.check_output([*isolated, script + "ipset list -n"], cwd=tmp_path, text=True)
     assert counts.split() == ["3", "70001", "2", "spoor", "spoor6"]
+
+
+def test_dead_bookmarks_mirrors_previews_and_locked_out_customers_are_not_blocked(db):
+    site = Site().visit("192.0.2.101", *["/cgi-bin/guestbook.cgi 404"] * 3)
+    site.visit("192.0.2.102", "/docs/phpmyadmin/ 404")
+    site.visit("192.0.2.103", "/", "/search?q=%3Cscript%3E 400 <")
+    site.visit("192.0.2.104", *["/actuator/health 404"] * 30, agent="curl/8")
+    site.visit("192.0.2.105", "/dav/a", "/dav/.DS_Store 404", "/dav/b", agent="WebDAVFS/3.0.0")
+    site.visit("192.0.2.106", "/docs/.htaccess 404", agent="Slackbot-LinkExpanding 1.0")
+    site.visit("192.0.2.107", *["/api/items"] * 20, *["POST /api/login 401"] * 30, agent="curl/8")
+    site.visit("192.0.2.108", *(f"/symbols/{c}.dll 404" for c in "abcdefghijk"), agent="curl/8")
+    site.visit("198.51.100.1", "/phpmyadmin/ 404", "/pma/ 404")
+    site.visit("198.51.100.2", "/phpmyadmin/ 404", agent="curl/8")
+    site.visit("198.51.100.3", "/?q=%3Cscript%3E 400").visit("198.51.100.4", "/dav/.env 404")
+    site.visit("198.51.100.5", "/dav/a", "/.env 404", "/dav/b")
+    site.visit("198.51.100.6", *(f"{path} 404" for path in PROBES), agent="Slackbot 1.0")
+    site.visit("198.51.100.7", "/api/items", *["POST /api/login 401"] * 30, agent="curl/8")
+    site.judge(db)
+    assert blocked(db) == {f"198.51.100.{n}" for n in range(1, 8)}
