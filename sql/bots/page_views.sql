@@ -32,12 +32,14 @@ BEGIN
     PERFORM spoor._column_type(visitors, 'is_clear_person');
     clear_people := spoor._work_table(format(
         'SELECT row_number() OVER ()::integer AS person, actor COLLATE "C" FROM %s WHERE is_clear_person', visitors));
+    EXECUTE format('ANALYZE %s', clear_people);
     requests := spoor._work_table(spoor._fill($sql$
         SELECT own_id AS id, ts, person, status, method = 'POST' AS is_post, event, split_part(path, '?', 1) AS path,
                hashtext(split_part(substr(referrer, 8 + strpos(substr(referrer, 9), '/')), '?', 1)) AS referring_page
         FROM ({requests}) AS requests JOIN {people} AS people ON own_actor::text COLLATE "C" = people.actor
     $sql$, 'requests', spoor._requests_query(spoor._access_log(source, NULL, NULL), NULL),
     'people', clear_people::text));
+    EXECUTE format('ANALYZE %s (person, path, referring_page)', requests);
     PERFORM spoor._write_output(target, spoor._fill($sql$
         WITH pages AS MATERIALIZED (
             SELECT path, CASE WHEN event LIKE '%{id}%' THEN spoor._dated_event(event, path) ELSE event END AS event
