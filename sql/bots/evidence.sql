@@ -20,8 +20,8 @@ AS $$
             FROM offences JOIN {rules} USING (name)
             JOIN (SELECT visitor, requests, errors, claimed, user_agent FROM {visitors} WHERE side = 'crawler')
                 AS visitors USING (visitor)
-            WHERE test = 'secret' AND is_offence AND (errors >= 4 OR NOT spoor._previews_links(user_agent))
-               OR test = 'login' AND n >= at_least AND claimed IN ('search engine', 'AI crawler')
+            WHERE CASE test WHEN 'secret' THEN is_offence AND (errors >= 4 OR NOT spoor._previews_links(user_agent))
+                            WHEN 'login' THEN n >= at_least AND claimed IN ('search engine', 'AI crawler') END
             GROUP BY visitor, requests
         ), measured AS (
             SELECT visitor, unnest(ARRAY[
