@@ -87,6 +87,7 @@ DECLARE
     chosen_list text;
     step_bits text;
     given record;
+    tie text;
     journeys regclass;
 BEGIN
     -- A journey that is chosen for one step is chosen for the later ones too.
@@ -104,6 +105,13 @@ BEGIN
     INTO step_bits FROM unnest(funnel.tests) WITH ORDINALITY AS tests (test, step);
     given := spoor._journey_rows(funnel.events, format(
         'moment, turn, seconds, hashtextextended(event, 0) AS event, %s AS steps', step_bits));
+    -- Where the steps at one instant are put in order, another event stays behind those that it followed.
+    -- If the rows' order means nothing, it goes behind them all, so that it is not taken for their cause.
+    IF funnel.ties_by_step THEN
+        tie := format('coalesce(nullif(steps, 0), max(steps) OVER (PARTITION BY journey, moment %s)), steps = 0,',
+            CASE WHEN (funnel.events).id IS NULL AND NOT spoor._is_distributed((funnel.events).source)
+                 THEN 'ORDER BY turn' END);
+    END IF;
     journeys := spoor._work_table(spoor._fill($sql$
         SELECT journey, events[opens:closes] AS events, steps[opens:closes] AS steps,
                seconds[opens:closes] AS seconds, opens, closes, places, ARRAY[{step_times}] AS step_times
@@ -113,8 +121,7 @@ BEGIN
             GROUP BY journey
         ) AS journeys, spoor._split_attempts(steps, {seconds}, {size}, {within})
     $sql$, 'item', given.item, 'chosen', quote_literal(chosen_list), 'size', size::text,
-    'step_times', spoor._for_each('seconds[places[%s]]', size),
-    'tie', CASE WHEN funnel.ties_by_step THEN 'steps,' END,
+    'step_times', spoor._for_each('seconds[places[%s]]', size), 'tie', tie,
     'seconds', CASE WHEN (funnel.events).ts IS NULL THEN 'NULL' ELSE 'seconds' END,
     'within', quote_nullable(date_part('epoch', funnel.within))));
     PERFORM spoor._drop_tables(given.work);

@@ -13,8 +13,14 @@ SET jit = off
 SET enable_nestloop = off
 AS $$
 DECLARE
-    past text := spoor._fill('SELECT * FROM ({events}) AS events WHERE own_actor IS NOT NULL AND ts < {before}',
-        'events', spoor._events_query(stream), 'before', quote_literal(coalesce(before, 'infinity')));
+    -- A time without a zone is read in the caller's, as `before` was.
+    past text := spoor._fill($sql$
+        SELECT actor, {name} AS name, event, {session} AS session, moment FROM ({events}) AS events
+        WHERE {name} IS NOT NULL AND moment < {before}
+    $sql$, 'events', spoor._events_query(stream, ARRAY[spoor._moment_expression(stream) || '::timestamptz AS moment']),
+    'name', CASE WHEN stream.has_blanks THEN spoor._cleaned('own_actor', '{""}') ELSE 'own_actor::text COLLATE "C"' END,
+    'session', CASE WHEN stream.sessions IS NULL THEN 'NULL::bigint' ELSE 'session' END,
+    'before', quote_literal(coalesce(before, 'infinity')));
 BEGIN
     IF counted IS NULL THEN
         EXECUTE format('SELECT ARRAY(SELECT event FROM (%s) AS past GROUP BY 1 ORDER BY count(*) DESC, 1 LIMIT %s)',
@@ -22,14 +28,14 @@ BEGIN
     END IF;
     RETURN QUERY EXECUTE spoor._fill($sql$
         WITH past AS MATERIALIZED (
-            SELECT actor, own_actor::text COLLATE "C" AS name, seconds, ts, {session} AS session,
+            SELECT actor, name, date_part('epoch', moment) AS seconds, moment, session,
                    CASE WHEN event = ANY($1) THEN event END AS event
             FROM ({past}) AS past
         ), paused AS (
             SELECT *, seconds - lag(seconds) OVER (PARTITION BY actor ORDER BY seconds) AS pause FROM past
         ), actors AS (
             SELECT actor, min(name) AS name, min(seconds) AS first, max(seconds) AS last, count(*) AS events,
-                   count(DISTINCT ts::date) AS days, {visits} AS visits,
+                   count(DISTINCT moment::date) AS days, {visits} AS visits,
                    coalesce(date_part('epoch', $2), max(max(seconds)) OVER ()) AS now
             FROM paused GROUP BY actor
         ), uses AS (
@@ -40,7 +46,7 @@ BEGIN
         SELECT name COLLATE "default", (now - last) / 86400, (now - first) / 86400, events, days, visits,
                visits / greatest((now - first) / (7 * 86400), 1), $3 || coalesce(counts, '{}')
         FROM actors LEFT JOIN uses USING (actor) ORDER BY name
-    $sql$, 'past', past, 'session', CASE WHEN stream.sessions IS NULL THEN 'NULL::bigint' ELSE 'session' END,
+    $sql$, 'past', past,
     'visits', CASE WHEN stream.sessions IS NULL THEN '1 + count(*) FILTER (WHERE pause > spoor._visit_pause())'
                    ELSE 'count(DISTINCT session)' END)
     USING counted, before, (SELECT coalesce(jsonb_object_agg(name, 0), '{}') FROM unnest(counted) AS name);
@@ -70,10 +76,10 @@ AS $$
            spoor._require(coalesce(isfinite(before), TRUE), format('before must be a finite time, not %s', before)),
            spoor._require(array_position(counted, NULL) IS NULL, 'counted must not hold NULL'),
            spoor._in_range('top', top, 0, 1000);
-    SELECT * FROM spoor._actor_features(
-        spoor._noting_blanks(
-            spoor._find_events(source, id, actor, ts, event, NULL, sessions, needs => '{actor, ts, event}')),
-        before, top, counted)
+    SELECT features.*
+    FROM spoor._find_events(source, id, actor, ts, event, NULL, sessions, needs => '{actor, ts, event}') AS stream,
+         spoor._actor_features(spoor._noting_blanks(stream, stream.actor, stream.event), before, top, counted)
+         AS features
 $$;
 COMMENT ON FUNCTION spoor.actor_features IS
 'A row for each actor, ready for train_bkm, from the events before the time `before` and no others. Days are

@@ -328,6 +328,9 @@ BEGIN
         ELSIF visible_effect IS NULL THEN
             RAISE NOTICE 'too few of the % attempts took or missed step % (%) to tell what helps it',
                 attempts, step, steps[step];
+        ELSE
+            RAISE NOTICE 'no event stands out among the % attempts at step % (%); a common one worth % points would',
+                attempts, step, steps[step], greatest(round(100 * visible_effect), 1);
         END IF;
     END LOOP;
     PERFORM spoor._drop_tables(best.work);
@@ -337,6 +340,6 @@ COMMENT ON FUNCTION spoor.funnel_influences IS
 'The events that raise or lower the chance of a step of spoor.funnel, whose arguments it shares, surest
 first. Of the `attempts` that reached the step before, attempts_with had the events, and took the step at
 rate_with; the others did at rate_without. An attempt may span visits. Where nothing matters there are no
-rows, 19 times in 20, and a notice names each step with too little data. Events that are part of a step, or
+rows, 19 times in 20, and a notice says what could have shown. Events that are part of a step, or
 that only go with being active or with a stronger influence, are left out; those that always come together
 share a row. For each step it reads a sample of at most max_journeys actors, or sessions if given.';

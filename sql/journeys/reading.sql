@@ -173,16 +173,24 @@ BEGIN
 END
 $$;
 
--- Notes whether any actor or event is empty or has blanks around it. One scan for that costs far less than cleaning
--- every row. Text that sorts before '!' is empty, or starts with a blank.
-CREATE OR REPLACE FUNCTION spoor._noting_blanks(INOUT events spoor._event_source)
-LANGUAGE sql VOLATILE PARALLEL UNSAFE
+-- Notes whether any value in `columns` may be empty or have blanks around it. One scan for that costs less than
+-- cleaning every row. Modulo 128, the codes of all blanks are at most 32, the no-break space's too.
+CREATE OR REPLACE FUNCTION spoor._noting_blanks(INOUT events spoor._event_source, VARIADIC columns text[])
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
+SET jit = off
 AS $$
-    SELECT jsonb_populate_record(events, jsonb_build_object('has_blanks', spoor._has_event(events, coalesce(
-        string_agg(spoor._fill($sql${name} < '!' OR {name} LIKE '% ' OR {name} LIKE '%' || chr(13)$sql$,
-                               'name', spoor._text_expression(events.source, name)), ' OR '), 'FALSE'))))
-    FROM unnest(ARRAY[events.actor, events.event]) AS name WHERE spoor._is_text(events.source, name)
+DECLARE
+    test text;
+BEGIN
+    SELECT string_agg(spoor._fill('ascii({text}) % 128 <= 32 OR ascii(reverse({text})) % 128 <= 32',
+                                  'text', spoor._text_expression(events.source, name)), ' OR ')
+    INTO test FROM unnest(columns) AS name WHERE spoor._is_text(events.source, name);
+    IF test IS NOT NULL THEN
+        -- Counting gets a parallel plan, which LIMIT 1 would not.
+        EXECUTE format('SELECT count(*) > 0 FROM %s WHERE %s', events.source, test) INTO events.has_blanks;
+    END IF;
+END
 $$;
 
 -- spoor._find_events for a function that needs only the order of events, which ids or the rows can give.
@@ -212,4 +220,7 @@ CREATE OR REPLACE FUNCTION spoor._find_ordered_events(
 RETURNS spoor._event_source
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
-AS $$ SELECT spoor._noting_blanks(spoor._find_ordered_columns(source, id, actor, ts, event, sessions)) $$;
+AS $$
+    SELECT spoor._noting_blanks(events, events.event, CASE WHEN events.sessions IS NULL THEN events.actor END)
+    FROM spoor._find_ordered_columns(source, id, actor, ts, event, sessions) AS events
+$$;

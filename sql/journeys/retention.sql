@@ -45,20 +45,30 @@ DECLARE
         AND spoor._column_type(events.source, events.ts) NOT IN ('timestamp'::regtype, 'date'::regtype);
     periods record := spoor._period_expressions(length, CASE
         WHEN needs_zone THEN format('timezone(%L, moment)', current_setting('TimeZone')) ELSE 'moment' END);
-    joins text := CASE WHEN first_event IS NULL THEN 'TRUE'
-                       ELSE spoor._is_among(spoor._step_events(events, first_event)) END;
-    returns text := CASE WHEN return_event IS NULL THEN 'TRUE'
-                         ELSE spoor._is_among(spoor._step_events(events, return_event)) END;
-    given record := spoor._journey_rows(
-        events, format('%s AS number, %s AS joins, %s AS returns', periods.number, joins, returns),
-        joins || ' OR ' || returns);
+    -- Actors in plain text lose their blanks once they are grouped, which spares the scan for blanks.
+    cleans_groups boolean := spoor._is_text(events.source, events.actor) AND NOT spoor._is_distributed(events.source)
+        AND spoor._group_expression(events.source, events.actor) = spoor._key_expression(events.source, events.actor);
+    joins text := 'TRUE';
+    returns text := 'TRUE';
+    given record;
 BEGIN
+    events := spoor._noting_blanks(events, events.event, CASE WHEN NOT cleans_groups THEN events.actor END);
+    IF first_event IS NOT NULL THEN
+        joins := spoor._is_among(spoor._step_events(events, first_event));
+    END IF;
+    IF return_event IS NOT NULL THEN
+        returns := spoor._is_among(spoor._step_events(events, return_event));
+    END IF;
+    given := spoor._journey_rows(
+        events, format('own_actor, %s AS number, %s AS joins, %s AS returns', periods.number, joins, returns),
+        joins || ' OR ' || returns);
     RETURN QUERY EXECUTE spoor._fill($sql$
         WITH active AS (
-            SELECT journey, number, {joins} AS joins, {returns} AS returns FROM {item} GROUP BY journey, number
+            SELECT {written} AS written, number, {joins} AS joins, {returns} AS returns FROM {item} GROUP BY 1, 2
         ), actors AS (
-            SELECT min(number) FILTER (WHERE joins) AS cohort, array_agg(number) FILTER (WHERE returns) AS numbers
-            FROM active GROUP BY journey
+            SELECT min(number) FILTER (WHERE joins) AS cohort,
+                   array_agg(DISTINCT number) FILTER (WHERE returns) AS numbers
+            FROM (SELECT *, {actor} AS actor FROM active {fence}) AS named WHERE actor IS NOT NULL GROUP BY actor
         ), counted AS (
             SELECT cohort, number, count(*) AS actors
             FROM (SELECT cohort, unnest(array_remove(numbers, cohort) || cohort) AS number FROM actors) AS visits
@@ -67,6 +77,10 @@ BEGIN
         SELECT {start}, (number - cohort)::integer, actors, actors / (max(actors) OVER (PARTITION BY cohort))::float8
         FROM counted ORDER BY cohort, number
     $sql$, 'item', given.item, 'start', periods.start,
+    'written', CASE WHEN cleans_groups THEN 'own_actor COLLATE "C"' ELSE 'journey' END,
+    'actor', CASE WHEN cleans_groups THEN format('hashtextextended(%s, 0)', spoor._cleaned('written', '{""}'))
+                  ELSE 'written' END,
+    'fence', CASE WHEN cleans_groups THEN 'OFFSET 0' END,   -- Or the test for NULL would clean every row.
     'joins', CASE WHEN first_event IS NULL THEN 'TRUE' ELSE 'bool_or(joins)' END,
     'returns', CASE WHEN return_event IS NULL THEN 'TRUE' ELSE 'bool_or(returns)' END);
     PERFORM spoor._drop_tables(given.work);
@@ -91,9 +105,8 @@ AS $$
            spoor._require(event IS NOT NULL OR coalesce(first_event, return_event) IS NULL,
                           'first_event and return_event need an event column');
     SELECT * FROM spoor._retention(
-        spoor._noting_blanks(spoor._find_events(
-            source, nullif(id, ''), actor, ts,
-            CASE WHEN coalesce(first_event, return_event) IS NULL THEN NULL ELSE event END)),
+        spoor._find_events(source, nullif(id, ''), actor, ts,
+                           CASE WHEN coalesce(first_event, return_event) IS NULL THEN NULL ELSE event END),
         period, first_event, return_event)
 $$;
 COMMENT ON FUNCTION spoor.retention IS

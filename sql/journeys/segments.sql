@@ -218,7 +218,8 @@ BEGIN
 END
 $$;
 
--- An event sets a segment apart by how much commoner it is there than in the other sessions.
+-- An event sets a segment apart by how much commoner it is there than in the other sessions. Sessions without a
+-- topic are what is left over, so an event names them only if most of them have it.
 CREATE OR REPLACE FUNCTION spoor._name_segments(
     trails spoor._trails, members text, cells regclass, sample regclass, step_numbers integer[], step_names text[]
 )
@@ -241,19 +242,23 @@ AS $$
             WHERE share < spoor._ubiquitous_share() AND ({step_numbers}::integer[])[event] = 0
             GROUP BY segment, event, size
         ), marks AS (
-            SELECT segment, (array_agg(event COLLATE "default" ORDER BY inside - outside DESC, code))[:5] AS events
+            SELECT segment, (array_agg(event COLLATE "default" ORDER BY inside - outside DESC, code))[:5] AS events,
+                   (array_agg(inside ORDER BY inside - outside DESC, code))[1] > 0.5 AS is_typical
             FROM rates JOIN {vocabulary} USING (code)
             WHERE inside >= 2 * outside AND inside - outside >= 3 * error GROUP BY segment
         ), described AS (
             SELECT segment, ({step_names}::text[])[step] AS step, step = cardinality({step_names}::text[]) AS is_last,
-                   coalesce(events, '{}') AS events, CASE WHEN kept_topic <> 0 OR step = 0 THEN events[:2] END AS naming
+                   coalesce(events, '{}') AS events,
+                   CASE WHEN kept_topic <> 0 OR step = 0 AND is_typical THEN events[:2] END AS naming
             FROM (SELECT DISTINCT segment, step, kept_topic FROM {cells}) AS cells LEFT JOIN marks USING (segment)
         )
         SELECT *, coalesce(nullif(concat_ws(': ', CASE WHEN is_last THEN 'Reaches ' ELSE 'Stops at ' END || step,
-                                            array_to_string(naming, ', ')), ''), 'Nothing distinctive') AS name
+                                            array_to_string(naming, ', ')), ''),
+                           'Stops before ' || {first_step}, 'Nothing distinctive') AS name
         FROM described
     $sql$, 'sample', sample::text, 'members', members, 'cells', cells::text, 'vocabulary', trails.vocabulary::text,
-    'step_numbers', quote_nullable(step_numbers), 'step_names', quote_nullable(step_names)))
+    'step_numbers', quote_nullable(step_numbers), 'step_names', quote_nullable(step_names),
+    'first_step', quote_nullable(step_names[(SELECT min(step) FROM unnest(step_numbers) AS step WHERE step > 0)])))
 $$;
 
 CREATE OR REPLACE FUNCTION spoor.session_segments(

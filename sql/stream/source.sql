@@ -61,6 +61,7 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     likely text[];
+    fullest text;
 BEGIN
     IF given IS DISTINCT FROM '' THEN
         PERFORM spoor._column_type(source, given) WHERE given IS NOT NULL;
@@ -70,7 +71,13 @@ BEGIN
     IF cardinality(likely) = 1 THEN
         RETURN likely[1];
     ELSIF part IN ('actor', 'event') AND likely IS NOT NULL OR likely <@ spoor._usual_columns(source, part) THEN
-        RETURN spoor._fullest_column(source, likely);
+        fullest := spoor._fullest_column(source, likely);
+        IF part = 'actor' AND likely && spoor._usual_columns(source, 'user')
+           AND likely && spoor._usual_columns(source, 'visitor') THEN
+            RAISE NOTICE 'the actor is %, and visitors are not tied to users', fullest
+                USING HINT = 'Name the actor to silence this. docs/loading.md has a view that ties them.';
+        END IF;
+        RETURN fullest;
     ELSIF NOT is_needed THEN
         RETURN NULL;
     ELSIF likely IS NOT NULL THEN

@@ -37,3 +37,14 @@ def test_features_cannot_see_the_future(db, log, sessions):
     with_future = call(db, "actor_features", **options, top=2)
     db.execute("DELETE FROM events WHERE ts >= 15")
     assert call(db, "actor_features", **options, top=2) == with_future != []
+
+
+@pytest.mark.parametrize("kind", ["timestamp", "date"])
+@pytest.mark.parametrize("zone", ["America/Los_Angeles", "Asia/Tokyo"])
+def test_times_without_a_zone_are_on_the_same_clock_as_before(db, kind, zone):
+    db.execute(f"SET timezone = '{zone}'")
+    rows = [(" ann", "2025-01-01 23:00", "view"), ("ann", "2025-01-02 01:00", "buy")]
+    create_table(db, "events", f"actor text, ts {kind}, event text", rows)
+    (ann,) = call(db, "actor_features", source="events", before="2025-01-02")
+    assert (ann["actor"], ann["counts"]) == ("ann", {"view": 1})
+    assert ann["recency_days"] == pytest.approx(1 if kind == "date" else 1 / 24)

@@ -87,6 +87,19 @@ def test_blanks_are_cleaned_as_the_loader_does(db, copied):
     assert (sum(row["actors"] for row in cohorts),) == actors
 
 
+@pytest.mark.parametrize("padded", ["{} ", " {}", "{}\t", "{}\n", "{}\xa0", "\xa0{}"])
+def test_any_one_blank_is_noticed(db, padded):
+    rows = [("ann", 1, "view"), (padded.format("ann"), 2, "cart"), ("ann", 3, "buy")]
+    create_table(db, "actors", "actor text, ts int, event text", rows)
+    rows[1] = ("ann", 2, padded.format("cart"))
+    create_table(db, "events", "actor text, ts int, event text", rows)
+    for source in ("actors", "events"):
+        assert reached(db, ["view", "cart", "buy"], source) == [1, 1, 1]
+        for first in (None, "cart"):
+            (cohort,) = call(db, "retention", source=source, first_event=first)
+            assert cohort["actors"] == 1
+
+
 def test_bad_input_gives_the_right_result_or_names_the_cause(db, log):
     db.execute("CREATE TABLE empty (LIKE events)")
     assert reached(db, ["a", "b*"], "empty") == [0, 0]
@@ -116,3 +129,12 @@ def test_bad_input_gives_the_right_result_or_names_the_cause(db, log):
     ]:
         with pytest.raises(psycopg.DatabaseError, match=message):
             call(db, function, source="events", **options)
+
+
+def test_a_choice_between_a_users_and_a_visitors_id_is_said(db):
+    columns = "user_id text, anonymous_id text, ts int, event text"
+    create_table(db, "events", columns, [(None, "v", 1, "a"), ("u", "v", 2, "b")])
+    said = []
+    db.add_notice_handler(lambda notice: said.append(notice.message_primary))
+    assert reached(db, ["a", "b"], "events") == [1, 1]
+    assert said == ["the actor is anonymous_id, and visitors are not tied to users"]

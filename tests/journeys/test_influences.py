@@ -91,3 +91,14 @@ def test_too_little_data_is_said_and_a_sample_is_bounded(db, trails):
         influences(db, source, "view")
     db.execute("TRUNCATE events")
     assert influences(db, source) == []
+
+
+def test_what_fires_at_the_instant_of_a_step_is_not_its_cause(db, trails):
+    counts = {"view": 150, "view ping": 150, "view ping buy": 150, "view buy": 50}
+    trails(counts | {"view buy ! ping": 100})
+    db.execute("UPDATE events SET ts = floor(ts)")
+    db.execute("CREATE TABLE no_ids AS SELECT actor, ts, event FROM events ORDER BY id")
+    by_ids = influences(db, "events", "view buy")
+    assert influences(db, "no_ids", "view buy") == by_ids == []
+    db.execute("UPDATE events SET id = -id")
+    assert influences(db, "events", "view buy", ties="step") == []

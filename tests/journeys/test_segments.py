@@ -24,14 +24,16 @@ def test_segments_are_named_for_steps_and_topics_and_not_for_what_is_everywhere(
     rng = random.Random(0)
     noise = [" scroll", " engaged", " scroll engaged", ""]
     source = trails([f"page {own}{rng.choice(noise)}" for own in Counter(kinds).elements()])
-    topics = {"Nothing distinctive": 300, "search": 200, "video": 100}
+    topics = {"search": 200, "video": 100}
     assert segments(db, source) == topics | {
+        "Stops before cart": 300,
         "item": 300,
         "Stops at cart": 120,
         "Stops at checkout": 50,
         "Reaches purchase": 30,
     }
     assert segments(db, source, steps=["page", "item", "check*"]) == topics | {
+        "Stops before item": 300,
         "Stops at item": 420,
         "Reaches check*": 80,
     }
@@ -43,3 +45,8 @@ def test_events_at_random_make_one_segment_and_no_events_none(db, trails):
     assert segments(db, source) == {"Nothing distinctive": 800}
     db.execute("TRUNCATE events")
     assert call(db, "session_segments", source=source, sessions="visits") == []
+
+
+def test_what_is_left_over_is_not_named_for_an_event_that_few_of_it_have(db, trails):
+    source = trails({"page": 385, "page refund": 15, "page item": 400, "page item buy": 200})
+    assert segments(db, source, steps=["item", "buy"])["Stops before item"] == 400

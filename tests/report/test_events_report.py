@@ -153,6 +153,10 @@ def test_the_shops_report_equals_known_counts_and_the_public_functions(db, tmp_p
     assert "2025-03-03 08:01:18 to 2025-04-28 09:46:40 America/Los_Angeles" in page
     assert "Checkout Started" in page.split('class="worst"')[1].split("</li>")[0]
 
+    for function, key in [("funnel", "funnel"), ("funnel_influences", "influences")]:
+        public = call(db, function, source="shop", steps=SHOP_FUNNEL)
+        for ours, theirs in zip(summary[key], public, strict=True):
+            assert all(ours[name] == theirs[name] for name in ours.keys() - {"median_seconds"})
     call(db, "sessionize", source="shop", output="visits", **BY_TIMEOUT)
     segments = call(db, "session_segments", source="shop", sessions="visits", steps=SHOP_FUNNEL)
     names = [row["kind_name"] for row in read_csv(tmp_path / "sessions.csv")]
@@ -191,6 +195,35 @@ def test_a_file_and_a_table_give_one_funnel_by_a_column_and_their_own_sessions(d
         assert sorted(sizes) == ["1", "1", "1", "3"]
     with pytest.raises(InputError, match="cannot go with"):
         analyze(db, "typed", tmp_path / "out", Options(), BY_TIMEOUT, choices)
+
+
+@pytest.mark.python
+@pytest.mark.slow
+def test_a_breakdown_and_own_sessions_are_the_same_with_local(db, spoor, tmp_path):
+    db.execute("""
+        CREATE TABLE t AS SELECT n AS id, n % 3 AS actor, to_timestamp(n) AS ts, n / 12 AS "Visit",
+            chr(97 + n % 4) AS event, n % 3 = 0 AS "Is Paid", 'secret' AS email
+        FROM generate_series(0, 59) AS n
+    """)
+    options = ["--table", "t", "--funnel", "a,b", "--by", "Is Paid", "--session", "Visit"]
+    spoor("analyze", *options, "--out", tmp_path / "here")
+    said = spoor("analyze", *options, "--out", tmp_path / "there", "--local").stderr
+    assert "Is Paid" in said and "email" not in said
+    for name in ("sessions.csv", "dropouts.csv", "summary.json"):
+        assert (tmp_path / "here" / name).read_text() == (tmp_path / "there" / name).read_text()
+    summary = json.loads((tmp_path / "there/summary.json").read_text())
+    assert summary["sessions"] == 15
+    assert [group["reached"] for group in summary["funnel_by"]] == [[2, 2], [1, 1]]
+
+
+def test_cases_under_one_actor_get_a_warning_and_nothing_from_the_server(db, spoor, tmp_path):
+    file = tmp_path / "cases.csv"
+    file.write_text("actor,ts,event,case\nall,,open,1\nall,,close,1\nall,,open,2\n")
+    options = ["--session", "case", "--funnel", "open,close", "--out", tmp_path / "out"]
+    done = spoor("analyze", file, *options)
+    assert "give --actor case" in done.stdout
+    assert "skipping" not in done.stderr
+    assert "A taller bar" not in (tmp_path / "out/report.html").read_text()
 
 
 @pytest.mark.parametrize(("ts", "sessions"), [("NULL::date", 7), ("current_date - n / 70", 21)])

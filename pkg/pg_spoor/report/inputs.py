@@ -108,8 +108,6 @@ def _add_column(conn: Connection, layout: Layout, name: str, given: str) -> None
         others = ", ".join(layout.extra_columns)[:500] or "none"
         raise InputError(f"there is no further column {given!r}; there are {others}")
     if found[0] != name:
-        add = (
-            "ALTER TABLE {0} DROP IF EXISTS {1},"
-            " ADD {1} text GENERATED ALWAYS AS ({2}::text) STORED"
-        )
+        drop = "DROP {1}," if name in layout.extra_columns else ""
+        add = f"ALTER TABLE {{0}} {drop} ADD {{1}} text GENERATED ALWAYS AS ({{2}}::text) STORED"
         conn.execute(sql.SQL(add).format(sql.SQL(EVENTS), *map(sql.Identifier, [name, found[0]])))

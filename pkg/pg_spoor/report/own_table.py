@@ -133,8 +133,13 @@ class OwnTable:
 
     @cached_property
     def _found(self) -> Row:
+        # The copy ties visitors to users, so the server need not choose between their columns.
+        users, visitors = self._users_and_visitors
+        named = {"actor": users[0]} if visitors else {}
         try:
-            (found,) = call(self._conn, "event_columns", source=self._name, **self._options.columns)
+            (found,) = call(
+                self._conn, "event_columns", source=self._name, **named, **self._options.columns
+            )
         except (errors.UndefinedColumn, errors.AmbiguousColumn) as error:
             advice = "name its columns with --actor, --ts and --event"
             raise InputError(f"{error.diag.message_primary}; {advice}") from None

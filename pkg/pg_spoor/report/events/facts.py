@@ -22,8 +22,14 @@ def gather(study: Study) -> Part:
     trails = journeys.read_trails(study)
     found = segments.gather(study, trails, definition)
     grid = cohorts.gather(study) if study.has_times else None
+    figures = journeys.session_figures(study, trails)
+    if asked and figures["overview"]["actors"] == 1 and (column := study.choices.get("session")):
+        doubt = (
+            "The funnel counts actors, and all the events have the same one. To count each"
+            f" {column} instead, give --actor {column}."
+        )
     facts = {
-        **journeys.session_figures(study, trails),
+        **figures,
         "funnel": asked,
         "shown": {"groups": funnel.GROUPS_SHOWN, "influences": funnel.INFLUENCES_SHOWN},
         "flow": flow.gather(study, trails),
