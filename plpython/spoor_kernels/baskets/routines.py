@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from spoor_kernels.baskets.synthetic.timetable import Timetable
 
 ROWS_AT_ONCE = 10_000
-BASKETS_PER_STRETCH = 5
 
 
 def fit_counts(db: Database, values: bytes, weights: bytes, families: list[str]) -> object:
@@ -70,11 +69,14 @@ def train(
     size, items = len(rows.keys["basket"]), len(rows.keys["item"])
     messages: SimpleQueue[str] = SimpleQueue()
 
+    customers = aside(lambda _: _customers(rows), db.tick)
+    # For the rule of five owners, a basket without a customer is its own.
+    owners = np.where(customers > 0, size + customers, np.arange(size))
+
     def learn(tick: Tick) -> tuple[Lists, Twin, Rates]:
-        customers = _customers(rows)
         order = np.argsort(customers, kind="stable")
         baskets = Lists.of_pairs(rows.columns["basket"], rows.columns["item"], size).take(order)
-        sales = training.Sales(baskets, items, customers[order], _timetable(rows))
+        sales = training.Sales(baskets, items, customers[order], _timetable(rows, owners))
         return baskets, *training.train(sales, seed, tick, messages.put)
 
     def report() -> None:
@@ -86,9 +88,10 @@ def train(
     names = rows.names("item", np.arange(items))
     storage.store(db, version_id, twin, names, np.bincount(baskets.values) / size, rates)
     if "details" in rows.columns:
-        given = rows.columns["item"], rows.columns["details"], np.random.default_rng(seed % 2**64)
-        owners, texts, counts = aside(lambda _: details.sample_rows(*given), db.tick)
-        kept = details.Details(owners, rows.names("details", texts), counts)
+        given = rows.columns["item"], rows.columns["details"], owners[rows.columns["basket"]]
+        texts = rows.names("details", np.arange(len(rows.keys["details"])))
+        rng = np.random.default_rng(seed % 2**64)
+        kept = aside(lambda _: details.fit_details(*given, texts, rng), db.tick)
         storage.store_details(db, version_id, kept)
     return {
         "baskets": size,
@@ -99,7 +102,7 @@ def train(
     }
 
 
-def _timetable(rows: Rows) -> "Timetable | None":
+def _timetable(rows: Rows, owners: Ints) -> "Timetable | None":
     """Of each basket's earliest time that is known."""
     from spoor_kernels.baskets.synthetic.timetable import fit_timetable
 
@@ -110,11 +113,8 @@ def _timetable(rows: Rows) -> "Timetable | None":
     np.minimum.at(earliest, baskets, seconds)
     is_earliest = seconds == earliest[baskets]
     offsets[baskets[is_earliest]] = rows.columns["utc_offset"][is_earliest]
-    known = np.flatnonzero(np.isfinite(earliest))
-    if not len(known):
-        return None
-    fewest = min(BASKETS_PER_STRETCH, len(known))
-    return fit_timetable(earliest[known], offsets[known], known, fewest, rounded=False)
+    known = np.isfinite(earliest)
+    return fit_timetable(earliest[known], offsets[known], owners[known])
 
 
 def _customers(rows: Rows) -> Ints:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from spoor_kernels.arrays import Floats, Ints
-from spoor_kernels.baskets.synthetic.histogram import Histogram, Points, fit_histogram
+from spoor_kernels.baskets.synthetic.histogram import Histogram, fit_histogram
 from spoor_kernels.baskets.synthetic.stored import numbers
 from spoor_kernels.baskets.synthetic.timetable import TICKS, tick_of
 from spoor_kernels.jit import inner_kernel
@@ -24,14 +24,11 @@ class Amounts:
     tick: int  # every amount is a multiple of it
 
     @classmethod
-    def fit(cls, amounts: Ints, actors: Ints, fewest_actors: int) -> "Amounts":
+    def fit(cls, amounts: Ints, actors: Ints) -> "Amounts":
         """Edges have two significant digits. With too few actors, the one bin holds just 0."""
         tick = tick_of(amounts)
         ticks = (amounts // tick).astype(float)
-        unit = 10 ** np.floor(np.log10(np.maximum(ticks, 10)) - 1)
-        lows = ticks // unit * unit
-        points = Points(lows, lows + unit, actors)
-        found = fit_histogram(points, fewest_actors, SHARES, np.log1p, WIDEST)
+        found = fit_histogram(ticks, actors, _two_digits, SHARES, np.log1p, WIDEST)
         return cls(found or Histogram(np.array([0.0, 1.0]), np.ones(1, np.int64)), tick)
 
     @classmethod
@@ -50,6 +47,11 @@ class Amounts:
 
     def compiled(self) -> Bins:
         return np.log1p(self.histogram.edges), self.tick
+
+
+def _two_digits(values: Floats) -> tuple[Floats, Floats]:
+    unit = 10 ** np.floor(np.log10(np.maximum(values, 10)) - 1)
+    return values // unit * unit, (values // unit + 1) * unit
 
 
 @inner_kernel

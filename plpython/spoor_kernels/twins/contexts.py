@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from spoor_kernels.arrays import Array, Floats, Ints
+from spoor_kernels.baskets.synthetic.histogram import FEWEST_OWNERS
 from spoor_kernels.baskets.synthetic.sampler import draw_place, last_up_to
 from spoor_kernels.baskets.synthetic.stored import LARGEST, numbers, require
 from spoor_kernels.jit import inner_kernel, kernel
@@ -85,9 +86,7 @@ def draw_outcome(tree: Compiled, state: Array) -> int:
     return outcome
 
 
-def fit_contexts(
-    states: Array, outcomes: Ints, actors: Ints, fewest_actors: int, tick: Callable[[], None]
-) -> Contexts:
+def fit_contexts(states: Array, outcomes: Ints, actors: Ints, tick: Callable[[], None]) -> Contexts:
     """`states` has a row for each feature. Skips negative outcomes; with no others it gives 0."""
     order = np.lexsort((actors, outcomes))
     parents, values, depths, members = [-1], [OTHER_VALUES], [0], [order[outcomes[order] >= 0]]
@@ -98,10 +97,10 @@ def fit_contexts(
         tick()
         rows, members[context] = members[context], np.zeros(0, np.int64)
         ends_in[rows] = context
-        shared.append(_shared_outcomes(outcomes[rows], actors[rows], fewest_actors))
+        shared.append(_shared_outcomes(outcomes[rows], actors[rows]))
         feature, chosen = NO_SPLIT, rows[:0]
         if depth < DEEPEST and len(shared[-1]):
-            feature, chosen = _best_split(states, rows, outcomes[rows], actors[rows], fewest_actors)
+            feature, chosen = _best_split(states, rows, outcomes[rows], actors[rows])
         features.append(feature)
         for value, part in _parts(rows, states[feature, rows], chosen):
             parents.append(context)
@@ -115,10 +114,10 @@ def fit_contexts(
     )
 
 
-def _shared_outcomes(outcomes: Ints, actors: Ints, fewest_actors: int) -> Ints:
+def _shared_outcomes(outcomes: Ints, actors: Ints) -> Ints:
     is_new = (np.diff(outcomes, prepend=-1) != 0) | (np.diff(actors, prepend=-1) != 0)
     found, counts = np.unique(outcomes[is_new], return_counts=True)
-    return found[counts >= fewest_actors]
+    return found[counts >= FEWEST_OWNERS]
 
 
 def _parts(rows: Ints, values: Array, chosen: Ints) -> list[tuple[int, Ints]]:
@@ -154,9 +153,7 @@ def _outcome_tables(
 
 
 @kernel
-def _best_split(
-    states: Array, rows: Ints, outcomes: Ints, actors: Ints, fewest_actors: int
-) -> tuple[int, Ints]:
+def _best_split(states: Array, rows: Ints, outcomes: Ints, actors: Ints) -> tuple[int, Ints]:
     """The feature that gains most, and those of its values that gain."""
     best, most, chosen = NO_SPLIT, 0.0, np.zeros(0, np.int64)
     values = np.empty(len(rows), np.int64)
@@ -166,14 +163,14 @@ def _best_split(
             values[at] = states[feature, rows[at]]
             low, high = min(low, values[at]), max(high, values[at])
         if low < high:
-            gains = np.maximum(_gains(values, high + 1, outcomes, actors, fewest_actors), 0)
+            gains = np.maximum(_gains(values, high + 1, outcomes, actors), 0)
             if gains.sum() > most:
                 best, most, chosen = feature, gains.sum(), np.flatnonzero(gains)
     return best, chosen
 
 
 @kernel
-def _gains(values: Ints, width: int, outcomes: Ints, actors: Ints, fewest_actors: int) -> Floats:
+def _gains(values: Ints, width: int, outcomes: Ints, actors: Ints) -> Floats:
     """What a context for each value would gain. Rows are in order of outcome, and then of actor."""
     sizes, gains = np.zeros(width), np.zeros(width)
     for value in values:
@@ -193,7 +190,7 @@ def _gains(values: Ints, width: int, outcomes: Ints, actors: Ints, fewest_actors
             chance = (at + 1 - first) / len(values)
             for place in range(values_met):
                 value = met[place]
-                if distinct[value] >= fewest_actors:
+                if distinct[value] >= FEWEST_OWNERS:
                     ratio = counts[value] / (sizes[value] * chance)
                     gains[value] += counts[value] * np.log(ratio) - COST_OF_OUTCOME
                     rows_left[value] -= counts[value]

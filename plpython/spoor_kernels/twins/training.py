@@ -5,15 +5,13 @@ from collections.abc import Callable
 import numpy as np
 
 from spoor_kernels.arrays import Array, Bools, Columns, Ints, take
-from spoor_kernels.baskets.synthetic.histogram import LEFT_OUT
+from spoor_kernels.baskets.synthetic.histogram import FEWEST_OWNERS, LEFT_OUT
 from spoor_kernels.baskets.synthetic.timetable import Timetable, fit_timetable, microseconds
 from spoor_kernels.errors import BadData
 from spoor_kernels.twins import states
 from spoor_kernels.twins.amounts import Amounts
 from spoor_kernels.twins.contexts import Contexts, fit_contexts
 from spoor_kernels.twins.model import MOST_RARE_NAMES, RARE, Choice, EventTwin
-
-FEWEST_ACTORS = 5
 
 
 def train(
@@ -68,12 +66,12 @@ def _changes(values: Ints) -> Bools:
 
 def _reached_by_enough(rows: Columns, count: str) -> int:
     most = np.sort(np.maximum.reduceat(rows[count], np.flatnonzero(_changes(rows["actor"]))))
-    if len(most) < FEWEST_ACTORS:
+    if len(most) < FEWEST_OWNERS:
         raise BadData(
-            f"a twin needs the events of at least {FEWEST_ACTORS} actors, and found {len(most)}",
+            f"a twin needs the events of at least {FEWEST_OWNERS} actors, and found {len(most)}",
             "It keeps nothing that fewer have. Name their column with actor => ....",
         )
-    return int(most[-FEWEST_ACTORS])
+    return int(most[-FEWEST_OWNERS])
 
 
 def _common_events(rows: Columns, names: Array) -> tuple[list[str], Ints]:
@@ -87,7 +85,7 @@ def _common_events(rows: Columns, names: Array) -> tuple[list[str], Ints]:
         return np.bincount(pairs % (len(names) + 1), minlength=len(names) + 1)
 
     def commonest(actors: Ints, most: int) -> Ints:
-        return np.argsort(-actors, kind="stable")[: min((actors >= FEWEST_ACTORS).sum(), most)]
+        return np.argsort(-actors, kind="stable")[: min((actors >= FEWEST_OWNERS).sum(), most)]
 
     common = commonest(count_actors(rows["event"]), states.MOST_EVENTS - 1)
     common = common[names[common] != RARE]
@@ -108,14 +106,15 @@ def _fit(
     waits = np.maximum(np.diff(microseconds(rows["seconds"]), prepend=0), 0)
 
     def timetable(chosen: Bools) -> Timetable:
-        times = rows["seconds"][chosen], rows["utc_offset"][chosen]
-        return fit_timetable(*times, actors[chosen], FEWEST_ACTORS, rounded=True)
+        found = fit_timetable(rows["seconds"][chosen], rows["utc_offset"][chosen], actors[chosen])
+        assert found is not None
+        return found
 
     def contexts(known: Array, outcomes: Ints, chosen: Bools) -> Contexts:
-        return fit_contexts(known, outcomes[chosen], actors[chosen], FEWEST_ACTORS, tick)
+        return fit_contexts(known, outcomes[chosen], actors[chosen], tick)
 
     def amounts(values: Ints, chosen: Bools) -> Amounts:
-        return Amounts.fit(values[chosen], actors[chosen], FEWEST_ACTORS)
+        return Amounts.fit(values[chosen], actors[chosen])
 
     def choice(known: Array, values: Ints, chosen: Bools) -> Choice:
         bins = amounts(values, chosen)

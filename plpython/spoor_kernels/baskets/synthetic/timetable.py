@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from spoor_kernels.arrays import Floats, Ints
-from spoor_kernels.baskets.synthetic.histogram import Histogram, Points, fit_histogram
+from spoor_kernels.baskets.synthetic.histogram import Histogram, even_grid, fit_histogram
 from spoor_kernels.baskets.synthetic.stored import LARGEST, numbers, require
 
 DAY, WEEK, SLOT = 86_400, 7 * 86_400, 900
 SLOT_EDGES = np.arange(0.0, WEEK + 1, SLOT)
 TICKS = np.array([DAY * 10**6, 3600 * 10**6, 60 * 10**6, 10**6, 10**3, 1])  # microseconds
 MOST_STRETCHES = 2000
-# Rounded times keep at least so many steps in the period, and are at most an hour apart.
+# Rounded times keep at least so many steps in the period, of a second to an hour each.
 FEWEST_STEPS, COARSEST_STEP = 100, 3600 * 10**6
 # The rate of a closed slot, against the mean. It is not 0, so that open time has an inverse.
 CLOSED = 1e-6
@@ -56,26 +56,22 @@ class Timetable:
         return microseconds(seconds) // self.tick * self.tick
 
 
-def fit_timetable(
-    seconds: Floats, utc_offsets: Floats, owners: Ints, fewest_owners: int, rounded: bool
-) -> Timetable:
-    """There must be so many owners. If `rounded`, no stretch starts at anybody's exact time."""
+def fit_timetable(seconds: Floats, utc_offsets: Floats, owners: Ints) -> Timetable | None:
+    """None if there are too few owners."""
     order = np.argsort(seconds, kind="stable")
-    times, utc_offsets, owners = microseconds(seconds[order]), utc_offsets[order], owners[order]
-    step = tick = tick_of(times)
-    if rounded:
-        wanted = np.clip((times[-1] - times[0]) // FEWEST_STEPS, 1, COARSEST_STEP)
-        step = max(tick, int(TICKS[wanted >= TICKS][0]))
-    lows, highs = times // step * step / 1e6, (times // step + 1) * step / 1e6
-    week = _fit_week(times / 1e6 + utc_offsets, owners, fewest_owners)
+    seconds, utc_offsets, owners = seconds[order], utc_offsets[order], owners[order]
+    week = _fit_week(seconds + utc_offsets, owners)
+    if week is None:
+        return None
+    times = microseconds(seconds)
+    tick = tick_of(times)
+    wanted = np.clip((times[-1] - times[0]) // FEWEST_STEPS, 10**6, COARSEST_STEP)
+    grid = even_grid(max(tick, TICKS[wanted >= TICKS][0]) / 1e6)
     trend = fit_histogram(
-        Points(lows, highs, owners),
-        fewest_owners,
-        MOST_STRETCHES,
-        lambda each: _open_time(each + utc_offsets, week),
+        seconds, owners, grid, MOST_STRETCHES, lambda each: _open_time(each + utc_offsets, week)
     )
     assert trend is not None
-    firsts = np.minimum(np.searchsorted(lows, trend.edges[:-1]), len(lows) - 1)
+    firsts = np.minimum(np.searchsorted(seconds, trend.edges[:-1]), len(seconds) - 1)
     return Timetable(trend, utc_offsets[firsts], week, tick)
 
 
@@ -88,10 +84,10 @@ def tick_of(times: Ints) -> int:
     return int(TICKS[np.gcd.reduce(times) % TICKS == 0][0])
 
 
-def _fit_week(local: Floats, owners: Ints, fewest_owners: int) -> Floats:
-    slots = local % WEEK // SLOT * SLOT
-    found = fit_histogram(Points(slots, slots + SLOT, owners), fewest_owners, WEEK // SLOT)
-    assert found is not None
+def _fit_week(local: Floats, owners: Ints) -> Floats | None:
+    found = fit_histogram(local % WEEK, owners, even_grid(SLOT), WEEK // SLOT)
+    if found is None:
+        return None
     counts = np.diff(np.interp(SLOT_EDGES, found.edges, np.r_[0, np.cumsum(found.counts)]))
     return np.asarray(np.maximum(counts / counts.mean(), CLOSED))
 
