@@ -5,7 +5,7 @@ from scipy.stats import ks_2samp
 from support import column, create_table
 
 from pg_spoor.base.queries import call, value
-from spoor_kernels.baskets.synthetic.histogram import Points, fit_histogram
+from spoor_kernels.baskets.synthetic.histogram import even_grid, fit_histogram
 
 pytestmark = pytest.mark.python
 
@@ -71,12 +71,39 @@ def test_every_bin_has_enough_owners_and_counts_its_points(seed):
     size = rng.integers(5, 400)
     values = np.floor(rng.lognormal(3, rng.uniform(0.1, 3), size) + 1000 * rng.poisson(0.1, size))
     owners = np.r_[np.arange(5), rng.zipf(1.5, size - 5) % 50]
-    found = fit_histogram(Points(values, values + 1, owners), 5, int(rng.integers(1, 50)))
+    found = fit_histogram(values, owners, even_grid(1), int(rng.integers(1, 50)))
     bins = found.bins_of(values)
-    assert found.counts.sum() == (bins >= 0).sum() > 0
-    for place in np.flatnonzero(found.counts):
+    assert size >= found.counts.sum() >= (bins >= 0).sum()
+    assert found.counts[found.counts > 0].min() >= 5
+    # A bin beside a gap also counts the points beyond its end.
+    is_full = np.r_[False, found.counts > 0, False]
+    for place in np.flatnonzero(is_full[:-2] & is_full[1:-1] & is_full[2:]):
         assert found.counts[place] == (bins == place).sum()
         assert len(set(owners[bins == place])) >= 5
+
+
+def test_an_edge_is_a_mean_of_five_owners_however_many_points_one_has():
+    values = np.array([10.0, 20, 30, 40, 75, 110, 120, 130, 140, *[185] * 30])
+    found = fit_histogram(values, np.minimum(np.arange(39), 9), even_grid(1), 100)
+    assert found.edges.tolist() == [35, 138]
+    assert found.counts.sum() == 39
+
+
+def test_a_price_or_time_of_four_customers_is_not_stored(db):
+    db.execute("""
+        SET timezone = 'UTC';
+        CREATE TABLE b AS
+        SELECT n AS basket, n % 3 AS item, n % 50 AS customer, 1.99 AS price,
+               timestamptz '2025-01-06 09:00' + n % 5 * interval '1 day' + n % 479 * interval '1 min' AS ts
+        FROM generate_series(1, 1000) AS n
+        UNION ALL
+        SELECT -n, 2 + n % 3, n % 4, 7777.77, '2025-01-10 22:43' FROM generate_series(1, 24) AS n
+    """)
+    call(db, "train_baskets", model="m", source="b", customer="customer", ts="ts", details=["price"])  # fmt: skip
+    assert "7777.77" not in value(db, "SELECT spoor.export_model('m')::text")
+    db.execute("CREATE TABLE twin AS SELECT * FROM spoor.generate_basket_details('m', 3000)")
+    assert share(db, "(item::int > 2) = (details = '{}')") == 1
+    assert share(db, "extract(hour FROM ts) BETWEEN 9 AND 16") == 1
 
 
 def test_details_keep_each_items_values_together_and_change_no_basket(db):
@@ -101,7 +128,7 @@ def test_details_keep_each_items_values_together_and_change_no_basket(db):
 
 
 def test_details_of_sessions_are_bounded_and_checked(db):
-    rows = [(n, n // 2, "ab"[n % 2], n / 7) for n in range(1000)]
+    rows = [(n, n // 2, "ab"[n % 2], n % 400 / 7) for n in range(2000)]
     create_table(db, "e", "id int, session int, event text, ms float8", rows)
     given = {"model": "m", "source": "e", "sessions": "e"}
     with pytest.raises(psycopg.errors.UndefinedColumn, match="no column price"):
@@ -109,6 +136,8 @@ def test_details_of_sessions_are_bounded_and_checked(db):
     call(db, "train_baskets", **given)
     with pytest.raises(psycopg.errors.InvalidParameterValue, match="has no details"):
         call(db, "generate_basket_details", model="m", baskets=1)
+    with pytest.raises(psycopg.Error, match="most rows have details that fewer than 5"):
+        call(db, "train_baskets", **given, details=["ms", "id"])
     call(db, "train_baskets", **given, details=["ms"])
     made = call(db, "generate_basket_details", model="m", baskets=2000)
     values = {row["details"]["ms"] for row in made}

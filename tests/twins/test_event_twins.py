@@ -64,6 +64,31 @@ def test_an_early_event_still_decides_the_outcome_of_a_later_visit(db):
     assert funnel(db, "twin", ["invite", "cancel"])[1] < 3
 
 
+def test_events_that_each_actor_has_once_do_not_repeat_in_any_order(db):
+    rng = random.Random(0)
+    trails = [rng.sample("abcdefgh", 8) for _ in range(500)]
+    rows = [(n * 8 + step, n, event, n) for n, trail in enumerate(trails) for step, event in enumerate(trail)]  # fmt: skip
+    create_table(db, "real", "id int, actor int, event text, session int", rows)
+    make_twin(db, 1000)
+    assert value(db, "SELECT count(DISTINCT (actor, event)) / 1000.0 FROM twin") > 7.5
+
+
+def test_one_actor_just_outside_the_others_hours_and_pauses_moves_no_end(db):
+    db.execute("""
+        SET timezone = 'UTC';
+        CREATE TABLE real AS
+        SELECT 2 * n + step AS id, n AS actor, 'view' AS event, n AS session,
+               timestamptz '2025-01-06 09:00' + n % 5 * interval '1 day' + n % 479 * interval '1 min'
+                   + step * (10 + n % 41) * interval '1 s' AS ts
+        FROM generate_series(1, 1000) AS n, generate_series(0, 1) AS step;
+        INSERT INTO real VALUES (-2, 0, 'view', 0, '2025-01-10 17:05:00'), (-1, 0, 'view', 0, '2025-01-10 17:05:52')
+    """)
+    make_twin(db, 0)
+    model = stored(db)
+    assert model["pause"]["amounts"]["edges"][-1] == 51
+    assert model["starts"]["times"][-1] == value(db, "SELECT date_part('epoch', timestamptz '2025-01-10 17:00')")  # fmt: skip
+
+
 def test_nothing_that_fewer_than_five_actors_have_is_stored(db):
     create_shop(db, users=200)
     db.execute(f"""
@@ -91,7 +116,7 @@ def test_nothing_that_fewer_than_five_actors_have_is_stored(db):
         SELECT max(n) FROM (SELECT actor, count(*) AS n FROM real GROUP BY actor, session) AS sessions
         GROUP BY actor ORDER BY 1 DESC OFFSET 4 LIMIT 1
     """
-    assert lengths["edges"][-1] == value(db, fifth_longest) < 30
+    assert lengths["edges"][-1] <= value(db, fifth_longest) < 30
 
 
 @pytest.mark.parametrize(("walkers", "is_learnt"), [(4, False), (5, True)])

@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
+from spoor_kernels.arrays import Array
 from spoor_kernels.baskets.synthetic.stored import numbers, parsing, require
 from spoor_kernels.baskets.synthetic.timetable import Timetable
 from spoor_kernels.twins.amounts import Amounts, Bins
 from spoor_kernels.twins.contexts import Compiled, Contexts
+from spoor_kernels.twins.memory import LARGEST_WEIGHT, SHAPE
 from spoor_kernels.twins.states import FEATURES, MOST_EVENTS
 
 # The name of all events that too few actors have. Generated rows get one of many numbered ones.
@@ -44,6 +46,7 @@ class EventTwin:
     starts: Timetable  # of all sessions
     first_event: Contexts  # a place in names
     next_event: Contexts
+    memory: Array  # the weights that correct next_event
     returns: Choice  # an actor's sessions after the first
     length: Choice  # a session's events after the first
     pause: Choice  # microseconds within a session
@@ -59,6 +62,7 @@ class EventTwin:
                 and all(isinstance(name, str) for name in names),
                 "its events are no list of names",
             )
+            memory = numbers("a weight", stored["memory"], int, -LARGEST_WEIGHT, LARGEST_WEIGHT)
             return cls(
                 names,
                 numbers("a count", [stored["rare_names"]], int, 1, MOST_RARE_NAMES).item(),
@@ -67,6 +71,7 @@ class EventTwin:
                 Timetable.load(stored["starts"]),
                 Contexts.load(stored["first_event"], FEATURES, len(names)),
                 Contexts.load(stored["next_event"], FEATURES, len(names)),
+                memory.astype("int16").reshape(SHAPE),
                 Choice.load(stored["returns"], LARGEST_COUNT),
                 Choice.load(stored["length"], LARGEST_COUNT),
                 Choice.load(stored["pause"], LONGEST_WAIT),
@@ -74,5 +79,5 @@ class EventTwin:
             )
 
     def stored(self) -> dict[str, Any]:
-        parts = vars(self).items()
+        parts = (vars(self) | {"memory": self.memory.ravel()}).items()
         return {name: part.stored() if hasattr(part, "stored") else part for name, part in parts}

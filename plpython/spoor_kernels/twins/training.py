@@ -11,6 +11,7 @@ from spoor_kernels.errors import BadData
 from spoor_kernels.twins import states
 from spoor_kernels.twins.amounts import Amounts
 from spoor_kernels.twins.contexts import Contexts, fit_contexts
+from spoor_kernels.twins.memory import fit_memory
 from spoor_kernels.twins.model import MOST_RARE_NAMES, RARE, Choice, EventTwin
 
 
@@ -138,6 +139,7 @@ def _fit(
     on_arrival[[states.SESSIONS_LEFT, states.ACTIVITY]] = after_first[states.EVENTS_LEFT] = 0
     before_event, before_pause = (at_events.compress(x, 1) for x in (np.roll(goes_on, -1), goes_on))
     before_pause[states.LAST_PAUSE] = before_event[states.LAST_PAUSE]
+    next_event = contexts(before_event, events, goes_on)
     return EventTwin(
         names,
         rare_names,
@@ -145,7 +147,8 @@ def _fit(
         timetable(arrives),
         starts,
         first_event=contexts(at_starts, events, opens),
-        next_event=contexts(before_event, events, goes_on),
+        next_event=next_event,
+        memory=fit_memory(next_event, before_event, events[goes_on], tick),
         returns=choice(on_arrival, sessions_left, arrives),
         length=choice(after_first, events_left, opens),
         pause=choice(before_pause, waits, goes_on),

@@ -10,6 +10,7 @@ from spoor_kernels.baskets.synthetic.timetable import SLOT, WEEK
 from spoor_kernels.jit import inner_kernel, kernel
 from spoor_kernels.twins.amounts import Bins, draw_amount
 from spoor_kernels.twins.contexts import Compiled, draw_outcome
+from spoor_kernels.twins.memory import draw_event
 from spoor_kernels.twins.model import RARE, EventTwin
 from spoor_kernels.twins.states import (
     EVENTS_LEFT,
@@ -41,7 +42,7 @@ def generate(twin: EventTwin, actors: int, rng: np.random.Generator) -> Iterator
     """Yield rows of actor and session, both from 1, microseconds, and a place in event_names."""
     trend, week = twin.starts.trend, twin.starts.week
     model = (
-        (twin.first_event.compiled(), twin.next_event.compiled()),
+        (twin.first_event.compiled(), twin.next_event.compiled(), twin.memory),
         tuple(each.compiled() for each in (twin.returns, twin.length, twin.pause, twin.absence)),
         (trend.edges, trend.counts, twin.starts.utc_offsets, week / np.average(week, weights=week)),
     )
@@ -67,7 +68,7 @@ def generate(twin: EventTwin, actors: int, rng: np.random.Generator) -> Iterator
 @kernel
 def _walk(
     seed: int,
-    events: tuple[Compiled, Compiled],
+    events: tuple[Compiled, Compiled, Array],
     choices: tuple[Choice, ...],
     hours: Hours,
     arrivals: Ints,
@@ -77,13 +78,13 @@ def _walk(
 ) -> int:
     """Fill `rows` and count them. `state` and `progress` carry an actor into the next call."""
     np.random.seed(seed)
-    (first_event, next_event), (returns, length, pause, absence) = events, choices
+    (first_event, next_event, memory), (returns, length, pause, absence) = events, choices
     actor, session, visit, sessions_left, place, events_left, clock = progress
     period_start, period_end, count = hours[0][0], hours[0][-1], 0
     while count < rows.shape[1] and actor < len(arrivals):
         if events_left:
             place, events_left = place + 1, events_left - 1
-            event = draw_outcome(next_event, state)
+            event = draw_event(next_event, memory, state)
             add_event(state, event, place)
             state[EVENTS_LEFT] = roughly(events_left)
             state[LAST_PAUSE] = 1 + draw_outcome(pause[0], state)
