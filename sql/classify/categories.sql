@@ -113,6 +113,50 @@ BEGIN
 END
 $$;
 
+-- A model that also knows the new values in `source`, up to 1000 for a category. They go after its other levels, so
+-- later categories' levels get higher numbers, and their axes, tallies and bins in the profile move with them.
+CREATE OR REPLACE FUNCTION spoor._bkm_with_new_levels(source regclass, bkm spoor._bkm)
+RETURNS spoor._bkm
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    places integer[] := ARRAY(SELECT feature FROM unnest(bkm.categories));
+    seen record;
+    added text[];
+    last_level integer;
+BEGIN
+    IF places = '{}' THEN
+        RETURN bkm;
+    END IF;
+    PERFORM spoor._bkm_check_features(source, bkm);
+    FOR seen IN SELECT * FROM spoor._bkm_found_levels(source, bkm, places) LOOP
+        SELECT after + cardinality(levels),
+               ARRAY(SELECT level FROM unnest(seen.levels) AS level WHERE level <> ALL(levels)
+                     LIMIT greatest(1000 - cardinality(levels), 0))
+        INTO last_level, added FROM unnest(bkm.categories) WHERE feature = seen.j;
+        CONTINUE WHEN added = '{}';
+        bkm.categories := ARRAY(
+            SELECT (feature, after + CASE WHEN feature > seen.j THEN cardinality(added) ELSE 0 END,
+                    levels || CASE WHEN feature = seen.j THEN added END)::spoor._bkm_category
+            FROM unnest(bkm.categories) ORDER BY feature);
+        FOR j IN seen.j + 1..bkm.dimensions LOOP
+            CONTINUE WHEN j <> ALL(places);
+            bkm.axes[j].centre := bkm.axes[j].centre + cardinality(added);
+        END LOOP;
+        FOR c IN 1..cardinality(bkm.clusters) LOOP
+            bkm.clusters[c].tallies := (bkm.clusters[c].tallies)[:last_level]
+                || array_fill(0::float8, ARRAY[cardinality(added)]) || (bkm.clusters[c].tallies)[last_level + 1:];
+        END LOOP;
+        SELECT array_agg((feature, centre, width, ARRAY(
+                   SELECT bin + CASE WHEN width IS NULL AND bin > last_level THEN cardinality(added) ELSE 0 END
+                   FROM unnest(bins) AS bin), sizes)::spoor._bkm_histogram ORDER BY feature)
+        INTO bkm.profile FROM unnest(bkm.profile);
+    END LOOP;
+    RETURN bkm;
+END
+$$;
+
 CREATE OR REPLACE FUNCTION spoor._bkm_dense(levels integer[], weights double precision[], size integer)
 RETURNS double precision[]
 LANGUAGE sql IMMUTABLE PARALLEL SAFE

@@ -86,7 +86,7 @@ SET intervalstyle = 'iso_8601'
 AS $$
 DECLARE
     version spoor._model_versions := spoor._bkm_locked(model);
-    old spoor._bkm := spoor._bkm_parsed(version.parameters);
+    old spoor._bkm := spoor._bkm_with_new_levels(source, spoor._bkm_parsed(version.parameters));
     settings jsonb := spoor._bkm_stored_settings(version);
     new spoor._bkm;
 BEGIN
@@ -103,5 +103,5 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION spoor.update_bkm IS
-'Makes a new version that has also learnt from the rows of source, in one scan of those rows alone.
-Each joins the nearest cluster of its class, and a new class gets one cluster.';
+'Makes a new version that has also learnt from the rows of source, and reads those rows alone.
+Each joins the nearest cluster of its class. A new class gets one cluster, and a category gains its new values.';

@@ -18,11 +18,15 @@ SET timezone = 'UTC'
 SET extra_float_digits = 1
 AS $$
 DECLARE
-    found_row record;
+    found_value jsonb;
 BEGIN
-    EXECUTE format('SELECT %1$s AS place FROM %2$s WHERE %1$s IS NOT NULL AND %3$s ORDER BY 1 %4$s OFFSET %5$s LIMIT 1',
-                   place, source, among, direction, skipped) INTO found_row;
-    RETURN to_jsonb(found_row.place);
+    EXECUTE spoor._fill($sql$
+        SELECT to_jsonb(place) FROM (
+            SELECT {place} AS place FROM {source} WHERE {place} IS NOT NULL AND {among}
+            ORDER BY 1 {direction} OFFSET {skipped} LIMIT 1) AS found
+    $sql$, 'place', place, 'source', source::text, 'among', among, 'direction', direction, 'skipped', skipped::text)
+    INTO found_value;
+    RETURN found_value;
 END
 $$;
 

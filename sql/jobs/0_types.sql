@@ -25,7 +25,8 @@ CREATE TYPE spoor._batch AS (
     unseen bigint,          -- how many of them the current version has not learnt
     starts_anew boolean,    -- an update that must train on all rows
     keys int8multirange,    -- of all that an update will have learnt
-    held_back bigint        -- the source's rows that an update cannot learn yet
+    held_back bigint,       -- the source's rows that an update cannot learn yet
+    unverified bigint       -- those that it takes as learnt, though they may have come late
 );
 
 -- A share of some cases in training, and the same share in another table.

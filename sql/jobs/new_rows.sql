@@ -134,27 +134,30 @@ AS $$
     ON CONFLICT ON CONSTRAINT _learnt_rows_pkey DO UPDATE SET keys = excluded.keys
 $$;
 
--- The keys of the rows that a version has learnt, which it records if it has not yet. NULL if its counts show that
--- it has missed some of the rows up to its newest, since nothing says which.
+-- The keys of the rows that a version has learnt, which it records if it has not yet. They are the rows up to its
+-- newest. If those are more than it has learnt, nothing says which it missed, and `keys` is NULL. If they are fewer,
+-- some were deleted or are out of view, and a count cannot show that none of the rest is late: they are `unverified`.
 CREATE OR REPLACE FUNCTION spoor._learnt_keys(
-    job spoor._jobs, version spoor._model_versions, keyed regclass, rows_learnt bigint
+    job spoor._jobs, version spoor._model_versions, keyed regclass, rows_learnt bigint,
+    OUT keys int8multirange, OUT unverified bigint
 )
-RETURNS int8multirange
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    keys int8multirange := spoor._recorded_keys(job, version.id);
     was_read text := spoor._read_so_far(version, (job.arguments ->> 'source')::regclass, spoor._column_names(keyed));
+    present bigint;
 BEGIN
-    IF keys IS NULL THEN
-        keys := CASE
-            WHEN was_read IS NULL THEN
-                CASE spoor._count_rows(keyed) WHEN rows_learnt THEN spoor._keys_of(keyed, 'TRUE') END
-            WHEN spoor._count_rows(keyed, was_read) <= rows_learnt THEN spoor._keys_of(keyed, was_read) END;
+    SELECT spoor._recorded_keys(job, version.id), 0 INTO keys, unverified;
+    IF keys IS NOT NULL THEN
+        RETURN;
+    END IF;
+    present := spoor._count_rows(keyed, coalesce(was_read, 'TRUE'));
+    IF present = rows_learnt OR present < rows_learnt AND was_read IS NOT NULL THEN
+        keys := spoor._keys_of(keyed, coalesce(was_read, 'TRUE'));
+        unverified := CASE WHEN present < rows_learnt THEN present ELSE 0 END;
         PERFORM spoor._record_keys(job, version.id, keys);
     END IF;
-    RETURN keys;
 END
 $$;
 
@@ -167,16 +170,61 @@ AS $$
 DECLARE
     version spoor._model_versions;
     offered spoor._offered_rows;
+    unverified bigint;
 BEGIN
     IF spoor._updates_a_model(job.action) THEN
         version := spoor._locked_version(job.arguments ->> 'model');
     END IF;
-    IF version.id IS NOT NULL AND spoor._recorded_keys(job, version.id) IS NULL THEN
-        offered := spoor._offered_by(job, version);
-        PERFORM spoor._learnt_keys(job, version, spoor._keyed_rows(job, offered), offered.rows_learnt);
+    IF version.id IS NULL OR spoor._recorded_keys(job, version.id) IS NOT NULL THEN
+        RETURN;
+    END IF;
+    offered := spoor._offered_by(job, version);
+    unverified := (spoor._learnt_keys(job, version, spoor._keyed_rows(job, offered), offered.rows_learnt)).unverified;
+    IF unverified > 0 THEN
+        RAISE WARNING USING
+            MESSAGE = format('job %L takes %s rows of %s as learnt, and would skip any of them that committed late',
+                             job.name, unverified, job.arguments ->> 'source'),
+            DETAIL = format('Model %L has learnt %s rows, so the others are deleted or elsewhere.',
+                            version.model, offered.rows_learnt),
+            HINT = 'If rows can commit late, train the model again on the job''s source.';
     END IF;
 END
 $$;
+
+-- The caller's jobs that update a model.
+CREATE OR REPLACE FUNCTION spoor._update_jobs(model text)
+RETURNS SETOF spoor._jobs
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT * FROM spoor._jobs
+    WHERE owner = current_user AND arguments ->> 'model' = model AND spoor._updates_a_model(action)
+$$;
+
+-- Whoever makes a version current, its update jobs record its keys at the commit, when trials have been rolled back.
+CREATE OR REPLACE FUNCTION spoor._note_keys_of_new_version()
+RETURNS trigger
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    job spoor._jobs;
+BEGIN
+    FOR job IN SELECT * FROM spoor._update_jobs(NEW.name) LOOP
+        BEGIN
+            PERFORM spoor._note_keys(job);
+        EXCEPTION WHEN OTHERS THEN
+            -- A job whose source is gone must not undo the training.
+            RAISE WARNING 'job % cannot update this version: %', quote_literal(job.name), SQLERRM;
+        END;
+    END LOOP;
+    RETURN NULL;
+END
+$$;
+
+DROP TRIGGER IF EXISTS note_keys ON spoor._models;
+CREATE CONSTRAINT TRIGGER note_keys AFTER INSERT OR UPDATE OF current_version ON spoor._models
+DEFERRABLE INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION spoor._note_keys_of_new_version();
 
 -- A work table of the rows whose keys are not among the `learnt` ones, marked spoor_is_new, and of the learnt rows
 -- that lie within `reach` of them in their sequences.

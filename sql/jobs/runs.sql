@@ -170,7 +170,8 @@ CREATE OR REPLACE PROCEDURE spoor.run_job(job text)
 LANGUAGE plpgsql
 AS $$
 BEGIN
-    CALL spoor._run_job(job, 'run_job');
+    -- PL/pgSQL cannot catch a refused COMMIT to add a hint, but the error's context quotes this statement.
+    CALL spoor._run_job(job, 'run_job' /* It commits: send the CALL without BEGIN, or turn autocommit on. */);
 END
 $$;
 COMMENT ON PROCEDURE spoor.run_job IS
@@ -193,7 +194,7 @@ DECLARE
     job pg_catalog.text;
 BEGIN
     FOREACH job IN ARRAY spoor._due_jobs() LOOP
-        CALL spoor._run_job(job, 'run_due_jobs');
+        CALL spoor._run_job(job, 'run_due_jobs' /* It commits: send the CALL without BEGIN, or turn autocommit on. */);
     END LOOP;
 END
 $$;

@@ -117,11 +117,6 @@ BEGIN
     SELECT version.id, source, newest_by, keys FROM spoor._learnt_rows
     WHERE version_id = earlier AND NOT batch.starts_anew AND source <> job.arguments ->> 'source';
     PERFORM spoor._record_keys(job, version.id, batch.keys);
-    -- Before any more rows arrive or are deleted, the jobs that update it from this source learn what it has read.
-    PERFORM spoor._note_keys(other) FROM spoor._jobs AS other
-    WHERE other.owner = current_user AND other.active
-      AND other.arguments @> jsonb_build_object('model', version.model, 'source', job.arguments -> 'source')
-      AND other.arguments -> 'sessions' IS NOT DISTINCT FROM job.arguments -> 'sessions';
 END
 $$;
 
@@ -265,8 +260,8 @@ BEGIN
     END IF;
     outcome.rows := batch.size;
     IF is_update THEN
-        outcome.result := coalesce(outcome.result, '{}')
-                          || jsonb_build_object('held_back', batch.held_back, 'trained_anew', batch.starts_anew);
+        outcome.result := coalesce(outcome.result, '{}') || jsonb_build_object(
+            'held_back', batch.held_back, 'trained_anew', batch.starts_anew, 'unverified', batch.unverified);
     END IF;
     RETURN outcome;
 END

@@ -28,14 +28,15 @@ AS $$
 DECLARE
     offered spoor._offered_rows := spoor._offered_by(job, version);
     keyed regclass := spoor._keyed_rows(job, offered);
-    learnt int8multirange := spoor._learnt_keys(job, version, keyed, offered.rows_learnt);
+    learnt record := spoor._learnt_keys(job, version, keyed, offered.rows_learnt);
     batch spoor._batch;
 BEGIN
-    batch.source := spoor._new_rows(keyed, learnt, offered.reach);
+    batch.source := spoor._new_rows(keyed, learnt.keys, offered.reach);
     batch.size := spoor._count_rows(batch.source, 'spoor_is_new');
-    batch.starts_anew := learnt IS NULL;
+    batch.starts_anew := learnt.keys IS NULL;
+    batch.unverified := learnt.unverified;
     batch.unseen := CASE WHEN batch.starts_anew THEN greatest(batch.size - offered.rows_learnt, 0) ELSE batch.size END;
-    batch.keys := coalesce(learnt, '{}') + spoor._keys_of(batch.source, 'spoor_is_new');
+    batch.keys := coalesce(learnt.keys, '{}') + spoor._keys_of(batch.source, 'spoor_is_new');
     batch.held_back := greatest(
         spoor._count_rows((job.arguments ->> 'source')::regclass) - spoor._count_rows(keyed), 0);
     RETURN batch;

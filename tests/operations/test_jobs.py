@@ -299,7 +299,7 @@ def test_a_job_that_is_run_inside_a_transaction_is_refused(db, procedure):
     arguments = {"model": "m", "source": "e"}
     call(db, "create_job", job="j", schedule="@daily", action="train_ngrams", arguments=arguments)
     db.execute("UPDATE spoor._jobs SET next_run = now()")
-    with pytest.raises(errors.InvalidTransactionTermination), db.transaction():
+    with pytest.raises(errors.InvalidTransactionTermination, match="autocommit"), db.transaction():
         db.execute(f"CALL spoor.{procedure}")
     db.execute(f"DO $$ BEGIN CALL spoor.{procedure}; END $$")
     assert column(db, "SELECT status FROM spoor.job_runs") == ["succeeded"]

@@ -84,9 +84,6 @@ def test_any_series_of_runs_equals_one_training(db, kind, ids):
 
 @every_update
 def test_rows_that_a_training_by_hand_missed_are_learnt_by_training_anew(db, connect, kind):
-    def numbered(numbers):
-        return ROWS.format(id="n AS id,", numbers=list(numbers))
-
     db.execute(f"CREATE TABLE e AS {numbered(range(50, 100))}")
     slow = connect()
     slow.execute(f"BEGIN; INSERT INTO e {numbered(range(50))}")
@@ -131,3 +128,70 @@ def test_a_training_job_leaves_nothing_for_the_update_job_to_guess(db):
     db.execute(f"INSERT INTO e {ROWS.format(id='', numbers=list(range(60, 70)))}")
     db.execute("DELETE FROM e WHERE ts = '2026-01-01'")
     assert run(db)["rows"] == 70
+
+
+def numbered(numbers):
+    return ROWS.format(id="n AS id,", numbers=list(numbers))
+
+
+@pytest.mark.parametrize("first", ["job", "model"])
+def test_rows_deleted_after_a_training_by_hand_hide_no_late_ones(db, first):
+    db.execute(f"CREATE TABLE e AS {numbered([*range(80), *range(90, 100)])}")
+    db.execute(f"CREATE TABLE everything AS {numbered(range(100))}")
+    if first == "model":
+        call(db, "train_bkm", model="m", source="e", **OPTIONS["bkm"])
+    schedule(db, "bkm")
+    call(db, "train_bkm", model="m", source="e", **OPTIONS["bkm"])
+    db.execute(f"DELETE FROM e WHERE id < 20; INSERT INTO e {numbered(range(80, 90))}")
+    assert run(db).items() >= {"unverified": 0, "trained_anew": False}.items()
+    assert_equals_one_training(db, "bkm", "everything")
+
+
+def test_a_job_says_when_it_cannot_rule_out_late_rows(db):
+    warnings = []
+    db.add_notice_handler(lambda notice: warnings.append(notice.message_primary))
+    db.execute(f"CREATE TABLE e AS {numbered(range(100))}")
+    call(db, "train_bkm", model="m", source="e", **OPTIONS["bkm"])
+    db.execute("DELETE FROM e WHERE id < 20")
+    schedule(db, "bkm")
+    assert any("takes 80 rows of public.e as learnt" in warning for warning in warnings)
+    db.execute("DELETE FROM spoor._learnt_rows")  # As after an upgrade.
+    assert [run(db)["unverified"], run(db)["unverified"]] == [80, 0]
+
+    db.execute("ALTER TABLE e RENAME TO moved")
+    assert call(db, "train_bkm", model="m", source="moved", **OPTIONS["bkm"])[0]["rows"] == 80
+    assert "job 'j' cannot update this version" in warnings[-1]
+
+
+@pytest.mark.parametrize("k", [1, 2])
+def test_an_update_learns_the_new_values_of_categories(db, k):
+    db.execute("""
+        CREATE TABLE everything AS
+        SELECT n AS id, n AS ts, n % 2 AS label, n % 2 * 9 + n % 5 AS x,
+               'colour ' || n % (3 + n / 100 * 2) AS colour, 'size ' || n % (4 + n / 150) AS size
+        FROM generate_series(0, 199) AS n;
+        CREATE TABLE e AS SELECT * FROM everything WHERE id < 100;
+        CREATE TABLE at_first AS TABLE e
+    """)
+    options = {"label": "label", "features": ["colour", "x", "size"], "k": k}
+    call(db, "train_bkm", model="m", source="e", **options)
+    schedule(db, "bkm")
+    db.execute("INSERT INTO e SELECT * FROM everything WHERE id >= 100")
+    run(db)
+    call(db, "train_bkm", model="whole", source="e", **options)
+    tallied = """
+        SELECT c.label, level, round(sum(tallies[after + place])) FROM spoor._bkm_current(%s) AS bkm,
+            unnest(bkm.clusters) AS c, unnest(bkm.categories), unnest(levels) WITH ORDINALITY AS l (level, place)
+        GROUP BY 1, 2 ORDER BY 1, 2"""
+    found, expected = (db.execute(tallied, [name]).fetchall() for name in ("m", "whole"))
+    assert found == expected
+    assert len(found) == 2 * (5 + 5)
+    assert column(db, "SELECT distance FROM spoor.drift('m', 'at_first')") == [0, 0, 0]
+
+
+def test_one_connection_runs_jobs_whose_rows_are_ordered_by_different_types(db):
+    db.execute(f"CREATE TABLE e AS {numbered(range(100))}")
+    for newest_by in ("id", "ts"):
+        job = {"job": "j", "schedule": "@daily", "action": "train_ngrams", "replace": True}
+        call(db, "create_job", **job, arguments={"model": "m", "source": "e"}, newest_by=newest_by)
+        assert run(db)["events"] == 100
