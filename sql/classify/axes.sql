@@ -1,31 +1,51 @@
 -- Standard units for each feature.
 
--- One feature's axis. With `logarithmic`, a long-tailed feature gets a scale that is linear near an origin
--- and logarithmic beyond. The origin is the median where outliers dwarf a bulk that tapers on both sides, and
--- else the short end of a skewed feature. No threshold is round, so that whole numbers never lie on one.
-CREATE OR REPLACE FUNCTION spoor._bkm_axis(observed double precision[], logarithmic boolean)
-RETURNS spoor._bkm_axis
-LANGUAGE plpgsql STABLE PARALLEL SAFE
+-- Each feature's mean and standard deviation in the sample. A constant feature gets a scale of 1.
+CREATE OR REPLACE FUNCTION spoor._bkm_linear_axes(sample regclass, dimensions integer)
+RETURNS spoor._bkm_axis[]
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    axis spoor._bkm_axis;
+    lows float8[];
+    means float8[];
+    deviations float8[];
+BEGIN
+    EXECUTE format('SELECT ARRAY[%s] FROM %s', spoor._for_each('min(x%s)', dimensions), sample) INTO lows;
+    EXECUTE format('SELECT ARRAY[%s], ARRAY[%s] FROM %s', spoor._for_each('avg(x%1$s - $1[%1$s])', dimensions),
+                   spoor._for_each('stddev_pop(x%1$s - $1[%1$s])', dimensions), sample)
+    INTO means, deviations USING lows;
+    RETURN ARRAY(
+        SELECT CASE WHEN deviation > 1e-40 THEN (low + mean, deviation, NULL, NULL)::spoor._bkm_axis
+                    ELSE (low, 1, NULL, NULL)::spoor._bkm_axis END
+        FROM unnest(lows, means, deviations) AS feature (low, mean, deviation));
+END
+$$;
+
+-- In place of its linear `axis`, a long-tailed feature gets one that is linear near an origin and logarithmic
+-- beyond. The origin is the median where outliers dwarf a bulk that tapers on both sides, and else the short end of
+-- a skewed feature. No threshold is round, so that whole numbers never lie on one.
+CREATE OR REPLACE FUNCTION spoor._bkm_logarithmic_axis(sample regclass, j integer, axis spoor._bkm_axis)
+RETURNS spoor._bkm_axis
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+    observed float8[];
     low float8;
     high float8;
     skew float8;
     bulk float8[];
     quantile float8;
 BEGIN
-    SELECT min(x), max(x) INTO low, high FROM unnest(observed) AS x;
-    SELECT low + avg(x - low), stddev_pop(x - low) INTO axis.centre, axis.scale FROM unnest(observed) AS x;
-    IF (axis.scale > 1e-40) IS NOT TRUE THEN
-        RETURN (low, 1::float8, NULL::float8, NULL::float8);
-    ELSIF NOT logarithmic THEN
+    EXECUTE format('SELECT ARRAY(SELECT x%1$s FROM %2$s WHERE x%1$s IS NOT NULL ORDER BY 1)', j, sample) INTO observed;
+    low := observed[1];
+    high := observed[cardinality(observed)];
+    IF (high - low > 1e-40) IS NOT TRUE THEN
         RETURN axis;
     END IF;
-    SELECT avg(((x - axis.centre + 1e-50) / axis.scale) ^ 3),
-           percentile_disc('{0.125, 0.5, 0.875}'::float8[]) WITHIN GROUP (ORDER BY x)
-    INTO skew, bulk FROM unnest(observed) AS x;
+    bulk := ARRAY(SELECT observed[ceil(share * cardinality(observed))] FROM unnest(ARRAY[0.125, 0.5, 0.875]) AS share);
+    SELECT avg(((x - axis.centre + 1e-50) / axis.scale) ^ 3) INTO skew FROM (SELECT unnest(observed) AS x) AS cells;
     IF least(axis.scale, 4 * (bulk[1] - low), 4 * (high - bulk[3])) > 1.001 * (bulk[3] - bulk[1]) THEN
         SELECT bulk[2], 0.5 INTO axis.origin, quantile;
     ELSIF abs(skew) > 1.001 THEN
@@ -41,21 +61,6 @@ BEGIN
 END
 $$;
 
-CREATE OR REPLACE FUNCTION spoor._bkm_axes(sample regclass, bkm spoor._bkm, logarithmic boolean)
-RETURNS spoor._bkm_axis[]
-LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-    axes spoor._bkm_axis[];
-BEGIN
-    EXECUTE format('SELECT ARRAY[%s] FROM %s',
-        spoor._for_each('spoor._bkm_axis(array_agg(x%1$s), $1 AND %1$s <> ALL($2))', bkm.dimensions), sample)
-    INTO axes USING logarithmic, ARRAY(SELECT feature FROM unnest(bkm.categories));
-    RETURN axes;
-END
-$$;
-
 -- The axes, with each feature shrunk as far as it is less relevant than the best, so that K-means spends its clusters
 -- where the classes differ. Relevance is chi squared per row, of class against the feature in bins of half a standard
 -- deviation, less what chance would give.
@@ -65,11 +70,13 @@ LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 BEGIN
-    EXECUTE format($sql$
+    EXECUTE spoor._fill($sql$
         WITH cells AS (
             SELECT j, class, CASE WHEN z IS NULL THEN 6 ELSE least(greatest(floor(2 * z + 0.501), -5), 5) END AS bin,
                    count(*)::float8 AS n
-            FROM (SELECT class, %s FROM %s) AS points, unnest(ARRAY[%s]) WITH ORDINALITY AS cell (z, j) GROUP BY 1, 2, 3
+            FROM (SELECT class, unnest(ARRAY[{places}]) AS j, unnest(ARRAY[{values}]) AS z
+                  FROM (SELECT class, {standardised} FROM {sample}) AS points) AS cells
+            GROUP BY 1, 2, 3
         ), terms AS (
             SELECT *, n * n / sum(n) OVER (PARTITION BY j, class) / sum(n) OVER (PARTITION BY j, bin) AS term FROM cells
         ), relevances AS (
@@ -81,7 +88,8 @@ BEGIN
             SELECT (centre, scale / greatest((relevance / max(relevance) OVER ()) ^ 0.75, 0.05),
                     origin, width)::spoor._bkm_axis
             FROM unnest($1) WITH ORDINALITY AS axis JOIN relevances ON j = ordinality ORDER BY j)
-    $sql$, spoor._bkm_standardised(axes), sample, spoor._for_each('z%s', cardinality(axes))) INTO axes USING axes;
+    $sql$, 'places', spoor._for_each('%s', cardinality(axes)), 'values', spoor._for_each('z%s', cardinality(axes)),
+    'standardised', spoor._bkm_standardised(axes), 'sample', sample::text) INTO axes USING axes;
     RETURN axes;
 END
 $$;

@@ -46,9 +46,10 @@ $$;
 -- Logistic regression of one class against the rest. Held-out rows come in
 -- bins of round(8 * asinh(evidence / 2)), with the weight of the class's own rows and of all. A standard normal
 -- prior about slope 1 and shift 0 keeps the fit finite. `loss` is the sum of the rows' log losses.
+-- It starts from the given slope and shift, which may be NULL.
 CREATE OR REPLACE FUNCTION spoor._bkm_calibrate(
     bins integer[], hits double precision[], totals double precision[],
-    OUT slope double precision, OUT shift double precision, OUT loss double precision
+    INOUT slope double precision, INOUT shift double precision, OUT loss double precision
 )
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -59,7 +60,7 @@ DECLARE
                      FROM unnest(hits, totals) AS bin (hit, total));
 BEGIN
     SELECT line.slope, line.intercept - prior INTO slope, shift
-    FROM spoor._logistic_fit(evidence, hits, totals, 1, prior, 1, 0.05, 10) AS line;
+    FROM spoor._logistic_fit(evidence, hits, totals, 1, prior, 1, 0.05, 10, slope, prior + shift) AS line;
     SELECT sum(total * ln(1 + exp(prior + slope * x + shift)) - hit * (prior + slope * x + shift)) INTO loss
     FROM unnest(evidence, hits, totals) AS bin (x, hit, total);
 END

@@ -2,10 +2,12 @@
 
 -- The line through the log odds that best gives `hits` out of `totals` at each score, by Newton's method with bounded
 -- steps. A normal prior about prior_slope and prior_intercept, of this precision, keeps the fit finite.
+-- A slope and an intercept that are given are where it starts.
 CREATE OR REPLACE FUNCTION spoor._logistic_fit(
     scores double precision[], hits double precision[], totals double precision[], prior_slope double precision,
     prior_intercept double precision, prior_precision double precision, least_slope double precision,
-    most_slope double precision, OUT slope double precision, OUT intercept double precision
+    most_slope double precision, INOUT slope double precision DEFAULT NULL,
+    INOUT intercept double precision DEFAULT NULL
 )
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -14,7 +16,8 @@ DECLARE
     step record;
     shortened_by float8;
 BEGIN
-    SELECT 0.7, prior_intercept INTO slope, intercept;
+    slope := coalesce(slope, 0.7);
+    intercept := coalesce(intercept, prior_intercept);
     FOR iteration IN 1..30 LOOP
         SELECT (bb * a - ab * b) / (aa * bb - ab * ab) AS slope, (aa * b - ab * a) / (aa * bb - ab * ab) AS intercept
         INTO step

@@ -36,7 +36,8 @@ AS $$
 $$;
 
 -- A trial that comes with its held-out rows' `evidence`, in bins, gets its calibration and its loss from them.
-CREATE OR REPLACE FUNCTION spoor._bkm_judged(trial jsonb, labels text[])
+-- Trials are much alike, so starting from an `earlier` one's calibration saves most of the steps.
+CREATE OR REPLACE FUNCTION spoor._bkm_judged(trial jsonb, labels text[], earlier jsonb)
 RETURNS jsonb
 LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -45,7 +46,8 @@ BEGIN
     RETURN (
         SELECT trial - 'evidence' || jsonb_build_object(
             'loss', round(coalesce(sum(loss) / max(weight) / 2, 1)::numeric, 6),
-            'calibration', jsonb_agg(jsonb_build_object('label', labels[class], 'slope', slope, 'shift', shift)))
+            'calibration', jsonb_agg(
+                jsonb_build_object('label', labels[class], 'slope', slope, 'shift', shift) ORDER BY class))
         FROM (
             SELECT class, sum(total) AS weight,
                    array_agg(bin) AS bins, array_agg(hit) AS hits, array_agg(total) AS totals
@@ -53,7 +55,8 @@ BEGIN
                      AS given (classes integer[], bins integer[], hits float8[], totals float8[]),
                  unnest(classes, bins, hits, totals) AS cell (class, bin, hit, total)
             GROUP BY class
-        ) AS classes, spoor._bkm_calibrate(bins, hits, totals));
+        ) AS classes, jsonb_array_element(earlier, class - 1) AS start,
+        spoor._bkm_calibrate(bins, hits, totals, (start -> 'slope')::float8, (start -> 'shift')::float8));
 END
 $$;
 
@@ -104,11 +107,15 @@ DECLARE
     calibrates boolean := candidates -> 'calibrates';
     k integer;
     regularisations jsonb;
+    given jsonb;
+    judged jsonb[] := '{}';
 BEGIN
-    trials := to_jsonb(ARRAY(
-        SELECT CASE WHEN trial ? 'evidence' THEN spoor._bkm_judged(trial, labels)
-                    ELSE trial || jsonb_build_object('loss', round(coalesce((trial ->> 'loss')::numeric, 1), 6)) END
-        FROM jsonb_array_elements(trials) AS trial));
+    FOR given IN SELECT jsonb_array_elements(trials) LOOP
+        judged := judged || CASE
+            WHEN given ? 'evidence' THEN spoor._bkm_judged(given, labels, judged[cardinality(judged)] -> 'calibration')
+            ELSE given || jsonb_build_object('loss', round(coalesce((given ->> 'loss')::numeric, 1), 6)) END;
+    END LOOP;
+    trials := to_jsonb(judged);
     best := spoor._bkm_best_trial(trials, candidates);
     SELECT min(size::integer) INTO k FROM jsonb_array_elements(candidates -> 'ks') AS size
     WHERE best IS NULL OR size::integer BETWEEN (trials -> -1 -> 'k')::integer + 1

@@ -169,14 +169,18 @@ DECLARE
         'sampled', spoor._count_rows(sample), 'correlated', spoor._bkm_correlatable(sample, bkm));
     plan spoor._bkm_trial_plan := spoor._bkm_trial_plan(sample, bkm, settings, labels);
     axes jsonb := '{}';  -- by transform and focus
+    linear spoor._bkm_axis[] := spoor._bkm_linear_axes(sample, bkm.dimensions);
     transform text;
     scores jsonb;
     trials jsonb := '[]';
     step record;
-    fit jsonb;
+    fits jsonb;
 BEGIN
     FOR transform IN SELECT jsonb_array_elements_text(candidates -> 'transforms') LOOP
-        bkm.axes := spoor._bkm_axes(sample, bkm, transform = 'log');
+        bkm.axes := ARRAY(
+            SELECT CASE WHEN transform = 'log' AND j NOT IN (SELECT feature FROM unnest(bkm.categories))
+                        THEN spoor._bkm_logarithmic_axis(sample, j, linear[j]) ELSE linear[j] END
+            FROM generate_series(1, bkm.dimensions) AS j);
         IF axes <> '{}' AND NOT EXISTS (SELECT FROM unnest(bkm.axes) WHERE width > 0) THEN
             candidates := candidates #- '{transforms, 1}';
         ELSE
@@ -187,24 +191,24 @@ BEGIN
     LOOP
         step := spoor._bkm_search(candidates, trials);
         EXIT WHEN step.fits = '[]';
-        trials := step.trials;
-        FOR fit IN SELECT jsonb_array_elements(step.fits) LOOP
-            bkm := jsonb_populate_record(bkm, jsonb_build_object(
-                'k', fit -> 'k', 'axes', axes -> (fit ->> 'transform') -> (fit ->> 'focus'),
+        PERFORM spoor._progress(format('validating k = %s', step.fits -> 0 -> 'k'));
+        fits := to_jsonb(ARRAY(
+            SELECT fit || jsonb_build_object(
+                'axes', axes -> (fit ->> 'transform') -> (fit ->> 'focus'),
                 'correlated', CASE WHEN fit @? '$.regularisations[*] ? (@.correlation > 0)'
-                                   THEN candidates -> 'correlated' END));
-            PERFORM spoor._progress(format('validating k = %s', bkm.k));
-            IF settings ->> 'engine' = 'python' THEN
-                scores := spoor._kernel('classify.routines.scores', jsonb_build_object(
-                    'sample', sample, 'bkm', bkm, 'plan', plan, 'regularisations', fit -> 'regularisations'));
-            ELSE
-                scores := spoor._bkm_scores_in_sql(sample, bkm, plan, fit -> 'regularisations');
-            END IF;
-            trials := trials || (
-                SELECT jsonb_agg(fit - 'regularisations' || regularisation || score)
-                FROM ROWS FROM (jsonb_array_elements(fit -> 'regularisations'), jsonb_array_elements(scores))
-                    AS scored (regularisation, score));
-        END LOOP;
+                                   THEN candidates -> 'correlated' END)
+            FROM jsonb_array_elements(step.fits) AS fit));
+        scores := CASE settings ->> 'engine'
+            WHEN 'python' THEN spoor._kernel('classify.routines.scores', jsonb_build_object(
+                'sample', sample, 'bkm', bkm, 'plan', plan, 'fits', fits))
+            ELSE to_jsonb(ARRAY(
+                SELECT spoor._bkm_scores_in_sql(sample, jsonb_populate_record(bkm, fit), plan, fit -> 'regularisations')
+                FROM jsonb_array_elements(fits) AS fit)) END;
+        trials := step.trials || to_jsonb(ARRAY(
+            SELECT fit - 'regularisations' || regularisation || score
+            FROM ROWS FROM (jsonb_array_elements(step.fits), jsonb_array_elements(scores)) AS fitted (fit, own),
+                 ROWS FROM (jsonb_array_elements(fit -> 'regularisations'), jsonb_array_elements(own))
+                     AS scored (regularisation, score)));
     END LOOP;
     RETURN spoor._bkm_with(bkm, step.best || jsonb_build_object(
         'axes', axes -> (step.best ->> 'transform') -> (step.best ->> 'focus'),

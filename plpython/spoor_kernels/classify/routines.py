@@ -33,12 +33,15 @@ CELLS_PER_STEP = 1 << 22
 
 
 @entry
-def scores(
-    db: Database, sample: str, bkm: Json, plan: Json, regularisations: list[Json]
-) -> list[Json]:
+def scores(db: Database, sample: str, bkm: Json, plan: Json, fits: list[Json]) -> list[list[Json]]:
+    """Each fit has its regularisations, and the fields in which it differs from `bkm`."""
     from spoor_kernels.classify import trials
 
-    return trials.scores(_sample_points(db, sample, bkm), bkm, plan, regularisations, db.tick)
+    rows = _sample_rows(db, sample, bkm)
+    return [
+        trials.scores(_points(rows, bkm | fit), bkm | fit, plan, fit["regularisations"], db.tick)
+        for fit in fits
+    ]
 
 
 @entry
@@ -51,7 +54,7 @@ def fit(
     """
     from spoor_kernels.classify import kmeans
 
-    space, points = Space.of(bkm), _sample_points(db, sample, bkm)
+    space, points = Space.of(bkm), _points(_sample_rows(db, sample, bkm), bkm)
     limits = settings["max_iterations"], settings["tolerance"], db.tick
     start = kmeans.seeds(points, bkm["k"], settings["init"] == "kmeans++", db.tick)
     found = kmeans.settle([points], start, *limits)
@@ -136,14 +139,18 @@ def _read(
         yield chunk | {"x": x, "is_bad": is_bad}
 
 
-def _sample_points(db: Database, sample: str, bkm: Json) -> Columns:
-    """A table of spoor._bkm_sample, in its order and in standard units."""
+def _sample_rows(db: Database, sample: str, bkm: Json) -> Columns:
+    """A table of spoor._bkm_sample, in its order."""
     kinds = {"n": "integer", "fold": "integer", "key": "bigint", "w": "float8"}
     columns = {name: (name, kind) for name, kind in kinds.items()}
     features = [f"x{j + 1}" for j in range(bkm["dimensions"])]
     chunks = _read(db, sample, features, columns | {"class": ("class - 1", "bigint")})
     rows = concatenate(list(chunks))
-    rows = take(rows, np.argsort(rows.pop("n")))
+    return take(rows, np.argsort(rows.pop("n")))
+
+
+def _points(rows: Columns, bkm: Json) -> Columns:
+    """The sample's rows in standard units."""
     return {name: rows[name] for name in ("class", "fold", "key", "w")} | {
         "z": Space.of(bkm).standardise(rows["x"])
     }
