@@ -60,6 +60,7 @@ CREATE OR REPLACE FUNCTION spoor._view_of(source regclass, condition text)
 RETURNS regclass
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
+SET client_min_messages = warning
 AS $$
 DECLARE
     view text := spoor._draft_table();
