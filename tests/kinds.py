@@ -39,6 +39,12 @@ SWAPPED_AGENTS = """user_agent = (SELECT user_agent FROM source other WHERE othe
 BASKETS = f"SELECT id, session AS basket, event AS item FROM ({EVENTS}) AS events"
 MANY_ACTORS = f"SELECT id, id / 10 AS actor, ts, event, session FROM ({EVENTS}) AS events"
 OWN_EVENT = "event = 'other ' || abs(hashint4(id) % 30), session = abs(hashint4(id) % 90)"
+DROP_ALL = """DO $$ BEGIN
+    PERFORM spoor.drop_job(name) FROM spoor.jobs WHERE owner = current_user;
+    PERFORM spoor.drop_model(name) FROM spoor.models WHERE owner = current_user;
+    EXECUTE coalesce((SELECT 'DROP TABLE ' || string_agg(quote_ident(tablename), ', ')
+                      FROM pg_tables WHERE schemaname = current_schema), '');
+END $$"""
 STREAM = {name: name for name in ("id", "actor", "ts", "event")}
 
 
@@ -139,14 +145,31 @@ KINDS = [
 NGRAMS = next(kind for kind in KINDS if kind.name == "ngrams")
 
 # An SQL engine that has a Python twin takes its turn in the run without PL/Python.
+TESTED = [
+    kind
+    for kind in KINDS
+    if kind.engine != "sql" or kind is NGRAMS or os.environ.get("SPOOR_TEST_SQL_ONLY") == "1"
+]
 every_kind = pytest.mark.parametrize(
     "kind",
     [
         pytest.param(kind, id=kind.name, marks=[pytest.mark.python] if kind.needs_python else [])
-        for kind in KINDS
-        if kind.engine != "sql" or kind is NGRAMS or os.environ.get("SPOOR_TEST_SQL_ONLY") == "1"
+        for kind in TESTED
     ],
 )
+
+
+def kinds_in_turn(*connections):
+    """Every kind, for a test whose connections would spend most of their time in loading kernels.
+
+    After each kind, the connections' jobs, models and tables are dropped.
+    """
+    for kind in usable_kinds(connections[0]):
+        if kind in TESTED:
+            print("Testing", kind.name)
+            yield kind
+            for conn in connections:
+                conn.execute(DROP_ALL)
 
 
 def usable_kinds(db):

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import psycopg
 import pytest
-from kinds import NGRAMS, every_kind
+from kinds import NGRAMS, every_kind, kinds_in_turn
 from psycopg import errors
 from support import column, user_tables, wait_until
 
@@ -70,19 +70,21 @@ def test_a_backend_killed_in_a_job_leaves_the_old_model_and_output_whole(own_ser
         assert value(db, "SELECT last_status FROM spoor.jobs") == "interrupted"
 
 
-@every_kind
-def test_eight_clients_train_and_apply_one_model_into_one_output(db, connect, kind):
-    kind.create(db, rows=600)
-    kind.train(db)
-    call(db, "keep_versions", model="m", versions=2)
-    expected = kind.apply(db, output="first")
+@pytest.mark.slow
+def test_eight_clients_train_and_apply_one_model_into_one_output(db, connect):
+    clients = [connect() for _ in range(8)]
 
-    def work(number, conn):
+    def work(kind, number, conn):
         if number % 2:
             kind.train(conn)
-        assert kind.apply(conn) == expected
+        return kind.apply(conn)
 
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(work, range(8), [connect() for _ in range(8)]))
-    assert value(db, "SELECT version FROM spoor.models") == 5
-    assert user_tables(db) == {"source", "first", "result"}
+    for kind in kinds_in_turn(db):
+        kind.create(db, rows=600)
+        kind.train(db)
+        call(db, "keep_versions", model="m", versions=2)
+        expected = kind.apply(db, output="first")
+        with ThreadPoolExecutor(8) as pool:
+            assert list(pool.map(work, [kind] * 8, range(8), clients)) == [expected] * 8
+        assert value(db, "SELECT version FROM spoor.models") == 5
+        assert user_tables(db) == {"source", "first", "result"}

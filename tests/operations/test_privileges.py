@@ -1,5 +1,5 @@
 import pytest
-from kinds import NGRAMS, every_kind
+from kinds import NGRAMS, kinds_in_turn
 from psycopg import errors, sql
 from support import column
 
@@ -28,6 +28,8 @@ END $do$;
 CREATE DOMAIN trap.text AS int CHECK (false);
 CREATE DOMAIN trap.jsonb AS int CHECK (false);
 CREATE DOMAIN trap.regclass AS int CHECK (false);
+"""
+SET_TRAPS = """
 CREATE TEMP TABLE pg_class ();
 CREATE TEMP TABLE pg_attribute ();
 SET search_path = public, trap, pg_catalog;
@@ -48,27 +50,28 @@ def test_one_call_lets_a_role_in_and_one_shuts_it_out(db, new_user):
         NGRAMS.apply(user)
 
 
-@every_kind
-def test_a_model_is_private_until_shared_and_then_only_readable(db, new_user, kind):
+@pytest.mark.slow
+def test_a_model_is_private_until_shared_and_then_only_readable(db, new_user):
     owner, other = new_user(), new_user()
-    kind.create(owner)
-    kind.create(other)
-    kind.train(owner)
-    kind.schedule(owner)
-    relations = column(db, "SELECT oid::regclass FROM pg_class WHERE relnamespace = 'spoor'::regnamespace AND relkind IN ('r', 'v')")  # fmt: skip
-    readable = [name for name in relations if other.execute(f"TABLE {name}").rowcount]
-    assert readable == ["spoor.bot_rules"]  # The built-in rules are everyone's.
-    with pytest.raises(errors.UndefinedObject):
-        kind.apply(other)
+    for kind in kinds_in_turn(owner, other):
+        kind.create(owner)
+        kind.create(other)
+        kind.train(owner)
+        kind.schedule(owner)
+        relations = column(db, "SELECT oid::regclass FROM pg_class WHERE relnamespace = 'spoor'::regnamespace AND relkind IN ('r', 'v')")  # fmt: skip
+        readable = [name for name in relations if other.execute(f"TABLE {name}").rowcount]
+        assert readable == ["spoor.bot_rules"]  # The built-in rules are everyone's.
+        with pytest.raises(errors.UndefinedObject):
+            kind.apply(other)
 
-    call(owner, "share_model", model="m", role=other.info.user)
-    for table in (name for name in relations if "._" in name):
-        assert other.execute(f"DELETE FROM {table}").rowcount == 0
-    assert kind.apply(other) == kind.apply(owner)
-    with pytest.raises(errors.InsufficientPrivilege, match="another role"):
-        kind.train(other)
-    call(owner, "unshare_model", model="m", role=other.info.user)
-    assert column(other, "SELECT name FROM spoor.models") == []
+        call(owner, "share_model", model="m", role=other.info.user)
+        for table in (name for name in relations if "._" in name):
+            assert other.execute(f"DELETE FROM {table}").rowcount == 0
+        assert kind.apply(other) == kind.apply(owner)
+        with pytest.raises(errors.InsufficientPrivilege, match="another role"):
+            kind.train(other)
+        call(owner, "unshare_model", model="m", role=other.info.user)
+        assert column(other, "SELECT name FROM spoor.models") == []
 
 
 @pytest.mark.parametrize(
@@ -115,42 +118,46 @@ def test_a_model_stays_its_owners_when_the_installer_retrains_it(db, new_user):
     call(heir, "restore_model", model="m", version=1)
 
 
-@every_kind
-def test_row_level_security_holds_in_training_and_in_outputs(db, new_user, kind):
+@pytest.mark.slow
+def test_row_level_security_holds_in_training_and_in_outputs(db, new_user):
     user = new_user()
-    kind.create(db, "guarded", rows=1500)
-    db.execute("""
-        ALTER TABLE guarded ENABLE ROW LEVEL SECURITY;
-        CREATE POLICY some_rows ON guarded USING (id < 1000);
-        GRANT SELECT ON guarded TO PUBLIC
-    """)
-    kind.create(user, "visible", rows=1000)
-    kind.train(user, "of_guarded", "public.guarded")
-    kind.train(user, "of_visible", "visible")
-    assert kind.apply(user, "of_guarded", "public.guarded") == kind.apply(
-        user, "of_visible", "visible"
-    )
-    db.execute("REVOKE SELECT ON guarded FROM PUBLIC")
-    with pytest.raises(errors.InsufficientPrivilege):
+    for kind in kinds_in_turn(user, db):
+        kind.create(db, "guarded", rows=1500)
+        db.execute("""
+            ALTER TABLE guarded ENABLE ROW LEVEL SECURITY;
+            CREATE POLICY some_rows ON guarded USING (id < 1000);
+            GRANT SELECT ON guarded TO PUBLIC
+        """)
+        kind.create(user, "visible", rows=1000)
         kind.train(user, "of_guarded", "public.guarded")
+        kind.train(user, "of_visible", "visible")
+        assert kind.apply(user, "of_guarded", "public.guarded") == kind.apply(
+            user, "of_visible", "visible"
+        )
+        db.execute("REVOKE SELECT ON guarded FROM PUBLIC")
+        with pytest.raises(errors.InsufficientPrivilege):
+            kind.train(user, "of_guarded", "public.guarded")
 
 
-@every_kind
-def test_names_full_of_quotes_on_a_hostile_path_change_nothing(db, kind):
-    kind.create(db)
-    kind.train(db)
-    expected = kind.apply(db)
-    table, output = (sql.Identifier(name + NASTY).as_string() for name in ("in", "out"))
-    db.execute(f"ALTER TABLE source RENAME TO {table}")
-    kind = kind.with_suffix(db, table, NASTY)
+@pytest.mark.slow
+def test_names_full_of_quotes_on_a_hostile_path_change_nothing(db):
     db.execute(TRAPS)
-    with pytest.raises(errors.RaiseException, match="trapped"):
-        db.execute("SELECT 1 = 1")
+    for kind in kinds_in_turn(db):
+        kind.create(db)
+        kind.train(db)
+        expected = kind.apply(db)
+        table, output = (sql.Identifier(name + NASTY).as_string() for name in ("in", "out"))
+        db.execute(f"ALTER TABLE source RENAME TO {table}")
+        kind = kind.with_suffix(db, table, NASTY)
+        db.execute(SET_TRAPS)
+        with pytest.raises(errors.RaiseException, match="trapped"):
+            db.execute("SELECT 1 = 1")
 
-    kind.schedule(db, NASTY, table)
-    db.execute("CALL spoor.run_job(%s)", [NASTY])
-    assert kind.apply(db, NASTY, table, output) == expected
-    assert value(db, "SELECT status FROM spoor.job_runs") == "succeeded"
+        kind.schedule(db, NASTY, table)
+        db.execute("CALL spoor.run_job(%s)", [NASTY])
+        assert kind.apply(db, NASTY, table, output) == expected
+        assert value(db, "SELECT status FROM spoor.job_runs") == "succeeded"
+        db.execute("RESET search_path; DISCARD TEMP")
 
 
 def test_an_import_cannot_reach_another_roles_model(db, new_user):

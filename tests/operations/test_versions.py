@@ -1,5 +1,5 @@
 import pytest
-from kinds import NGRAMS, every_kind
+from kinds import NGRAMS, kinds_in_turn
 from psycopg import errors
 from support import column, user_tables
 
@@ -41,25 +41,25 @@ def test_a_version_that_may_still_be_in_use_is_not_pruned(db, connect):
 
 
 @pytest.mark.slow
-@every_kind
-def test_a_job_keeps_a_model_as_good_and_rejects_a_clearly_worse_one(db, kind):
-    kind.create(db, rows=2000)
-    kind.train(db)
-    kind.schedule(db)
-    db.execute("CALL spoor.run_job('m')")
-    good = kind.apply(db)
-    db.execute(f"""
-        INSERT INTO source SELECT * FROM ({kind.query.format(rows=3000)}) AS more WHERE id >= 2000;
-        UPDATE source SET {kind.spoil} WHERE id < 2700
-    """)
-    db.execute("CALL spoor.run_job('m')")
+def test_a_job_keeps_a_model_as_good_and_rejects_a_clearly_worse_one(db):
+    for kind in kinds_in_turn(db):
+        kind.create(db, rows=2000)
+        kind.train(db)
+        kind.schedule(db)
+        db.execute("CALL spoor.run_job('m')")
+        good = kind.apply(db)
+        db.execute(f"""
+            INSERT INTO source SELECT * FROM ({kind.query.format(rows=3000)}) AS more WHERE id >= 2000;
+            UPDATE source SET {kind.spoil} WHERE id < 2700
+        """)
+        db.execute("CALL spoor.run_job('m')")
 
-    kept, rejected = rows(db, "SELECT * FROM spoor.job_runs ORDER BY run")
-    assert (kept["status"], kept["rows"]) == ("succeeded", 2000)
-    assert kept["quality"] == pytest.approx(kept["previous_quality"])
-    assert (rejected["status"], rejected["rows"]) == ("rejected", 3000)
-    assert rejected["quality"] < rejected["previous_quality"]
-    assert versions(db) == [1, 2]
-    kind.create(db, "again", rows=2000)
-    assert kind.apply(db, source="again") == good
-    assert user_tables(db) == {"source", "again", "result"}
+        kept, rejected = rows(db, "SELECT * FROM spoor.job_runs ORDER BY run")
+        assert (kept["status"], kept["rows"]) == ("succeeded", 2000)
+        assert kept["quality"] == pytest.approx(kept["previous_quality"])
+        assert (rejected["status"], rejected["rows"]) == ("rejected", 3000)
+        assert rejected["quality"] < rejected["previous_quality"]
+        assert versions(db) == [1, 2]
+        kind.create(db, "again", rows=2000)
+        assert kind.apply(db, source="again") == good
+        assert user_tables(db) == {"source", "again", "result"}
