@@ -171,7 +171,6 @@ BEGIN
         held_out := spoor._work_table(format('SELECT * FROM %s WHERE %I = %L', folded, marker, name));
         fitted := spoor._bkm_regularised((spoor._bkm_trained(training, settings)).bkm);
         outcomes := outcomes || spoor._bkm_outcomes(fitted, held_out);
-        PERFORM spoor._drop_tables(training, held_out);
     END LOOP;
     PERFORM spoor._drop_tables(folded);
     RETURN QUERY SELECT * FROM spoor._bkm_measures(outcomes);

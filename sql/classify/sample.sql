@@ -102,28 +102,31 @@ AS $$
 DECLARE
     columns text := spoor._for_each('x%s', bkm.dimensions);
     given text := spoor._bkm_features(source, bkm, spoor._bkm_sampling(source, bkm, settings, labels));
+    rate text := format('(%L::float8[])[class]', rates);
+    drawn text;
     work regclass;
     sample regclass;
 BEGIN
     IF settings ->> 'id' IS NULL THEN
         SELECT * INTO given, work FROM spoor._regrouped(source, 'SELECT * FROM ' || given, 'key');
     END IF;
-    sample := spoor._work_table(format($sql$
-        WITH drawn AS MATERIALIZED (%1$s)
-        SELECT row_number() OVER (ORDER BY class, key) AS n, %2$s AS fold,
-               label, class, key, w / (%3$L::float8[])[class] AS w, %4$s
+    drawn := CASE WHEN settings ->> 'id' IS NULL THEN $sql$
+        SELECT label, class, key, grouping, w, {columns}, floor(count(*) * {rate} + {luck})::integer AS copies
+        FROM {given} WHERE class IS NOT NULL
+        GROUP BY key, label, class, grouping, w, {columns} HAVING count(*) * {rate} + {luck} >= 1
+    $sql$ ELSE $sql$
+        SELECT label, class, key, grouping, w, {columns}, 1 AS copies FROM {given} WHERE {rate} + {luck} >= 1
+    $sql$ END;
+    sample := spoor._work_table(spoor._fill($sql$
+        WITH drawn AS MATERIALIZED ({drawn})
+        SELECT row_number() OVER (ORDER BY class, key) AS n, {fold} AS fold,
+               label, class, key, w / {rate} AS w, {columns}
         FROM drawn, generate_series(1, copies)
-    $sql$,
-        format(CASE WHEN settings ->> 'id' IS NULL THEN $sql$
-            SELECT label, class, key, grouping, w, %1$s, floor(count(*) * %3$s + %4$s)::integer AS copies FROM %2$s
-            WHERE class IS NOT NULL GROUP BY key, label, class, grouping, w, %1$s HAVING count(*) * %3$s + %4$s >= 1
-        $sql$ ELSE $sql$
-            SELECT label, class, key, grouping, w, %1$s, 1 AS copies FROM %2$s WHERE %3$s + %4$s >= 1
-        $sql$ END,
-            columns, given, format('(%L::float8[])[class]', rates), '((key >> 32) & 2147483647) / 2147483648::float8'),
-        CASE WHEN settings ->> 'groups' IS NULL THEN 'row_number() OVER (ORDER BY class, key) % 4'
-             ELSE 'dense_rank() OVER (ORDER BY grouping) % 4' END,
-        rates, columns));
+    $sql$, 'rate', rate, 'columns', columns,
+    'drawn', spoor._fill(drawn, 'columns', columns, 'given', given, 'rate', rate,
+                         'luck', '((key >> 32) & 2147483647) / 2147483648::float8'),
+    'fold', CASE WHEN settings ->> 'groups' IS NULL THEN 'row_number() OVER (ORDER BY class, key) % 4'
+                 ELSE 'dense_rank() OVER (ORDER BY grouping) % 4' END));
     PERFORM spoor._drop_tables(work);
     RETURN sample;
 END

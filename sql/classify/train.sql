@@ -58,7 +58,6 @@ BEGIN
     ELSE
         bkm := spoor._bkm_completed(points::text, bkm, form);
     END IF;
-    PERFORM spoor._drop_tables(points);
     RETURN bkm;
 END
 $$;
@@ -115,7 +114,6 @@ BEGIN
     fitted := CASE settings ->> 'engine'
         WHEN 'python' THEN spoor._bkm_fit_in_python(source, sample, 1 > ANY(census.rates), bkm, settings, census.labels)
         ELSE spoor._bkm_fit_in_sql(source, sample, 1 > ANY(census.rates), bkm, settings, census.labels) END;
-    PERFORM spoor._drop_tables(sample);   -- Cross-validation may train a thousand times.
     fitted.skipped := census.skipped;
     -- Rows may have arrived since the census.
     fitted.newest := CASE (SELECT sum(members) FROM unnest(fitted.clusters))

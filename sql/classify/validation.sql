@@ -93,7 +93,6 @@ BEGIN
             cells := cells || scored;
         END LOOP;
     END LOOP;
-    PERFORM spoor._drop_tables(points);   -- A search makes dozens of these.
     RETURN to_jsonb(ARRAY(
         SELECT CASE WHEN plan.calibrates
             THEN jsonb_build_object('evidence', jsonb_build_object(

@@ -134,24 +134,24 @@ RETURNS spoor._quality
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT spoor._share('neighbour ranking', format($sql$
+    SELECT spoor._share('neighbour ranking', spoor._fill($sql$
         WITH events AS (
             SELECT event, lead(event) OVER (PARTITION BY session ORDER BY seconds, own_id) AS next,
                    hashtextextended(own_id::text, 0) AS draw
-            FROM (%1$s) AS placed WHERE session IS NOT NULL
+            FROM ({events}) AS placed WHERE session IS NOT NULL
         ), triples AS (
             SELECT event, next, lead(event) OVER (ORDER BY draw) AS other FROM events ORDER BY draw LIMIT 3000
         ), margins (margin) AS (
             SELECT (SELECT sum(a::float8 * b) / nullif(|/ sum(b ^ 2), 0)
                            - sum(a::float8 * c) / nullif(|/ sum(c ^ 2), 0)
-                    FROM unnest(spoor.embedding(%2$L, event), spoor.embedding(%2$L, next),
-                                spoor.embedding(%2$L, other)) AS vectors (a, b, c))
+                    FROM unnest(spoor.embedding({model}, event), spoor.embedding({model}, next),
+                                spoor.embedding({model}, other)) AS vectors (a, b, c))
             FROM triples WHERE next <> event AND other NOT IN (event, next)
         )
         SELECT avg(coalesce(sign(margin), 0) + 1) / 2, count(*) FROM margins
-    $sql$, spoor._events_query(events, CASE WHEN events.sessions IS NULL THEN ARRAY[
+    $sql$, 'events', spoor._events_query(events, CASE WHEN events.sessions IS NULL THEN ARRAY[
         spoor._group_expression(held, coalesce(nullif(settings ->> 'session', ''), 'session')) || ' AS session'] END
-    ), model), chance => 0.5)
+    ), 'model', quote_literal(model)), chance => 0.5)
     FROM spoor._held_events(held, (settings ->> 'sessions')::regclass, CASE
         WHEN settings ->> 'sessions' IS NULL THEN settings || '{"actor": null}' ELSE settings END) AS events
 $$;
@@ -190,15 +190,14 @@ DECLARE
     work regclass := spoor._session_baskets(
         held, (settings ->> 'sessions')::regclass, NULL, settings ->> 'item', settings ->> 'id', settings ->> 'actor',
         coalesce(settings ->> 'ts', ''), settings ->> 'event');
-    quality spoor._quality;
 BEGIN
     IF work IS NOT NULL THEN
         SELECT work, '{"basket": "basket", "item": "item"}' INTO held, settings;
     END IF;
-    quality := spoor._share('overlap', format($sql$
+    RETURN spoor._share('overlap', spoor._fill($sql$
         WITH bought (is_real, basket, item) AS (
-            SELECT TRUE, %2$s, %3$s FROM %1$s WHERE %2$s IS NOT NULL AND %3$s IS NOT NULL
-            UNION SELECT FALSE, basket::text, item FROM spoor.generate_baskets(%4$L, 5000)
+            SELECT TRUE, {basket}, {item} FROM {held} WHERE {basket} IS NOT NULL AND {item} IS NOT NULL
+            UNION SELECT FALSE, basket::text, item FROM spoor.generate_baskets({model}, 5000)
         ), common AS (
             SELECT * FROM bought
             WHERE item IN (SELECT item FROM bought WHERE is_real GROUP BY item ORDER BY count(*) DESC, item LIMIT 30)
@@ -214,9 +213,8 @@ BEGIN
         )
         SELECT sum(share) / count(DISTINCT other IS NULL), (SELECT count(DISTINCT basket) FROM bought WHERE is_real)
         FROM shared
-    $sql$, held, spoor._text_expression(held, settings ->> 'basket'),
-    spoor._text_expression(held, settings ->> 'item'), model));
-    RETURN quality;
+    $sql$, 'held', held::text, 'basket', spoor._text_expression(held, settings ->> 'basket'),
+    'item', spoor._text_expression(held, settings ->> 'item'), 'model', quote_literal(model)));
 END
 $$;
 
