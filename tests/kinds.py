@@ -42,6 +42,7 @@ OWN_EVENT = "event = 'other ' || abs(hashint4(id) % 30), session = abs(hashint4(
 DROP_ALL = """DO $$ BEGIN
     PERFORM spoor.drop_job(name) FROM spoor.jobs WHERE owner = current_user;
     PERFORM spoor.drop_model(name) FROM spoor.models WHERE owner = current_user;
+    DELETE FROM spoor._session_outputs;
     EXECUTE coalesce((SELECT 'DROP TABLE ' || string_agg(quote_ident(tablename), ', ')
                       FROM pg_tables WHERE schemaname = current_schema), '');
 END $$"""
