@@ -197,12 +197,14 @@ BEGIN
                 'correlated', CASE WHEN fit @? '$.regularisations[*] ? (@.correlation > 0)'
                                    THEN candidates -> 'correlated' END)
             FROM jsonb_array_elements(step.fits) AS fit));
-        scores := CASE settings ->> 'engine'
-            WHEN 'python' THEN spoor._kernel('classify.routines.scores', jsonb_build_object(
-                'sample', sample, 'bkm', bkm, 'plan', plan, 'fits', fits))
-            ELSE to_jsonb(ARRAY(
+        IF settings ->> 'engine' = 'python' THEN
+            scores := spoor._kernel('classify.routines.scores', jsonb_build_object(
+                'sample', sample, 'bkm', bkm, 'plan', plan, 'fits', fits));
+        ELSE
+            scores := to_jsonb(ARRAY(
                 SELECT spoor._bkm_scores_in_sql(sample, jsonb_populate_record(bkm, fit), plan, fit -> 'regularisations')
-                FROM jsonb_array_elements(fits) AS fit)) END;
+                FROM jsonb_array_elements(fits) AS fit));
+        END IF;
         trials := step.trials || to_jsonb(ARRAY(
             SELECT fit - 'regularisations' || regularisation || score
             FROM ROWS FROM (jsonb_array_elements(step.fits), jsonb_array_elements(scores)) AS fitted (fit, own),
