@@ -74,13 +74,15 @@ LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    distinct_rows regclass := spoor._work_table(format(
-        'SELECT min(key) AS key, array_agg(key) AS keys, %1$s FROM %2$s GROUP BY %1$s',
-        array_to_string(spoor._bot_features('{behaviour, order, embeddings}'), ', '), described));
+    distinct_rows regclass := spoor._work_table(spoor._fill(
+        'SELECT min(key) AS key, array_agg(key) AS keys, {features} FROM {described} GROUP BY {features}',
+        'features', array_to_string(spoor._bot_features('{behaviour, order, embeddings}'), ', '),
+        'described', described::text));
     votes text := (
         SELECT string_agg(spoor._bot_predictions(version_id, 'detector ' || n, distinct_rows, 'key'), ' UNION ALL ')
         FROM generate_series(coalesce(fold, 0), coalesce(fold, 2)) AS n);
-    scores regclass := spoor._work_table(spoor._fill($sql$
+BEGIN
+    RETURN spoor._work_table(spoor._fill($sql$
         SELECT unnest(keys) AS key, score, bot_kind
         FROM {rows} LEFT JOIN ({kinds}) AS kinds USING (key)
         JOIN (SELECT key, avg(asinh(ln(bot + 1e-300) - ln(human + 1e-300))) AS score
@@ -88,7 +90,5 @@ DECLARE
     $sql$, 'rows', distinct_rows::text, 'votes', votes,
     'kinds', CASE WHEN fold IS NULL THEN spoor._bot_predictions(version_id, 'kinds', distinct_rows, 'key')
                   ELSE 'SELECT 0 AS key, NULL::text AS bot_kind LIMIT 0' END));
-BEGIN
-    RETURN scores;
 END
 $$;
