@@ -126,16 +126,24 @@ BEGIN
     'within', quote_nullable(date_part('epoch', funnel.within))));
     PERFORM spoor._drop_tables(given.work);
 
+    -- A trial counts only if the data go on for as long as nine in ten take over the step. Otherwise whatever is
+    -- new would seem to hinder.
     RETURN spoor._work_table(spoor._fill($sql$
-        SELECT row_number() OVER () AS trial, journey, step, places[step] IS NOT NULL AS converted,
-               events, steps, seconds, places[step - 1] - opens + 1 AS arrival, places[step] - opens + 1 AS departure,
-               step_times[step - 1] AS arrived, step_times[step] AS departed,
-               least(closes - opens + 1, 200)::float8 AS size, least(200 / (closes - opens + 1)::float8, 1) AS weight
-        FROM (
-            SELECT *, row_number() OVER (PARTITION BY journey, step ORDER BY opens) AS nth
+        WITH numbered AS MATERIALIZED (
+            SELECT *, step_times[step - 1] AS arrived, step_times[step] AS departed,
+                   row_number() OVER (PARTITION BY journey, step ORDER BY opens) AS nth
             FROM (SELECT *, generate_series(from_step, least(cardinality(places) + 1, {size})) AS step
                   FROM {journeys} JOIN {chosen} USING (journey)) AS trials
-        ) AS numbered WHERE nth <= {most}
+        ), deadlines AS (
+            SELECT step, (SELECT max(seconds[cardinality(seconds)]) FROM {journeys})
+                         - percentile_disc(0.9) WITHIN GROUP (ORDER BY departed - arrived) AS last_arrival
+            FROM numbered GROUP BY step
+        )
+        SELECT row_number() OVER () AS trial, journey, step, places[step] IS NOT NULL AS converted,
+               events, steps, seconds, places[step - 1] - opens + 1 AS arrival, places[step] - opens + 1 AS departure,
+               arrived, departed,
+               least(closes - opens + 1, 200)::float8 AS size, least(200 / (closes - opens + 1)::float8, 1) AS weight
+        FROM numbered JOIN deadlines USING (step) WHERE nth <= {most} AND (arrived > last_arrival) IS NOT TRUE
     $sql$, 'journeys', journeys::text, 'chosen', chosen::text, 'size', size::text, 'most', trials_per_journey::text));
 END
 $$;

@@ -66,7 +66,7 @@ AS $$ SELECT CASE WHEN z > 0 THEN -z * z / 2 - ln(z * sqrt(2 * pi())) < ln(level
 --   z, ratio   the evidence for the claim, and the log of how much more often converters do the event; both
 --              are positive where they support it
 --   precision  one over the ratio's variance: Poisson's, or the binomial's for an event that never repeats
---   company    by what share the attempts in which it occurs are longer than usual, apart from the event itself
+--   longer_by  by what share the attempts in which it occurs are longer than usual, apart from the event itself
 --   level      its share of the chance of any false claim. Common events get more, since they matter more.
 CREATE OR REPLACE FUNCTION spoor._testable_claims(trials regclass, trial_events regclass)
 RETURNS regclass
@@ -81,14 +81,14 @@ AS $$
             FROM {trials} GROUP BY step
         ), by_outcome AS (
             SELECT step, event, converted, ARRAY[count(cut), count(whole)] AS exposed,
-                   ARRAY[sum(cut), sum(whole)] AS uses, sum(whole * (size - whole)) AS beside
+                   ARRAY[sum(cut), sum(whole)] AS uses, sum(whole * (size - whole)) AS accompanying
             FROM {trial_events} GROUP BY step, event, converted
         ), counted AS (
             SELECT step, event, direction, sum(exposed[view])::float8 AS exposed,
                    coalesce(sum(exposed[view]) FILTER (WHERE converted), 0)::float8 AS exposed_successes,
                    coalesce(sum(uses[view]) FILTER (WHERE converted), 0) + 0.5 AS converters_uses,
                    coalesce(sum(uses[view]) FILTER (WHERE NOT converted), 0) + 0.5 AS others_uses,
-                   sum(uses[2]) AS all_uses, sum(beside) AS beside
+                   sum(uses[2]) AS all_uses, sum(accompanying) AS accompanying
             FROM by_outcome, (VALUES (1, 1), (2, -1)) AS views (view, direction) GROUP BY step, event, direction
         ), testable AS (
             SELECT *, least(exposed, trials - exposed) / trials AS weight FROM counted JOIN totals USING (step)
@@ -99,7 +99,7 @@ AS $$
                direction * ln(converters_uses / successes / (others_uses / (trials - successes))) AS ratio,
                1 / (1 / converters_uses + 1 / others_uses)
                / (1 - exposed / trials * least(exposed / (converters_uses + others_uses - 1), 1) ^ 2) AS precision,
-               beside / all_uses / nullif(usual_size - all_uses / trials, 0) - 1 AS company,
+               accompanying / all_uses / nullif(usual_size - all_uses / trials, 0) - 1 AS longer_by,
                {false_claims} * weight / sum(weight) OVER () AS level
         FROM testable
     $sql$, 'trials', trials::text, 'trial_events', trial_events::text, 'fewest', '10', 'false_claims', '0.05'))
@@ -108,9 +108,9 @@ $$;
 -- The part of a claim's ratio that the step's other events share: their median, weighted by precision, and a
 -- margin for its error.
 -- Where converters simply do more of everything, or less, that is no event's doing. This holds only for an
--- event that goes with long attempts as the others do: in full from half of their `company` on.
+-- event that goes with long attempts as the others do: in full from half of their `longer_by` on.
 CREATE OR REPLACE FUNCTION spoor._shared_ratio(
-    claims regclass, step integer, event bigint, direction integer, company float8
+    claims regclass, step integer, event bigint, direction integer, longer_by float8
 )
 RETURNS double precision
 LANGUAGE plpgsql STABLE PARALLEL RESTRICTED
@@ -118,15 +118,15 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     median float8;
-    usual_company float8;
+    usual_longer_by float8;
 BEGIN
     -- An event that clearly goes the other way in this view alone shows the view's bias, and is no yardstick.
     -- Events with the very same counts come together, and count once.
     EXECUTE format($sql$
-        SELECT min(ratio + least(ratio / 4, error)), min(company) FROM (
+        SELECT min(ratio + least(ratio / 4, error)), min(longer_by) FROM (
             SELECT ratio, sum(precision) OVER (ORDER BY ratio) / sum(precision) OVER () AS rank,
                    count(*) OVER () AS others, 1.25 / sqrt(sum(precision) OVER ()) AS error,
-                   sum(precision * company) OVER () / sum(precision) OVER () AS company
+                   sum(precision * longer_by) OVER () / sum(precision) OVER () AS longer_by
             FROM (
                 SELECT DISTINCT ON (direction, exposed, exposed_successes, ratio) *,
                        sum(z) OVER (PARTITION BY event) - z AS opposite_z
@@ -134,9 +134,9 @@ BEGIN
             ) AS claims
             WHERE event <> $2 AND direction = $3 AND (z > -3 OR opposite_z > 3)
         ) AS ranked WHERE rank >= 0.5 AND others > 1
-    $sql$, claims) INTO median, usual_company USING step, event, direction;
-    RETURN greatest(median, 0) * CASE WHEN usual_company < 0.1 THEN 1   -- The attempts hardly differ in length.
-                                      ELSE greatest(least(2 * company / usual_company, 1), 0) END;
+    $sql$, claims) INTO median, usual_longer_by USING step, event, direction;
+    RETURN greatest(median, 0) * CASE WHEN usual_longer_by < 0.1 THEN 1   -- The attempts hardly differ in length.
+                                      ELSE greatest(least(2 * longer_by / usual_longer_by, 1), 0) END;
 END
 $$;
 
@@ -154,7 +154,8 @@ AS $$
                            FROM {claims} WHERE ratio > 0 AND spoor._is_significant(z, level)) AS ranked
             WHERE rank <= 50
         ), compared AS MATERIALIZED (
-            SELECT *, ratio - spoor._shared_ratio({claims_name}, step, event, direction, company) AS excess FROM likely
+            SELECT *, ratio - spoor._shared_ratio({claims_name}, step, event, direction, longer_by) AS excess
+            FROM likely
         ), standing_out AS (
             -- How often it occurs must agree. That is the weaker test, by about a sixth, where only having it counts.
             SELECT *, least(z * excess / ratio, 1.2 * excess * sqrt(precision)) AS own_z FROM compared
@@ -337,9 +338,10 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION spoor.funnel_influences IS
-'The events that raise or lower the chance of a step of spoor.funnel, whose arguments it shares, surest
-first. Of the `attempts` that reached the step before, attempts_with had the events, and took the step at
-rate_with; the others did at rate_without. An attempt may span visits. Where nothing matters there are no
-rows, 19 times in 20, and a notice says what could have shown. Events that are part of a step, or
-that only go with being active or with a stronger influence, are left out; those that always come together
-share a row. For each step it reads a sample of at most max_journeys actors, or sessions if given.';
+'The events that raise or lower the chance of a step of spoor.funnel, whose arguments it shares, surest first.
+Of the `attempts` that reached the step before, attempts_with had the events, and took the step at rate_with;
+the others did at rate_without. An attempt may span visits, and is left out if it is too recent to have taken
+the step. Where nothing matters there are no rows, 19 times in 20, and a notice says what could have shown.
+Events that are part of a step, or that only go with being active or with a stronger influence, are left out;
+those that always come together share a row. For each step it reads a sample of at most max_journeys actors,
+or sessions if given.';

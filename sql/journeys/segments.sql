@@ -147,7 +147,7 @@ END
 $$;
 
 -- For each event's code, the number of the first step that it takes, and the steps' names. Without a funnel, these
--- are the implied steps. A first step that is ubiquitous does not count.
+-- are the implied steps. A first step does not count if too few sessions lack it to make a segment.
 CREATE OR REPLACE FUNCTION spoor._event_steps(
     trails spoor._trails, funnel spoor._funnel, sample regclass, pairs regclass, OUT numbers integer[], OUT names text[]
 )
@@ -157,11 +157,10 @@ SET jit = off
 AS $$
 BEGIN
     EXECUTE spoor._fill($sql$
-        SELECT array_agg(CASE WHEN step > 1 OR step = 1 AND code <> ALL(ubiquitous) THEN step ELSE 0 END ORDER BY code),
+        SELECT array_agg(CASE WHEN step > 1 OR step = 1 AND code <> ALL(universal) THEN step ELSE 0 END ORDER BY code),
                coalesce($2, array_agg(event COLLATE "default" ORDER BY step) FILTER (WHERE step IS NOT NULL))
         FROM (SELECT code, event, {step} AS step FROM {vocabulary}) AS coded,
-             (SELECT ARRAY(SELECT DISTINCT event FROM {sample} WHERE share >= spoor._ubiquitous_share()))
-             AS everywhere (ubiquitous)
+             (SELECT ARRAY(SELECT DISTINCT event FROM {sample} WHERE share > 0.98)) AS everywhere (universal)
     $sql$, 'vocabulary', trails.vocabulary::text, 'sample', sample::text,
     'step', coalesce(funnel.first_step, 'array_position($1, code)'))
     INTO numbers, names USING CASE WHEN funnel.steps IS NULL THEN spoor._implied_steps(pairs) END, funnel.steps;

@@ -1,7 +1,7 @@
 -- Joins the events to their sessions and sorts them, once, into a row for each session with integers for events.
--- Merging by id takes two thirds of the time of a hash join, whose table is far larger than the processor's cache.
--- So an event's code is found without a join, by a binary search among the hashes of the names.
--- Short sorted runs are quicker for the same reason.
+-- A merge join and a small work_mem stay in the processor's cache, and take two thirds of a hash join's time.
+-- With hash joins off, joining the vocabulary would cost another sort, so an event's code is found by a binary
+-- search among the hashes of the names.
 CREATE OR REPLACE FUNCTION spoor._read_trails(events spoor._event_source, OUT trails spoor._trails)
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp

@@ -22,7 +22,7 @@ def test_only_what_was_planted_is_found(db, copied):
         (4, ["Size Guide Opened"], True)
     ]
     assert influences(db, copied("invitations"), "signup upgrade") == [
-        (2, ["invite_teammate"], True, 0.69, 0.11, 3000, 879)
+        (2, ["invite_teammate"], True, 0.69, 0.11, 2993, 877)  # 7 signed up too late to tell.
     ]
 
 
@@ -60,7 +60,8 @@ def test_an_event_that_only_goes_with_the_cause_is_left_out_and_its_twin_is_name
 def test_an_attempt_spans_visits_and_ends_with_the_next_or_with_its_time(db, trails):
     """The second visit's first step opens another attempt, but its purchase ends the first."""
     helped = {"view tip pay | view buy": 80, "view tip view pay": 20}
-    source = trails(helped | {"view pay buy": 30, "view pay | view pay": 35})
+    data_go_on = {"view | | | leave": 1}
+    source = trails(helped | {"view pay buy": 30, "view pay | view pay": 35} | data_go_on)
     assert influences(db, source) == [(3, ["tip"], True, 0.8, 0.3, 200, 100)]
     assert influences(db, source, within="1 hour") == [(3, ["tip"], False, 0, 0.3, 200, 100)]
 
@@ -102,3 +103,16 @@ def test_what_fires_at_the_instant_of_a_step_is_not_its_cause(db, trails):
     assert influences(db, "no_ids", "view buy") == by_ids == []
     db.execute("UPDATE events SET id = -id")
     assert influences(db, "events", "view buy", ties="step") == []
+
+
+def test_a_new_feature_is_not_blamed_for_trials_that_are_still_running(db):
+    """Of 20 who sign up each day, 8 upgrade in 10 to 14 days. The banner came two weeks ago."""
+    db.execute("""
+        CREATE TABLE events AS
+        SELECT actor, date '2025-01-01' + (actor / 20 + days) AS ts, event
+        FROM generate_series(0, 1199) AS actor, LATERAL (VALUES
+            ('signup', 0, TRUE), ('banner', 0, actor / 20 >= 46),
+            ('upgrade', 10 + actor / 20 % 5, actor % 5 < 2)) AS own (event, days, happens)
+        WHERE happens AND actor / 20 + days < 60
+    """)
+    assert influences(db, "events", "signup upgrade") == []

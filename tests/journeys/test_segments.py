@@ -50,3 +50,9 @@ def test_events_at_random_make_one_segment_and_no_events_none(db, trails):
 def test_what_is_left_over_is_not_named_for_an_event_that_few_of_it_have(db, trails):
     source = trails({"page": 385, "page refund": 15, "page item": 400, "page item buy": 200})
     assert segments(db, source, steps=["item", "buy"])["Stops before item"] == 400
+
+
+def test_those_who_stop_at_a_common_first_step_are_apart_from_those_who_never_take_it(db, trails):
+    source = trails({"home": 40, "home view": 170, "home view buy": 190})
+    expected = {"Stops before view": 40, "Stops at view": 170, "Reaches buy": 190}
+    assert segments(db, source, steps=["view", "buy"]) == expected
