@@ -54,7 +54,8 @@ AS $body$
          CAST(substring(list FROM '[$](\d{1,5})') AS integer) AS first_parameter
 $body$;
 
--- A fix leaves one call in each session and database.
+-- A fix leaves one call in each session and database. A worker's jobs may follow each other in one session, so
+-- the polls that come between a loop's calls divide it.
 CREATE OR REPLACE FUNCTION spoor._loops_query()
 RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
@@ -63,7 +64,7 @@ AS $body$
     SELECT $sql$
         WITH parts AS (
             SELECT template, session, database, transaction, hops, count(*) AS calls, sum(ms) AS ms,
-                   min(id) AS id, max(id) AS last_id
+                   min(id) AS id, max(id) AS last_id, min(seconds) AS started, max(seconds) AS ended
             FROM {calls} JOIN (SELECT session, template FROM {steps} WHERE repeats >= {loop_size}) AS repeated
                 USING (session, template)
             LEFT JOIN {doubtful} USING (session)
@@ -72,9 +73,14 @@ AS $body$
         ), loops AS MATERIALIZED (
             -- Behind a pool, like requests that come at once are easily taken for one that loops over transactions.
             SELECT template, session, sum(calls) AS calls, sum(ms) AS ms, min(id) AS id, max(last_id) AS last_id,
+                   min(started) AS started, max(ended) AS ended,
                    bool_or(hops IS NULL OR transaction IS NOT NULL AND calls >= {loop_size}) AS certain
             FROM parts WHERE hops IS NOT TRUE OR transaction IS NULL OR calls >= {loop_size}
             GROUP BY template, session, database HAVING sum(calls) >= {loop_size}
+        ), jobs AS (
+            SELECT loops.id, count(*) AS jobs
+            FROM loops JOIN {calls} AS poll USING (session)
+            WHERE poll.template IN (TABLE {polls}) AND seconds BETWEEN started AND ended GROUP BY loops.id
         ), batches AS MATERIALIZED (
             SELECT id, hashtextextended(spoor._batch_of(spoor._uncommented(raw, tags), parameters), 0) AS batch
             FROM {events} AS events WHERE id IN (SELECT id FROM loops UNION SELECT last_id FROM loops)
@@ -86,9 +92,10 @@ AS $body$
         SELECT 'loop' AS finding, template, session, calls, ms, ms - ms / calls AS saving_ms, id, certain
         FROM loops JOIN batches AS first USING (id)
         JOIN (SELECT id AS last_id, batch FROM batches) AS last USING (last_id)
-        LEFT JOIN next_requests USING (template, session, calls)
-        -- A long list that every call has is a filter, not a batch.
-        WHERE is_next_request IS NULL AND first.batch IS NOT DISTINCT FROM last.batch
+        LEFT JOIN next_requests USING (template, session, calls) LEFT JOIN jobs USING (id)
+        WHERE is_next_request IS NULL AND calls >= {loop_size} * coalesce(jobs, 1)
+          -- A long list that every call has is a filter, not a batch.
+          AND first.batch IS NOT DISTINCT FROM last.batch
     $sql$
 $body$;
 
@@ -134,6 +141,9 @@ AS $body$
 $body$;
 
 -- For each template that loops, the read or write that most often comes just before the loop's first call.
+-- The session may have made the same call earlier for another purpose, as to look up its user. The statement before
+-- that one is common in sessions without the loop too. So the loop starts at the first call whose statement before
+-- foretells the loop nearly as well as any.
 CREATE OR REPLACE FUNCTION spoor._loop_starts_query()
 RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
@@ -141,12 +151,30 @@ SET search_path = pg_catalog, pg_temp
 AS $body$
     SELECT $sql$
         WITH loops AS (
-            SELECT session, id FROM {evidence} WHERE finding = 'loop'
+            SELECT DISTINCT session, template FROM {evidence} WHERE finding = 'loop'
         ), preceded AS (
-            SELECT session, id, template, lag(template) OVER (PARTITION BY session ORDER BY seconds, own_id) AS before
+            SELECT session, template, row_number() OVER in_order AS place, lag(template) OVER in_order AS before
             FROM {calls} WHERE is_work AND session IN (SELECT session FROM loops)
+            WINDOW in_order AS (PARTITION BY session ORDER BY seconds, own_id)
+        ), turns AS (
+            SELECT *, row_number() OVER (PARTITION BY session, template ORDER BY place) AS turn,
+                   count(*) OVER (PARTITION BY session, template) AS turns
+            FROM preceded JOIN loops USING (session, template)
+        ), starts AS (
+            -- A statement that the session repeats may be part of the loop itself.
+            SELECT session, template, turn, before,
+                   count(*) OVER (PARTITION BY template, before)::float8 / all_sessions AS foretells
+            FROM turns
+            LEFT JOIN (SELECT session, template AS before, repeats FROM {steps}) AS steps USING (session, before)
+            LEFT JOIN (SELECT template AS before, count(*) AS all_sessions FROM {steps} GROUP BY 1) AS uses
+                USING (before)
+            WHERE turn = 1 OR repeats = 1 AND turns - turn + 1 >= {loop_size}
+        ), first_starts AS (
+            SELECT DISTINCT ON (session, template) template, before FROM starts
+            ORDER BY session, template,
+                     (foretells < 0.8 * max(foretells) OVER (PARTITION BY session, template)) IS NOT FALSE, turn
         )
         SELECT 'loop' AS finding, template, mode() WITHIN GROUP (ORDER BY before) AS before
-        FROM preceded JOIN loops USING (session, id) GROUP BY template
+        FROM first_starts GROUP BY template
     $sql$
 $body$;

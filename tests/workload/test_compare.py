@@ -213,3 +213,39 @@ def test_a_slower_disk_is_no_slower_kind(db, commit_ms, write_ms, changes):
     since = START + timedelta(seconds=50)
     (kind,) = call(db, "compare_kinds", source="log", sessions="log", since=since)
     assert (kind["changes"], kind["ms_before"], kind["ms_after"]) == (changes, 3, 11)
+
+
+def changes_between(db, before, after):
+    make_log(db, [*before, [{"raw": read("marker"), "at": 5000}], *after])
+    since = START + timedelta(seconds=4000)
+    found = call(db, "compare_kinds", source="log", sessions="log", since=since)
+    return {row["name"]: row for row in found if row["changes"] or not row["unchecked"]}
+
+
+def test_a_slower_endpoint_counts_also_as_the_small_part_of_a_kind(db):
+    chance = random.Random(0)
+
+    def traffic(history_ms, histories=15):
+        def request(table, ms):
+            steps = [*((f"step_{n}", 0.1) for n in range(12)), (table, ms)]
+            return [{"raw": read(name), "ms": ms * chance.uniform(0.5, 1.5)} for name, ms in steps]
+
+        others = [request("comments", 0.1) for _ in range(100 - histories)]
+        return others + [request("history", history_ms) for _ in range(histories)]
+
+    (kind,) = changes_between(db, traffic(0.1), traffic(30)).values()
+    assert (kind["changes"], kind["sessions_before"]) == (["slower"], 100)
+    assert kind["slow_template"] == "select * from history where id = ?"
+    # More requests for the slow endpoint are no change in the code.
+    (kind,) = changes_between(db, traffic(30, histories=10), traffic(30, histories=22)).values()
+    assert kind["changes"] == []
+
+
+def test_a_worker_with_more_jobs_has_not_changed(db):
+    def worker(jobs, reads=1):
+        return [["SELECT * FROM jobs FOR UPDATE SKIP LOCKED", *loop("mails", reads)] * jobs] * 15
+
+    (kind,) = changes_between(db, worker(1), worker(8)).values()
+    assert (kind["changes"], kind["events_after"]) == ([], 2)
+    (kind,) = changes_between(db, worker(8), worker(2, reads=6)).values()
+    assert "grew a loop" in kind["changes"]

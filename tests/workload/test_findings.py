@@ -410,3 +410,21 @@ def test_only_a_place_in_the_code_is_taken_from_a_comment(db):
     }
     query = "SELECT spoor._caller(%s)"
     assert [value(db, query, [Jsonb(tags)]) for tags in tagged.values()] == list(tagged)
+
+
+def test_a_loop_starts_after_its_own_query_not_after_an_earlier_like_call(db):
+    login, page = [read("logins"), read("users", 99)], [read("tickets"), *loop("users", 6)]
+    found = findings(db, [login + page] * 3 + [login] * 3, "template_before")
+    assert found == [("loop", "select * from tickets where id = ?")]
+    # A statement that the first turn needs once is no start.
+    page.insert(2, read("settings"))
+    assert findings(db, [login + page] * 3 + [login] * 3, "template_before") == found
+
+
+def test_a_workers_jobs_are_no_loop_but_may_have_one(db):
+    def loops(*job):
+        poll = "SELECT * FROM jobs FOR UPDATE SKIP LOCKED"
+        return [row[1] for row in findings(db, [[poll, *job] * 6], "calls") if row[0] == "loop"]
+
+    assert loops(read("mails")) == []
+    assert loops(*loop("mails", 5)) == [30]

@@ -84,29 +84,23 @@ def compare(
             if not log["sessions"]:
                 raise InputError(f"{log['name']} has no statement with a connection; see --actor")
         changes = [kind for kind in kinds if kind["changes"]]
-        loops = {
-            kind["kind"]: shorten(template, tables[template])
-            for kind in changes
-            if (template := kind["loop_template"])
-        }
+        causes = {kind["kind"]: _causes(kind, tables) for kind in changes}
         unchecked = _unchecked(kinds)
         if draft:
             summary = {
                 **logs,
                 **{name: found.get(name) for name in ("method", "reason", "expected_f")},
-                **{
-                    "warnings": warnings,
-                    "unchecked": unchecked,
-                    "changes": changes,
-                    "kinds": kinds,
-                },
+                "warnings": warnings,
+                "unchecked": unchecked,
+                "changes": changes,
+                "kinds": kinds,
             }
             words = {"number": number, "mean": _mean, "milliseconds": milliseconds}
-            facts = {"summary": summary, "loops": loops, "words": words}
+            facts = {"summary": summary, "causes": causes, "words": words}
             page.write(draft / "report.html", str(__package__), "compare.html", **facts)
             folder.write_summary(draft, summary)
     lines = [f"Warning: {warning}" for warning in warnings]
-    lines += [line for kind in changes for line in _change_lines(kind, loops.get(kind["kind"]))]
+    lines += [line for kind in changes for line in _change_lines(kind, causes[kind["kind"]])]
     changed = f"{len(changes):,} changed" if changes else "nothing changed"
     checked = sum(not kind["unchecked"] for kind in kinds)
     lines.append(
@@ -209,9 +203,15 @@ def _mean(amount: float | None) -> str:
     return "" if amount is None else f"{amount:,.1f}"
 
 
-def _change_lines(kind: Row, loop: str | None) -> list[str]:
+def _causes(kind: Row, tables: dict[str, str]) -> dict[str, str]:
+    """The statements behind a kind's change, each with its short form."""
+    templates = filter(None, (kind["slow_template"], kind["loop_template"]))
+    return {template: shorten(template, tables[template]) for template in templates}
+
+
+def _change_lines(kind: Row, causes: dict[str, str]) -> list[str]:
     figures = f"{_mean(kind['events_before'])} to {_mean(kind['events_after'])} statements"
     if kind["ms_before"] is not None and kind["ms_after"] is not None:
         figures += f", {milliseconds(kind['ms_before'])} to {milliseconds(kind['ms_after'])}"
     line = f"{kind['name']}: {', '.join(kind['changes'])} ({figures})"
-    return [line, f"  {loop}"] if loop else [line]
+    return [line, *(f"  {short}" for short in causes.values())]

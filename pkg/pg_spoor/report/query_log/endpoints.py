@@ -33,7 +33,6 @@ LEFT JOIN (SELECT number, endpoint, unnest(session_ids) AS session FROM ({NUMBER
     AS placed USING (session)
 WHERE saved.session = sessions.session
 """
-LEAST_PART = 0.02
 
 
 @dataclass(frozen=True)
@@ -128,17 +127,23 @@ def of_kinds(kinds: Sequence[Row]) -> list[Endpoint]:
 
 
 def issuers(endpoints: Sequence[Endpoint]) -> dict[str, list[int]]:
-    """For each template, the endpoints that issue it, the one that spends most on it first.
-
-    The shares are estimates, so an endpoint with next to none of the calls is left out.
-    """
-    uses: dict[str, list[tuple[Use, int]]] = defaultdict(list)
+    """For each template, the endpoints that issue it, the one that spends most on it first."""
+    uses: dict[str, list[tuple[Use, Endpoint]]] = defaultdict(list)
     for endpoint in endpoints:
         for use in endpoint.uses:
-            uses[use.template].append((use, endpoint.number))
+            uses[use.template].append((use, endpoint))
     found = {}
     for template, users in uses.items():
-        least = LEAST_PART * sum(use.calls for use, _ in users)
+        all_calls = sum(use.calls for use, _ in users)
         users.sort(key=lambda user: (-(user[0].ms or 0), -user[0].calls))
-        found[template] = [number for use, number in users if use.calls >= least]
+        found[template] = [each.number for use, each in users if _is_own(use, each, all_calls)]
     return found
+
+
+def _is_own(use: Use, endpoint: Endpoint, all_calls: float) -> bool:
+    """The shares are estimates, which give every busy endpoint a few of the others' calls.
+
+    So a small part of a statement's calls counts only if many of the endpoint's requests have one.
+    """
+    is_usual = use.calls >= (endpoint.requests or 0) / 5
+    return use.calls >= all_calls * (0.02 if is_usual else 0.2)
