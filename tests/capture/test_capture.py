@@ -189,6 +189,18 @@ def test_the_settings_come_back_after_a_lost_connection(target, tmp_path, loss):
     wait_until(lambda: state(target) == before, 2)
 
 
+def test_the_next_capture_restores_what_a_killed_client_and_script_left(target, tmp_path):
+    before = state(target)
+    ours = "FROM pg_stat_activity WHERE application_name = 'spoor'"
+    with command(target, tmp_path / "q.log") as process:
+        os.kill(process.pid, signal.SIGSTOP)
+        run(target, f"SELECT pg_terminate_backend(pid, 5000) {ours} AND wait_event = 'advisory'")
+    wait_until(lambda: not run(target, f"SELECT {ours}").fetchall())
+    assert state(target) != before
+    capture(target.conninfo(), tmp_path / "next.log", 0.1, 10**6)
+    wait_until(lambda: state(target) == before, 2)
+
+
 def test_a_second_capture_is_refused_from_any_database(target, tmp_path):
     before = state(target)
     with command(target, tmp_path / "first.log"):

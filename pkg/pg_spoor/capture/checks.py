@@ -1,13 +1,17 @@
 """What a capture must change on a server, and the reasons why it may not."""
 
+import json
 import math
 import re
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from pg_spoor.base.errors import SpoorError
 from pg_spoor.base.queries import Connection, Row, rows
 from pg_spoor.capture import manual
 
+# Holds what postgresql.auto.conf said before a capture, until that capture has put it back.
+NOTE = "spoor.before_capture"
 SETTINGS = "SELECT name, setting, source FROM pg_settings"
 SAVED = """
 SELECT name, setting FROM pg_file_settings WHERE sourcefile LIKE '%postgresql.auto.conf'
@@ -72,6 +76,7 @@ class Plan(NamedTuple):
     destination: str  # csvlog, jsonlog or stderr
     file_names: str  # log_filename
     exempt: list[str]  # Roles and databases with a threshold of their own.
+    left_on: list[str]  # Settings that an earlier capture could not restore. They are in `changes`.
 
 
 def require_access(conn: Connection) -> None:
@@ -93,7 +98,9 @@ def plan(conn: Connection) -> Plan:
     destination = next((each for each in ("csvlog", "jsonlog", "stderr") if each in given), None)
     wanted = manual.wanted_settings(current, is_text=destination in ("stderr", None))
     saved = saved_settings(conn)
+    left_on = _left_on(saved)
     changes = [Change(name, current[name], to, saved.get(name)) for name, to in wanted.items()]
+    changes += [each for each in left_on if each.name not in wanted]
     is_fixed = any(settings[name]["source"] == "command line" for name in wanted)
     if is_fixed or (changes and current.get("allow_alter_system") == "off"):
         raise SpoorError(manual.with_fixed_settings(current, wanted))
@@ -107,7 +114,23 @@ def plan(conn: Connection) -> Plan:
             " SELECT pg_reload_conf(); and run this again. See also the view pg_file_settings."
         )
     exempt = [row["name"] for row in rows(conn, OVERRIDES)]
-    return Plan(changes, destination, current["log_filename"], exempt)
+    return Plan(changes, destination, current["log_filename"], exempt, [c.name for c in left_on])
+
+
+def with_note(changes: Sequence[Change]) -> list[Change]:
+    """The changes, after one that records on the server how to undo them."""
+    note = {each.name: [each.during, each.saved] for each in changes}
+    return [Change(NOTE, "", json.dumps(note), None), *changes]
+
+
+def _left_on(saved: Mapping[str, str]) -> list[Change]:
+    """The changes of a capture that lost both client and script, unless changed again since."""
+    note = json.loads(saved.get(NOTE, "{}"))
+    return [
+        Change(name, saved[name], *note[name])
+        for name in (manual.THRESHOLD, manual.PREFIX)
+        if name in note and saved.get(name) == note[name][0]
+    ]
 
 
 def saved_settings(conn: Connection) -> dict[str, str]:

@@ -45,7 +45,10 @@ def capture(conninfo: str, out: Path, seconds: float, most_bytes: int) -> Captur
 
 def _announce(plan: checks.Plan, seconds: float) -> None:
     for each in plan.changes:
-        say(f"For {seconds:g} s, {each.name} changes from '{each.before}' to '{each.during}'.")
+        if each.name in plan.left_on:
+            say(f"An earlier capture left {each.name} at '{each.during}'. This one restores it.")
+        else:
+            say(f"For {seconds:g} s, {each.name} changes from '{each.before}' to '{each.during}'.")
     if plan.changes:
         say("The server undoes that by itself, even if this program is killed.")
         say(f"To undo it by hand: {switch.undoing(plan.changes)}")

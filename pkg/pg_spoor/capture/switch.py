@@ -18,7 +18,7 @@ from psycopg import pq
 from pg_spoor.base.errors import SpoorError
 from pg_spoor.base.progress import say
 from pg_spoor.base.queries import Connection, value
-from pg_spoor.capture.checks import Change, saved_settings
+from pg_spoor.capture.checks import NOTE, Change, saved_settings, with_note
 from pg_spoor.capture.manual import RELOAD
 from pg_spoor.server.connections import open_connection
 
@@ -42,6 +42,8 @@ SELECT set_config(name, wanted, FALSE) FROM pg_settings JOIN (VALUES
 """
 WAIT = f"""DO $$ BEGIN PERFORM pg_advisory_lock({KEY}, {ALIVE});
 EXCEPTION WHEN lock_not_available OR query_canceled THEN NULL; END $$"""
+# Before PostgreSQL 17, ALTER SYSTEM takes only a setting that the session knows.
+KNOW_NOTE = f"SET {NOTE} = ''"
 GRACE_SECONDS, RETRY_SECONDS = 5, 60
 
 
@@ -67,6 +69,7 @@ def switched_on(
         guard.execute(QUIET)
         guard.execute("SELECT pg_advisory_lock_shared(%s, %s)", [KEY, CAPTURING])
         guard.execute(f"SET lock_timeout = {int(1000 * (seconds + GRACE_SECONDS))}")
+        guard.execute(KNOW_NOTE)
         conn.execute("SELECT pg_advisory_lock(%s, %s)", [KEY, ALIVE])
         pid = guard.info.backend_pid
 
@@ -92,13 +95,17 @@ def switched_on(
 
 
 def undoing(changes: Sequence[Change]) -> str:
-    return " ".join([*(each.undo for each in changes), RELOAD])
+    return " ".join(_undo(changes))
+
+
+def _undo(changes: Sequence[Change]) -> list[str]:
+    return [*(each.undo for each in reversed(with_note(changes))), RELOAD]
 
 
 def _script(changes: Sequence[Change]) -> list[str]:
     """ALTER SYSTEM commits at once. The other statements need a COMMIT before it can follow."""
     waiting = ["BEGIN", RELOAD, WAIT, "COMMIT"]
-    return [*(each.do for each in changes), *waiting, *(each.undo for each in changes), RELOAD]
+    return [*(each.do for each in with_note(changes)), *waiting, *_undo(changes)]
 
 
 def _send(guard: Connection, script: Sequence[str]) -> None:
@@ -141,8 +148,8 @@ def _restore(conninfo: str, changes: Sequence[Change]) -> None:
         try:
             with open_connection(conninfo) as conn:
                 saved = saved_settings(conn)
-                undo = [each.undo for each in changes if saved.get(each.name) != each.saved]
-                for statement in [*undo, RELOAD]:
+                pending = [each for each in changes if saved.get(each.name) != each.saved]
+                for statement in [KNOW_NOTE, *_undo(pending)]:
                     conn.execute(statement.encode())
             return
         except psycopg.Error as error:
