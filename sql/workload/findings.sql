@@ -12,8 +12,9 @@ AS $body$
                         WHEN finding = 'idle in transaction' THEN kind ELSE template END AS subject
             FROM {evidence} AS evidence LEFT JOIN {sessions} AS sessions USING (session)
         ), totals AS (
-            SELECT finding, subject, nullif(count(DISTINCT session), 0) AS sessions, sum(calls)::bigint AS calls,
-                   sum(ms) AS ms, sum(saving_ms) AS saving_ms,
+            SELECT finding, subject, sum(calls)::bigint AS calls, sum(ms) AS ms, sum(saving_ms) AS saving_ms,
+                   nullif(count(DISTINCT session) + count(*) FILTER (WHERE finding = 'loop' AND session IS NULL), 0)
+                       AS sessions,
                    (sum(calls) FILTER (WHERE certain) > sum(calls) / 2) IS TRUE AS certain
             FROM evidence GROUP BY 1, 2
         ), parts AS (
@@ -72,7 +73,7 @@ $body$;
 
 -- PL/pgSQL lets no result column share an argument's name, so the public function wraps this one.
 CREATE OR REPLACE FUNCTION spoor._findings(
-    events spoor._event_source, loop_size integer, summary regclass, slow text[]
+    events spoor._event_source, loop_size integer, summary regclass, slow text[], endpoints regclass
 )
 RETURNS TABLE (
     finding text, template text, kind bigint, sessions bigint, calls bigint, total_ms double precision,
@@ -90,8 +91,14 @@ DECLARE
     missing record := spoor._missing_statements(events);
     workload spoor._workload;
     calls_table regclass;
+    repetition text := spoor._repetition_query();
     evidence text := spoor._slow_query();
 BEGIN
+    IF endpoints IS NOT NULL THEN
+        PERFORM spoor._check_source(endpoints), spoor._require(
+            spoor._column_names(endpoints) @> '{requests, templates, template_calls, template_ms}',
+            format('%s does not hold rows of spoor.endpoints', endpoints));
+    END IF;
     IF missing.cause IS NOT NULL AND events.sessions IS NOT NULL THEN
         RAISE WARNING 'statements are missing from %: %', events.source, missing.reason USING
             HINT = 'Only slow statements are reported. The other findings need log_min_duration_statement = 0.';
@@ -116,7 +123,12 @@ BEGIN
         holes := holes || ARRAY['polls', spoor._workload_table(workload, spoor._polls_query(), holes)::text];
         holes := holes || ARRAY['doubtful', spoor._workload_table(workload, spoor._doubtful_query(), holes)::text];
         holes := holes || ARRAY['repeats', spoor._workload_table(workload, spoor._repeats_query(), holes)::text];
-        evidence := '(' || concat_ws(') UNION ALL (', evidence, spoor._repetition_query(), spoor._polling_query(),
+        IF endpoints IS NOT NULL THEN
+            holes := holes || ARRAY[
+                'endpoints', endpoints::text, 'repetition', spoor._workload_table(workload, repetition, holes)::text];
+            repetition := spoor._with_endpoint_loops_query();
+        END IF;
+        evidence := '(' || concat_ws(') UNION ALL (', evidence, repetition, spoor._polling_query(),
                                      spoor._planning_query(), spoor._set_up_query(), spoor._idling_query()) || ')';
     END IF;
     PERFORM spoor._progress('looking for slow statements, loops and waits');
@@ -137,7 +149,8 @@ CREATE OR REPLACE FUNCTION spoor.findings(
     duration text DEFAULT '',
     loop_size integer DEFAULT 5,
     summary regclass DEFAULT NULL,
-    slow text[] DEFAULT NULL
+    slow text[] DEFAULT NULL,
+    endpoints regclass DEFAULT NULL
 )
 RETURNS TABLE (
     finding text, template text, kind bigint, sessions bigint, calls bigint, total_ms double precision,
@@ -149,7 +162,7 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT * FROM spoor._findings(
         spoor._find_events(source, id, actor, ts, event, duration, sessions, needs => '{ts, event}'),
-        loop_size, summary, slow)
+        loop_size, summary, slow, endpoints)
 $$;
 COMMENT ON FUNCTION spoor.findings IS
 'What to fix in a query log, by saving_ms, the database time that a fix would save. finding is slow statement,
@@ -159,5 +172,6 @@ on sessions which may be wrong. sessions, calls, total_ms and share count only w
 kinds of session in which it does, and kind is the one where it costs most. template_before is the statement
 before a loop''s first call, and caller the place in the code that the example''s comment names. example_id is a
 hash where the ids are no integers. summary is as in session_kinds. slow lists templates that count as slow
-whatever their times, such as those whose plans show a missing index. Without sessions, or if spoor.completeness
+whatever their times, such as those whose plans show a missing index. endpoints names a table of
+spoor.endpoints'' rows, which show loops that wrong sessions hide. Without sessions, or if spoor.completeness
 finds statements missing, there are only slow statements.';

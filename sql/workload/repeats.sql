@@ -140,6 +140,41 @@ AS $body$
     $sql$, spoor._loops_query(), spoor._duplicates_query())
 $body$;
 
+-- Where sessions were cut into pieces, {endpoints} still show a loop: three requests or more that make a fifth of a
+-- statement's calls, and {loop_size} each on average. These replace the loops in {repetition} if those have under half
+-- as many calls. Each request gets a row, without a session.
+CREATE OR REPLACE FUNCTION spoor._with_endpoint_loops_query()
+RETURNS text
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $body$
+    SELECT $sql$
+        WITH totals AS (
+            SELECT template, count(*) AS all_calls, min(id) AS id, max(id) AS last_id FROM {calls}
+            WHERE is_work AND template NOT IN (TABLE {polls}) GROUP BY template
+        ), loops AS MATERIALIZED (
+            SELECT template, requests, uses.calls, uses.ms, id, last_id
+            FROM {endpoints} AS endpoints
+            CROSS JOIN unnest(templates, template_calls, template_ms) AS uses (event, calls, ms)
+            JOIN totals ON template = hashtextextended(event COLLATE "C", 0)
+            WHERE requests >= 3 AND uses.calls >= greatest({loop_size} * requests, all_calls / 5.0)
+        ), batches AS (
+            SELECT template FROM {events} AS events WHERE id IN (SELECT id FROM loops UNION SELECT last_id FROM loops)
+            GROUP BY template
+            HAVING count(DISTINCT coalesce(spoor._batch_of(spoor._uncommented(raw, tags), parameters), '')) > 1
+        ), missed AS MATERIALIZED (
+            SELECT template FROM loops
+            LEFT JOIN (SELECT template, sum(calls) AS seen FROM {repetition} WHERE finding = 'loop' GROUP BY 1) AS found
+                USING (template)
+            WHERE template NOT IN (TABLE batches) GROUP BY template, seen HAVING coalesce(seen, 0) < sum(calls) / 2
+        )
+        SELECT * FROM {repetition} WHERE finding <> 'loop' OR template NOT IN (TABLE missed)
+        UNION ALL
+        SELECT 'loop', template, NULL, calls::numeric / requests, ms / requests, ms / requests - ms / calls, id, FALSE
+        FROM loops JOIN missed USING (template), generate_series(1, requests)
+    $sql$
+$body$;
+
 -- For each template that loops, the read or write that most often comes just before the loop's first call.
 -- The session may have made the same call earlier for another purpose, as to look up its user. The statement before
 -- that one is common in sessions without the loop too. So the loop starts at the first call whose statement before

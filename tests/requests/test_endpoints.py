@@ -77,6 +77,18 @@ def test_the_offset_between_the_clocks_is_found(db, loaded):
         assert wrong_share(found, log) < 0.04, (ahead, pace)
 
 
+@pytest.mark.python
+def test_a_slow_minute_is_found_in_a_request_log_that_is_mostly_fast(db, loaded):
+    loaded(BUSY)
+    db.execute("""
+        INSERT INTO hits (id, ts, actor, raw, event, method, status, started_at, duration_ms)
+        SELECT 1000 + n, ts, actor, raw, '/health', 'GET', 200, started_at - interval '1 min' - n * interval '5 ms', 0
+        FROM hits, generate_series(1, 2000) AS n WHERE id = 1
+    """)
+    found = endpoints(db)
+    assert abs(found.popitem()[1]["clock_offset_ms"]) < 10 and wrong_share(found, BUSY) < 0.04
+
+
 @pytest.mark.slow
 @pytest.mark.python
 def test_requests_of_another_time_or_other_traffic_are_refused(db, loaded):

@@ -428,3 +428,25 @@ def test_a_workers_jobs_are_no_loop_but_may_have_one(db):
 
     assert loops(read("mails")) == []
     assert loops(*loop("mails", 5)) == [30]
+
+
+def test_endpoints_show_a_loop_whose_sessions_were_cut_into_pieces(db):
+    batch = [f"SELECT * FROM tags WHERE id IN {tuple(range(n, n + 20))}" for n in range(0, 800, 20)]
+    make_log(db, [[raw] for raw in loop("users", 40) + loop("orgs", 16) + batch])
+    db.execute("""
+        CREATE TABLE routes AS
+        SELECT 4 AS requests, array_agg(event) AS templates, array_agg(calls) AS template_calls,
+               array_agg(calls) AS template_ms
+        FROM (SELECT event, count(*)::float8 AS calls FROM log GROUP BY event) AS uses
+    """)
+    assert call(db, "findings", source="log", sessions="log") == []
+    (row,) = call(db, "findings", source="log", sessions="log", endpoints="routes")
+    assert row["template"] == "select * from users where id = ?" and "about 10 " in row["advice"]
+    assert [row[name] for name in ("sessions", "calls", "saving_ms", "certain")] == [
+        4,
+        40,
+        36,
+        False,
+    ]
+    with pytest.raises(psycopg.errors.InvalidParameterValue, match="does not hold rows"):
+        call(db, "findings", source="log", sessions="log", endpoints="log")

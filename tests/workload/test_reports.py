@@ -12,6 +12,7 @@ from pg_spoor.base.errors import InputError
 from pg_spoor.readers.records import Options
 from pg_spoor.report.analysis import analyze
 from pg_spoor.report.query_log import facts, trust
+from pg_spoor.report.query_log.endpoints import Endpoint, Use, issuers
 
 
 @pytest.fixture
@@ -142,3 +143,11 @@ def test_explain_gives_a_finding_its_index(db, report, tmp_path):
 def test_requests_must_be_an_access_log(report):
     with pytest.raises(InputError, match="needs a web server's access log"):
         report("before", requests=[INPUTS / "query_reports/before.log.gz"])
+
+
+def test_an_endpoint_is_not_named_for_the_few_calls_that_an_estimate_gave_it():
+    def endpoint(number, requests, calls):
+        return Endpoint(number, "", requests, calls, None, None, uses=[Use("poll", calls, None)])
+
+    found = issuers([endpoint(1, None, 80), endpoint(2, 120, 6), endpoint(3, 5, 5)])
+    assert found == {"poll": [1, 3]}

@@ -21,8 +21,8 @@ class Candidates(NamedTuple):
     offsets: Ints
     slots: Array
     cells: Array
-    slot_requests: Ints
-    slot_labels: Ints
+    slot_requests: Array
+    slot_labels: Array
 
 
 @kernel
@@ -39,7 +39,7 @@ def find_candidates(
     """`most` bounds the number of candidates."""
     offsets = np.zeros(len(labels) + 1, np.int64)
     slots, cells = np.empty(most, np.int32), np.empty(most, np.int32)
-    slot_requests, slot_labels = np.empty(most, np.int64), np.empty(most, np.int64)
+    slot_requests, slot_labels = np.empty(most, np.int32), np.empty(most, np.int32)
     # Each open request has a seat, which remembers its slots.
     seated, seats_used = np.full(MOST_OPEN, -1), 0
     known_slots = np.full((label_count, MOST_OPEN), -1)

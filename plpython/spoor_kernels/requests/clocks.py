@@ -15,7 +15,8 @@ from spoor_kernels.arrays import Array, Floats
 from spoor_kernels.requests.windows import Units, Windows, ranks
 
 # A clock may be minutes off, and a log without a time zone may be read in the wrong one.
-ZONE_STEP, FARTHEST_ZONE = 900, 14 * 3600
+ZONE_STEP = 900
+ZONES = np.arange(-14 * 3600, 14 * 3600 + 1, ZONE_STEP)
 # One search compares a stretch of the query log with the requests, at so many lags either way.
 STRETCH_BINS, LAG_BINS, MOST_SEARCHES = 8192, 2048, 64
 BINS_PER_WINDOW, STRETCH_REQUESTS = 8, 300
@@ -40,10 +41,7 @@ def clock_offset(units: Units, windows: Windows, tick: Callable[[], None]) -> fl
     first, last = units.starts[0], units.starts[-1]
     if 0 < len(windows.open_between(first, last).starts) < FEWEST_REQUESTS:
         return 0.0
-    # Requests that are far apart need wider bins, or a stretch would hold too few of them.
-    stretch = min(STRETCH_REQUESTS * np.ptp(windows.starts) / len(windows.starts), last - first)
-    usual_length = np.median(windows.ends - windows.starts)
-    width = float(max(usual_length / BINS_PER_WINDOW, stretch / STRETCH_BINS))
+    width = _bin_width(windows, first, last)
     for guess in _guesses(units, windows, width * LAG_BINS):
         tick()
         peak = _peak(units, windows, THIRDS, guess, width, LAG_BINS)
@@ -53,18 +51,30 @@ def clock_offset(units: Units, windows: Windows, tick: Callable[[], None]) -> fl
     return None
 
 
+def _bin_width(windows: Windows, first: float, last: float) -> float:
+    """Seconds, to suit the requests during the query log, in the nearest zone that has any.
+
+    The rest of a long request log may be far quieter or faster.
+    """
+    by_zone = (windows.open_between(first + zone, last + zone) for zone in sorted(ZONES, key=abs))
+    during = next((each for each in by_zone if len(each.starts) >= FEWEST_REQUESTS), windows)
+    # Requests that are far apart need wider bins, or a stretch would hold too few of them.
+    stretch = min(STRETCH_REQUESTS * np.ptp(during.starts) / len(during.starts), last - first)
+    usual_length = np.median(during.ends - during.starts)
+    return float(max(usual_length / BINS_PER_WINDOW, stretch / STRETCH_BINS))
+
+
 def _nearest_zone(offset: float) -> float:
     return float(round(offset / ZONE_STEP) * ZONE_STEP)
 
 
 def _guesses(units: Units, windows: Windows, reach: float) -> list[float]:
     """Offsets near which the logs overlap, likeliest first: the least error of any zone's clock."""
-    zones = np.arange(-FARTHEST_ZONE, FARTHEST_ZONE + 1, ZONE_STEP)
     steps = min(int(ZONE_STEP / 2 / (2 * reach) + 0.5), MOST_SEARCHES)
     errors = np.arange(-steps, steps + 1) * 2 * reach
-    guesses = np.add.outer(errors, zones).ravel()
+    guesses = np.add.outer(errors, ZONES).ravel()
     # An error of a second counts as much as a zone an hour away.
-    doubts = np.add.outer(np.abs(errors), np.abs(zones) / 3600).ravel()
+    doubts = np.add.outer(np.abs(errors), np.abs(ZONES) / 3600).ravel()
     guesses = guesses[np.argsort(doubts, kind="stable")]
     before = np.searchsorted(windows.starts, units.starts[0] + guesses - reach)
     until = np.searchsorted(windows.starts, units.starts[-1] + guesses + reach)

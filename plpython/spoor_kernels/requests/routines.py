@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from spoor_kernels import bridge
-from spoor_kernels.arrays import Array, Columns, Ints, concatenate, take
+from spoor_kernels.arrays import Array, Columns, Ints, take
 from spoor_kernels.bridge import Database
 from spoor_kernels.errors import BadData
 from spoor_kernels.requests import clocks
@@ -45,20 +45,21 @@ def share_statements(
     templates, template = np.unique(found["template"], return_inverse=True)
     session_ids, session = np.unique(found["session"], return_inverse=True)
     # What each unit adds to: its templates' calls, their times, and its sessions' statements.
-    tallies = [
-        sparse.csr_matrix((amounts, (unit, keys)))
-        for amounts, keys in [
-            (np.ones(len(unit)), template),
-            (found["ms"], template),
-            (found["has_session"].astype(float), session),
-        ]
-    ]
+    unit_calls = sparse.csr_matrix((np.ones(len(unit), np.float32), (unit, template)))
+    unit_ms = sparse.csr_matrix((found["ms"], (unit, template)))
+    unit_votes = sparse.csr_matrix((found["has_session"].astype(np.float32), (unit, session)))
     del found, unit, template, session
-    parts = [
-        [(tally[stretch].T @ chances).tocoo() for tally in tallies]
-        for stretch, chances in route_chances(units, requests, len(route_ids), db.tick)
-    ]
-    calls, ms, votes = map(_summed, zip(*parts, strict=True))
+    calls = ms = sparse.csr_matrix((len(templates), len(route_ids) + 1))
+    # A session gets the route with most votes in one stretch. Few sessions span two.
+    most_votes, winners = np.zeros(len(session_ids)), np.zeros(len(session_ids), int)
+    for stretch, chances in route_chances(units, requests, len(route_ids), db.tick):
+        calls = calls + unit_calls[stretch].T @ chances
+        ms = ms + unit_ms[stretch].T @ chances
+        votes = (unit_votes[stretch].T @ chances).tocoo()
+        most_first = np.lexsort((votes.col, -votes.data, votes.row))
+        best = most_first[np.unique(votes.row[most_first], return_index=True)[1]]
+        best = best[votes.data[best] > most_votes[votes.row[best]]]
+        most_votes[votes.row[best]], winners[votes.row[best]] = votes.data[best], votes.col[best]
 
     route_ids = np.append(route_ids, 0)
     rows, routes = calls.nonzero()
@@ -68,18 +69,15 @@ def share_statements(
     }
     db.write(uses, {"route_id": route_ids[routes], "template": templates[rows]} | totals)
     if sessions:
-        votes = votes.tocoo()
-        most_first = np.lexsort((-votes.data, votes.row))
-        voted, firsts = np.unique(votes.row[most_first], return_index=True)
-        winners = route_ids[votes.col[most_first[firsts]]]
-        db.write(sessions, {"session": session_ids[voted], "route_id": winners})
+        voted = most_votes > 0
+        db.write(sessions, {"session": session_ids[voted], "route_id": route_ids[winners[voted]]})
 
 
 def _read(db: Database, source: str, where: str = "true", **types: str) -> Columns:
     chunks = list(db.read(source, {name: (name, kind) for name, kind in types.items()}, where))
     if not chunks:
         raise BadData("there are no statements or no requests to join")
-    found = concatenate(chunks)
+    found = {name: np.concatenate([chunk.pop(name) for chunk in chunks]) for name in types}
     if not all(np.isfinite(values).all() for values in found.values()):
         raise BadData("a time or a duration is not finite")
     return found
@@ -96,18 +94,17 @@ def _read_windows(db: Database, source: str) -> tuple[Windows, Ints]:
 
 
 def _in_order(statements: Columns) -> Columns:
-    """By start. Times are rounded, so one that seems to overtake its connection's last is held."""
+    """By start. Times are rounded, so one that seems to overtake its connection's last is held.
+
+    This empties `statements` column by column, to save memory.
+    """
     ends = statements["started"] + statements["ms"] / 1000
     order = np.lexsort((statements["id"], ends.round(5), statements["actor"]))
     starts: Array = statements["started"][order]
     follows = np.flatnonzero(np.diff(statements["actor"][order]) == 0) + 1
     starts[follows] = np.maximum(starts[follows], ends[order][follows - 1].round(5))
     by_start = np.argsort(starts, kind="stable")
-    return take(statements, order[by_start]) | {"started": starts[by_start]}
-
-
-def _summed(parts: tuple[sparse.coo_matrix, ...]) -> sparse.csr_matrix:
-    data, rows, columns = (
-        np.concatenate([getattr(part, name) for part in parts]) for name in ("data", "row", "col")
-    )
-    return sparse.csr_matrix((data, (rows, columns)), parts[0].shape)
+    order = order[by_start]
+    del statements["id"]
+    ordered = {name: statements.pop(name)[order] for name in list(statements)}
+    return ordered | {"started": starts[by_start]}

@@ -81,7 +81,7 @@ class Block:
         self._leanings = not_ruled_out * np.where(_is_workers(units), WORKER_LEANING, POOL_LEANING)
         self._routes, self._lengths = modelled, ends - starts
         self._covered = (np.minimum(ends, last) - np.maximum(starts, first)) / self._lengths
-        self._pairs = modelled[self.candidates.slot_requests] * label_count
+        self._pairs = modelled.astype(np.int32)[self.candidates.slot_requests] * label_count
         self._pairs += self.candidates.slot_labels
         self._request_balance = np.ones(len(starts))
         self._slot_balance = np.ones(len(self._pairs), np.float32)

@@ -96,7 +96,8 @@ def gather(study: Study) -> Part:
     statements = call(study.conn, "statements", **reading)
     advice = plans.plan(study, statements) if "explain" in study.choices else {}
     unindexed = [template for template, plan in advice.items() if plan.index]
-    findings = call(study.conn, "findings", **reading, slow=unindexed)
+    routes = endpoints.FOUND if requests.routes else None
+    findings = call(study.conn, "findings", **reading, slow=unindexed, endpoints=routes)
     fixes = [row for row in findings if row["priority"]][: SHOWN["fixes"]]
     examples = _examples(study, findings, statements) if study.choices.get("with_values") else {}
     by_template = {row["template"]: row for row in statements}
