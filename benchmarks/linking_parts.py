@@ -14,7 +14,7 @@ from pooled_support import load_workload
 
 from pg_spoor.base.queries import rows
 from pg_spoor.server.connections import open_connection
-from spoor_kernels.linking import cuts, estimate, training
+from spoor_kernels.linking import estimate, training
 from spoor_kernels.linking.statements import VALUE_COLUMNS, pace_of, statements
 from spoor_kernels.linking.values import read_values
 
@@ -28,7 +28,6 @@ APPLICATIONS = {
 join_ends = training._join_ends_to_starts
 WITHOUT = {
     "branches": (training, "_join_branches", lambda log, sessions, tick: sessions),
-    "usual boundaries": (cuts, "_usual_boundaries", lambda log, before: before < 0),
     "mending": (training, "_join_ends_to_starts", lambda log, sessions, tick, most: (
         join_ends(log, sessions, tick, most) if most == 1 else sessions)),
 }  # fmt: skip

@@ -4,7 +4,7 @@ import psycopg
 import pytest
 from generated import QueryLog
 from pooled_support import COLUMNS, create_pooled, load_workload, pooled_rows
-from support import column, create_table
+from support import column, create_table, shared
 from trace_support import session_f, sessionize
 
 from pg_spoor.base.queries import call, value
@@ -61,6 +61,49 @@ def test_a_request_log_helps_to_link_and_checks_the_count(db, tmp_path):
     assert session_f(db) > max(alone + 0.05, said["expected_f"] - 0.1)
     db.execute("DELETE FROM hits WHERE id % 4 > 0")
     assert summary(db, "log", requests="hits")["expected_f"] <= 2 * 200 / (200 + 780)
+
+
+@pytest.mark.python
+@pytest.mark.slow
+def test_a_request_log_does_no_harm_where_requests_mostly_wait(db):
+    load_workload(db, "directus_busy")
+    load(db, [shared("workloads/directus_busy.requests.jsonl.gz")], "hits", Options())
+    summary(db, "log", requests="hits")
+    assert session_f(db) > 0.85
+
+
+@pytest.mark.python
+@pytest.mark.slow
+def test_loops_that_fall_into_pieces_are_not_trusted(db):
+    """A saturated server, where each request reads a dozen rows that nothing ties to it."""
+    db.execute("""
+        CREATE TABLE events AS
+        SELECT row_number() OVER (ORDER BY ts, session, step) AS id, abs(hashint4(session * 99 + step)) % 6 AS actor,
+               ts, event, event || abs(hashint4(session * 77 + step)) % 500 AS raw, session
+        FROM (SELECT session, step, 'select * from ' || CASE step WHEN 0 THEN 'logins' WHEN 1 THEN 'queues'
+                                                        ELSE 'users' END || ' where id = ' AS event,
+                     round(session * 0.01 + sum(CASE WHEN step < 2 THEN 0.002
+                                                ELSE (hashint4(session * 55 + step) & 63) / 2000.0 END)
+                                            OVER (PARTITION BY session ORDER BY step), 3)::float8 AS ts
+              FROM generate_series(1, 400) AS session, generate_series(0, 3 + (hashint4(session) & 15)) AS step) AS steps
+    """)
+    assert summary(db)["expected_f"] < session_f(db) + 0.1
+
+
+@pytest.mark.python
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["pgbench_mix", "davical"])
+def test_a_model_of_requests_that_keep_their_connections_answers_for_one_event(db, name):
+    load_workload(db, name)
+    call(db, "train_sessions", model="m", source="log")
+    sessionize(db, "log", model="m")
+    assert session_f(db) > 0.97
+    second = """
+        SELECT (spoor.starts_session('m', array_agg(event ORDER BY id), array_agg(ts ORDER BY id))).starts
+        FROM (SELECT * FROM events WHERE session = (SELECT session FROM events WHERE event ~ '^begin' ORDER BY id LIMIT 1)
+              ORDER BY id LIMIT 2) AS opening
+    """
+    assert value(db, second) is False
 
 
 @pytest.mark.python

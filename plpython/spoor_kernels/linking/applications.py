@@ -19,6 +19,8 @@ from spoor_kernels.threads import Tick
 
 MOST_MODELS = 8
 LEAST_STATEMENTS = 1000
+# With fewer sound sessions than this, a second fit would double the time only to confirm the doubt.
+HOPELESS = 1 / 3
 
 
 class Application(NamedTuple):
@@ -97,12 +99,15 @@ def _train(rows: Columns, windows: Windows | None, tick: Tick) -> Trained:
     pace = pace_of(rows)
     log, places = _log(rows, pace, None)
     sessions = training.train(log, tick)
-    ceiling, unswapped = _checks(take(rows, np.argsort(places)), log, sessions, pace, tick)
+    ceiling, sound = _checks(take(rows, np.argsort(places)), log, sessions, pace, tick)
     hop_share, one_request_share = estimate.hop_share(log, sessions), float(log.serves_one.mean())
 
-    # Sessions that keep their connections are surer than windows, which include time in a queue.
+    # Labels and kept connections are surer than windows, which may include time in a queue.
     has_marks = (
-        windows is not None and hop_share > estimate.CLEAR_HOP_SHARE and not rows["label"].any()
+        windows is not None
+        and hop_share > estimate.CLEAR_HOP_SHARE
+        and not rows["label"].any()
+        and windows.are_filled_by(rows["seconds"], sessions[places])
     )
     if has_marks:
         found = sessions[places]
@@ -118,7 +123,7 @@ def _train(rows: Columns, windows: Windows | None, tick: Tick) -> Trained:
         ceiling = min(
             ceiling, estimate.count_ceiling(len(whole), windows.count_during(rows["seconds"]))
         )
-    trust = min(ceiling / max(whole.mean(), 1e-9), 1) * unswapped
+    trust = min(ceiling / max(whole.mean(), 1e-9), 1) * sound
     application = Application(int(rows["login"][0]), model, pace, trust, has_marks)
     return Trained(
         application, len(places), len(whole), trust * whole.mean(), hop_share, one_request_share
@@ -128,16 +133,19 @@ def _train(rows: Columns, windows: Windows | None, tick: Tick) -> Trained:
 def _checks(
     rows: Columns, log: Statements, sessions: Ints, pace: float, tick: Tick
 ) -> tuple[float, float]:
-    """A ceiling on the session F, and the share of that which is not lost to swaps."""
+    """A ceiling on the session F, and the share of it that mistakes common to all fits leave."""
     if training.labels_show_everything(log):
         return 1, 1
+    sound = estimate.free_of_shared_mistakes(log, sessions)
     if log.serves_one.mean() > 0.9:
         ceiling = estimate.connections_whole(log, sessions)
+    elif sound < HOPELESS:
+        ceiling = sound
     else:
         do_hop = estimate.hop_share(log, sessions) > estimate.CLEAR_HOP_SHARE
         ceiling = estimate.agreement(rows, sessions, pace, do_hop, tick)
         ceiling = ceiling if do_hop else min(ceiling, estimate.likely_starts(log, sessions))
-    return ceiling, estimate.free_of_swaps(log, sessions)
+    return ceiling, sound
 
 
 def _log(rows: Columns, pace: float, windows: Windows | None) -> tuple[Statements, Ints]:

@@ -7,8 +7,8 @@ that one connection serves. The hidden-boundary model finds where those end.
 import numpy as np
 
 from spoor_kernels.arrays import Bools, Floats, Ints
-from spoor_kernels.keys import mixed, number, previous
-from spoor_kernels.linking.statements import Statements, has_follower, regrouped
+from spoor_kernels.keys import number, previous
+from spoor_kernels.linking.statements import Statements, regrouped
 from spoor_kernels.sessions import hidden
 from spoor_kernels.sessions.marks import CUT, FIRST, FREE, INSIDE
 from spoor_kernels.threads import Tick
@@ -22,7 +22,6 @@ def cut_chains(log: Statements, chains: Ints, tick: Tick) -> Ints:
     is_free = (before >= 0) & ~_is_spanned_by_bond(log, chains) & ~log.serves_one
     if is_free.any():
         before[_hidden_cuts(log, chains, is_free, tick)] = -1
-    before[is_free & _usual_boundaries(log, before)] = -1
     return regrouped(log, before)
 
 
@@ -31,19 +30,6 @@ def shares(keys: Ints, marks: Bools) -> Floats:
     groups = number(keys)[0]
     marked: Floats = (np.bincount(groups, marks) / np.bincount(groups))[groups]
     return marked
-
-
-def _usual_boundaries(log: Statements, before: Ints) -> Bools:
-    """Where a usual end is followed by a usual opening of two tokens.
-
-    On a busy server a chain may run on into the next request without a pause to show it.
-    """
-    next_tokens = np.zeros(len(before), np.int64)
-    next_tokens[before[before >= 0]] = log.tokens[before >= 0]
-    starts = shares(mixed(log.tokens, next_tokens), before < 0)
-    ends = shares(log.tokens, ~has_follower(before))
-    are_usual: Bools = (starts > 0.5) & (ends[before] > 0.3)
-    return are_usual
 
 
 def _is_spanned_by_bond(log: Statements, chains: Ints) -> Bools:

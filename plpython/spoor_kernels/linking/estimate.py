@@ -9,7 +9,8 @@ import numpy as np
 from spoor_kernels.arrays import Columns, Ints, take
 from spoor_kernels.keys import mixed, number, previous
 from spoor_kernels.linking import training
-from spoor_kernels.linking.statements import BEGINS, ENDS, Statements, statements
+from spoor_kernels.linking.cuts import shares
+from spoor_kernels.linking.statements import BEGINS, ENDS, Statements, has_follower, statements
 from spoor_kernels.threads import Tick
 
 SECOND_FIT = 15_000  # Statements.
@@ -75,15 +76,18 @@ def hop_share(log: Statements, sessions: Ints) -> float:
     return float(hops.sum() / max(is_free.sum(), 1))
 
 
-def free_of_swaps(log: Statements, sessions: Ints) -> float:
-    """Sessions that hop can swap statements in ways that both fits make. That grows with the
-    number that are open at once, and it leaves sessions of a kind that no other has.
+def free_of_shared_mistakes(log: Statements, sessions: Ints) -> float:
+    """Where sessions hop, any fit may swap their statements or leave them in pieces.
+
+    Swaps grow with the number open at once, and leave sessions of a kind that no other has.
     """
     spans = training.last_positions(sessions) - np.arange(len(sessions)) + 1
     open_at_once = spans[previous(sessions) < 0].sum() / len(sessions)
     exposure = 1.0 if log.opens_second.any() else min(hop_share(log, sessions) / CLEAR_HOP_SHARE, 1)
-    rare = 0.0 if log.serves_one.any() else _share_of_lone_kinds(log, sessions)
-    return float((1 - exposure * rare) / (1 + exposure * (open_at_once / CROWD) ** 2))
+    sound = 1.0
+    if not log.serves_one.any():
+        sound = (1 - _share_of_lone_kinds(log, sessions)) * (1 - _share_of_pieces(log, sessions))
+    return float((1 - exposure * (1 - sound)) / (1 + exposure * (open_at_once / CROWD) ** 2))
 
 
 def count_ceiling(sessions: int, requests: int) -> float:
@@ -97,6 +101,16 @@ def session_f(one: Ints, other: Ints) -> float:
     sizes = np.bincount(pieces)
     hits = (sizes == np.bincount(one)[one[firsts]]) & (sizes == np.bincount(other)[other[firsts]])
     return float(2 * hits.sum() / (one.max() + other.max() + 2))
+
+
+def _share_of_pieces(log: Statements, sessions: Ints) -> float:
+    """A loop whose statements nothing ties together falls apart, and the model takes each for a
+    request. So a single statement counts as a piece, and another session as often as its first
+    token is found in the middle of one. Labels are believed.
+    """
+    is_start = previous(sessions) < 0
+    is_whole = shares(log.tokens, is_start) * has_follower(previous(sessions))
+    return float(1 - np.where(log.labels >= 0, 1, is_whole)[is_start].mean())
 
 
 def _share_of_lone_kinds(log: Statements, sessions: Ints) -> float:

@@ -26,7 +26,7 @@ def train(log: Statements, tick: Tick) -> Ints:
     """Each statement's session, named by its first position."""
     if labels_show_everything(log):
         return settled(log, log.labels, tick)
-    chains = refined(log, _first_sessions(log, tick), tick)
+    chains = _first_sessions(log, tick)
     for _ in range(MOST_ROUNDS):
         count = _count(chains)
         chains = refined(log, _join_ends_to_starts(log, chains, tick, most=1), tick)
@@ -54,8 +54,8 @@ def refined(log: Statements, sessions: Ints, tick: Tick) -> Ints:
 
 
 def settled(log: Statements, sessions: Ints, tick: Tick) -> Ints:
-    """Refine until hardly a link changes, or three times."""
-    for _ in range(3):
+    """Refine until hardly a link changes, or twice."""
+    for _ in range(2):
         before, sessions = previous(sessions), refined(log, sessions, tick)
         if np.sum(previous(sessions) != before) < 0.01 * _count(sessions):
             break

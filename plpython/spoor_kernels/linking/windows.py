@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spoor_kernels.arrays import Columns, Floats, Ints, concatenate, take
+from spoor_kernels.arrays import Bools, Columns, Floats, Ints, concatenate, take
 from spoor_kernels.keys import mixed, number
 from spoor_kernels.linking import matching
 from spoor_kernels.linking.statements import Statements, regrouped
@@ -26,9 +26,22 @@ class Windows(NamedTuple):
     routes: Ints
 
     def count_during(self, seconds: Floats) -> int:
-        """Those that start near a statement. A sample has stretches with nothing between them."""
+        return int(self._are_near(seconds).sum())
+
+    def are_filled_by(self, seconds: Floats, sessions: Ints) -> bool:
+        """Whether the sessions together last half as long as the windows.
+
+        If not, requests mostly wait, and their times say little about those of their statements.
+        """
+        numbers, firsts, _ = number(sessions)
+        spans = np.zeros(len(firsts))
+        np.maximum.at(spans, numbers, seconds - seconds[firsts][numbers])
+        return bool(2 * spans.sum() >= np.sum((self.ends - self.starts)[self._are_near(seconds)]))
+
+    def _are_near(self, seconds: Floats) -> Bools:
+        """Which start near a statement. A sample has stretches with nothing between them."""
         near = np.concatenate([np.floor(seconds) + step for step in (-1, 0)])
-        return int(np.isin(np.floor(self.starts), near).sum())
+        return np.isin(np.floor(self.starts), near)
 
 
 def with_marks(rows: Columns, windows: Windows) -> Columns:

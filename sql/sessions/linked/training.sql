@@ -136,12 +136,14 @@ BEGIN
         chosen.parameters := '{"method": "timeout", "timeout": 0}';
     ELSIF task.method = 'linked' OR engine = 'python' AND spoor._has_usable_events(task.events, enough_to_link) THEN
         chosen := spoor._train_linked(version_id, task, engine);
-        -- Where requests keep their connections, cuts can do more: learn any level from labels, and reach the
-        -- coarsest one, which is the default outside a loaded log.
-        IF task.method = 'auto' AND chosen.considered @? '$[0] ? (@.hop_share < 0.002 && @.one_request_share < 0.5)'
-           AND (cuts.labels IS NOT NULL OR NOT checked.by_client AND NOT spoor._is_loaded_statements(task.events)) THEN
+        -- Where requests keep their connections, cuts can do more: learn any level from labels, reach the coarsest
+        -- one, which is the default outside a loaded log, and serve starts_session and updates from a kept model.
+        IF task.method = 'auto' AND chosen.considered @? '$[0] ? (@.hop_share < 0.002)' AND (CASE
+            WHEN cuts.labels IS NOT NULL THEN chosen.considered @? '$[0] ? (@.one_request_share < 0.5)'
+            ELSE NOT checked.by_client AND (is_kept OR NOT spoor._is_loaded_statements(task.events)) END
+        ) THEN
             DELETE FROM spoor._vocabulary v WHERE v.version_id = _train_requests.version_id;
-            chosen := spoor._train_cuts(version_id, task, engine);
+            chosen := spoor._train_on_connections(version_id, task, engine, checked.by_client);
         END IF;
     ELSE
         chosen := spoor._train_on_connections(version_id, task, engine, checked.by_client);
