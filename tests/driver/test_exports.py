@@ -5,13 +5,16 @@ only looks.
 """
 
 import csv
+import gzip
 import json
+import zipfile
 
 import pytest
 from log_samples import at, lines_of_json
 from psycopg import sql
 from support import column
 
+from pg_spoor.base.errors import InputError
 from pg_spoor.base.queries import value
 from pg_spoor.loader import load
 from pg_spoor.readers.records import Options
@@ -64,6 +67,43 @@ def test_an_export_and_a_table_of_its_rows_need_no_option(db, tmp_path, product)
         values = sql.SQL(", ").join(map(cell, record.values()))
         db.execute(sql.SQL("INSERT INTO t VALUES ({})").format(values))
     assert analyzed(db, "t") == EXPECTED
+
+
+@pytest.mark.parametrize("product", ["GA4", "Mixpanel", "Segment", "PostHog"])
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (2, 1, 3, 0)])
+def test_a_key_that_a_whole_file_lacks_is_only_blank(db, tmp_path, product, order):
+    records = [PRODUCTS[product](*row) for row in ROWS]
+    records = [{key: value for key, value in each.items() if value} for each in records]
+    for some in [*([records[number]] for number in order), records]:
+        (tmp_path / "e").write_text(lines_of_json(*some))
+        load(db, [tmp_path / "e"], "t", Options())
+    assert load(db, [tmp_path / "e"], "t", Options(again=True)).events == 0
+    assert events(db) == EXPECTED
+
+
+def test_a_zip_archive_is_read_as_its_files(db, tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "e.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("__MACOSX/._7", b"\0\5")
+        for hour in 3, 0, 1, 2:
+            text = json.dumps(PRODUCTS["Amplitude"](*ROWS[hour]))
+            archive.writestr(f"7/7_2026-03-03_{hour}#0.json.gz", gzip.compress(text.encode()))
+    assert [load(db, [path], "t", Options()).events for _ in range(2)] == [4, 0]
+    assert events(db) == EXPECTED
+    path.write_bytes(path.read_bytes()[:-30])
+    with pytest.raises(InputError, match="cut short"):
+        load(db, [path], "t", Options())
+
+
+def test_snowplows_own_files_have_no_header_and_no_quoting(db, tmp_path):
+    places = {"collector_tstamp": 3, "event": 5, "user_id": 12, "domain_userid": 15, "se_action": 53, "derived_tstamp": 124, "event_name": 126}  # fmt: skip
+    lines = []
+    for row in ROWS:
+        fields = {places[name]: text or "" for name, text in PRODUCTS["Snowplow"](*row).items()}
+        lines.append("\t".join((fields | {30: '"Open'}).get(place, "") for place in range(131)))
+    (tmp_path / "e").write_text("\n".join([*lines, lines[0][:40]]))
+    assert load(db, [tmp_path / "e"], "t", Options()).rejected == 1
+    assert events(db) == EXPECTED
+    assert column(db, "SELECT DISTINCT page_title FROM t") == ['"Open']
 
 
 def test_a_later_sign_up_claims_earlier_events_but_not_those_of_a_shared_device(db, tmp_path):

@@ -193,8 +193,8 @@ def test_rows_that_end_in_cr_may_have_line_breaks_in_their_cells(read):
     assert read('actor,event\rann,"a\nb"\rbob,c\r').column("raw") == ["a\nb", "c"]
 
 
-def test_a_zip_archive_is_named_as_such(read):
-    with pytest.raises(InputError, match="zip archive"):
+def test_a_damaged_zip_archive_is_named_as_such(read):
+    with pytest.raises(InputError, match="damaged"):
         read(b"PK\3\4\x14\0,\xff\n")
 
 

@@ -15,7 +15,7 @@ from pg_spoor.loader import spelling
 from pg_spoor.loader.adding import Adder
 from pg_spoor.loader.history import History
 from pg_spoor.loader.inputs import Input, blamed_on, open_inputs, open_sources
-from pg_spoor.loader.remembered import as_remembered, to_remember
+from pg_spoor.loader.remembered import as_remembered, id_columns, to_remember
 from pg_spoor.loader.results import Loaded, LoadedFile
 from pg_spoor.loader.target import Target
 from pg_spoor.loader.templates import Templates
@@ -38,7 +38,7 @@ def load(
     The columns in `left_empty` are not filled, unless the templates are made from them.
     """
     with ExitStack() as cleanup:
-        sources = open_sources(paths, options, cleanup)
+        sources, empty = open_sources(paths, options, cleanup)
         cleanup.enter_context(conn.transaction())
         target = Target(conn, table)
         history = History(conn, target.name, options.source)
@@ -55,16 +55,14 @@ def load(
             with blamed_on(file.path):
                 files.append(adder.add(file))
         _require_events(inputs, files)
+        ids = id_columns(inputs, history)
         if any(file.events for file in files):
-            target.link_visitors(inputs[-1].reader.layout)
+            target.link_visitors(**ids)
         target.finish()
-        reading = {**to_remember(inputs), "compared": adder.compared}
+        reading = {**to_remember(inputs), "compared": adder.compared, **ids}
         history.save(layout.name, reading, asdict(templates))
-    opened = {each.path for each in inputs}
-    empty = [
-        LoadedFile(path, "empty", warnings=["it is empty"]) for path in paths if path not in opened
-    ]
-    return Loaded(layout, files + empty, respelled, inputs[0].reader.columns_used)
+    files += [LoadedFile(path, "empty", warnings=["it is empty"]) for path in empty]
+    return Loaded(layout, files, respelled, inputs[0].reader.columns_used)
 
 
 def _require_events(inputs: list[Input], files: list[LoadedFile]) -> None:

@@ -9,7 +9,8 @@ from xxhash import xxh3_64_intdigest
 
 from pg_spoor.readers.arrays import TEXT, Flags, Integers, microseconds, per_distinct
 from pg_spoor.readers.connections import parts_of
-from pg_spoor.readers.records import ACCESS_LOG, QUERY_LOG, Layout
+from pg_spoor.readers.records import ACCESS_LOG, EVENT_TABLE, QUERY_LOG, Layout
+from pg_spoor.readers.tables.columns import first_id
 
 Digests = NDArray[np.uint64]
 
@@ -28,8 +29,12 @@ def identifying_texts(rows: pa.RecordBatch, layout: Layout) -> list[pa.Array]:
 
 def digests_of(rows: pa.RecordBatch, layout: Layout, compared: Sequence[str]) -> Digests:
     """Of the columns that are `compared` too, one that the rows lack counts as empty."""
-    times = microseconds(rows["ts"]).view(np.uint64)
-    main = _with_texts(scrambled(times), identifying_texts(rows, layout))
+    times, texts = microseconds(rows["ts"]).view(np.uint64), identifying_texts(rows, layout)
+    if layout.name == EVENT_TABLE.name:
+        # One id stands for the row, so a column of ids that is blank or new changes nothing.
+        ids = sorted([*layout.users, *layout.visitors], key=lambda name: name not in compared)
+        texts = [rows["raw"], first_id([rows[name] for name in (*ids, "actor")], [])]
+    main = _with_texts(scrambled(times), texts)
     others = (rows[name] if name in rows.schema.names else pa.nulls(len(rows)) for name in compared)
     return (main & ~OTHER_BITS) | (_with_texts(main, others) & OTHER_BITS)
 

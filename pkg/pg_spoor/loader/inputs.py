@@ -13,7 +13,7 @@ from pathlib import Path
 from pg_spoor.base.errors import InputError
 from pg_spoor.loader.history import Beginning, Load
 from pg_spoor.readers.connections import Connections
-from pg_spoor.readers.formats import choose, source_of
+from pg_spoor.readers.formats import choose, source_of, zipped_sources
 from pg_spoor.readers.records import Batch, Format, Options, Reader
 from pg_spoor.readers.source import Source, rereadable
 
@@ -73,17 +73,24 @@ def blamed_on(path: Path) -> Iterator[None]:
 
 def open_sources(
     paths: Sequence[Path], options: Options, cleanup: ExitStack
-) -> list[tuple[Path, Source]]:
-    """The files that are not empty."""
-    sources = []
+) -> tuple[list[tuple[Path, Source]], list[Path]]:
+    """The files that have any text, each with its name, and the names of those that are empty."""
+    named: list[tuple[Path, Source]] = []
     for path in paths:
         with blamed_on(path):
-            source = source_of(rereadable(path, options.record_limit, cleanup), options)
+            on_disk = rereadable(path, options.record_limit, cleanup)
+            zipped = zipped_sources(on_disk, path, options, cleanup)
+            named += [(each.path, each) for each in zipped] or [(path, source_of(on_disk, options))]
+    sources, empty = [], []
+    for path, source in named:
+        with blamed_on(path):
             if any(map(str.strip, source.lines())):
                 sources.append((path, source))
+            else:
+                empty.append(path)
     if not sources:
         raise InputError(f"{paths[0]} is empty" if paths else "no file was given")
-    return sources
+    return sources, empty
 
 
 def open_inputs(

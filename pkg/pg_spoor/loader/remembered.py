@@ -45,3 +45,13 @@ def to_remember(inputs: list[Input]) -> dict[str, Mapping[str, str]]:
     options = {name: getattr(inputs[-1].options, name) for name in SOURCE_OPTIONS}
     given = {name: str(value) for name, value in options.items() if value is not None}
     return {"options": given, "settled": settled}
+
+
+def id_columns(inputs: list[Input], history: History) -> dict[str, list[str]]:
+    """The columns of users' and of visitors' ids in all the table's files, best first."""
+    found = {}
+    for kind in ("users", "visitors"):
+        lists = [history.reading.get(kind, []), *(getattr(i.reader.layout, kind) for i in inputs)]
+        longest_first = sorted(lists, key=len, reverse=True)
+        found[kind] = list(dict.fromkeys(name for names in longest_first for name in names))
+    return found

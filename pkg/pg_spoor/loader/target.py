@@ -84,9 +84,12 @@ class Target:
             return layout.name
         return str(result(self._conn, "_table_kind", source=self.name))
 
-    def link_visitors(self, layout: Layout) -> None:
-        if layout.users and layout.visitors:
-            ids = {"users": layout.users, "visitors": layout.visitors}
+    def link_visitors(self, users: list[str], visitors: list[str]) -> None:
+        ids = {
+            "users": [name for name in users if name in self.columns],
+            "visitors": [name for name in visitors if name in self.columns],
+        }
+        if all(ids.values()):
             call(self._conn, "_link_visitors", target=self.name, **ids)
 
     def mark_forwarded(self, ids: list[Int8Range]) -> None:

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import ExitStack
 from itertools import takewhile
 from pathlib import Path
+from zipfile import BadZipFile, ZipFile
 
 from pg_spoor.base.errors import InputError
 from pg_spoor.readers import mysql, mysql_tables, sqlserver
@@ -13,7 +15,14 @@ from pg_spoor.readers.postgres import stderr, structured, syslog
 from pg_spoor.readers.records import Format, Options, Reader
 from pg_spoor.readers.source import Source
 from pg_spoor.readers.tables import events
-from pg_spoor.readers.tables.binary import PARQUET_START, WORKBOOK_STARTS, Parquet, Workbook
+from pg_spoor.readers.tables.binary import (
+    PARQUET_START,
+    WORKBOOK_ENTRIES,
+    WORKBOOK_STARTS,
+    ZIP_START,
+    Parquet,
+    Workbook,
+)
 from pg_spoor.readers.tables.delimited import LINES_ABOVE_HEADER
 from pg_spoor.readers.tables.rows import plain_name
 from pg_spoor.readers.wrappers import prefixes
@@ -62,6 +71,25 @@ OTHER_ADVICE = (
     "save its events as CSV with a header such as ts,actor,event; "
     "or, if it is one of the formats that --help lists, name that with --format"
 )
+
+
+def zipped_sources(path: Path, name: Path, options: Options, cleanup: ExitStack) -> list[Source]:
+    """The files in a zip archive, named as if it were a folder. A workbook counts as no archive."""
+    with path.open("rb") as file:
+        if file.read(len(ZIP_START)) != ZIP_START:
+            return []
+    try:
+        archive = cleanup.enter_context(ZipFile(path))
+    except BadZipFile:
+        raise InputError("it is damaged or cut short") from None
+    if WORKBOOK_ENTRIES & {*archive.namelist()}:
+        return []
+    reading = options.encoding, options.record_limit
+    return [
+        Source(Path(f"{name}/{entry.filename}"), *reading, member=(archive, entry))
+        for entry in archive.infolist()
+        if not (entry.is_dir() or Path(entry.filename).name.startswith("."))
+    ]
 
 
 def source_of(path: Path, options: Options) -> Source:

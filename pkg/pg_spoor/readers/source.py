@@ -8,9 +8,11 @@ import time
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO
+from zipfile import BadZipFile, ZipFile, ZipInfo
 
 import webencodings
 import xxhash
@@ -54,6 +56,8 @@ class Source:
     encoding: str = "utf-8"
     limit_mb: int = RECORD_LIMIT_MB
     strict: bool = False
+    # Of a file inside a zip archive. Its `path` then serves only as a name.
+    member: tuple[ZipFile, ZipInfo] | None = None
     # After a full read: whether the last line has no line end, and so may yet grow.
     ends_within_line: bool = False
     # After a full read: the checksums of the first so many bytes, for each of `lengths` that the
@@ -64,6 +68,13 @@ class Source:
     @property
     def limit(self) -> int:
         return self.limit_mb << 20
+
+    @property
+    def changed_at(self) -> datetime:
+        if self.member:
+            year, month, day, *_ = self.member[1].date_time
+            return datetime(year, max(month, 1), max(day, 1), 23, 59)
+        return datetime.fromtimestamp(self.path.stat().st_mtime)
 
     @cached_property
     def head(self) -> list[str]:
@@ -101,7 +112,7 @@ class Source:
 
     def unpacked(self) -> Iterator[bytes]:
         checksum, checksums, done = xxhash.xxh3_128(), {}, 0
-        for block in _uncompressed(self.path):
+        for block in _uncompressed(self):
             for length in self.lengths:
                 if done < length <= done + len(block):
                     (part := checksum.copy()).update(block[: length - done])
@@ -184,11 +195,12 @@ def rereadable(path: Path, limit_mb: int, cleanup: ExitStack) -> Path:
     return Path(copy.name)
 
 
-def _uncompressed(path: Path) -> Iterator[bytes]:
-    reported, size, unpacked, junk = time.monotonic(), path.stat().st_size, 0, 0
-    with path.open("rb") as file:
+def _uncompressed(source: Source) -> Iterator[bytes]:
+    reported, unpacked, junk, path = time.monotonic(), 0, 0, source.path
+    file, size, packed_share = _opened(source)
+    with file:
         for block in _blocks(file):
-            unpacked, done = unpacked + len(block), file.tell()
+            unpacked, done = unpacked + len(block), file.tell() * packed_share
             if unpacked > JUNK_EXPANSION * max(done - READ_AHEAD_BYTES, 0) and unpacked > done:
                 lines = block.split(b"\n")
                 is_junk = len(set(lines)) <= 3 + len(lines) / 100
@@ -204,7 +216,19 @@ def _uncompressed(path: Path) -> Iterator[bytes]:
                 reported = time.monotonic()
 
 
-def _blocks(file: BinaryIO) -> Iterator[bytes]:
+def _opened(source: Source) -> tuple[IO[bytes], int, float]:
+    """The file, its size on disk, and how many bytes there go to each one that is read."""
+    if not source.member:
+        return source.path.open("rb"), source.path.stat().st_size, 1
+    archive, entry = source.member
+    try:
+        file = archive.open(entry)
+    except (BadZipFile, RuntimeError):
+        raise InputError("it is damaged, has a password, or is packed in an unknown way") from None
+    return file, entry.compress_size, entry.compress_size / max(entry.file_size, 1)
+
+
+def _blocks(file: IO[bytes]) -> Iterator[bytes]:
     try:
         with xopen(file, "rb", threads=0) as uncompressed:
             yield from iter(lambda: uncompressed.read(BLOCK_BYTES), b"")

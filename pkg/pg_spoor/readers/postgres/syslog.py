@@ -4,7 +4,6 @@ import re
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import datetime
 from typing import NamedTuple
 
 from pg_spoor.readers.postgres import prefix
@@ -72,7 +71,7 @@ class Years:
     """Supplies the year that classic syslog leaves out."""
 
     def __init__(self, source: Source, year: int | None) -> None:
-        self._saved = datetime.fromtimestamp(source.path.stat().st_mtime)
+        self._saved = source.changed_at
         self._year = year
         self._month = 0
 

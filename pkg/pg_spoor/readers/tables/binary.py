@@ -20,8 +20,10 @@ from pg_spoor.readers.tables.objects import as_json, storable
 from pg_spoor.readers.tables.rows import Cells, Found, Table, check_width, plain_name
 
 PARQUET_START = b"PAR1"
-# A zip archive, as .xlsx and .ods are, and the container of .xls.
-WORKBOOK_STARTS = (b"PK\3\4", b"\xd0\xcf\x11\xe0")
+ZIP_START = b"PK\3\4"
+# .xlsx and .ods are zip archives with one of these entries. .xls has a container of its own.
+WORKBOOK_ENTRIES = {"[Content_Types].xml", "xl/workbook.xml", "mimetype"}
+WORKBOOK_STARTS = (ZIP_START, b"\xd0\xcf\x11\xe0")
 BATCH_CELLS = 300_000
 
 
@@ -87,7 +89,7 @@ class Workbook(Source):
             )
             return next(filter(None, sheets), [[""]])
         except CalamineError:
-            raise InputError("it is a zip archive or a damaged workbook; unpack it") from None
+            raise InputError("it is a damaged workbook, or another kind of document") from None
 
 
 def _cell(value: object) -> object:

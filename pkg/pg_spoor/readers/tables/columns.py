@@ -6,6 +6,7 @@ in sql/loads/columns.json, by which sql/loads/columns.sql reads a user's own tab
 
 import json
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from importlib.resources import files
 
@@ -24,6 +25,8 @@ USUAL_NAMES = {
     "actor": NAMES["user"] + NAMES["visitor"],
     "event": NAMES["event"],
 }
+# Among what a table has settled: the parts for which no option named a column.
+BY_USUAL_NAMES = "usual"
 OWN_COLUMNS = {"id", "ts", "actor", "event", "raw"}
 SYSTEM_COLUMNS = {"tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"}
 # A name in a header, unlike a time, an address or a sentence.
@@ -37,26 +40,23 @@ class Choice:
     names: list[str]
     places: dict[str, list[int]]
     day: int | None
+    # The columns that the table's own ts, actor and event stand for, which are not kept again.
+    used_up: set[int]
 
     def used(self, part: str) -> list[str]:
         return [self.names[place] for place in self.places[part]]
 
     @property
     def visitors(self) -> list[int]:
-        """The columns of anonymous ids, where there are users' ids too."""
-        actors, anonymous = self.places["actor"], set(map(_squeezed, NAMES["visitor"]))
-        found = [place for place in actors if _squeezed(self.names[place]) in anonymous]
-        return found if len(found) < len(actors) else []
+        """The columns of anonymous ids."""
+        return [place for place in self.places["actor"] if _is_anonymous(self.names[place])]
 
     @property
     def extras(self) -> dict[str, int]:
-        """The columns that are kept, under names that are free. Several of ids are all kept."""
-        actors = self.places["actor"]
-        used_up = {*self.places["ts"][:1], *self.places["event"][:1], self.day}
-        used_up |= {*actors} if len(actors) == 1 else set()
+        """The columns that are kept, under names that are free."""
         extras: dict[str, int] = {}
         for place, name in enumerate(self.names):
-            if name and place not in used_up:
+            if name and place not in self.used_up and place != self.day:
                 name = kept_name(name)
                 extras[f"{name}_{place + 1}" if name in extras else name] = place
         return extras
@@ -72,6 +72,10 @@ def earlier_columns(options: Options) -> dict[str, list[str]]:
     return {part: options.settled[part].split() for part in USUAL_NAMES if part in options.settled}
 
 
+def had_users(options: Options) -> bool:
+    return not all(map(_is_anonymous, earlier_columns(options).get("actor", ())))
+
+
 def wanted_names(options: Options) -> set[str]:
     """All that may be used, and so are looked for inside JSON objects too."""
     lists = *USUAL_NAMES.values(), *earlier_columns(options).values()
@@ -79,20 +83,45 @@ def wanted_names(options: Options) -> set[str]:
     return {*given, *(name for names in lists for name in names)} - {""}
 
 
-def find(names: list[str], options: Options) -> Choice:
-    """The columns that were named, or else those of earlier files, or else the usual ones."""
-    chosen = {
-        part: earlier
-        for part, earlier in earlier_columns(options).items()
-        if not earlier or _places(names, earlier)
-    } | {part: [plain_name(name)] for part, name in options.columns.items()}
+def find(names: list[str], options: Options, keys: Collection[str] = ()) -> Choice:
+    """The columns that were named, or else those of earlier files, or else the usual ones.
+
+    A key of JSON may be absent from a whole file, such as user_id on a day when nobody signed in.
+    So where earlier files went by the usual names, the usual `keys` count though they lacked them.
+    """
+    earlier = earlier_columns(options)
+    chosen = {part: some for part, some in earlier.items() if not some or _places(names, some)}
+    chosen |= {part: [plain_name(name)] for part, name in options.columns.items()}
     places = {part: _places(names, wanted) for part, wanted in chosen.items()}
     taken = {place for some in places.values() for place in some}
-    for part in USUAL_NAMES.keys() - chosen.keys():
-        usual = [name for name in USUAL_NAMES[part] if _is_usual(name, names)]
-        places[part] = [place for place in _places(names, usual) if place not in taken]
+    for part in USUAL_NAMES.keys() - options.columns.keys():
+        usual = _places(names, [name for name in USUAL_NAMES[part] if _is_usual(name, names)])
+        if part not in chosen:
+            places[part] = [place for place in usual if place not in taken]
+        elif chosen[part] and part in options.settled.get(BY_USUAL_NAMES, "").split():
+            new = {place for place in usual if names[place] in keys} - taken
+            in_order = _places(names, USUAL_NAMES[part])
+            places[part] = [place for place in in_order if place in new or place in places[part]]
     is_split = "date" in names and [names[place] for place in places["ts"][:1]] == ["time"]
-    return Choice(names, places, names.index("date") if is_split else None)
+    day = names.index("date") if is_split else None
+    return Choice(names, places, day, _used_up(names, places, earlier, keys))
+
+
+def _used_up(
+    names: list[str],
+    places: dict[str, list[int]],
+    earlier: dict[str, list[str]],
+    keys: Collection[str],
+) -> set[int]:
+    """Each part's first column, but for those that earlier files kept and the ids that tie rows."""
+    first = {part: some[0] for part, some in places.items() if some}
+    kept = {place for some in earlier.values() for place in _places(names, some[1:])}
+    for place in places["actor"]:
+        name = names[place]  # A distinct_id is a visitor's until they sign in.
+        may_gain_user = name.endswith("distinct_id") or (name in keys and _is_anonymous(name))
+        if may_gain_user or len(places["actor"]) > 1 or len(earlier.get("actor", ())) > 1:
+            kept.add(place)
+    return {*first.values()} - kept
 
 
 def check(choice: Choice, options: Options) -> None:
@@ -142,6 +171,10 @@ def first_id(users: list[pa.Array], visitors: list[pa.Array]) -> pa.Array:
 def first_event(columns: list[pa.Array]) -> pa.Array:
     """Snowplow calls an event "unstruct", and has its name in another column."""
     return pc.coalesce(*(null_if(each, *DEFINITION["vague_events"]) for each in columns), *columns)
+
+
+def _is_anonymous(name: str) -> bool:
+    return _squeezed(name) in map(_squeezed, NAMES["visitor"])
 
 
 def _squeezed(name: str) -> str:

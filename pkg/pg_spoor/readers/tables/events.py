@@ -25,7 +25,7 @@ from pg_spoor.readers.records import (
     Rejected,
 )
 from pg_spoor.readers.source import Source
-from pg_spoor.readers.tables import columns, delimited, objects
+from pg_spoor.readers.tables import columns, delimited, objects, snowplow
 from pg_spoor.readers.tables.binary import Parquet
 from pg_spoor.readers.tables.columns import COLUMN_NAME, USUAL_NAMES, cleaned, parts_found
 from pg_spoor.readers.tables.dates import MISSING, Dates
@@ -51,11 +51,13 @@ class EventReader:
     def __init__(self, source: Source, table: Table, options: Options) -> None:
         self._source, self._options = source, options
         self._table = objects.with_nested(table, source, columns.wanted_names(options))
-        self._choice = columns.find(self._table.names, options)
+        self._choice = columns.find(self._table.names, options, self._table.keys)
         columns.check(self._choice, options)
         self._extras = self._choice.extras
         self._dates = Dates(self._all_times, options)
         used = {part: " ".join(self._choice.used(part)) for part in USUAL_NAMES}
+        if not columns.earlier_columns(options):
+            used[columns.BY_USUAL_NAMES] = " ".join(sorted(used.keys() - options.columns.keys()))
         self._dates.settled = used | self._dates.settled
         self._number = number_reader(self._first_durations())
 
@@ -131,7 +133,9 @@ class EventReader:
         if not places:
             return pa.repeat("all", len(clean[0]))
         users = [clean[place] for place in places if place not in visitors]
-        return columns.first_id(users, [clean[place] for place in visitors])
+        anonymous = [clean[place] for place in visitors]
+        has_users = users or columns.had_users(self._options)
+        return columns.first_id(users, anonymous) if has_users else columns.first_id(anonymous, [])
 
     def _time_texts(self, clean: list[pa.Array]) -> pa.Array:
         texts = [null_if(clean[place], *MISSING) for place in self._choice.places["ts"]]
@@ -174,6 +178,8 @@ class EventReader:
 
 
 def _delimited_reader(source: Source, options: Options) -> Reader:
+    if snowplow.fits(source.head):
+        return EventReader(source, snowplow.TABLE, options).reader()
     table = delimited.table(source, lambda names: len(parts_found(names, options)))
     return EventReader(source, table, options).reader()
 
@@ -188,9 +194,9 @@ def _parquet_reader(source: Source, options: Options) -> Reader:
     return EventReader(source, source.table(), options).reader()
 
 
-def _has_header(head: list[str]) -> bool:
+def _is_event_table(head: list[str]) -> bool:
     found = (parts_found(each.names) for each in delimited.headers(head) if len(each.names) > 1)
-    return any(len(parts) > 1 and "event" in parts for parts in found)
+    return snowplow.fits(head) or any(len(parts) > 1 and "event" in parts for parts in found)
 
 
 def looks_delimited(head: list[str]) -> bool:
@@ -213,6 +219,6 @@ def _is_json(head: list[str]) -> bool:
 
 
 NO_ROW = "it has no usable row below its header"
-CSV = Format("csv", _has_header, _delimited_reader, NO_ROW, strict_encoding=True)
+CSV = Format("csv", _is_event_table, _delimited_reader, NO_ROW, strict_encoding=True)
 JSONL = Format("jsonl", _is_json, _json_reader, NO_ROW, strict_encoding=True)
 PARQUET = Format("parquet", lambda _: 0, _parquet_reader, "it has no usable row")

@@ -41,7 +41,7 @@ def table(source: Source) -> Table:
             yield Cells(places, [column.filter(is_row) for column in columns])
             lines_read += len(chunk)
 
-    return Table(names, read)
+    return Table(names, read, frozenset(names))
 
 
 def with_nested(outer: Table, source: Source, wanted: set[str]) -> Table:
@@ -77,7 +77,7 @@ def _with_nested(outer: Table, source: Source, wanted: set[str], places: range) 
                     cells.columns.extend(_columns(_select(OBJECT, cells.columns[place]), found))
             yield cells
 
-    wider = Table(outer.names + names, read)
+    wider = Table(outer.names + names, read, outer.keys.union(names))
     return _with_nested(wider, source, wanted, range(len(outer.names), len(wider.names)))
 
 

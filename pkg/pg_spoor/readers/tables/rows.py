@@ -25,8 +25,11 @@ Found = Iterator[Cells | Rejected | RepeatedHeader]
 
 
 class Table(NamedTuple):
+    """`keys` are the names that come from JSON, which leaves a key out where it has no value."""
+
     names: list[str]
     read: Callable[[Iterable[str]], Found]
+    keys: frozenset[str] = frozenset()
 
     def cells(self, lines: Iterable[str]) -> Iterator[Cells]:
         return (found for found in self.read(lines) if isinstance(found, Cells))

@@ -57,7 +57,7 @@ class Unwrapped(Source):
     """With `wanted`, it has only the streams in which that format is found."""
 
     def __init__(self, outer: Source, wrapper: Wrapper, wanted: Format | None = None) -> None:
-        super().__init__(outer.path, outer.encoding, outer.limit_mb, outer.strict)
+        super().__init__(outer.path, outer.encoding, outer.limit_mb, outer.strict, outer.member)
         self.outer, self.wrapper, self._wanted = outer, wrapper, wanted
         times = [entry.time for entry in wrapper.entries(outer.head, outer)]
         self._newest_first = is_newest_first(times)
