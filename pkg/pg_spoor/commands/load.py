@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import gc
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -14,6 +15,7 @@ from pg_spoor.base.progress import never_silent
 from pg_spoor.base.queries import call
 from pg_spoor.commands import db_option
 from pg_spoor.loader import load
+from pg_spoor.readers.arrays import without_pandas
 from pg_spoor.readers.formats import FORMATS
 from pg_spoor.readers.records import QUERY_LOG, TEMPLATES, Options
 from pg_spoor.readers.source import RECORD_LIMIT_MB
@@ -95,7 +97,9 @@ def input_options(command: Callable[..., None]) -> Callable[..., None]:
         columns = {part: name for part in ("ts", "actor", "event") if (name := arguments.pop(part))}
         names = {each.name for each in dataclasses.fields(Options)} & arguments.keys()
         options = Options(columns=columns, **{name: arguments.pop(name) for name in names})
-        command(options=options, **arguments)
+        gc.freeze()  # The collector need not look through the imported modules again and again.
+        with without_pandas():
+            command(options=options, **arguments)
 
     for parameter in reversed(INPUT_PARAMETERS):
         parameter(with_options)

@@ -16,6 +16,7 @@ Digests = NDArray[np.uint64]
 
 # These bits stand for an event table's other columns, and the rest for time, actor and event.
 OTHER_BITS = np.uint64((1 << 24) - 1)
+SAMPLED_TEXTS = 2000
 
 
 def identifying_texts(rows: pa.RecordBatch, layout: Layout) -> list[pa.Array]:
@@ -41,10 +42,18 @@ def digests_of(rows: pa.RecordBatch, layout: Layout, compared: Sequence[str]) ->
 
 def _with_texts(digests: Digests, columns: Iterable[pa.Array]) -> Digests:
     for column in columns:
-        encoded = column.cast(TEXT).fill_null("").cast(pa.binary()).dictionary_encode()
-        hashes = np.fromiter(map(xxh3_64_intdigest, encoded.dictionary.to_pylist()), np.uint64)
-        digests = scrambled(digests ^ hashes[np.asarray(encoded.indices)])
+        digests = scrambled(digests ^ _hashes(column.cast(TEXT).fill_null("").cast(pa.binary())))
     return digests
+
+
+def _hashes(texts: pa.Array) -> Digests:
+    """Texts that repeat are hashed once each. For a log's whole lines that would be slower."""
+    first, places = texts[:SAMPLED_TEXTS], None
+    if 2 * len(first.unique()) < len(first):
+        encoded = texts.dictionary_encode()
+        texts, places = encoded.dictionary, np.asarray(encoded.indices)
+    hashes = np.fromiter(map(xxh3_64_intdigest, texts.to_numpy(zero_copy_only=False)), np.uint64)
+    return hashes if places is None else hashes[places]
 
 
 def scrambled(values: Digests) -> Digests:

@@ -1,9 +1,12 @@
 """Helpers for working on whole columns, which are Arrow's arrays."""
 
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from importlib.abc import MetaPathFinder
 from typing import Any, TypeVar
 
 import numpy as np
@@ -29,6 +32,22 @@ TYPES = {
     "timestamptz": TIME,
 }
 MOST_THREADS = 4
+
+
+class _NoPandas(MetaPathFinder):
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name=name)
+
+
+@contextmanager
+def without_pandas() -> Iterator[None]:
+    """Where pandas is installed, Arrow imports it unasked, which takes as long as a small load."""
+    sys.meta_path.insert(0, finder := _NoPandas())
+    try:
+        yield
+    finally:
+        sys.meta_path.remove(finder)
 
 
 def per_distinct(column: pa.Array, function: Callable[[Any], object], kind: Any) -> pa.Array:

@@ -48,6 +48,12 @@ def read_times(
 
 
 def whole_hours(texts: pa.Array) -> Hours:
+    encoded = texts.dictionary_encode()
+    hours, offsets = _whole_hours(encoded.dictionary)
+    return Hours(hours.take(encoded.indices), offsets.take(encoded.indices))
+
+
+def _whole_hours(texts: pa.Array) -> Hours:
     hour, minute, second, rest = pc.extract_regex(texts, CLOCK).flatten()
     zeros = pa.array([":00", ":00:00", ":00:00.0"]).take(
         pc.divide(pc.min_element_wise(pc.binary_length(second), 4), 2)

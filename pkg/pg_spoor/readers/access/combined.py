@@ -46,6 +46,8 @@ LINE = (
     rf'{COMMON}(?: "(?P<referrer>{ESCAPED})" "(?P<agent>{ESCAPED})"(?P<tail>.*)'
     r'|"?|(?P<other> (?:[^"].*|"[^"]*"|)))$'
 )
+# With no escapes and no stray brackets, the fields are what lies between the quotation marks.
+UNESCAPED = r'^[^\s"\[][^"\[]* \[[^"\[\]]{10,}\] "[^"\\]*" (\d{3}|-) (\d+|-) "[^"\\]*" "[^"\\]*"'
 BEGINNING = re.compile(COMMON, re.ASCII)
 LONGEST_BEGINNING = 10_000
 # After the user agent: nginx's $request_time, bare or with its usual names, or Traefik's "12ms".
@@ -70,10 +72,42 @@ def _reader(source: Source, options: Options) -> Reader:
 def _fields(lines: list[str]) -> Columns:
     """The parts of each line, which are null where it does not match."""
     raws = pa.array(lines, TEXT)
+    is_plain = pc.match_substring_regex(raws, UNESCAPED)
+    fields = _split(null_where(pc.invert(is_plain), raws))
+    if is_plain.false_count:
+        others = _extracted(null_where(is_plain, raws))
+        fields = {name: pc.coalesce(fields[name], others[name]) for name in fields}
+    return fields | {"raw": raws}
+
+
+def _extracted(raws: pa.Array) -> Columns:
     parts = pc.extract_regex(raws, LINE)
     fields = dict(zip(parts.type.names, parts.flatten(), strict=True))
-    tails = pc.binary_join_element_wise(fields["tail"], fields["other"], "")
-    return fields | {"raw": raws, "tail": tails}
+    other = fields.pop("other")
+    return fields | {"tail": pc.binary_join_element_wise(fields["tail"], other, "")}
+
+
+def _split(raws: pa.Array) -> Columns:
+    """As `_extracted` for UNESCAPED lines, and several times as fast."""
+    before, request, numbers, referrer, _, agent, tail = _pieces(raws, '"', 7)
+    start, time = _pieces(before, "[", 2)
+    _, status, size, _ = _pieces(numbers, " ", 4)
+    return {
+        "start": start,
+        "time": pc.utf8_slice_codeunits(time, 0, -len("] ")),
+        "request": request,
+        "status": status,
+        "bytes": size,
+        "referrer": referrer,
+        "agent": agent,
+        "tail": tail,
+    }
+
+
+def _pieces(texts: pa.Array, separator: str, count: int) -> list[pa.Array]:
+    lists = pc.split_pattern(texts, separator, max_splits=count - 1)
+    firsts = null_where(texts.is_null(), lists.offsets[:-1])
+    return [lists.values.take(pc.add(firsts, place)) for place in range(count)]
 
 
 def _read(lines: Iterable[str], origins: Origins, options: Options) -> Records:
