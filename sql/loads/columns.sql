@@ -95,6 +95,25 @@ AS $$
     $sql$, 'source', source::text, 'visitor', spoor._first_id('{}', visitors), 'person', spoor._first_id(users))
 $$;
 
+-- Takes back the events that an earlier load gave to a user, where the device has since proved to be shared.
+CREATE OR REPLACE FUNCTION spoor._unlink_shared_devices(target regclass, users text[], visitors text[])
+RETURNS void
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    -- No loaded column has a space in its name.
+    EXECUTE spoor._fill($sql$
+        UPDATE {target} SET actor = "shared device"
+        FROM (SELECT visitor, unnest(array_agg(person))
+              FROM (SELECT DISTINCT {visitor} AS visitor, {person} AS person FROM {target}) AS ids
+              WHERE visitor <> person GROUP BY visitor HAVING count(*) > 1) AS shared ("shared device", "its user")
+        WHERE actor = "its user" AND {logged_id} = "shared device"
+    $sql$, 'target', target::text, 'visitor', spoor._first_id('{}', visitors), 'person', spoor._first_id(users),
+        'logged_id', spoor._first_id(users, visitors));
+END
+$$;
+
 -- Gives a visitor's events to the user who they turned out to be.
 CREATE OR REPLACE FUNCTION spoor._link_visitors(target regclass, users text[], visitors text[])
 RETURNS void

@@ -116,6 +116,8 @@ def test_a_later_sign_up_claims_earlier_events_but_not_those_of_a_shared_device(
     put((4, 1, 7), (5, 1, "tablet"), (6, 2, "tablet"))
     actors = ["1", "visitor 8", "tablet", "8", "1", "1", "2"]
     assert column(db, "SELECT actor FROM t ORDER BY ts") == actors
+    put((7, 2, 7))
+    assert column(db, "SELECT actor FROM t ORDER BY ts") == ["visitor 7", *actors[1:], "2"]
 
 
 def test_functions_take_the_first_column_that_is_nearly_full(db):

@@ -3,12 +3,14 @@
 import os
 import random
 
+import pyarrow as pa
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from log_samples import QUERY_LOGS, SAMPLES, csvlog, lines_of_json, logged
 
 from pg_spoor.base.errors import InputError
+from pg_spoor.readers.access import combined
 from pg_spoor.readers.formats import FORMATS
 from pg_spoor.readers.source import Source
 
@@ -27,6 +29,15 @@ def damaged(data, chance):
         insert = chance.choice([b"", data[other : other + 20], *chance.sample(SPLINTERS, 4)])
         data = data[:start] + insert + data[start + chance.choice([0, 1, 1, 2, 4, 30]) :]
     return data
+
+
+def test_a_line_split_at_its_quotes_has_the_fields_that_the_pattern_finds():
+    chance, whole = random.Random(1), SAMPLES["combined"].encode().splitlines()
+    lines = [damaged(chance.choice(whole), chance).decode(errors="replace") for _ in range(3000)]
+    found, expected = combined._fields(lines), combined._extracted(pa.array(lines))
+    assert 0 < expected["time"].null_count < 2500
+    for name, column in expected.items():
+        assert found[name].to_pylist() == column.to_pylist()
 
 
 def test_every_format_has_a_sample():

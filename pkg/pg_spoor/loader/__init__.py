@@ -1,7 +1,19 @@
 """Adds the new events of some files to a table.
 
-Each file is read into a temporary file (`staging`), compared with the table's earlier loads
-(`repeats`), and its new rows are sent by COPY (`writer`).
+`load` opens the files (`inputs`), the table (`target`) and the record of its loads (`history`), and
+applies the options that the table remembers (`remembered`, `spelling`). Then `adding` takes each
+file through these steps:
+
+1. `inputs` looks for the file's *base*: an earlier load whose whole file this one begins with.
+2. `staging` reads the events after the base into a temporary file, and keeps a digest of each. An
+   event's *place* is its index there.
+3. `repeats` finds the events that earlier loads have. `released` does so for loads by 0.2.1.
+4. `servers` names a query log's connections, and `writer` sends the new rows with their templates.
+5. `recording` makes the file's entry in the history, which replaces the loads that it repeats.
+
+An event is *open* if later lines may complete it, as with a half-written line or a connection's
+last statement. Its digest may then change, so the history also keeps how its text begins. All
+other events are *closed*.
 """
 
 from collections.abc import Collection, Sequence

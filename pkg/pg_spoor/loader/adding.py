@@ -7,7 +7,7 @@ from psycopg.types.range import Int8Range
 
 from pg_spoor.loader import released
 from pg_spoor.loader.digests import digests_of, found_in
-from pg_spoor.loader.history import Events, History
+from pg_spoor.loader.history import History
 from pg_spoor.loader.inputs import Input
 from pg_spoor.loader.recording import load_of
 from pg_spoor.loader.repeats import Comparison, Match, checksum
@@ -43,11 +43,17 @@ class Adder:
             return LoadedFile(file.path, file.format.name, earlier=base.events)
         with tempfile.TemporaryFile(prefix="spoor-") as spool:
             stage = Stage(file, base if file.reader.resumable else None, self.compared, spool)
-            is_unseen = ~released.known_events(stage, self._history, self._target, self._writer)
-            is_lacking = self._lacking(stage) if file.options.again else None
-            for start, events in stage.parts():
-                places = start + np.arange(len(events))
-                self._add_part(stage, places, events, is_unseen[places], is_lacking)
+            in_released = released.known_events(stage, self._history, self._target, self._writer)
+            not_in_table = self._not_in_table(stage) if file.options.again else None
+            for places, events in stage.parts():
+                asked = ~in_released[places]
+                match = Comparison(stage, places[asked], events[asked], self._history).run()
+                is_new = np.zeros(len(stage.events), bool)
+                if not_in_table is None:
+                    is_new[match.places] = ~match.known
+                else:
+                    is_new[places] = not_in_table[places]
+                self._write_and_record(stage, match, is_new)
         result = stage.result
         result.earlier = len(stage.events) - result.events
         if stage.base:
@@ -57,8 +63,8 @@ class Adder:
             result.warn(JOINED)
         return result
 
-    def _lacking(self, stage: Stage) -> Flags:
-        """The events that the table does not have now, whatever its history says."""
+    def _not_in_table(self, stage: Stage) -> Flags:
+        """For --again: the events that the table lacks now, whatever its history says."""
         layout = stage.file.reader.layout
         rows = self._target.rows(self._history.own_ids(), layout, self.compared)
         present = [
@@ -67,39 +73,23 @@ class Adder:
         ]
         return ~found_in(stage.events.digests, np.concatenate(present))
 
-    def _add_part(
-        self,
-        stage: Stage,
-        places: Integers,
-        events: Events,
-        is_unseen: Flags,
-        lacking: Flags | None,
-    ) -> None:
-        """`is_unseen` leaves out what a release loaded. With --again, `lacking` is what is new."""
-        is_new = np.zeros(len(stage.events), bool)
-        if lacking is not None:
-            is_new[places] = lacking[places]
-        if not is_unseen.all():
-            places, events = places[is_unseen], events[is_unseen]
-        match = Comparison(stage, places, events, self._history).run()
-        if lacking is None:
-            is_new[places] = ~match.known
+    def _write_and_record(self, stage: Stage, match: Match, is_new: Flags) -> None:
         first_id = self._target.last_id + 1
         ids = self._new_ids(stage, is_new)
         server, actors = self._servers.names(stage, match.loads, is_new)
         self._writer.append(stage, ids, actors)
         stage.result.events += int(is_new.sum())
-        self._complete(stage, places, match)
-        if not (is_new.any() or len(events) or match.loads):
+        self._complete_open_events(stage, match)
+        if not (is_new.any() or len(match.events) or match.loads):
             return
-        load = load_of(stage, places, events, match, ids)
+        load = load_of(stage, match, ids)
         load.ids, load.server = [Int8Range(first_id, self._target.last_id + 1)], server
         self._history.add(load, match.loads)
         if load.is_forwarded:
             self._target.mark_forwarded(load.ids)
 
     def _new_ids(self, stage: Stage, is_new: Flags) -> Integers:
-        """For each place, and 0 for the events that are not new."""
+        """The id of the event at each place, or 0 if it is not new."""
         order = np.flatnonzero(is_new)
         if stage.file.reader.layout.name == EVENT_TABLE.name:
             order = order[_order_within_times(stage.events.times, order)]
@@ -108,8 +98,8 @@ class Adder:
         self._target.last_id += len(order)
         return ids
 
-    def _complete(self, stage: Stage, places: Integers, match: Match) -> None:
-        by_place = {int(places[index]): event for index, event in match.completed.items()}
+    def _complete_open_events(self, stage: Stage, match: Match) -> None:
+        by_place = {int(match.places[index]): event for index, event in match.completed.items()}
         for staged in stage.each(np.fromiter(by_place, np.int64)):
             if checksum(staged.row) != by_place[staged.place].row_checksum:
                 self._writer.amend(stage.file.reader.layout, staged.row, by_place[staged.place].id)

@@ -118,5 +118,5 @@ def _open(path: Path, source: Source, options: Options, given: Options) -> Input
             if (file := Input(path, options, source, *choose(source, options))).first_times:
                 return file
     file = Input(path, own, source, *choose(source, own))
-    file.first_times  # noqa: B018
+    _ = file.first_times  # The next file must know how this one spells its times.
     return file

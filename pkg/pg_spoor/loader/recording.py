@@ -8,11 +8,13 @@ from pg_spoor.loader.staging import MOST_OPEN_EVENTS, Stage
 from pg_spoor.readers.arrays import Integers
 
 
-def load_of(stage: Stage, places: Integers, events: Events, match: Match, ids: Integers) -> Load:
-    """The `events` stand at these `places` in the file, and `ids` has each place's new id, or 0.
+def load_of(stage: Stage, match: Match, ids: Integers) -> Load:
+    """The load that replaces those of the `match`. `ids` has each place's new id, or 0.
 
-    The load is to replace those of the `match`, and takes over their closed events as they are.
+    It takes over their closed events as they are stored, so only the others are left to store: the
+    new ones, and those that were open.
     """
+    places, events = match.places, match.events
     is_unstored, ids = ~match.known, ids.copy()
     for index, event in match.completed.items():
         is_unstored[index], ids[places[index]] = True, event.id
@@ -21,6 +23,7 @@ def load_of(stage: Stage, places: Integers, events: Events, match: Match, ids: I
     is_open = is_unstored & (is_unfinished & (ids > 0))[places]
     opened = _open_events(stage, places[is_open], events[is_open], ids[places[is_open]])
     opened = sorted(opened + match.still_open, key=lambda event: event.time)
+    # The oldest of too many open events are closed.
     too_old = opened[:-MOST_OPEN_EVENTS]
     times = events.times if len(events) else [each.latest for each in match.loads] or [0]
     return Load(

@@ -35,19 +35,25 @@ def known_events(stage: Stage, history: History, target: Target, writer: Writer)
     lines = [each for load in loads if len(each := _loaded_lines(load, history))]
     if lines and not isinstance(stage.file.source, Parquet):
         known |= _known_lines(stage, lines)[stage.lines - 1]
-    opened = target.times_and_texts(
-        [e[1] for load in loads for e in load["outline"]["open_events"]]
-    )
-    is_candidate = np.isin(stage.events.times, [time for _, time, _ in opened])
-    candidates = [
-        (stage.events.times[e.place], e) for e in stage.each(np.flatnonzero(is_candidate))
-    ]
-    for event_id, time, raw in opened:
-        longer = [e for at, e in candidates if at == time and e.row["raw"].startswith(raw)]
-        if len(longer) == 1:
-            known[longer[0].place] = True
-            writer.amend(stage.file.reader.layout, longer[0].row, event_id)
+    open_ids = [event[1] for load in loads for event in load["outline"]["open_events"]]
+    known[_complete_open_events(stage, open_ids, target, writer)] = True
     return known
+
+
+def _complete_open_events(
+    stage: Stage, ids: list[int], target: Target, writer: Writer
+) -> list[int]:
+    """Returns the places of the events that alone have such a row's time and begin as it does."""
+    opened, times = target.times_and_texts(ids), stage.events.times
+    candidates = stage.each(np.flatnonzero(np.isin(times, [time for _, time, _ in opened])))
+    places = []
+    for event_id, time, raw in opened:
+        at_that_time = (each for each in candidates if times[each.place] == time)
+        longer = [each for each in at_that_time if each.row["raw"].startswith(raw)]
+        if len(longer) == 1:
+            places.append(longer[0].place)
+            writer.amend(stage.file.reader.layout, longer[0].row, event_id)
+    return places
 
 
 def _may_share(outline: Row, stage: Stage) -> bool:

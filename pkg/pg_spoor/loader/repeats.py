@@ -15,7 +15,7 @@ from pg_spoor.base.errors import InputError
 from pg_spoor.loader.digests import OTHER_BITS, Digests, found_in
 from pg_spoor.loader.history import Events, History, Load, OpenEvent, joined
 from pg_spoor.loader.staging import Stage, Staged
-from pg_spoor.readers.arrays import Flags
+from pg_spoor.readers.arrays import Flags, Integers
 from pg_spoor.readers.records import EVENT_TABLE, QUERY_LOG
 
 # Health checks repeat a few lines. A log that has this many different lines in common with an
@@ -27,12 +27,16 @@ FEWEST_EDITED_ROWS = 20
 
 @dataclass(frozen=True)
 class Match:
-    """Which of a file's events some loads have, and which of theirs the file lacks."""
+    """How some `loads` compare with the `events` that stand at these `places` in a staged file."""
 
+    places: Integers
+    events: Events
     loads: list[Load]
+    # For each of the events, whether the loads have it.
     known: Flags
+    # The loads' closed events that the file lacks.
     missing: Events
-    # Their open events that the file has, by the file's index of each, and those that it lacks.
+    # The loads' open events that the file has, by their index in `events`, and those that it lacks.
     completed: dict[int, OpenEvent]
     still_open: list[OpenEvent]
 
@@ -43,10 +47,11 @@ class Match:
 class Comparison:
     """Compares `events`, which stand at `places` in a staged file, with the history."""
 
-    def __init__(self, stage: Stage, places: np.ndarray, events: Events, history: History) -> None:
+    def __init__(self, stage: Stage, places: Integers, events: Events, history: History) -> None:
         self._stage, self._places, self._events, self._history = stage, places, events, history
 
     def run(self) -> Match:
+        """Tries each load from the same time alone, and then matches all that the file repeats."""
         times, base, reader = self._events.times, self._stage.base, self._stage.file.reader
         span = (int(times.min()), int(times.max())) if len(times) else None
         loads = (load for load in self._history.loads if load is not base)
@@ -83,7 +88,8 @@ class Comparison:
         completed = self._completed(opened, known)
         known[list(completed)] = True
         ids = {event.id for event in completed.values()}
-        match = Match(loads, known, missing, completed, [e for e in opened if e.id not in ids])
+        still_open = [event for event in opened if event.id not in ids]
+        match = Match(self._places, self._events, loads, known, missing, completed, still_open)
         # An older copy of a log may end within a line that the loads have whole.
         if self._stage.file.source.ends_within_line and not self._stage.file.reader.is_export:
             known[-1:] |= np.isin(self._events.times[-1:], match.missing_times())
@@ -109,26 +115,34 @@ class Comparison:
         return completed
 
     def _is_same_log(self, match: Match) -> bool:
+        """Whether the events in common show one log, and not two servers' health checks."""
         times, base = self._events.times, self._stage.base
-        ours, theirs = times[~match.known], match.missing_times()
+        only_in_file, only_in_load = times[~match.known], match.missing_times()
         if base:  # Its events are this file's too, and all that is needed of them is their span.
-            ours = np.append(ours, [base.earliest, base.latest])
-        if not (len(ours) and len(theirs)):
+            only_in_file = np.append(only_in_file, [base.earliest, base.latest])
+        one_holds_the_other = not (len(only_in_file) and len(only_in_load))
+        if one_holds_the_other:
             return True
         first, last = times[match.known].min(), times[match.known].max()
-        if first == last and self._may_recur(match.known):
+        if first == last and self._may_lie_across_rotation(match.known):
             return False
-        for earlier, later in (theirs, ours), (ours, theirs):
-            if earlier.max() <= first and last <= later.min():
-                return True
+        one_goes_on_from_the_other = any(
+            earlier.max() <= first and last <= later.min()
+            for earlier, later in [(only_in_load, only_in_file), (only_in_file, only_in_load)]
+        )
+        return one_goes_on_from_the_other or self._is_edited_copy(match, first, last)
+
+    def _is_edited_copy(self, match: Match, first: int, last: int) -> bool:
+        """Whether, from the `first` time in common to the `last`, they differ in few events."""
+        shared, missing = np.flatnonzero(match.known), match.missing_times()
         # Times may be out of order, so the file's own events among the shared are found by place.
-        shared = np.flatnonzero(match.known)
-        ours_among = shared[-1] - shared[0] + 1 - len(shared)
-        apart = min(ours_among, np.count_nonzero((first <= theirs) & (theirs <= last)))
-        is_nearly_all = len(shared) >= COPIED_SHARE * (len(shared) + apart)
+        added = shared[-1] - shared[0] + 1 - len(shared)
+        removed = np.count_nonzero((first <= missing) & (missing <= last))
+        # Lines that were only added or only removed are a filter's work, and do not count.
+        is_nearly_all = len(shared) >= COPIED_SHARE * (len(shared) + min(added, removed))
         return bool(is_nearly_all) and self._is_varied(match.known)
 
-    def _may_recur(self, which: Flags) -> bool:
+    def _may_lie_across_rotation(self, which: Flags) -> bool:
         """A rotation may fall between two equal lines, unless their connection begins after it."""
         reader, fresh = self._stage.file.reader, self._stage.connections.fresh
         if reader.layout.name == QUERY_LOG.name and not reader.is_export:

@@ -24,7 +24,11 @@ class Servers:
     def names(
         self, stage: Stage, repeated: list[Load], is_new: Flags
     ) -> tuple[str, dict[str, str]]:
-        """The file's server, and the table's name for each of the file's own actors."""
+        """The file's server, and the table's name for each of the file's own actors.
+
+        A reader calls the connections with process id 41 "41", "41.2" and so on, anew in each file.
+        In the table the count runs on from the server's earlier files.
+        """
         if stage.file.reader.layout.name != QUERY_LOG.name:
             return "", {}
         server = repeated[0].server if repeated else self._server_of(stage)
@@ -36,8 +40,8 @@ class Servers:
             self._uses[server] = self._uses_before(stage.file.start if repeats else None, server)
         uses, actors = self._uses[server], {}
         for pid, count in stage.connections.uses.items():
-            goes_on = pid in uses and pid not in stage.connections.fresh
-            before = uses.get(pid, 0) - goes_on
+            began_in_earlier_file = pid in uses and pid not in stage.connections.fresh
+            before = uses.get(pid, 0) - began_in_earlier_file
             for use in range(1, count + 1):
                 actors[actor_named(pid, use)] = actor_named(pid, before + use, server)
             uses[pid] = before + count
@@ -56,12 +60,12 @@ class Servers:
         loads = self._history.loads
         busy = {load.server for load in loads if times.any() and _is_during(load, times)}
         folder = stage.file.path.parent
+        # The likeliest server is that of the latest file from the same folder.
         neighbours = (load.server for load in reversed(loads) if Path(load.file).parent == folder)
         first = self._history.source or ""
         further = (f"{first}/{number}".lstrip("/") for number in itertools.count(2))
-        return next(
-            each for each in itertools.chain(neighbours, [first], further) if each not in busy
-        )
+        candidates = itertools.chain(neighbours, [first], further)
+        return next(server for server in candidates if server not in busy)
 
 
 def _is_during(load: Load, times: Integers) -> bool:

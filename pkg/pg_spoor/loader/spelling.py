@@ -16,6 +16,7 @@ from pg_spoor.readers.records import DIALECTS, EVENT_TABLE, QUERY_LOG, Layout, O
 # events again. tests/driver/test_released_loads.py notices such a change.
 VERSIONS = {"auto": 3, "path": 2, "none": 2, **dict.fromkeys(DIALECTS, 2)}
 SAVED_COLUMN = "previous_event"
+# Whether the event `was` can be an older template of the text t, and not a user's edit.
 # An earlier version's templates cannot be made again. But such a template has no word that its text
 # lacks, and it is a statement, or masks something, or is the text up to its query string.
 MAY_BE_TEMPLATE = r"""
@@ -25,6 +26,7 @@ was = ANY({rules}::text[]) OR (
         <@ regexp_split_to_array(lower(t COLLATE "C") || ' ', '[^a-z]+')
     AND ({is_statement} OR was ~ '[?{{]' OR starts_with(t || '?', was || '?')))
 """
+# t is a logged text, m whether it was malformed, and `was` the event that it has so far.
 RESPELL = """
 WITH texts AS (
     SELECT {text} AS t, {malformed} AS m, event AS was, count(*) AS uses FROM {table}

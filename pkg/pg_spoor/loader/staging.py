@@ -59,17 +59,21 @@ class Stage:
         self._count = 0
         # The number of each connection's last statement.
         self._last_numbers: dict[str, int] = {}
+        self._read_all(compared)
+
+    def _read_all(self, compared: Sequence[str]) -> None:
+        """A reader numbers its events in the file's order, but may yield them in another."""
         parts, offsets, numbers, lines = [], [], [], []
         for batch in self._read():
-            digests = digests_of(batch.rows, file.reader.layout, compared)
+            digests = digests_of(batch.rows, self.file.reader.layout, compared)
             parts.append(Events(digests, microseconds(batch.rows["ts"])))
-            offsets.append(spool.tell())
+            offsets.append(self._spool.tell())
             numbers.append(batch.numbers)
             lines.append(batch.lines)
             self._keep(batch)
         pa.default_memory_pool().release_unused()
         self.events, self.lines, in_order = joined(parts), _together(lines), _together(numbers)
-        if file.reader.layout.name == QUERY_LOG.name:  # A statement waits for its duration.
+        if self.file.reader.layout.name == QUERY_LOG.name:  # A statement waits for its duration.
             order = np.argsort(in_order)
             self.events, self.lines, in_order = (
                 self.events[order],
@@ -81,20 +85,20 @@ class Stage:
         self._batches = list(zip(offsets, map(in_order.searchsorted, numbers), strict=True))
         self._last_places = in_order.searchsorted(list(self._last_numbers.values()))
 
-    def parts(self) -> Iterator[tuple[int, Events]]:
-        """The first place and the events of each of the files that were joined to make this one.
+    def parts(self) -> Iterator[tuple[Integers, Events]]:
+        """The places and the events of each of the files that were joined to make this one.
 
         Rows without times recur, so they are known by their place below their header. Where there
         are times, it does not matter where one file ends.
         """
         if self.events.times.any():
-            yield 0, self.events
+            yield np.arange(len(self.events)), self.events
             return
         starts = np.unique([0, *self.lines.searchsorted(self._header_lines), len(self.events)])
         for start, stop in zip(starts[:-1].tolist(), starts[1:].tolist(), strict=True):
-            places = np.arange(1, stop - start + 1)
-            digests = scrambled(self.events.digests[start:stop] ^ places.view(np.uint64))
-            yield start, Events(digests, places)
+            row_numbers = np.arange(1, stop - start + 1)
+            digests = scrambled(self.events.digests[start:stop] ^ row_numbers.view(np.uint64))
+            yield np.arange(start, stop), Events(digests, row_numbers)
 
     def unfinished(self) -> Integers:
         """The places of the events that later lines may add to."""
@@ -130,14 +134,12 @@ class Stage:
 
     def _read(self) -> Iterator[Batch]:
         known_until, unsettled = self._known_lines()
-        # What a line of a query log means rests on the earlier lines of its connection.
-        can_skip = self.file.reader.layout.name == ACCESS_LOG.name
-        resume_at = min([known_until, *unsettled]) - LINES_READ_AGAIN if can_skip else 0
-        skipped, given = max(resume_at - LINES_READ_AGAIN, 0), self.file.source.lines()
+        skipped = self._lines_to_skip(min([known_until, *unsettled]))
+        given = self.file.source.lines()
         unskipped = chain(islice(given, LINES_READ_AGAIN), islice(given, skipped, None))
         for record in self.file.reader.read(unskipped, self.connections):
             if isinstance(record, Batch):
-                lines = record.lines + skipped * (record.lines > LINES_READ_AGAIN)
+                lines = _in_whole_file(record.lines, skipped)
                 self.line_count = max(self.line_count, int(lines.max(initial=0)))
                 is_unknown = (lines > known_until) | np.isin(lines, unsettled)
                 yield replace(record, lines=lines).where(is_unknown)
@@ -145,12 +147,18 @@ class Stage:
                 self.result.warn(record.text)
                 self.is_forwarded |= record is HEADER_FOR_PEER
             elif isinstance(record, Rejected):
-                line = record.line + skipped * (record.line > LINES_READ_AGAIN)
+                line = int(_in_whole_file(np.array(record.line), skipped))
                 self._reject(record._replace(line=line), known_until)
             else:
                 self._header_lines.append(record.line)
         if self.base and not self.file.begins_with(self.base.beginning):
             raise InputError("it was rotated or cut while it was being read; load it again")
+
+    def _lines_to_skip(self, first_needed: int) -> int:
+        """What a line of a query log means rests on the earlier lines, so none is skipped there."""
+        if self.file.reader.layout.name != ACCESS_LOG.name:
+            return 0
+        return max(first_needed - 2 * LINES_READ_AGAIN, 0)
 
     def _known_lines(self) -> tuple[int, list[int]]:
         """The last line of the base's events, and the lines before it that must be read again."""
@@ -175,6 +183,11 @@ class Stage:
             raise InputError(
                 f"nearly all of its first {rejected.line:,} lines were rejected: {rejected.reason}"
             )
+
+
+def _in_whole_file(lines: Integers, skipped: int) -> Integers:
+    """The reader counted the lines without those that were skipped after the first few."""
+    return lines + skipped * (lines > LINES_READ_AGAIN)
 
 
 def _together(parts: list[Integers]) -> Integers:

@@ -90,6 +90,8 @@ class Target:
             "visitors": [name for name in visitors if name in self.columns],
         }
         if all(ids.values()):
+            if not self._is_new:
+                call(self._conn, "_unlink_shared_devices", target=self.name, **ids)
             call(self._conn, "_link_visitors", target=self.name, **ids)
 
     def mark_forwarded(self, ids: list[Int8Range]) -> None:

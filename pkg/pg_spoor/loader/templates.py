@@ -84,11 +84,12 @@ class Templates:
         commented = [each for each in set(statements) if "/*" in each or "--" in each]
         parts = dict(zip(commented, map(_split_at_comment, commented), strict=True))
         known.ask(known.unknown(rest for rest, _ in parts.values()))
-        sure = {text: part for text, part in parts.items() if known[part[0]] == STAND_IN_TAGS}
-        tagged = {text: sure[text][1] if text in sure else text for text in commented}
-        known.ask(tagged.values())
-        tags = {text: known[comment] for text, comment in tagged.items()}
-        rests = {text: rest for text, (rest, _) in sure.items()}
+        rests, tag_holders = {}, {}
+        for text, (rest, comment) in parts.items():
+            was_comment = known[rest] == STAND_IN_TAGS
+            rests[text], tag_holders[text] = (rest, comment) if was_comment else (text, text)
+        known.ask(tag_holders.values())
+        tags = {text: known[holder] for text, holder in tag_holders.items()}
         labels = self.of(layout, list(map(rests.get, statements, statements)))
         if doubted := dict(compress(enumerate(statements), malformed)):
             known = self._known(template_call(layout, self._rules, malformed="true"))
