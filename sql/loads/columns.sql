@@ -56,6 +56,7 @@ AS $$
 $$;
 
 -- The SQL for a row's first id. Visitor 7 is not user 7, so a visitor's number is marked.
+-- Mixpanel's "$device:7" in one column is "7" in another, so with several the prefix is dropped.
 CREATE OR REPLACE FUNCTION spoor._first_id(users text[], visitors text[] DEFAULT '{}')
 RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE
@@ -64,7 +65,8 @@ AS $$
     SELECT format('replace(coalesce(%s), %L, %L)', string_agg(
         CASE WHEN place <= cardinality(users) THEN id
              ELSE format($sql$CASE WHEN ltrim(%1$s, '0123456789') = '' THEN 'visitor ' || %1$s ELSE %1$s END$sql$, id)
-        END, ', ' ORDER BY place), spoor._column_definition() ->> 'id_prefix', '')
+        END, ', ' ORDER BY place),
+        CASE WHEN count(*) > 1 THEN spoor._column_definition() ->> 'id_prefix' ELSE '' END, '')
     FROM unnest(users || visitors) WITH ORDINALITY AS ids (name, place),
          spoor._cleaned(name, spoor._defined_list('missing_ids')) AS id
 $$;
@@ -92,7 +94,8 @@ AS $$
         SELECT visitor, min(person) AS person
         FROM (SELECT {visitor} AS visitor, {person} AS person FROM {source} OFFSET 0) AS ids
         WHERE visitor <> person GROUP BY visitor HAVING min(person) = max(person)
-    $sql$, 'source', source::text, 'visitor', spoor._first_id('{}', visitors), 'person', spoor._first_id(users))
+    $sql$, 'source', source::text,
+        'visitor', spoor._first_id('{}', visitors), 'person', spoor._first_id(users, visitors))
 $$;
 
 -- Takes back the events that an earlier load gave to a user, where the device has since proved to be shared.
@@ -108,9 +111,9 @@ BEGIN
         FROM (SELECT visitor, unnest(array_agg(person))
               FROM (SELECT DISTINCT {visitor} AS visitor, {person} AS person FROM {target}) AS ids
               WHERE visitor <> person GROUP BY visitor HAVING count(*) > 1) AS shared ("shared device", "its user")
-        WHERE actor = "its user" AND {logged_id} = "shared device"
-    $sql$, 'target', target::text, 'visitor', spoor._first_id('{}', visitors), 'person', spoor._first_id(users),
-        'logged_id', spoor._first_id(users, visitors));
+        WHERE actor = "its user" AND {person} = "shared device"
+    $sql$, 'target', target::text,
+        'visitor', spoor._first_id('{}', visitors), 'person', spoor._first_id(users, visitors));
 END
 $$;
 

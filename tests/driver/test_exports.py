@@ -81,6 +81,21 @@ def test_a_key_that_a_whole_file_lacks_is_only_blank(db, tmp_path, product, orde
     assert events(db) == EXPECTED
 
 
+def test_a_lone_column_of_ids_is_taken_as_it_is(db, tmp_path):
+    """As 0.2.1 took it, whose tables would otherwise get these rows again."""
+    (tmp_path / "e").write_text(f"ts,distinct_id,event\n{at(0)},$device:x,a\n")
+    load(db, [tmp_path / "e"], "loaded", Options())
+    db.execute("CREATE TABLE t AS SELECT ts, distinct_id, event FROM loaded")
+    assert events(db, "loaded") == analyzed(db, "t") == [(at(0), "$device:x", "a")]
+
+
+def test_a_load_names_the_better_column_that_the_table_does_not_use(db, tmp_path):
+    (tmp_path / "e").write_text(f"ts,user_id,device_id,event\n{at(0)},,d,a\n")
+    load(db, [tmp_path / "e"], "t", Options(columns={"actor": "user_id"}))
+    (tmp_path / "e").write_text(f"ts,user_id,device_id,event\n{at(1)},,d,a\n")
+    assert "their actor from device_id" in str(load(db, [tmp_path / "e"], "t", Options()))
+
+
 def test_a_zip_archive_is_read_as_its_files(db, tmp_path):
     with zipfile.ZipFile(path := tmp_path / "e.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("__MACOSX/._7", b"\0\5")
@@ -95,7 +110,7 @@ def test_a_zip_archive_is_read_as_its_files(db, tmp_path):
 
 
 def test_snowplows_own_files_have_no_header_and_no_quoting(db, tmp_path):
-    places = {"collector_tstamp": 3, "event": 5, "user_id": 12, "domain_userid": 15, "se_action": 53, "derived_tstamp": 124, "event_name": 126}  # fmt: skip
+    places = {"collector_tstamp": 3, "event": 5, "user_id": 12, "domain_userid": 15, "se_action": 54, "derived_tstamp": 124, "event_name": 126}  # fmt: skip
     lines = []
     for row in ROWS:
         fields = {places[name]: text or "" for name, text in PRODUCTS["Snowplow"](*row).items()}

@@ -203,6 +203,12 @@ def test_a_workbook_gives_the_same_events(read):
     assert log.rows("id", "ts", "actor", "raw", "session") == EXPECTED
 
 
+def test_the_sheet_with_events_is_read_and_the_others_are_named(read):
+    log = read((INPUTS / "sheets.xlsx").read_bytes())
+    assert log.column("raw") == ["March"]
+    assert "left out: Notes, April" in log.cautions
+
+
 def test_parquet_gives_the_same_events_and_its_nested_values_as_json(read):
     columns = {
         "Time": pa.array([TEN, LATER], pa.timestamp("ns", "Asia/Tokyo")),

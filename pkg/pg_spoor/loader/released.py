@@ -31,7 +31,9 @@ def known_events(stage: Stage, history: History, target: Target, writer: Writer)
         return known
     # One load has the digests of all the files that were loaded with it.
     if rows := b"".join(history.stored([load["id"] for load in history.released])):
-        known |= found_in(_row_digests(stage), np.frombuffer(rows, ">u8") & ~OTHER_BITS)
+        loaded = np.frombuffer(rows, ">u8") & ~OTHER_BITS
+        for no_actor in None, "null":  # They took that word for an actor's name.
+            known |= found_in(_row_digests(stage, no_actor), loaded)
     lines = [each for load in loads if len(each := _loaded_lines(load, history))]
     if lines and not isinstance(stage.file.source, Parquet):
         known |= _known_lines(stage, lines)[stage.lines - 1]
@@ -89,7 +91,7 @@ def _known_lines(stage: Stage, loads: list[Digests]) -> Flags:
     return known
 
 
-def _row_digests(stage: Stage) -> Digests:
+def _row_digests(stage: Stage, no_actor: str | None) -> Digests:
     """Only the five bytes that stand for the time, the actor and the event."""
     is_table = stage.file.reader.layout.name == EVENT_TABLE.name
     digests = np.zeros(len(stage.events), np.uint64)
@@ -97,7 +99,7 @@ def _row_digests(stage: Stage) -> Digests:
         times = [each / 10**6 or None for each in microseconds(rows["ts"]).tolist()]
         actors, raws = rows["actor"].to_pylist(), rows["raw"].to_pylist()
         for place, time, actor, raw in zip(places, times, actors, raws, strict=True):
-            values = (time, actor, raw) if is_table else (time, raw, "")
+            values = (time, actor or no_actor, raw) if is_table else (time, raw, "")
             digest = hashlib.blake2b(ascii(values).encode(), digest_size=8).digest()
             digests[place] = int.from_bytes(digest, "big")
     return digests & ~OTHER_BITS

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from datetime import date
 from functools import cached_property
 from itertools import count, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +16,8 @@ import pyarrow.compute as pc
 from pg_spoor.base.errors import InputError
 from pg_spoor.readers.arrays import TEXT
 from pg_spoor.readers.source import Source
+from pg_spoor.readers.tables.columns import parts_found
+from pg_spoor.readers.tables.delimited import LINES_ABOVE_HEADER
 from pg_spoor.readers.tables.objects import as_json, storable
 from pg_spoor.readers.tables.rows import Cells, Found, Table, check_width, plain_name
 
@@ -66,28 +68,47 @@ def _as_text(column: pa.Array) -> pa.Array:
     return storable(column.cast(TEXT))
 
 
+class Sheet(NamedTuple):
+    name: str
+    rows: list[list[Any]]
+
+
+def _usual_parts(sheet: Sheet) -> int:
+    headers = ([plain_name(str(cell)) for cell in row] for row in sheet.rows[:LINES_ABOVE_HEADER])
+    return max(len(parts_found(names)) for names in headers)
+
+
 class Workbook(Source):
-    """Its first sheet that is not empty, as CSV."""
+    """As CSV, the first sheet whose header has most of the usual columns."""
 
     def _texts(self) -> Iterator[str]:
-        rows = iter(self._rows)
+        rows = iter(self._sheet.rows)
         while some := list(islice(rows, 5000)):
             text = io.StringIO()
             csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in some)
             yield text.getvalue()
 
+    @property
+    def other_sheets(self) -> list[str]:
+        return [sheet.name for sheet in self._sheets if sheet is not self._sheet]
+
     @cached_property
-    def _rows(self) -> list[list[Any]]:
+    def _sheet(self) -> Sheet:
+        return max(self._sheets, key=_usual_parts, default=Sheet("", [[""]]))
+
+    @cached_property
+    def _sheets(self) -> list[Sheet]:
+        """Those that are not empty."""
         from python_calamine import CalamineError, CalamineWorkbook
 
         try:
             with self.path.open("rb") as file:
                 book = CalamineWorkbook.from_filelike(file)
             sheets = (
-                book.get_sheet_by_name(name, load_merged_cells=False).to_python()
+                Sheet(name, book.get_sheet_by_name(name, load_merged_cells=False).to_python())
                 for name in book.sheet_names
             )
-            return next(filter(None, sheets), [[""]])
+            return [sheet for sheet in sheets if sheet.rows]
         except CalamineError:
             raise InputError("it is a damaged workbook, or another kind of document") from None
 

@@ -160,10 +160,13 @@ def cleaned(cells: pa.Array) -> pa.Array:
 
 
 def first_id(users: list[pa.Array], visitors: list[pa.Array]) -> pa.Array:
-    """Visitor 7 is not user 7, so where there are both kinds, a visitor's number is marked."""
+    """Visitor 7 is not user 7, so where there are both kinds, a visitor's number is marked.
+
+    Mixpanel's "$device:7" in one column is "7" in another, so with several the prefix is dropped.
+    """
     marked = [pc.replace_substring_regex(ids, r"^(\d+)$", r"visitor \1") for ids in visitors]
     found = pc.coalesce(*(null_if(ids, *DEFINITION["missing_ids"]) for ids in users + marked))
-    if not pc.starts_with(found, DEFINITION["id_prefix"]).true_count:
+    if len(users + visitors) == 1 or not pc.starts_with(found, DEFINITION["id_prefix"]).true_count:
         return found
     return pc.replace_substring(found, DEFINITION["id_prefix"], "")
 

@@ -26,7 +26,7 @@ from pg_spoor.readers.records import (
 )
 from pg_spoor.readers.source import Source
 from pg_spoor.readers.tables import columns, delimited, objects, snowplow
-from pg_spoor.readers.tables.binary import Parquet
+from pg_spoor.readers.tables.binary import Parquet, Workbook
 from pg_spoor.readers.tables.columns import COLUMN_NAME, USUAL_NAMES, cleaned, parts_found
 from pg_spoor.readers.tables.dates import MISSING, Dates
 from pg_spoor.readers.tables.numbers import number_reader
@@ -156,6 +156,10 @@ class EventReader:
 
     def _cautions(self, failures: Counter[str], rows: int) -> Iterator[Caution]:
         earlier = columns.earlier_columns(self._options)
+        usual = columns.find(self._table.names, Options(columns=self._options.columns))
+        if isinstance(self._source, Workbook) and self._source.other_sheets:
+            names = ", ".join(self._source.other_sheets)
+            yield Caution(f"only one sheet is read, and these are left out: {names}")
         for part in USUAL_NAMES:
             used, failed = " or ".join(self._choice.used(part)), failures[part]
             lack = f"{failed:,} of its {rows:,} rows have no usable {part} in {used}"
@@ -166,9 +170,15 @@ class EventReader:
                     f"{lack}; name a better column with --{part}{formats}; "
                     "or name that same column, to load the other rows"
                 )
-            if not used:
+            unused = [name for name in usual.used(part) if name not in self._choice.used(part)]
+            if unused and part in earlier and (failed or not used):
+                yield Caution(
+                    f"the table's earlier rows did not take their {part} from {unused[0]}; "
+                    "to use that column, empty the table with TRUNCATE and load all files again"
+                )
+            elif not used:
                 yield WITHOUT[part]
-            elif part == "actor" and failed:
+            if used and part == "actor" and failed:
                 yield Caution(f"{lack}, and so belong to no session")
             if earlier.get(part) and used and not {*earlier[part]} & {*self._choice.used(part)}:
                 missing = f"it has no column {earlier[part][0]}, which earlier files had"
