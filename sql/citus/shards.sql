@@ -2,7 +2,7 @@
 -- distributed query with one row from each shard, so Citus does all the routing and scheduling.
 -- A routine is spoor.NAME(shard regclass, target regclass, job jsonb), and returns a set of jsonb.
 
-CREATE OR REPLACE FUNCTION spoor._workers_out_of_step(detail text)
+CREATE OR REPLACE FUNCTION spoor._refuse_outdated_worker(detail text)
 RETURNS void
 LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -28,7 +28,7 @@ DECLARE
     work regclass;
 BEGIN
     IF fingerprint IS DISTINCT FROM spoor._installation() ->> 'fingerprint' THEN
-        PERFORM spoor._workers_out_of_step(format('It has %s.', spoor._installation() ->> 'version'));
+        PERFORM spoor._refuse_outdated_worker(format('It has %s.', spoor._installation() ->> 'version'));
     END IF;
     PERFORM set_config('citus.show_shards_for_app_name_prefixes', '*', TRUE);
     IF NOT spoor._is_on_worker() THEN
@@ -60,11 +60,13 @@ DECLARE
 BEGIN
     EXECUTE 'SELECT array_agg(shardminvalue::integer ORDER BY shardminvalue::integer) FROM pg_dist_shard'
             ' WHERE logicalrelid = $1' INTO bounds USING source;
-    EXECUTE format($sql$
+    EXECUTE spoor._fill($sql$
         SELECT array_agg(key), array_agg(bound)
-        FROM (SELECT min(%1$I::text COLLATE "C"), (%3$L::integer[])[width_bucket(worker_hash(%1$I), %3$L::integer[])]
-              FROM %2$s GROUP BY 2) AS found (key, bound)
-    $sql$, (spoor._distribution(source)).key, source, bounds) INTO keys, places;
+        FROM (SELECT min({key}::text COLLATE "C"),
+                     ({bounds}::integer[])[width_bucket(worker_hash({key}), {bounds}::integer[])]
+              FROM {source} GROUP BY 2) AS found (key, bound)
+    $sql$, 'key', quote_ident((spoor._distribution(source)).key), 'source', source::text,
+    'bounds', quote_nullable(bounds)) INTO keys, places;
     EXECUTE $sql$
         SELECT array_agg(name ORDER BY place) FILTER (WHERE logicalrelid = $1),
                array_agg(name ORDER BY place) FILTER (WHERE logicalrelid = $2)
@@ -82,18 +84,20 @@ LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    known record := spoor._shards(source, target);
+    occupied record := spoor._shards(source, target);
     result jsonb;
     done integer := 0;
 BEGIN
-    IF known.keys IS NULL THEN
+    IF occupied.keys IS NULL THEN
         RETURN;
     END IF;
-    FOR result IN EXECUTE format($sql$
+    FOR result IN EXECUTE spoor._fill($sql$
         SELECT spoor._on_shard($1, $2, $3[place], $4[place], $5)
-        FROM (SELECT array_position(%3$L, %1$I) AS place FROM %2$s WHERE %1$I = ANY(%3$L) GROUP BY %1$I) AS shards
-    $sql$, (spoor._distribution(source)).key, source, known.keys)
-    USING spoor._installation() ->> 'fingerprint', routine, known.shards, known.targets, job
+        FROM (SELECT array_position({keys}, {key}) AS place
+              FROM {source} WHERE {key} = ANY({keys}) GROUP BY {key}) AS shards
+    $sql$, 'key', quote_ident((spoor._distribution(source)).key), 'source', source::text,
+    'keys', quote_literal(occupied.keys))
+    USING spoor._installation() ->> 'fingerprint', routine, occupied.shards, occupied.targets, job
     LOOP
         IF result IS NULL THEN
             done := done + 1;
@@ -101,11 +105,11 @@ BEGIN
             RETURN NEXT result;
         END IF;
     END LOOP;
-    IF done <> cardinality(known.keys) THEN
+    IF done <> cardinality(occupied.keys) THEN
         RAISE serialization_failure USING
             MESSAGE = format('rows of %s were deleted while it was read', source), HINT = 'Try again.';
     END IF;
 EXCEPTION WHEN invalid_schema_name THEN
-    PERFORM spoor._workers_out_of_step(SQLERRM);
+    PERFORM spoor._refuse_outdated_worker(SQLERRM);
 END
 $$;

@@ -145,28 +145,6 @@ AS $$
                 ELSE coalesce((spoor._plan_of_scan(source) -> 0 -> 'Plan' ->> 'Plan Rows')::double precision, 0) END
 $$;
 
--- How many pages a scan by ctid must cover: the longest heap's, and the sum over partitions.
--- NULL where the source cannot be read by ctid.
-CREATE OR REPLACE FUNCTION spoor._heap_pages(source regclass, OUT longest bigint, OUT total bigint)
-LANGUAGE sql VOLATILE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    WITH RECURSIVE family (oid) AS (
-        SELECT source::oid
-        UNION
-        SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = family.oid
-    ), members AS (
-        SELECT pg_relation_size(c.oid) / current_setting('block_size')::bigint AS pages,
-               c.relkind = 'p' OR am.amname = 'heap' AS is_heap
-        FROM family JOIN pg_class c USING (oid) LEFT JOIN pg_am am ON am.oid = c.relam
-    )
-    SELECT max(pages), sum(pages)::bigint
-    FROM members
-    HAVING bool_and(is_heap IS TRUE) AND sum(pages) > 0 AND has_table_privilege(source, 'SELECT')
-       -- The pages of a distributed table hold only what it had before it was distributed.
-       AND (spoor._distribution(source)).colocation IS NULL
-$$;
-
 -- Any column as a bigint that is equal where the column's type and collation call the values equal.
 CREATE OR REPLACE FUNCTION spoor._group_expression(source regclass, wanted text)
 RETURNS text

@@ -1,5 +1,9 @@
 -- Output tables. A function calls _output_table, fills a table named by _draft_table, and ends
 -- with _publish_table; _write_output does the last two for a single query.
+--
+-- Two guards keep a call from replacing a table that it reads. Before any work, _output_table follows the catalog
+-- from each source. The catalog does not show what a function in a view reads, so _publish_table also refuses an
+-- output that was scanned in between.
 
 -- Checks `output` and returns it quoted, with its schema. The caller passes current_schema()
 -- from a function whose search_path is not pinned, and every table that the call reads.
@@ -15,6 +19,7 @@ DECLARE
     parts text[] := parse_ident(output);
     target text;
     existing regclass;
+    overwritten regclass;
 BEGIN
     PERFORM spoor._require(cardinality(parts) <= 2,
                            format('output must be a table name, not %L', output));
@@ -32,14 +37,17 @@ BEGIN
 
     target := format('%I.%I', parts[1], parts[2]);
     existing := to_regclass(target);
-    PERFORM set_config('spoor.output_scans', format('%s %s', existing::oid, spoor._scans_so_far(existing)), TRUE);
-    source := (SELECT read FROM unnest(ARRAY[source, also_read, read_too]) AS read
-        WHERE spoor._reads_from(read, existing) LIMIT 1);
     IF existing IS NULL THEN
         RETURN target;
-    ELSIF source IS NOT NULL THEN
+    END IF;
+    PERFORM set_config('spoor.scans_of_' || existing::oid, spoor._scans_so_far(existing), TRUE);
+    SELECT given INTO overwritten
+    FROM unnest(ARRAY[source, also_read, read_too]) AS given, spoor._linked_relations(given, 'view', 'child') AS read
+    WHERE read = existing;
+
+    IF overwritten IS NOT NULL THEN
         RAISE invalid_parameter_value USING
-            MESSAGE = format('output %s would overwrite the source %s', target, source);
+            MESSAGE = format('output %s would overwrite the source %s', target, overwritten);
     ELSIF replace IS NOT TRUE THEN
         RAISE duplicate_table USING
             MESSAGE = format('%s already exists', target),
@@ -60,34 +68,13 @@ BEGIN
 END
 $$;
 
--- Whether `source` is `other`, a view over it or a parent of it.
-CREATE OR REPLACE FUNCTION spoor._reads_from(source regclass, other regclass)
-RETURNS boolean
-LANGUAGE sql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp
-AS $$
-    WITH RECURSIVE links (reader, target) AS (
-        SELECT r.ev_class, d.refobjid
-        FROM pg_rewrite r JOIN pg_depend d ON d.objid = r.oid
-        WHERE d.classid = 'pg_rewrite'::regclass AND d.refclassid = 'pg_class'::regclass
-        UNION ALL
-        SELECT inhparent, inhrelid FROM pg_inherits
-    ), reached (oid) AS (
-        SELECT source::oid
-        UNION
-        SELECT target FROM links JOIN reached ON reader = reached.oid
-    )
-    SELECT EXISTS (SELECT FROM reached WHERE oid = other)
-$$;
-
--- How often this transaction has scanned a table. A rise during a call shows a read that the catalog
--- does not, such as one by a function in a view.
+-- How often a table and its indexes have been scanned, as text for a setting. Only this transaction raises the count.
 CREATE OR REPLACE FUNCTION spoor._scans_so_far(target regclass)
-RETURNS numeric
+RETURNS text
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT sum(pg_stat_get_xact_numscans(scanned))
+    SELECT sum(pg_stat_get_xact_numscans(scanned))::text
     FROM (SELECT target::oid UNION ALL SELECT indexrelid FROM pg_index WHERE indrelid = target) AS parts (scanned)
 $$;
 
@@ -128,7 +115,6 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     existing regclass;
-    checked text[] := string_to_array(current_setting('spoor.output_scans', TRUE), ' ');
 BEGIN
     -- Two refills at once would each miss the other's rows, and leave both sets.
     PERFORM pg_advisory_xact_lock(hashtext('spoor output'), hashtext(target));
@@ -142,11 +128,11 @@ BEGIN
         END;
     END IF;
 
-    IF checked[1] = existing::oid::text AND checked[2] <> spoor._scans_so_far(existing)::text THEN
+    IF nullif(current_setting('spoor.scans_of_' || existing::oid, TRUE), '') <> spoor._scans_so_far(existing) THEN
         RAISE invalid_parameter_value USING
             MESSAGE = format('output %s would overwrite a table that this call reads', target);
     END IF;
-    PERFORM set_config('spoor.output_scans', '', TRUE);
+    PERFORM set_config('spoor.scans_of_' || existing::oid, '', TRUE) WHERE existing IS NOT NULL;
 
     IF spoor._column_signature(existing) = spoor._column_signature(draft)
        AND spoor._distribution(existing) IS NOT DISTINCT FROM spoor._distribution(draft) THEN

@@ -127,14 +127,15 @@ BEGIN
             HINT = 'Write a path with {name} for a part of one segment or * for any text, as in /blog/{slug}.';
     END IF;
     FOREACH parameter IN ARRAY string_to_array(split_part(pattern, '?', 2), '&') LOOP
-        wanted := wanted || '(?=.*\n' || spoor._plain_query(parameter) || '(?:=[^\n]*)?(?:\n|$))';
+        wanted := wanted || '(?=.*\n' || spoor._query_with_plain_punctuation(parameter) || '(?:=[^\n]*)?(?:\n|$))';
     END LOOP;
     RETURN '^' || wanted || rtrim(split_part(pattern, '?', 1), '/') || '/?(?:\n|$)';
 END
 $body$;
 
--- Browsers and programs differ in whether they encode these characters.
-CREATE OR REPLACE FUNCTION spoor._plain_query(query text)
+-- Decodes only / : and the comma, which some clients encode and others do not. _url_decoded would also turn
+-- an encoded & or = within a value into the start of another parameter.
+CREATE OR REPLACE FUNCTION spoor._query_with_plain_punctuation(query text)
 RETURNS text
 LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
 AS $body$
@@ -152,8 +153,8 @@ DECLARE
     subject text COLLATE "C";
 BEGIN
     FOREACH rule IN ARRAY rules LOOP
-        subject := coalesce(subject, spoor._bare_path(path) || coalesce(
-            E'\n' || replace(spoor._plain_query(substring(path FROM '^[^?#]*\?([^#]*)')), '&', E'\n'), ''));
+        subject := coalesce(subject, spoor._bare_path(path) || coalesce(E'\n' || replace(
+            spoor._query_with_plain_punctuation(substring(path FROM '^[^?#]*\?([^#]*)')), '&', E'\n'), ''));
         IF subject ~ spoor._path_rule_pattern(rule) THEN
             RETURN rule;
         END IF;

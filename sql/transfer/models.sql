@@ -94,11 +94,14 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
     here jsonb := spoor._installation();
+    -- The 0.3.0 of 0.3.0rc1.
+    numbers CONSTANT text := '^[0-9.]*[0-9]';
 BEGIN
     PERFORM spoor._require(jsonb_typeof(exported) = 'object', 'it is no JSON object');
     PERFORM spoor._require(exported ->> 'format' ~ '^[1-9][0-9]{0,8}$', 'it does not say which format it has');
     IF (exported ->> 'format')::integer > spoor._export_format()
-       OR string_to_array(exported ->> 'release', '.')::integer[] > string_to_array(here ->> 'version', '.')::integer[]
+       OR string_to_array(substring(exported ->> 'release' FROM numbers), '.')::integer[]
+          > string_to_array(substring(here ->> 'version' FROM numbers), '.')::integer[]
        OR jsonb_typeof(exported -> 'migrations') = 'array' AND NOT here -> 'migrations' @> (exported -> 'migrations')
     THEN
         RAISE feature_not_supported USING

@@ -120,6 +120,35 @@ def test_replace_refuses_every_table_that_the_call_reads(db):
             db.execute(f"SELECT spoor.{query}")
 
 
+@pytest.mark.parametrize("read", ["one", "other"])
+def test_each_of_a_calls_outputs_is_guarded_against_a_read_that_the_catalog_hides(db, read):
+    db.execute("CREATE TABLE one AS TABLE e; CREATE TABLE other AS TABLE e")
+    with pytest.raises(errors.InvalidParameterValue, match=f"{read} would overwrite"):
+        db.execute(f"""
+            SELECT spoor._output_table(name, 'public', TRUE, 'e') FROM unnest('{{one, other}}'::text[]) AS name;
+            TABLE {read};
+            SELECT spoor._write_output('public.one', 'TABLE public.e', TRUE);
+            SELECT spoor._write_output('public.other', 'TABLE public.e', TRUE)
+        """)
+
+
+def test_relations_are_followed_only_along_the_links_asked_for(db):
+    db.execute("""
+        CREATE TABLE child () INHERITS (e); CREATE TABLE grandchild () INHERITS (child);
+        CREATE TABLE sibling () INHERITS (e);
+        CREATE VIEW inner_view AS TABLE child; CREATE MATERIALIZED VIEW outer_view AS TABLE inner_view
+    """)
+    query = "SELECT spoor._linked_relations(%s, VARIADIC %s::text[])::text"
+    viewed = {"outer_view", "inner_view", "child"}
+    for links, expected in [
+        (["child"], {"outer_view"}),
+        (["view"], viewed),
+        (["view", "child"], viewed | {"grandchild"}),
+        (["view", "parent"], viewed | {"e"}),
+    ]:
+        assert set(column(db, query, ["outer_view", links])) == expected
+
+
 def test_replace_never_truncates_so_an_earlier_snapshot_sees_the_old_rows(db):
     db.execute("INSERT INTO e SELECT n, 1, n FROM generate_series(4, 4000) AS n")
     sessionize(db, engine="sql")

@@ -52,6 +52,7 @@ def test_a_damaged_or_newer_export_is_refused_with_its_cause(db):
         ({}, "which format"),
         (good | {"format": 2}, "newer format"),
         (good | {"release": "99.0.0"}, "newer format"),
+        (good | {"release": "99.0.0rc1"}, "newer format"),
         (good | {"migrations": [*good["migrations"], "9999_later"]}, "newer format"),
         (good | {"versions": []}, "holds no model"),
         (edited("tables", "_ngrams", "count", 0, to="77"), "checksum"),
