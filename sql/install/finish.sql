@@ -40,8 +40,15 @@ BEGIN
         WHERE d.classid = 'pg_rewrite'::regclass AND d.refclassid = 'pg_proc'::regclass
           AND d.refobjid = ANY(outdated::oid[]) AND c.relkind = 'v' AND old_views ? c.oid::text
     LOOP
-        EXECUTE format('CREATE OR REPLACE VIEW %s %s AS %s',
-                       view.name, view.options, old_views ->> view.name::oid::text);
+        BEGIN
+            EXECUTE format('CREATE OR REPLACE VIEW %s %s AS %s',
+                           view.name, view.options, old_views ->> view.name::oid::text);
+        EXCEPTION WHEN syntax_error_or_access_rule_violation THEN
+            RAISE dependent_objects_still_exist USING
+                MESSAGE = format('the upgrade cannot keep the view %s: %s', view.name, SQLERRM),
+                HINT = format('Nothing was changed. Save its definition, run DROP VIEW %s, and upgrade again.',
+                              view.name);
+        END;
     END LOOP;
     IF outdated <> '{}' THEN
         EXECUTE format('DROP ROUTINE %s', array_to_string(outdated, ', '));

@@ -13,24 +13,32 @@ DECLARE
     sessions regclass := given ->> 'sessions';
     recorded jsonb := (spoor._session_output(sessions)).columns;
     taken text[] := ARRAY[given ->> 'actor', given ->> 'ts', given ->> 'event', given ->> 'duration'];
+    -- A part is given as a column's name, as NULL for none, or as '' for the call to find its column.
+    no_column CONSTANT jsonb := 'null';
+    to_be_found CONSTANT jsonb := '""';
     part text;
-    named jsonb;
+    choice jsonb;
 BEGIN
     FOREACH part IN ARRAY '{id, actor, ts, event, duration}'::text[] LOOP
-        named := coalesce(nullif(given -> part, '""'), version.settings -> part, given -> part);
-        IF part = 'event' AND named = 'null' THEN
-            named := version.settings -> part;   -- No model does without its events.
+        -- The call's choice comes before the model's, but no model does without its events.
+        choice := coalesce(nullif(given -> part, to_be_found), version.settings -> part, given -> part);
+        IF part = 'event' AND choice = no_column THEN
+            choice := version.settings -> part;
         END IF;
-        IF part = 'id' AND given ->> 'id' IS NOT DISTINCT FROM '' AND (named #>> '{}' = ANY(present)) IS NOT TRUE
-           -- Rows are joined to their sessions by the columns that the sessions have.
-           OR part = ANY(spoor._column_names(sessions)) AND (named #>> '{}' = ANY(present)) IS NOT TRUE THEN
-            named := '""';
+        -- Even where that names no column of this source, the call looks for an id if it was not given one, and for
+        -- the columns by which rows are joined to their sessions.
+        IF (choice #>> '{}' = ANY(present)) IS NOT TRUE
+           AND (part = 'id' AND given -> 'id' = to_be_found OR part = ANY(spoor._column_names(sessions))) THEN
+            choice := to_be_found;
         END IF;
-        IF named <> '""' THEN
-            RETURN NEXT named #>> '{}';
-        ELSIF named = '""' AND recorded ->> part = ANY(present) AND NOT (part = 'event' AND part = ANY(present)) THEN
+
+        IF choice IS DISTINCT FROM to_be_found THEN
+            RETURN QUERY SELECT choice #>> '{}' WHERE choice IS NOT NULL;
+        -- The column that the sessions were found from, unless the source has one named event.
+        ELSIF recorded ->> part = ANY(present) AND NOT (part = 'event' AND 'event' = ANY(present)) THEN
             RETURN NEXT recorded ->> part;
-        ELSIF named = '""' AND (sessions IS NOT NULL OR NOT given ? 'basket') THEN
+        -- A table of baskets is read as events only together with sessions.
+        ELSIF sessions IS NOT NULL OR NOT given ? 'basket' THEN
             RETURN QUERY SELECT unnest(spoor._likely_columns(source, part, taken));
         END IF;
     END LOOP;

@@ -3,7 +3,7 @@ import pytest
 from psycopg import errors
 from support import column
 
-from pg_spoor.base.errors import InstallError
+from pg_spoor.base.errors import InstallError, described
 from pg_spoor.base.queries import call, value
 from pg_spoor.installation import installer, sources
 
@@ -71,6 +71,18 @@ def test_a_view_follows_a_function_that_gains_an_argument(db, next_release):
     assert value(db, "TABLE v") == value(db, "SELECT spoor.grow(1)") == 6
     options = value(db, "SELECT reloptions FROM pg_class WHERE relname = 'v'")
     assert options == ["security_barrier=true"]
+
+
+@pytest.mark.parametrize("kind", ["VIEW", "MATERIALIZED VIEW"])
+def test_a_view_of_a_function_that_is_gone_is_named(db, next_release, kind):
+    db.execute(f"""
+        CREATE FUNCTION spoor.gone() RETURNS int LANGUAGE sql AS 'SELECT 1';
+        CREATE {kind} mine AS SELECT spoor.gone()
+    """)
+    next_release("99.0.0", "")
+    with pytest.raises(errors.DependentObjectsStillExist) as refused:
+        installer.install(db, warm=False)
+    assert "view public.mine" in described(refused.value)
 
 
 def test_an_upgrade_that_would_lose_a_view_changes_nothing(db, next_release):

@@ -75,6 +75,7 @@ def test_a_view_that_blocks_an_upgrade_can_be_dropped_with_the_command(own_serve
         """)
     url = spoor("server", "url")
     assert (url.stdout.strip(), "upgrade failed" in url.stderr) == (own_server.conninfo(), True)
+    assert "cannot keep the view public.mine" in url.stderr
     assert spoor("server", "start").returncode == 1
     assert spoor("psql", "-c", "DROP VIEW mine").stdout == "DROP VIEW\n"
 

@@ -9,8 +9,8 @@ from pg_spoor.base.queries import Connection, value
 from pg_spoor.installation import bundles, citus, sources
 
 PYTHON_FEATURES = (
-    "the Python engine, linked sessions, training of embeddings and bot models, fits, "
-    "the mining of itemsets and sequences, and the generators"
+    "the Python engine, linked sessions, joins to a request log, training of embeddings and bot "
+    "models, fits, the mining of itemsets and sequences, twins and the generators"
 )
 NOT_INSTALLED = "pg_spoor is not installed in this database"
 
