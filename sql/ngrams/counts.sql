@@ -58,30 +58,28 @@ SET jit = off
 AS $$
 DECLARE
     runs regclass;
-    counts regclass;
 BEGIN
     runs := CASE WHEN spoor._is_sharded_by_actor(events)
                       OR events.actor IS NOT NULL AND events.sessions IS NULL AND spoor._can_regroup(events.source)
                  THEN spoor._count_runs_on_shards(version_id, events, cuts, size, engine)
                  ELSE spoor._count_runs(version_id, events, cuts, size, engine) END;
-    counts := spoor._work_table(format($sql$
+    RETURN spoor._work_table(spoor._fill($sql$
         WITH trimmed AS MATERIALIZED (
-            SELECT CASE %3$s ELSE ARRAY[%4$s] END AS gram, ends, count FROM %1$s
+            SELECT CASE {when_a_sequence_starts} ELSE ARRAY[{whole_run}] END AS gram, ends, count FROM {runs}
         ), longest AS (
             SELECT gram, count FROM trimmed
             UNION ALL
             SELECT gram || -2, count FROM trimmed WHERE ends
         ), counts AS (
             SELECT gram[cardinality(gram) - k + 1:] AS gram, count
-            FROM longest JOIN generate_series(1, %2$s) AS k ON k <= cardinality(gram)
+            FROM longest JOIN generate_series(1, {size}) AS k ON k <= cardinality(gram)
         )
         SELECT gram, sum(count)::bigint AS count FROM counts GROUP BY gram
-    $sql$, runs, size,
+    $sql$, 'runs', runs::text, 'size', size::text, 'when_a_sequence_starts',
     (SELECT string_agg(format('WHEN run[%s] & 1 = 1 THEN ARRAY[-1, %s]', start, tokens), ' ' ORDER BY start DESC)
      FROM generate_series(1, size) AS start,
           LATERAL (SELECT string_agg(format('run[%s] / 2', i), ', ' ORDER BY i)
                    FROM generate_series(start, size) AS i) AS suffix (tokens)),
-    (SELECT string_agg(format('run[%s] / 2', i), ', ' ORDER BY i) FROM generate_series(1, size) AS i)));
-    RETURN counts;
+    'whole_run', spoor._for_each('run[%1$s] / 2', size)));
 END
 $$;

@@ -1,4 +1,4 @@
--- A way of finding sessions, with the case for it.
+-- A trained way of finding sessions, with the figures by which it is compared with others.
 DROP TYPE IF EXISTS spoor._candidate CASCADE;
 CREATE TYPE spoor._candidate AS (
     parameters jsonb,
@@ -15,8 +15,8 @@ DROP TYPE IF EXISTS spoor._level_facts CASCADE;
 CREATE TYPE spoor._level_facts AS (
     sessions bigint,
     agreement double precision,    -- between order and pauses; 0.5 is chance
-    z double precision,            -- that, in standard errors above chance
-    doubt double precision,        -- expected wrong decisions for each boundary
+    z double precision,            -- the agreement, in standard errors above chance
+    error_rate double precision,   -- expected wrong decisions for each boundary
     expected_f double precision,
     inner_pause double precision,  -- the median pause between a session's parts; only in a query log
     is_supported boolean

@@ -25,7 +25,7 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT CASE
-        WHEN spoor._shows_clear_visits(timeout, stream) THEN 'the pauses leave little doubt'
+        WHEN spoor._shows_clear_visits(timeout, stream) THEN 'the pauses alone show the sessions clearly'
         WHEN (SELECT spoor._order_cannot_help(explained, predictability)
               FROM spoor._order_evidence(stream, (timeout.parameters ->> 'timeout')::float8))
             THEN 'the order of events says nothing about the pauses' END
@@ -127,7 +127,7 @@ BEGIN
         best := CASE method WHEN 'timeout' THEN rival ELSE spoor._better_on_labels(best, rival) END;
     END IF;
 
-    -- A few labels may teach less than the whole stream does, and then serve to pick a level.
+    -- With few labels, training on all events without them may do better. The labels then only choose its level.
     IF method <> 'timeout' AND has_times AND cardinality(array_positions(stream.truth, 1)) < 200 THEN
         unlabelled.truth := array_fill(-1, ARRAY[cardinality(stream.truth)]);
         rival := (spoor._train_levels(engine, unlabelled, ngram_order, NULL, FALSE)).candidate;

@@ -42,7 +42,8 @@ AS $$
     FROM overall
 $$;
 
--- Hidden boundaries need events that say something about pauses. A little is enough if they come in a regular order.
+-- Whether the events explain too little of the pauses for hidden boundaries to help. Events that come in a
+-- regular order need to explain less.
 CREATE OR REPLACE FUNCTION spoor._order_cannot_help(explained double precision, predictability double precision)
 RETURNS boolean
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
@@ -71,14 +72,14 @@ AS $$
             AND cardinality(stream.tokens) < 100 * timeout.sessions) IS TRUE
 $$;
 
--- A coarse clock serves as it is only if it ticks at nearly every boundary; else EM finds the ticks.
+-- Whether a clock of whole seconds ticks at nearly every boundary. If it does not, EM mistakes ticks for boundaries.
 CREATE OR REPLACE FUNCTION spoor._ticks_mark_boundaries(hidden spoor._hidden_fit)
 RETURNS boolean
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$ SELECT (hidden.facts).is_supported AND hidden.first_agreement >= 0.9 $$;
 
--- A few long pauses, such as nights or restarts, are breaks in the log and no level of it.
+-- Whether the timeout cuts only at a few long pauses, such as nights or restarts, and so finds no real sessions.
 CREATE OR REPLACE FUNCTION spoor._finds_only_breaks(timeout spoor._candidate, level spoor._level_facts, actors bigint)
 RETURNS boolean
 LANGUAGE sql IMMUTABLE PARALLEL SAFE

@@ -1,14 +1,14 @@
 -- Private types. They hold no stored data, so they are made anew with the functions that use them.
 
 -- A stretch of events in stream order, as parallel arrays. A mark says what is known of the gap
--- before an event: -1 nothing, 0 no boundary, 1 a boundary, 2 the start of an actor's events.
+-- before an event: -1 unknown, 0 no boundary, 1 a boundary, 2 the start of an actor's events.
 DROP TYPE IF EXISTS spoor._stream CASCADE;
 CREATE TYPE spoor._stream AS (
     tokens bigint [],
     gaps double precision [],   -- seconds; NULL where unknown
-    marks integer [],           -- what holds when splitting
-    taught integer [],          -- what holds when training, labels apart
-    truth integer []            -- what the labels say; never 2
+    marks integer [],           -- the marks that apply when splitting
+    training_marks integer [],  -- those that apply in training, without the labels
+    truth integer []            -- the marks that the labels give; never 2
 );
 
 -- Where events come from, as spoor._find_events resolves it. A column that the source lacks is NULL.

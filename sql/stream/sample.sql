@@ -174,7 +174,7 @@ BEGIN
         'SELECT array_agg(token), array_agg(gap), array_agg(%s), array_agg(%s), array_agg(label) FROM (%s) AS gaps',
         spoor._mark_expression(cuts, 'splitting'), spoor._mark_expression(cuts, 'training'),
         spoor._gaps_query(spoor._tokens_query(format('TABLE %s', sample), version_id), events, cuts))
-    INTO stream.tokens, stream.gaps, stream.marks, stream.taught, labels;
+    INTO stream.tokens, stream.gaps, stream.marks, stream.training_marks, labels;
     stream.truth := CASE WHEN cuts.labels IS NULL THEN array_fill(-1, ARRAY[cardinality(labels)])
                          ELSE spoor._truth_of_labels(labels, stream.marks) END;
     RETURN stream;

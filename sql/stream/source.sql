@@ -51,7 +51,7 @@ BEGIN
 END
 $$;
 
--- The column for one part of an event. One that is not needed is NULL if there is none, or a doubt.
+-- The column for one part of an event. One that is not needed is NULL if it is missing or ambiguous.
 CREATE OR REPLACE FUNCTION spoor._find_column(
     source regclass, part text, given text, is_needed boolean, taken text[] DEFAULT '{}'
 )

@@ -125,8 +125,8 @@ def fit(
                 weights = (cuts + 1e-9 * in_cell) * (cell_bins > 0)
                 gates = _gates(cell_pairs, weights, ratios, ranks[cell_bins], len(tokens))
             if done >= 0.4 * rounds:
-                ratios *= 1.2 * _habit(cell_events, cuts, gone_on) ** 0.3
-                ratios *= _habit(cell_pairs, cuts, gone_on) ** 0.2
+                ratios *= 1.2 * _cut_odds(cell_events, cuts, gone_on) ** 0.3
+                ratios *= _cut_odds(cell_pairs, cuts, gone_on) ** 0.2
             odds = np.where(opens, ratios[cells], (ratios * gates)[cells])
             if gated and done == 3 * rounds // 4:
                 opens = _usual_openings(pairs, posterior)
@@ -145,7 +145,7 @@ def fit(
         "across": across,
         "pauses": np.column_stack([pauses // BINS + 1, pauses % BINS + 1, counts]).ravel(),
         "stray_starts": STRAY,
-        "doubt": np.minimum(free, 1 - free).sum() / max(free.sum(), 1),
+        "error_rate": np.minimum(free, 1 - free).sum() / max(free.sum(), 1),
     }
 
 
@@ -262,7 +262,7 @@ def _gates(pairs: Ints, cuts: Floats, odds: Floats, ranks: Floats, events: int) 
     return gates
 
 
-def _habit(groups: Ints, cuts: Floats, gone_on: Floats) -> Floats:
+def _cut_odds(groups: Ints, cuts: Floats, gone_on: Floats) -> Floats:
     """Each group's odds of a cut so far.
 
     In real programs an event nearly always starts a session or nearly never does. Feeding a

@@ -63,7 +63,7 @@ def loose_ends(links: Links, chances: Floats) -> tuple[Floats, Floats]:
 def likeliest_links(links: Links, chances: Floats) -> tuple[Ints, Floats]:
     """Each request's predecessor or -1, and the chance that this is right.
 
-    A task's first request also bears the doubt about where the task ends.
+    The confidence of a task's first request also covers where the task ends.
     """
     likely = np.flatnonzero(chances > 0.05)
     order = likely[np.argsort(-chances[likely], kind="stable")]

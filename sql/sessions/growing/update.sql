@@ -124,16 +124,19 @@ AS $$
 DECLARE
     -- Rows without an id cannot be told apart, so a change to one of them resets them all.
     is_changed CONSTANT text :=
-        '%1$s = ANY(ARRAY(SELECT %2$s FROM %3$s)) OR %1$s IS NULL AND EXISTS (SELECT FROM %3$s WHERE %4$I IS NULL)';
+        '{own} = ANY(ARRAY(SELECT {changed} FROM {changes})) '
+        'OR {own} IS NULL AND EXISTS (SELECT FROM {changes} WHERE {id} IS NULL)';
+    holes text[] := ARRAY['changes', changes::text, 'id', quote_ident(events.id)];
     key text := spoor._index_key(events.source, events.id);
     present regclass := spoor._work_table(format(
         'SELECT %I AS id, %s IS TRUE AS usable FROM %s WHERE %s', events.id, (spoor._event_expressions(events)).usable,
-        events.source, format(is_changed, key, key, changes, events.id)));
+        events.source, spoor._fill(is_changed, VARIADIC holes || ARRAY['own', key, 'changed', key])));
     unusable bigint := spoor._count_rows(present, 'NOT usable');
 BEGIN
     PERFORM spoor._check_unique_ids(present, 'id', 'sql', events.source);
-    EXECUTE format('DELETE FROM %1$s WHERE %2$s; INSERT INTO %1$s SELECT id FROM %3$s',
-                   output, format(is_changed, 'id', quote_ident(events.id), changes, events.id), present);
+    EXECUTE format('DELETE FROM %1$s WHERE %2$s; INSERT INTO %1$s SELECT id FROM %3$s', output,
+                   spoor._fill(is_changed, VARIADIC holes || ARRAY['own', 'id', 'changed', quote_ident(events.id)]),
+                   present);
     RETURN unusable;
 END
 $$;
@@ -164,17 +167,18 @@ BEGIN
     WHILE pending LOOP
         windows := spoor._windows_around(events, task.cuts, changes, margin);
         redone := spoor._redo_windows(version, task, windows, output, margin, engine);
-        EXECUTE format($sql$
+        EXECUTE spoor._fill($sql$
             WITH missing AS (   -- Rows committed since the queue was read.
-                INSERT INTO %1$s SELECT id, session, confidence FROM %2$s AS redone
-                WHERE is_settled AND (SELECT TRUE FROM %1$s WHERE id = redone.id LIMIT 1) IS NULL
+                INSERT INTO {output} SELECT id, session, confidence FROM {redone} AS redone
+                WHERE is_settled AND (SELECT TRUE FROM {output} WHERE id = redone.id LIMIT 1) IS NULL
             )
-            UPDATE %1$s AS old SET session = redone.session, confidence = redone.confidence
-            FROM %2$s AS redone
-            WHERE is_settled AND old.id = redone.id AND old.id = ANY(ARRAY(SELECT id FROM %2$s WHERE is_settled))
+            UPDATE {output} AS old SET session = redone.session, confidence = redone.confidence
+            FROM {redone} AS redone
+            WHERE is_settled AND old.id = redone.id AND old.id = ANY(ARRAY(SELECT id FROM {redone} WHERE is_settled))
               AND (old.session, old.confidence) IS DISTINCT FROM (redone.session, redone.confidence);
-            DELETE FROM %3$s WHERE %4$s NOT IN (SELECT DISTINCT actor FROM %2$s WHERE NOT is_settled);
-        $sql$, output, redone, changes, coalesce(spoor._index_key(changes, events.actor), '0'));
+            DELETE FROM {changes} WHERE {actor} NOT IN (SELECT DISTINCT actor FROM {redone} WHERE NOT is_settled);
+        $sql$, 'output', output::text, 'redone', redone::text, 'changes', changes::text,
+            'actor', coalesce(spoor._index_key(changes, events.actor), '0'));
         EXECUTE format('SELECT EXISTS (TABLE %s), (SELECT count(*) FROM %s)', changes, windows) INTO pending, read;
         reread := reread + read;
         margin := 4 * margin;

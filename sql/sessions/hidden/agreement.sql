@@ -26,7 +26,7 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT stream.tokens[low:high], stream.gaps[low:high], 2 || stream.marks[low + 1:high],
-           2 || stream.taught[low + 1:high], stream.truth[low:high]
+           2 || stream.training_marks[low + 1:high], stream.truth[low:high]
 $$;
 
 CREATE OR REPLACE FUNCTION spoor._without_gaps(stream spoor._stream)
@@ -35,11 +35,11 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT stream.tokens, array_fill(NULL::float8, ARRAY[cardinality(stream.tokens)]),
-           stream.marks, stream.taught, stream.truth
+           stream.marks, stream.training_marks, stream.truth
 $$;
 
--- A stream that is largely copies of itself, such as one log loaded under several names, would be
--- known by heart in its held-out half. This keeps the first copy of each long run of tokens and gaps.
+-- Keeps only the first copy of each long run of tokens and gaps. If one log was loaded under several names,
+-- the held-out half would otherwise repeat the training half.
 CREATE OR REPLACE FUNCTION spoor._without_copies(stream spoor._stream)
 RETURNS spoor._stream
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
@@ -47,12 +47,12 @@ SET search_path = pg_catalog, pg_temp
 AS $$
     WITH runs AS (
         SELECT *, sum(hashint8extended(token, coalesce(hashfloat8(gap), 0))) OVER (ORDER BY i ROWS 31 PRECEDING) AS run
-        FROM unnest(stream.tokens, stream.gaps, stream.marks, stream.taught, stream.truth)
-             WITH ORDINALITY AS events (token, gap, mark, taught, known, i)
+        FROM unnest(stream.tokens, stream.gaps, stream.marks, stream.training_marks, stream.truth)
+             WITH ORDINALITY AS events (token, gap, mark, in_training, known, i)
     )
     SELECT CASE WHEN count(*) BETWEEN 300 AND 0.9 * cardinality(stream.tokens)
         THEN (array_agg(token ORDER BY i), array_agg(gap ORDER BY i), array_agg(mark ORDER BY i),
-              array_agg(taught ORDER BY i), array_agg(known ORDER BY i))::spoor._stream
+              array_agg(in_training ORDER BY i), array_agg(known ORDER BY i))::spoor._stream
         ELSE stream END
     FROM (SELECT DISTINCT ON (run) * FROM runs ORDER BY run, i) AS firsts
 $$;

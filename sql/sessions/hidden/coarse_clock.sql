@@ -1,6 +1,6 @@
 -- Logs stamped in whole seconds, such as RDS's and syslog's, where nearly every gap is zero.
--- A gap holds a tick of the clock with a chance that grows with its length, so the mean over all
--- gaps between the same events still estimates it.
+-- The longer a true gap is, the likelier the second changes during it. So the mean of the logged
+-- gaps between the same events still estimates their true length.
 
 CREATE OR REPLACE FUNCTION spoor._has_coarse_clock(gaps double precision[])
 RETURNS boolean
@@ -39,7 +39,7 @@ BEGIN
 END
 $$;
 
--- The stream's taught marks, with no boundary inside a transaction that is seen to close.
+-- The stream's training marks, with no boundary inside a transaction that is seen to close.
 CREATE OR REPLACE FUNCTION spoor._whole_transactions(version_id bigint, stream spoor._stream)
 RETURNS integer[]
 LANGUAGE plpgsql STABLE PARALLEL SAFE
@@ -47,7 +47,7 @@ SET search_path = pg_catalog, pg_temp
 AS $$
 #variable_conflict use_variable
 DECLARE
-    marks integer[] := stream.taught;
+    marks integer[] := stream.training_marks;
     tokens bigint[] := stream.tokens;
     opening bigint[];
     closing bigint[];
@@ -108,14 +108,14 @@ DECLARE
     shows_no_pauses boolean;
 BEGIN
     pooled.gaps := spoor._pooled_gaps(stream);
-    pooled.taught := spoor._whole_transactions(version_id, stream);
-    pooled.marks := pooled.taught;
+    pooled.training_marks := spoor._whole_transactions(version_id, stream);
+    pooled.marks := pooled.training_marks;
     -- Pooled gaps follow from the events, noise and all, so they agree with any level somewhat.
     fit := spoor._train_levels(engine, pooled, coalesce(size, 4), wanted, is_query_log, 0.9);
     found := fit.candidate;
-    shows_no_pauses := 0 = ANY(pooled.taught)
+    shows_no_pauses := 0 = ANY(pooled.training_marks)
         AND found.sessions < 2 * cardinality(array_positions(stream.marks, 2)) + 0.002 * cardinality(stream.tokens);
-    stream.truth := CASE WHEN shows_no_pauses THEN ARRAY(SELECT (unnest(pooled.taught) <> 0)::integer)
+    stream.truth := CASE WHEN shows_no_pauses THEN ARRAY(SELECT (unnest(pooled.training_marks) <> 0)::integer)
                          ELSE ARRAY(SELECT (unnest(fit.scores) > 0)::integer) END;
     level := spoor._fit_level(engine, stream, spoor._gap_edges(stream.gaps), coalesce(size, 5), 0, FALSE)
              || '{"pauses": []}';

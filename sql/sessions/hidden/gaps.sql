@@ -61,8 +61,8 @@ AS $$
         FROM (SELECT unnest(odds) AS ratio, unnest(marks) AS mark) AS given)
 $$;
 
--- What holds EM to boundaries with long gaps: a factor below 1 for each pair of events
--- whose cuts fall on ordinary gaps.
+-- A factor on the odds of a cut, for each pair of events. It is below 1 where the pair's cuts fall on ordinary
+-- gaps, so that EM does not cut merely to predict events better.
 CREATE OR REPLACE FUNCTION spoor._pair_gates(
     pairs integer[], size integer, bins integer[], posterior double precision[],
     ratios double precision[], ranks double precision[]
@@ -94,8 +94,9 @@ BEGIN
 END
 $$;
 
--- Each group's odds of a cut so far, to a power: what draws EM toward always or never cutting there.
-CREATE OR REPLACE FUNCTION spoor._habits(
+-- Each group's odds of a cut so far, to a power. Fed back into EM, they are a prior that an event nearly always
+-- starts a session, or nearly never does.
+CREATE OR REPLACE FUNCTION spoor._cut_odds(
     groups integer[], size integer, cuts double precision[], gone_on double precision[], power double precision
 )
 RETURNS double precision[]
@@ -106,7 +107,7 @@ AS $$
                          / (unnest(spoor._group_sums(groups, gone_on, size)) + 0.5)) ^ power)
 $$;
 
--- The gaps before two events that open a session three times in four.
+-- For each gap, whether the two events after it start a session at least three times in four.
 CREATE OR REPLACE FUNCTION spoor._usual_openings(pairs integer[], size integer, posterior double precision[])
 RETURNS boolean[]
 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE

@@ -1,6 +1,6 @@
 -- Training the hidden-boundary model on labels.
 
--- The labelled gaps dealt into three folds of consecutive sessions.
+-- The fold of each gap, for cross-validation. Each of the three folds holds consecutive sessions.
 CREATE OR REPLACE FUNCTION spoor._label_folds(truth integer[])
 RETURNS integer[]
 LANGUAGE sql IMMUTABLE PARALLEL SAFE

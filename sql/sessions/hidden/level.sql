@@ -11,7 +11,7 @@ AS $$
         FROM (SELECT unnest(tokens) AS token) AS given)
 $$;
 
--- EM can learn nothing of an event that it sees a few times, but it can of all such events together.
+-- Gives all rare events one token. EM has too few examples of each to learn from.
 CREATE OR REPLACE FUNCTION spoor._pool_rare(tokens bigint[])
 RETURNS bigint[]
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
@@ -37,7 +37,7 @@ DECLARE
     bins integer[] := spoor._gap_bins(stream.gaps, edges);
     marks integer[] := ARRAY(
         SELECT CASE WHEN known >= 0 THEN known WHEN mark = 2 AND rounds > 0 THEN 1 ELSE mark END
-        FROM (SELECT unnest(stream.truth) AS known, unnest(stream.taught) AS mark) AS given);
+        FROM (SELECT unnest(stream.truth) AS known, unnest(stream.training_marks) AS mark) AS given);
     level jsonb;
 BEGIN
     marks[1] := 2;
@@ -86,9 +86,9 @@ AS $$
         GROUP BY segment
     )
     SELECT ARRAY(SELECT name FROM names ORDER BY segment),
-           array_agg(gap), array_agg(mark), array_agg(taught), array_agg(known)
+           array_agg(gap), array_agg(mark), array_agg(in_training), array_agg(known)
     FROM (SELECT unnest(scores) AS score, unnest(stream.gaps) AS gap, unnest(stream.marks) AS mark,
-                 unnest(stream.taught) AS taught, unnest(stream.truth) AS known) AS events
+                 unnest(stream.training_marks) AS in_training, unnest(stream.truth) AS known) AS events
     WHERE score > 0
 $$;
 

@@ -53,8 +53,8 @@ BEGIN
         gates := CASE WHEN gated AND round < rounds - 1
             THEN spoor._pair_gates(pairs, m, bins, posterior, ratios, ranks) END;
         IF round >= 0.4 * rounds THEN
-            of_events := spoor._habits(events, vocabulary, cuts, gone_on, 0.3);
-            of_pairs := spoor._habits(pairs, m, cuts, gone_on, 0.2);
+            of_events := spoor._cut_odds(events, vocabulary, cuts, gone_on, 0.3);
+            of_pairs := spoor._cut_odds(pairs, m, cuts, gone_on, 0.2);
         END IF;
         IF gated AND round = 3 * rounds / 4 THEN
             opens := spoor._usual_openings(pairs, m, posterior);
@@ -76,7 +76,7 @@ BEGIN
         'windows', ARRAY(SELECT unnest(windows.tokens)),
         'go', ARRAY(SELECT round(unnest(go) * 1e4) / 1e4),
         'cut', ARRAY(SELECT round(unnest(cut) * 1e4) / 1e4),
-        'doubt', (SELECT sum(least(p, 1 - p)) / greatest(sum(p), 1)
+        'error_rate', (SELECT sum(least(p, 1 - p)) / greatest(sum(p), 1)
                   FROM unnest(posterior, marks) AS given (p, mark) WHERE mark < 0),
         'pauses', CASE WHEN rounds = 0 THEN ARRAY(
             SELECT unnest(ARRAY[w, bin, count(*)])

@@ -5,7 +5,7 @@ CREATE OR REPLACE FUNCTION spoor._supports_first_level(level spoor._level_facts,
 RETURNS boolean
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
-AS $$ SELECT level.agreement >= least_agreement AND level.doubt <= 0.15 $$;
+AS $$ SELECT level.agreement >= least_agreement AND level.error_rate <= 0.15 $$;
 
 -- A higher level is learnt from little data, so its agreement must be beyond chance and most of its sessions
 -- likely right. Unless the agreement is strong, it must also do more than join a few neighbours, such as
@@ -53,10 +53,10 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT CASE WHEN cardinality(stream.tokens) <= 1.1 * most THEN stream ELSE (
-        SELECT (array_agg(token), array_agg(CASE WHEN place > 0 THEN gap END), array_agg(mark), array_agg(taught),
+        SELECT (array_agg(token), array_agg(CASE WHEN place > 0 THEN gap END), array_agg(mark), array_agg(in_training),
                 array_agg(known))::spoor._stream
         FROM (SELECT unnest(stream.tokens) AS token, unnest(stream.gaps) AS gap, unnest(stream.marks) AS mark,
-                     unnest(stream.taught) AS taught, unnest(stream.truth) AS known,
+                     unnest(stream.training_marks) AS in_training, unnest(stream.truth) AS known,
                      generate_series(0, cardinality(stream.tokens) - 1) % (cardinality(stream.tokens) / 8) AS place
              ) AS events
         WHERE place < most / 8) END
@@ -100,7 +100,7 @@ BEGIN
         SELECT * INTO facts.agreement, facts.z FROM spoor._level_agreement(
             engine, levels[depth], CASE depth WHEN 1 THEN stream ELSE spoor._without_copies(segments) END, depth > 1);
         facts.sessions := spoor._cut_count(of_segments);
-        facts.doubt := levels[depth] ->> 'doubt';
+        facts.error_rate := levels[depth] ->> 'error_rate';
         facts.expected_f := spoor._expected_f(scores, spoor._log_odds(scores, slope));
         facts.inner_pause := CASE WHEN is_query_log THEN spoor._median_inner_pause(segments.gaps, of_segments) END;
         facts.is_supported := CASE depth WHEN 1 THEN spoor._supports_first_level(facts, least_agreement)
@@ -134,7 +134,7 @@ BEGIN
         (SELECT jsonb_agg(jsonb_build_object(
                     'method', 'hidden', 'level', f.ordinality - steps, 'sessions', f.sessions,
                     'supported', f.is_supported, 'agreement', round(f.agreement::numeric, 2),
-                    'doubt', round(f.doubt::numeric, 2), 'expected_f', round(f.expected_f::numeric, 3))
+                    'error_rate', round(f.error_rate::numeric, 2), 'expected_f', round(f.expected_f::numeric, 3))
                 ORDER BY f.ordinality)
          FROM unnest(fitted) WITH ORDINALITY AS f),
         facts.expected_f, NULL::bigint)::spoor._candidate;

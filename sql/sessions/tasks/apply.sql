@@ -35,7 +35,7 @@ BEGIN
 END
 $$;
 
--- Fills a new table `target`. A request's first statement bears the doubt about its place in a task.
+-- Fills a new table `target`. The confidence of a request's place in a task goes to its first statement.
 CREATE OR REPLACE FUNCTION spoor._apply_tasks(
     version spoor._model_versions, events spoor._event_source, cuts spoor._known_cuts, target text,
     block_size integer DEFAULT 120000, margin integer DEFAULT 30000

@@ -95,7 +95,7 @@ BEGIN
             CASE WHEN (trained #> '{parameters, keeps_connection}')::boolean THEN 'on one connection'
                 ELSE 'across connections' END,
             CASE WHEN (task.cuts).labels IS NULL THEN 'their kinds, pauses and shared values'
-                ELSE 'what the labels teach' END,
+                ELSE 'what the labels show' END,
             version.summary ->> 'reason'));
     RETURN version;
 END
