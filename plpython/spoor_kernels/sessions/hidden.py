@@ -9,6 +9,7 @@ sql/sessions/hidden/ is the same model for the SQL engine.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -209,7 +210,8 @@ def _factors(
     `leave_out` takes one occurrence of a window out of its own estimate, without which
     EM only confirms its start.
     """
-    cuts, seen = cut.sum(axis=1), (go + cut).sum(axis=1)
+    go_from, cut_from = _sums_from_each_state(go), _sums_from_each_state(cut)
+    cuts, seen = cut_from[0], go_from[0] + cut_from[0]
     own = leave_out / np.maximum(seen, 1)
 
     def others(groups: Ints, counts: Floats) -> Floats:
@@ -232,16 +234,19 @@ def _factors(
     by_state = []
     for k in range(go.shape[1]):
         state = max(k - 1, 0)
-        pooled = smooth(k, go[:, state:].sum(axis=1), cut[:, state:].sum(axis=1), *pooled)
+        pooled = smooth(k, go_from[state], cut_from[state], *pooled)
         if k:
             by_state.append(smooth(k, go[:, state], cut[:, state], *pooled))
-    end, event = (np.column_stack(each) for each in zip(*by_state, pooled, strict=True))
-    event = (1 - STRAY) * event + STRAY / vocabulary
-    ones = np.ones((1, go.shape[1]))
-    return (
-        np.vstack([np.maximum((1 - end) * event, 1e-12), ones]),
-        np.vstack([np.maximum(end * start[:, None], 1e-12), ones]),
-    )
+    going_on, cutting = np.ones((2, len(go) + 1, go.shape[1]))
+    for state, (end, event) in enumerate([*by_state, pooled]):
+        going_on[:-1, state] = (1 - end) * ((1 - STRAY) * event + STRAY / vocabulary)
+        cutting[:-1, state] = end * start
+    return np.maximum(going_on, 1e-12), np.maximum(cutting, 1e-12)
+
+
+def _sums_from_each_state(counts: Floats) -> list[Floats]:
+    """For each state, every window's count in that state and the later ones."""
+    return list(accumulate(counts.T[::-1]))[::-1]
 
 
 def _gates(pairs: Ints, cuts: Floats, odds: Floats, ranks: Floats, events: int) -> Floats:
