@@ -1,21 +1,31 @@
 """Gives staged rows their ids and templates, and sends them to the table by COPY."""
 
 from collections.abc import Collection, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 from psycopg import sql
 
 from pg_spoor.base.queries import Connection
 from pg_spoor.loader.staging import Stage
 from pg_spoor.loader.target import Target
 from pg_spoor.loader.templates import Templates
-from pg_spoor.readers.arrays import TEXT, TIME, TYPES, Integers, in_threads, per_distinct
+from pg_spoor.readers.arrays import (
+    TEXT,
+    TIME,
+    TYPES,
+    Integers,
+    bytes_of,
+    in_threads,
+    per_distinct,
+    replaced,
+)
 from pg_spoor.readers.records import QUERY_LOG, Layout
 
 Columns = dict[str, pa.Array]
+COPY_ESCAPES = {"\\": r"\\", "\t": r"\t", "\n": r"\n", "\r": r"\r"}
 
 
 class Writer:
@@ -37,11 +47,11 @@ class Writer:
                 yield columns
 
         # Other threads format the next batches while the server takes in this one.
-        for names, data in in_threads(_as_csv, batches()):
+        for names, data in in_threads(_as_copy_text, batches()):
             listed = sql.SQL(", ").join(map(sql.Identifier, names))
-            query = sql.SQL("COPY {} ({}) FROM STDIN (FORMAT csv, ENCODING 'UTF8')")
+            query = sql.SQL("COPY {} ({}) FROM STDIN (ENCODING 'UTF8')")
             with self._conn.cursor().copy(query.format(self._target.table, listed)) as copy:
-                copy.write(memoryview(data).cast("B"))
+                copy.write(data)
 
     def amend(self, layout: Layout, row: Mapping[str, Any], event_id: int) -> None:
         """Completes an event that was still being written. An older copy takes nothing away."""
@@ -77,14 +87,14 @@ class Writer:
         return {name: column for name, column in columns.items() if name in filled}
 
 
-def _as_csv(columns: Columns) -> tuple[list[str], pa.Buffer]:
-    texts = {name: _as_postgres_reads(column) for name, column in columns.items()}
-    data = pa.BufferOutputStream()
-    pyarrow.csv.write_csv(pa.table(texts), data, pyarrow.csv.WriteOptions(include_header=False))
-    return list(columns), data.getvalue()
+def _as_copy_text(columns: Columns) -> tuple[list[str], memoryview]:
+    """COPY's text format, which the server reads much faster than CSV."""
+    *fields, last = (replaced(_as_text(column), COPY_ESCAPES) for column in columns.values())
+    join = partial(pc.binary_join_element_wise, null_handling="replace", null_replacement=r"\N")
+    return list(columns), bytes_of(join(*fields, join(last, "\n", ""), "\t"))
 
 
-def _as_postgres_reads(column: pa.Array) -> pa.Array:
+def _as_text(column: pa.Array) -> pa.Array:
     if column.type == TIME:
         # Arrow writes a time without its zone many times faster.
         return pc.binary_join_element_wise(column.cast(pa.timestamp("us")).cast(TEXT), "+00", "")
@@ -93,4 +103,4 @@ def _as_postgres_reads(column: pa.Array) -> pa.Array:
         items = pc.binary_join_element_wise('"', escaped, '"', "").fill_null("NULL")
         lists = pa.ListArray.from_arrays(column.offsets, items, mask=column.is_null())
         return pc.binary_join_element_wise("{", pc.binary_join(lists, ","), "}", "")
-    return column
+    return column.cast(TEXT)

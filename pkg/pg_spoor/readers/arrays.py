@@ -3,7 +3,7 @@
 import os
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from importlib.abc import MetaPathFinder
@@ -54,6 +54,22 @@ def per_distinct(column: pa.Array, function: Callable[[Any], object], kind: Any)
     """Calls `function` once for each distinct value. A null stays null."""
     encoded = column.dictionary_encode()
     return pa.array(map(function, encoded.dictionary.to_pylist()), kind).take(encoded.indices)
+
+
+def bytes_of(texts: pa.Array) -> memoryview:
+    """All the texts end to end, as Arrow holds them."""
+    _, offsets, data = texts.buffers()
+    start, stop = np.frombuffer(offsets, np.int32)[[texts.offset, texts.offset + len(texts)]]
+    return memoryview(data or b"").cast("B")[start:stop]
+
+
+def replaced(texts: pa.Array, replacements: Mapping[str, str]) -> pa.Array:
+    """Few columns have any of the texts to replace, and one search of all their bytes shows it."""
+    data = bytes(bytes_of(texts))
+    for old, new in replacements.items():
+        if old[0].encode() in data:  # One character is found much faster than several.
+            texts = pc.replace_substring(texts, old, new)
+    return texts
 
 
 def null_where(condition: pa.Array, column: pa.Array) -> pa.Array:

@@ -1,5 +1,6 @@
-"""Reads a column of times in any spelling, with one call of a Python parser for each hour."""
+"""Reads a column of times in any format, with one call of a Python parser for each hour."""
 
+import re
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
@@ -7,7 +8,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pg_spoor.readers.arrays import TIME, null_if
+from pg_spoor.readers.arrays import TEXT, TIME, null_if
 from pg_spoor.readers.times import RepeatedHour
 
 # The first time of day in a text. One after a sign is a zone's offset.
@@ -54,7 +55,7 @@ def whole_hours(texts: pa.Array) -> Hours:
 
 
 def _whole_hours(texts: pa.Array) -> Hours:
-    hour, minute, second, rest = pc.extract_regex(texts, CLOCK).flatten()
+    hour, minute, second, rest = _clock_parts(texts)
     zeros = pa.array([":00", ":00:00", ":00:00.0"]).take(
         pc.divide(pc.min_element_wise(pc.binary_length(second), 4), 2)
     )
@@ -65,6 +66,23 @@ def _whole_hours(texts: pa.Array) -> Hours:
     offsets = pc.round(pc.multiply(seconds.fill_null(0), 1e6)).cast(pa.int64())
     hours = pc.coalesce(pc.binary_join_element_wise(hour, zeros, rest, ""), texts)
     return Hours(hours.dictionary_encode(), offsets.cast(pa.duration("us")))
+
+
+def _clock_parts(texts: pa.Array) -> list[pa.Array]:
+    """The groups of CLOCK. Where all texts are laid out as the first, cutting them is faster."""
+    first = texts[0].as_py() if len(texts) else ""
+    if first.isascii() and (match := re.match(CLOCK, first)) and match["second"]:
+        layout = [
+            r"\d" if each.isdigit() else "[A-Za-z]" if each.isalpha() else rf"\x{ord(each):02x}"
+            for each in first
+        ]
+        layout[match.start("minute")] = layout[match.start("second")] = "[0-5]"
+        if not pc.match_substring_regex(texts, f"^{''.join(layout)}$").false_count:
+            data = texts.cast(pa.binary())
+            return [
+                pc.binary_slice(data, *match.span(name)).cast(TEXT) for name in match.groupdict()
+            ]
+    return list(pc.extract_regex(texts, CLOCK).flatten())
 
 
 def _later(start: datetime | None, microseconds: int) -> datetime | None:

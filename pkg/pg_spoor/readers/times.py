@@ -53,7 +53,10 @@ def in_zone(moment: datetime, zone: tzinfo | None) -> datetime:
     try:
         if not moment.tzinfo:
             moment = moment.replace(tzinfo=zone or UTC)
-            if zone and moment.replace(fold=1).timestamp() > moment.timestamp():
+            if (
+                isinstance(zone, ZoneInfo)
+                and moment.replace(fold=1).timestamp() > moment.timestamp()
+            ):
                 return moment
         return moment.astimezone(UTC)
     except OverflowError:

@@ -21,6 +21,7 @@ from pg_spoor.readers.arrays import (
     null_if,
     null_where,
     per_distinct,
+    replaced,
 )
 from pg_spoor.readers.records import (
     ACCESS_LOG,
@@ -146,8 +147,7 @@ def _columns(fields: Columns, origins: pa.StructArray) -> Columns:
     host, ip, forwarded = origins.flatten()
     method, path = _methods_and_paths(fields["request"])
     referrer, agent = (
-        per_distinct(null_if(fields[name], "", "-"), lambda text: text.replace('\\"', '"'), TEXT)
-        for name in ("referrer", "agent")
+        replaced(null_if(fields[name], "", "-"), {'\\"': '"'}) for name in ("referrer", "agent")
     )
     sizes = null_where(pc.greater(pc.binary_length(fields["bytes"]), 18), fields["bytes"])
     return {

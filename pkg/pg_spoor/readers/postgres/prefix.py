@@ -92,7 +92,7 @@ def stamp_reader(given: str | None, lines: Iterable[str]) -> Callable[[str], Sta
         return _by_setting(given)
     found = [parts for line in lines if line[:1] != "\t" and (parts := split(line))]
     statements = [each for each in found if each[2].startswith(("duration", "statement", "exec"))]
-    return _by_example([prefix for prefix, *_ in statements or found])
+    return _by_example(tuple(prefix for prefix, *_ in statements or found))
 
 
 def _by_setting(setting: str) -> Callable[[str], Stamp | None]:
@@ -123,7 +123,8 @@ def _by_setting(setting: str) -> Callable[[str], Stamp | None]:
     return read
 
 
-def _by_example(prefixes: list[str]) -> Callable[[str], Stamp | None]:
+@lru_cache(maxsize=1)  # A file's first lines are read several times.
+def _by_example(prefixes: tuple[str, ...]) -> Callable[[str], Stamp | None]:
     def in_most(pattern: re.Pattern[str]) -> bool:
         return 2 * sum(bool(pattern.search(prefix)) for prefix in prefixes) > len(prefixes)
 

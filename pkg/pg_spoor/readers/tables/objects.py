@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pg_spoor.readers.arrays import TEXT, flags, in_threads
+from pg_spoor.readers.arrays import TEXT, flags, in_threads, replaced
 from pg_spoor.readers.encoded import json_object, json_text
 from pg_spoor.readers.records import Rejected
 from pg_spoor.readers.source import Source, in_chunks
@@ -120,7 +120,7 @@ def _columns(objects: pa.Array, keys: dict[str, str]) -> list[pa.Array]:
 
 def storable(texts: pa.Array) -> pa.Array:
     """PostgreSQL's text cannot hold a NUL."""
-    return pc.replace_substring(texts, "\0", "\\x00")
+    return replaced(texts, {"\0": "\\x00"})
 
 
 def _select(expression: str, column: pa.Array, *arguments: object) -> pa.Array:
