@@ -98,11 +98,11 @@ BEGIN
 END
 $$;
 
--- Where the longest group of gaps takes over from the one before, in a mixture on log gaps
--- (Halfaker et al., 2015). Groups that stand clearly apart are preferred to ones that overlap.
--- A few outliers, far from all else, come after those.
--- A fourth group is used only to find those; otherwise it merely splits the tail.
--- The slope is capped, since real pauses have heavier tails than these groups. All NULL if the gaps form one group.
+-- The gap at which the longest group of gaps takes over from the one before, in a mixture on log gaps
+-- (Halfaker et al., 2015). All NULL if the gaps form one group.
+-- Groups that stand clearly apart come first, and are taken from the best mixture of up to four groups. Where none
+-- do, a fourth group would only split the tail, so the best of up to three is used.
+-- The slope is capped, since real pauses have heavier tails than these groups.
 CREATE OR REPLACE FUNCTION spoor._gap_valley(
     gaps double precision[],
     OUT seconds double precision, OUT slope double precision, OUT is_clear boolean, OUT overlap boolean
@@ -127,17 +127,22 @@ AS $$
         FROM fits JOIN generate_series(3, 4) AS most ON size <= most
         ORDER BY most, bic
     ), neighbours AS (
+        -- The weight, mean and spread of each group, and with a 0 those of the next shorter one.
         SELECT most, w, m, s, lag(w) OVER by_mean AS w0, lag(m) OVER by_mean AS m0, lag(s) OVER by_mean AS s0
         FROM mixtures, unnest(weights, means, spreads) AS groups (w, m, s)
         WHERE w > 1e-4
         WINDOW by_mean AS (PARTITION BY most ORDER BY m)
+    ), valleys AS (
+        SELECT *, m - m0 > greatest(ln(30), 1.5 * (s + s0)) AS stand_apart,
+               m - m0 > ln(30) AND w * cardinality(gaps) < 10 AS only_outliers_above
+        FROM neighbours, clock
+        -- Taking durations off a millisecond clock's gaps piles many up at zero. That is no group of its own.
+        WHERE m0 IS NOT NULL AND NOT (m0 < ln(2 * tick) AND m < ln(0.02) AND tick < 0.001)
     )
     SELECT round(greatest(exp(x) - tick, 0) * 1e6) / 1e6, least((x - m0) / s0 ^ 2 + (m - x) / s ^ 2, 6),
-           m - m0 > greatest(ln(30), 1.5 * (s + s0)) AS is_clear, m - m0 < 1.4 * (s + s0)
-    FROM neighbours, clock, LATERAL (SELECT m0 + (m - m0) * generate_series(1, 99) / 100) AS between_means (x)
-    -- Taking durations off a millisecond clock's gaps piles many up at zero. That is no group of its own.
-    WHERE m0 IS NOT NULL AND NOT (m0 < ln(2 * tick) AND m < ln(0.02) AND tick < 0.001)
-    ORDER BY is_clear DESC, m - m0 > ln(30) AND w * cardinality(gaps) < 10, most, m DESC,
+           stand_apart, m - m0 < 1.4 * (s + s0)
+    FROM valleys, LATERAL (SELECT m0 + (m - m0) * generate_series(1, 99) / 100) AS between_means (x)
+    ORDER BY stand_apart DESC, only_outliers_above, CASE WHEN stand_apart THEN -most ELSE most END, m DESC,
              abs(ln(w / s) - ((x - m) / s) ^ 2 / 2 - ln(w0 / s0) + ((x - m0) / s0) ^ 2 / 2)
     LIMIT 1
 $$;
@@ -155,6 +160,33 @@ AS $$
            AND cardinality(stream.marks) <= 20 * cardinality(array_positions(stream.marks, 2))
 $$;
 
+-- Whether each actor's events could have come at random times, at a rate of the actor's own. If they did, a gap's
+-- share of its actor's n gaps has the distribution Beta(1, n - 1). This is a Kolmogorov-Smirnov test of that.
+-- The fit must also be close, since a few gaps would pass any test.
+CREATE OR REPLACE FUNCTION spoor._has_random_times(stream spoor._stream)
+RETURNS boolean
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+SET jit = off
+AS $$
+    WITH gaps AS (
+        SELECT gap, count(*) FILTER (WHERE mark = 2) OVER (ROWS UNBOUNDED PRECEDING) AS actor
+        FROM (SELECT unnest(stream.gaps) AS gap, unnest(stream.marks) AS mark) AS given
+    ), actors AS (
+        SELECT actor, count(gap) AS n, sum(gap) AS total FROM gaps
+        GROUP BY actor HAVING count(gap) > 1 AND sum(gap) > 0
+    ), histogram AS (
+        -- The chance of a longer gap, in percent. PostgreSQL treats underflow as an error.
+        SELECT ceil(100 * exp(greatest((n - 1) * ln(greatest(1 - gap / total, 1e-9)), -30))) AS percent,
+               count(*) AS gaps
+        FROM gaps JOIN actors USING (actor) WHERE gap IS NOT NULL GROUP BY 1
+    )
+    SELECT max(greatest(abs(share_up_to - percent / 100), abs(share_up_to - share - (percent - 1) / 100)))
+           < least(2 / sqrt(sum(gaps)), 0.1) IS TRUE
+    FROM (SELECT *, gaps / sum(gaps) OVER () AS share,
+                 sum(gaps) OVER (ORDER BY percent) / sum(gaps) OVER () AS share_up_to FROM histogram) AS cumulative
+$$;
+
 CREATE OR REPLACE FUNCTION spoor._fitted_timeout(stream spoor._stream)
 RETURNS spoor._candidate
 LANGUAGE plpgsql STABLE PARALLEL SAFE
@@ -166,9 +198,11 @@ DECLARE
     scores float8[];
 BEGIN
     SELECT * INTO valley FROM spoor._gap_valley(stream.gaps);
-    IF valley.seconds IS NOT NULL THEN
+    IF NOT valley.is_clear AND spoor._has_random_times(stream) THEN
+        RETURN spoor._timeout_candidate(1800, NULL, 'the default, since the events come at random times', stream);
+    ELSIF valley.seconds IS NOT NULL THEN
         timeout := spoor._timeout_candidate(
-            valley.seconds, valley.slope, 'where the long pauses part from the shorter ones', stream);
+            valley.seconds, valley.slope, 'which separates the long pauses from the short ones', stream);
         scores := spoor._timeout_scores(valley.seconds, stream);
         timeout.expected_f := spoor._expected_f(scores, spoor._log_odds(scores, valley.slope));
         timeout.parameters := timeout.parameters || jsonb_build_object('is_clear', valley.is_clear);

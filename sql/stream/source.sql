@@ -87,7 +87,7 @@ BEGIN
     END IF;
     RAISE undefined_column USING
         MESSAGE = format('%s has no column %s', source, part),
-        HINT = format('Its columns are %s. Name one with %s => ...%s.',
+        HINT = format('Its columns are %s. Name one, as in %s => ''name''%s.',
                       array_to_string(spoor._column_names(source), ', '), part,
                       CASE WHEN part IN ('actor', 'ts') THEN ', or pass NULL if there is none' END);
 END
@@ -236,7 +236,7 @@ BEGIN
     events.raw := spoor._log_column(source, 'raw', 'text');
     PERFORM spoor._require(coalesce(events.id, events.ts) IS NOT NULL OR in_row_order,
         format('%s has neither an id nor a time to order its rows by', source),
-            'Name one with id => ... or ts => ....');
+            'Name one, as in id => ''name'' or ts => ''name''.');
 
     IF events.ts IS NOT NULL AND spoor._is_number(spoor._column_type(source, events.ts)) THEN
         events.ts_unit := coalesce(ts_unit, spoor._epoch_unit(source, events.ts));

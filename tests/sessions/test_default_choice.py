@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import psycopg
 import pytest
 from shapes import SHAPES, shaped_rows
@@ -46,6 +47,26 @@ def test_pauses_of_hours_end_visits_among_rare_events_without_em(db):
     assert [each["method"] for each in train(db, engine="sql")["considered"]] == ["timeout"]
     sessionize(db, model="m", engine="sql")
     assert session_f(db) == 1
+
+
+def test_events_that_fire_in_pairs_do_not_hide_the_visits(db):
+    rng = np.random.default_rng(0)
+    visit = np.cumsum(rng.random(1500) < 0.15)
+    starts = np.r_[True, np.diff(visit) > 0]
+    pauses = np.where(starts, 1e4 + rng.exponential(5e5, 1500), rng.lognormal(3, 1.2, 1500))
+    gaps = np.r_[pauses, rng.uniform(0, 0.03, 1500)].tolist()
+    assert 600 < value(db, "SELECT seconds FROM spoor._gap_valley(%s)", [gaps]) < 1e4
+
+
+def test_events_at_random_times_get_the_usual_timeout_and_no_expected_f(db):
+    rng = np.random.default_rng(0)
+    actors = rng.zipf(1.5, 1500) % 6
+    times = rng.uniform(0, 2e5, 1500)
+    table = [(n, int(actors[n]), float(times[n]), "view", 0) for n in range(1500)]
+    create_table(db, "events", EVENT_COLUMNS, table)
+    summary = train(db, engine="sql")
+    assert (summary["timeout"], summary.get("expected_f")) == (1800, None)
+    assert "random times" in summary["reason"]
 
 
 def test_short_actors_with_even_pauses_are_sessions_without_em(db):
