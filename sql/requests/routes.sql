@@ -50,6 +50,12 @@ BEGIN
             -- A common word among slugs is a route of its own, as in /posts/new, and so is /login among users' pages.
             SELECT parent, value, TRUE AS is_id FROM segments JOIN crowded USING (parent)
             WHERE NOT (may_have_routes AND NOT is_slug AND times >= 5 * usual_times)
+            UNION
+            -- Each of these stands for many values already. Several in one place are titles, as in /forum/news-{id}.
+            SELECT parent, value, TRUE
+            FROM (SELECT parent, value, count(*) OVER (PARTITION BY parent) AS titles FROM segments
+                  WHERE value ~ '[-_.][{]id[}]$|^[{]id[}][-_]') AS titled
+            WHERE titles >= 3
         )
         SELECT array_agg(CASE WHEN is_id THEN array_to_string(ARRAY[parent, '{id}'] || pieces[piece + 1:], '/')
                               ELSE path END ORDER BY place)

@@ -121,7 +121,8 @@ BEGIN
     IF events.sessions IS NOT NULL THEN
         PERFORM spoor._progress('looking for polling and duplicates');
         holes := holes || ARRAY['polls', spoor._workload_table(workload, spoor._polls_query(), holes)::text];
-        holes := holes || ARRAY['doubtful', spoor._workload_table(workload, spoor._doubtful_query(), holes)::text];
+        holes := holes || ARRAY[
+            'uncertain', spoor._workload_table(workload, spoor._uncertain_sessions_query(), holes)::text];
         holes := holes || ARRAY['repeats', spoor._workload_table(workload, spoor._repeats_query(), holes)::text];
         IF endpoints IS NOT NULL THEN
             holes := holes || ARRAY[

@@ -1,9 +1,9 @@
 -- The queries behind loops and duplicates. Found sessions may be joined wrongly, which looks like both. So repeats
--- are certain only inside one transaction, or in a session that is not in {doubtful}. Any others must be usual.
+-- are certain only inside one transaction, or in a session that is not in {uncertain}. Any others must be usual.
 
 -- The confidence of a session's first statement also carries the trust in the whole log, so it may be lower.
 -- A session `hops` if it has several connections.
-CREATE OR REPLACE FUNCTION spoor._doubtful_query()
+CREATE OR REPLACE FUNCTION spoor._uncertain_sessions_query()
 RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -31,8 +31,8 @@ AS $body$
             WINDOW alike AS (PARTITION BY session, template, arguments ORDER BY seconds, own_id)
         )
         SELECT template, session, ms, id, sets_up, certain, NOT certain AND pause >= 0.25 AS is_late
-        FROM numbered LEFT JOIN {doubtful} AS doubtful USING (session),
-             LATERAL (SELECT doubtful.session IS NULL OR is_in_transaction IS TRUE) AS known (certain)
+        FROM numbered LEFT JOIN {uncertain} AS uncertain USING (session),
+             LATERAL (SELECT uncertain.session IS NULL OR is_in_transaction IS TRUE) AS known (certain)
         WHERE turn > 1
     $sql$
 $body$;
@@ -67,7 +67,7 @@ AS $body$
                    min(id) AS id, max(id) AS last_id, min(seconds) AS started, max(seconds) AS ended
             FROM {calls} JOIN (SELECT session, template FROM {steps} WHERE repeats >= {loop_size}) AS repeated
                 USING (session, template)
-            LEFT JOIN {doubtful} USING (session)
+            LEFT JOIN {uncertain} USING (session)
             WHERE is_work AND template NOT IN (TABLE {polls})
             GROUP BY template, session, database, hops, transaction, CASE WHEN transaction IS NOT NULL THEN actor END
         ), loops AS MATERIALIZED (

@@ -20,6 +20,10 @@ def folded(db, hits):
             {f"/posts/{each}/": 2 for each in SLUGS} | {"/posts/new/": 40, "/posts/": 9},
             {"/posts/{id}/", "/posts/new/", "/posts/"},
         ),
+        (
+            {f"/forum/{each}-{{id}}/": 9 for each in WORDS[:3]} | {"/forum/search/": 1},
+            {"/forum/{id}/", "/forum/search/"},
+        ),
         # The most popular user is no route.
         ({f"/users/{each}": 300 // (n + 1) for n, each in enumerate(WORDS)}, {"/users/{id}"}),
         ({f"/{each}": 1 for each in WORDS} | {"/login": 30, "/": 2}, {"/{id}", "/login", "/"}),
@@ -39,6 +43,7 @@ def test_a_segment_with_many_values_is_an_id(db, hits, routes):
         {f"/{each}": 600 // (n + 1) for n, each in enumerate(WORDS[:60])},
         {f"/api/{each}{tail}": 5 for each in WORDS[:80] for tail in ("", "/{id}")},
         {f"/account/{each}": 1 for each in SLUGS[:8]},
+        {"/order-{id}": 9, "/invoice-{id}": 9, "/{id}.json": 9, "/{id}.xml": 9, "/{id}.csv": 9},
         {f"api/v1/{each}#show": 1 for each in WORDS},
     ],
 )

@@ -151,3 +151,15 @@ def test_an_endpoint_is_not_named_for_the_few_calls_that_an_estimate_gave_it():
 
     found = issuers([endpoint(1, None, 80), endpoint(2, 120, 6), endpoint(3, 5, 5)])
     assert found == {"poll": [1, 3]}
+
+
+@pytest.mark.slow
+@pytest.mark.python
+def test_a_task_that_repeats_a_request_has_no_loop(db, tmp_path):
+    log = QueryLog(requests=60, at_once=0.5, planted="loop").write(tmp_path / "log")
+    said = analyze(db, [log], tmp_path / "out", Options(), {"level": 2})
+    loops = [row for row in said.summary["findings"] if row["finding"] == "loop"]
+    assert [(row["template"], row["calls"] / row["sessions"]) for row in loops] == [
+        ("select * from looped_rows where id = ?", 15)
+    ]
+    assert "--requests" not in (said.summary["doubt"] or "")

@@ -16,7 +16,7 @@ last statement. Its digest may then change, so the history also keeps how its te
 other events are *closed*.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
@@ -32,7 +32,7 @@ from pg_spoor.loader.results import Loaded, LoadedFile
 from pg_spoor.loader.target import Target
 from pg_spoor.loader.templates import Templates
 from pg_spoor.loader.writer import Writer
-from pg_spoor.readers.records import Options
+from pg_spoor.readers.records import Layout, Options
 
 __all__ = ["Loaded", "LoadedFile", "load"]
 
@@ -44,10 +44,12 @@ def load(
     options: Options,
     *,
     left_empty: Collection[str] = (),
+    before_reading: Callable[[Layout], object] = lambda layout: None,
 ) -> Loaded:
     """Append the files' events to `table`, which is created if need be. It is all or nothing.
 
     The columns in `left_empty` are not filled, unless the templates are made from them.
+    `before_reading` may start other work on the connection, which is idle while a file is read.
     """
     with ExitStack() as cleanup:
         sources, empty = open_sources(paths, options, cleanup)
@@ -63,6 +65,7 @@ def load(
         writer = Writer(conn, target, Templates(conn, templates.path_rules), left_empty)
         adder = Adder(target, history, writer, inputs[0])
         files = []
+        before_reading(layout)
         for file in inputs:
             with blamed_on(file.path):
                 files.append(adder.add(file))

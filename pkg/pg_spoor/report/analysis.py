@@ -10,7 +10,7 @@ from typing import Any
 from pg_spoor.base.progress import say
 from pg_spoor.base.queries import Connection, Row, rows
 from pg_spoor.base.wording import counted
-from pg_spoor.readers.records import Layout, Options
+from pg_spoor.readers.records import QUERY_LOG, Layout, Options
 from pg_spoor.report import folder, inputs, page, session_facts
 from pg_spoor.report.inputs import EVENTS
 from pg_spoor.report.options import check_choices, extra_columns
@@ -53,11 +53,20 @@ def analyze(
     """
     choices = choices or {}
     with folder.replacing(out) as draft, ThreadPoolExecutor(1) as background:
+
+        def start_engine(layout: Layout) -> None:
+            """Linking takes the server a second to start, which reading a long log can hide."""
+            is_long = any(Path(f).is_file() and Path(f).stat().st_size > 300_000 for f in source)
+            if layout.name == QUERY_LOG.name and is_long and not how.get("timeout"):
+                background.submit(conn.execute, "SELECT spoor._start_linking()", prepare=False)
+
         with scratch_transaction(conn):
             if isinstance(source, str):
                 given = inputs.from_table(conn, source, options, extra_columns(choices))
             else:
-                given = inputs.from_files(conn, source, options, extra_columns(choices))
+                given = inputs.from_files(
+                    conn, source, options, extra_columns(choices), start_engine
+                )
             given = stretch.narrow(conn, given)
             kind = given.kind
             check_choices(kind, choices)

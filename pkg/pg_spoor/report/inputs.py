@@ -1,7 +1,7 @@
 """Brings what is to be analysed, files or a table, into one temporary table."""
 
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -34,10 +34,14 @@ class Input:
 
 
 def from_files(
-    conn: Connection, files: Sequence[Path], options: Options, extra: Extra | None = None
+    conn: Connection,
+    files: Sequence[Path],
+    options: Options,
+    extra: Extra | None = None,
+    before_reading: Callable[[Layout], object] = lambda layout: None,
 ) -> Input:
     options = replace(options, nested=list((extra or {}).values()))
-    loaded = load(conn, files, EVENTS, options, left_empty=["raw"])
+    loaded = load(conn, files, EVENTS, options, left_empty=["raw"], before_reading=before_reading)
     for name, given in (extra or {}).items():
         _add_column(conn, loaded.layout, name, given)
     described = [

@@ -8,11 +8,10 @@ from psycopg import errors
 from pg_spoor.base.queries import Connection
 
 # PostgreSQL's defaults send nearly every temporary table and sort to disk. Each setting is raised
-# to a share of shared_buffers, which shows what the server can spare, but no further than `most`.
+# to a quarter of shared_buffers, which shows what the server can spare, and at most to 64 MB.
 MORE_MEMORY = """
 SELECT set_config(%(name)s, (wanted / 1024)::text || 'kB', true)
-FROM least(pg_size_bytes(current_setting('shared_buffers')) / %(parts)s, pg_size_bytes(%(most)s))
-    AS wanted
+FROM least(pg_size_bytes(current_setting('shared_buffers')) / 4, pg_size_bytes('64MB')) AS wanted
 WHERE wanted > pg_size_bytes(current_setting(%(name)s))
 """
 
@@ -22,8 +21,8 @@ def scratch_transaction(conn: Connection) -> Iterator[None]:
     """It is rolled back, with its settings."""
     with conn.transaction(force_rollback=True):
         conn.execute("SET LOCAL jit = off; SET LOCAL timezone = 'UTC'")
-        conn.execute(MORE_MEMORY, {"name": "work_mem", "parts": 4, "most": "64MB"})
+        conn.execute(MORE_MEMORY, {"name": "work_mem"})
         # This one is fixed once a connection has used a temporary table, as a pooler's may have.
         with suppress(errors.InvalidParameterValue), conn.transaction():
-            conn.execute(MORE_MEMORY, {"name": "temp_buffers", "parts": 1, "most": "256MB"})
+            conn.execute(MORE_MEMORY, {"name": "temp_buffers"})
         yield

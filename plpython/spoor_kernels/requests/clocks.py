@@ -74,8 +74,8 @@ def _guesses(units: Units, windows: Windows, reach: float) -> list[float]:
     errors = np.arange(-steps, steps + 1) * 2 * reach
     guesses = np.add.outer(errors, ZONES).ravel()
     # An error of a second counts as much as a zone an hour away.
-    doubts = np.add.outer(np.abs(errors), np.abs(ZONES) / 3600).ravel()
-    guesses = guesses[np.argsort(doubts, kind="stable")]
+    unlikeliness = np.add.outer(np.abs(errors), np.abs(ZONES) / 3600).ravel()
+    guesses = guesses[np.argsort(unlikeliness, kind="stable")]
     before = np.searchsorted(windows.starts, units.starts[0] + guesses - reach)
     until = np.searchsorted(windows.starts, units.starts[-1] + guesses + reach)
     return list(map(float, guesses[until - before >= FEWEST_REQUESTS][:MOST_SEARCHES]))
@@ -83,14 +83,17 @@ def _guesses(units: Units, windows: Windows, reach: float) -> list[float]:
 
 def _narrowed(units: Units, windows: Windows, offset: float, width: float) -> float:
     """Where the measured offset cannot be told from none, or from a zone's, it is that."""
-    doubt = width
+    tolerance = width
     for finer in (width / 2, width / 8, width / 32):
-        lags = int(2 * doubt / finer) + 2
+        lags = int(2 * tolerance / finer) + 2
         start, end = (_peak(units, windows, edge, offset, finer, lags) for edge in (START, END))
         if min(start.clarity, end.clarity) < CLEAR_MATCH:
             break
-        offset, doubt = (start.offset + end.offset) / 2, finer + abs(end.offset - start.offset) / 2
-    return _nearest_zone(offset) if abs(offset - _nearest_zone(offset)) <= doubt else offset
+        offset, tolerance = (
+            (start.offset + end.offset) / 2,
+            finer + abs(end.offset - start.offset) / 2,
+        )
+    return _nearest_zone(offset) if abs(offset - _nearest_zone(offset)) <= tolerance else offset
 
 
 def _peak(

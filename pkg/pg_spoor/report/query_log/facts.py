@@ -49,6 +49,14 @@ SELECT session, actor, started, ended, events, first_id, last_id,
        kind, kind_name
 FROM {SUMMARY} ORDER BY first_id
 """
+# Each request gets the kind of its task.
+TASKS_REQUESTS, THEIR_KINDS = "pg_temp.requests_of_tasks", "pg_temp.kinds_of_requests"
+SAVE_THEIR_KINDS = f"""
+CREATE TABLE {THEIR_KINDS} AS
+SELECT DISTINCT ON (requests.session) requests.session, kind, kind_name
+FROM {TASKS_REQUESTS} AS requests JOIN {{sessions}} AS tasks USING (id)
+JOIN {SUMMARY} AS summary ON summary.session = tasks.session ORDER BY requests.session, id
+"""
 CALLS = """
 SELECT session, event, ts, duration_ms
 FROM (SELECT id, event, ts, {duration} AS duration_ms FROM {events}) AS e JOIN {sessions} USING (id)
@@ -97,6 +105,8 @@ def gather(study: Study) -> Part:
     advice = plans.plan(study, statements) if "explain" in study.choices else {}
     unindexed = [template for template, plan in advice.items() if plan.index]
     routes = endpoints.FOUND if requests.routes else None
+    if _finds_tasks(study) and not missing:
+        reading |= _requests_of_tasks(study)
     findings = call(study.conn, "findings", **reading, slow=unindexed, endpoints=routes)
     fixes = [row for row in findings if row["priority"]][: SHOWN["fixes"]]
     examples = _examples(study, findings, statements) if study.choices.get("with_values") else {}
@@ -201,13 +211,29 @@ def _find_requests(study: Study, reading: Row) -> Requests:
         remedies = trust.remedies(
             study.conn, study.events, study.sessions, _dialect(study), not requests.routes
         )
+        unclear = "which request each statement belongs to"
+        if _finds_tasks(study):
+            unclear, remedies = "which task each request is part of", "For requests, omit --level."
         sure = "statements and endpoints" if requests.routes else "statements"
         requests.doubt = (
-            "These sessions are uncertain: the log does not show clearly which request each"
-            f" statement belongs to. The figures for {sure} hold; what rests on the sessions is"
-            f" left out or marked. {remedies}"
+            f"These sessions are uncertain: the log does not show clearly {unclear}. The figures"
+            f" for {sure} hold; what rests on the sessions is left out or marked. {remedies}"
         )
     return requests
+
+
+def _finds_tasks(study: Study) -> bool:
+    return study.how.get("level") not in (None, 1)
+
+
+def _requests_of_tasks(study: Study) -> Row:
+    """Arguments for spoor.findings. A task that repeats a request has no loop."""
+    ts = "ts" if study.has_times else None
+    duration = "duration_ms" if ts and study.has_durations else None
+    how = {**study.how, "level": 1, "ts": ts, "duration": duration}
+    call(study.conn, "sessionize", source=study.events, output=TASKS_REQUESTS, **how)
+    study.conn.execute(SAVE_THEIR_KINDS.format(sessions=study.sessions))
+    return {"sessions": TASKS_REQUESTS, "summary": THEIR_KINDS}
 
 
 def _locator(requests: Requests) -> Callable[[Row], list[int]]:
@@ -259,7 +285,12 @@ def _headline(study: Study, requests: Requests, statements: Sequence[Row]) -> st
         return f"Joined {counted(sum(served), 'request')} to {counted(len(served), 'endpoint')}."
     if requests.doubt:
         return f"Found {counted(len(statements), 'distinct statement')}."
-    return f"Found {counted(study.found['sessions'], 'session')}."
+    found, expected_f = study.found["sessions"], study.found.get("expected_f")
+    noun = "session" if study.how.get("timeout") else "task" if _finds_tasks(study) else "request"
+    size = counted(round(study.given.events / found), "statement")
+    # An estimate never promises all of them.
+    right = f" About {min(expected_f, 0.99):.0%} should be exactly right." if expected_f else ""
+    return f"Found {counted(found, noun)}, of about {size} each.{right}"
 
 
 def _endpoint_lines(leaders: Sequence[Endpoint]) -> list[str]:

@@ -2,8 +2,8 @@
 
 from pg_spoor.base.queries import Connection, Row, call, rows
 from pg_spoor.readers.postgres.statements import NOT_ALL
+from pg_spoor.report.parts import DOUBTFUL_F
 
-DOUBTFUL_F = 0.5
 LOG_EVERYTHING = {
     "postgresql": "log every statement for a minute: spoor capture does that, or set"
     " log_min_duration_statement = 0",
