@@ -69,33 +69,37 @@ $$;
 -- A work table of what the rules that apply to a visitor add up to. _gather_evidence explains the columns.
 -- Evidence is strong from a sum of 8, if one rule gives more than half of that. For a block, only the tests that may
 -- block are summed, and one must be an offence: something that the site refused. Code in the user agent is one too,
--- and so is whatever the owner gave a heavy rule of their own.
+-- and so is whatever the owner gave a heavy rule of their own. Offences add up over an address, so that changing the
+-- agent hides none.
 CREATE OR REPLACE FUNCTION spoor._summed_rules(visitors regclass, rules regclass, counts regclass)
 RETURNS regclass
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT spoor._work_table(spoor._fill($sql$
-        WITH applying AS (
-            SELECT visitor, name, weight, at_least, reason, kind, n, example,
+        WITH applying AS MATERIALIZED (
+            SELECT visitor, address, name, weight, at_least, reason, kind, n, example,
                    weight > 0 AND may_block OR is_owners AS may_block,
                    is_offence AND weight > 0 OR is_owners OR test = 'agent' AND weight > 4 AS is_offence
             FROM {counts} JOIN {rules} USING (name)
-            JOIN (SELECT visitor, side, verified FROM {visitors}) AS visitors USING (visitor),
+            JOIN (SELECT visitor, address, side, verified FROM {visitors}) AS visitors USING (visitor),
             LATERAL (SELECT NOT built_in AND weight > 4) AS rule (is_owners)
             WHERE n >= at_least AND side = ANY(judges) AND verified IS NOT TRUE
-            ORDER BY visitor, weight DESC, name
+        ), addresses AS (
+            SELECT address, sum(weight) AS offences_here
+            FROM (SELECT DISTINCT address, name, weight FROM applying WHERE is_offence) AS offences GROUP BY address
         )
         SELECT visitor, sum(greatest(weight, 0)) AS against, sum(least(weight, 0)) AS support,
                sum(greatest(weight, 0)) >= 8 AND max(weight) > 4 AS is_strong,
                sum(weight) FILTER (WHERE may_block) AS own_weight,
-               sum(weight) FILTER (WHERE may_block) >= 8 AND bool_or(may_block AND weight > 4) AND bool_or(is_offence)
-                   AS deserves_block,
+               greatest(sum(weight) FILTER (WHERE may_block), max(offences_here)) >= 8
+                   AND bool_or(may_block AND weight > 4) AND bool_or(is_offence) AS deserves_block,
                sum(sign(weight) * ln(n::float8 / at_least) / 4) AS excess, array_agg(name) AS rules,
                array_agg(replace(replace(reason, '{n}', n::text), '{example}', coalesce(left(example, 120), '')))
                    FILTER (WHERE weight > 0) AS reasons,
                (array_agg(kind) FILTER (WHERE weight >= 3 AND kind IS NOT NULL))[1] AS rule_kind
-        FROM applying GROUP BY visitor
+        FROM (SELECT * FROM applying LEFT JOIN addresses USING (address) ORDER BY visitor, weight DESC, name) AS ranked
+        GROUP BY visitor
     $sql$, 'counts', counts::text, 'rules', rules::text, 'visitors', visitors::text))
 $$;
 

@@ -4,7 +4,8 @@
 --
 -- A form answers a wrong password with 200, so any post to it may have failed. An API says so by its status, and so
 -- does whatever an app calls. XML-RPC is both login and API: answers of many sizes show that its client got in.
--- A redirect from a form may lead to another host, so such posts count only by their rate.
+-- An answer that says to try again, later or elsewhere, has judged no password. A redirect may mean that it was right,
+-- so such posts count only by their rate, and only if they come faster than a monitor's one a minute.
 -- A client that made much use of the site before is a customer whose password has changed.
 -- Failures add up over an address, so that changing the agent hides none.
 CREATE OR REPLACE FUNCTION spoor._login_counts(log spoor._bot_log, matches spoor._rule_matches)
@@ -18,26 +19,28 @@ AS $$
                    coalesce(sum(times) FILTER (WHERE is_post), 0) AS posted,
                    coalesce(sum(times) FILTER (WHERE is_post AND is_served), 0) AS answered,
                    coalesce(sum(times) FILTER (WHERE is_post AND is_referred), 0) AS from_form,
-                   coalesce(sum(times) FILTER (WHERE is_post AND is_referred AND status IN (302, 303)), 0) AS sent_on,
+                   coalesce(sum(times) FILTER (WHERE is_post AND status IN (302, 303)), 0) AS sent_on,
+                   coalesce(sum(times) FILTER (WHERE is_post AND (status IN (307, 308) OR status > 500)), 0) AS put_off,
                    count(DISTINCT floor(ln(bytes))) FILTER (WHERE is_post AND is_served AND bytes > 0) AS sizes,
                    min(place) FILTER (WHERE is_post) AS first_post, bool_or(status NOT IN (404, 410)) AS is_there,
                    coalesce(min(example) FILTER (WHERE is_post), min(example)) AS example
             FROM {hits} WHERE family = 'login' GROUP BY visitor, matcher
         ), tries AS MATERIALIZED (
-            SELECT *, (last_use > first_post) IS TRUE AS goes_on, posted - CASE
+            SELECT *, (last_use > first_post) IS TRUE AS goes_on, posted - put_off - CASE
                 WHEN is_app OR sizes >= 4 OR example ~* '/(?:api|auth|rest|v[0-9]+|_matrix)/' THEN answered ELSE 0 END
-                AS tries
+                AS tries, CASE WHEN active_seconds > 50 * posted THEN sent_on ELSE 0 END AS polls
             FROM totals LEFT JOIN {uses} USING (visitor) JOIN (
-                SELECT visitor, requests, visits, code, browses, is_app, has_account, changes_referrer,
+                SELECT visitor, requests, visits, active_seconds, code, browses, is_app, has_account, changes_referrer,
                        site_has_assets, site_has_referrers, CASE WHEN proxy IS NULL THEN address END AS own_address
                 FROM {visitors}
             ) AS visitors USING (visitor)
         ), counts AS MATERIALIZED (
             SELECT visitor, name, test, at_least, example, own_address, n FROM tries JOIN {rules} USING (matcher),
             LATERAL (SELECT CASE
-                WHEN test = 'signed in' THEN CASE WHEN sent_on > 0 AND goes_on AND changes_referrer THEN posted END
+                WHEN test = 'signed in' THEN CASE
+                    WHEN sent_on > 0 AND from_form > 0 AND goes_on AND changes_referrer THEN posted END
                 WHEN goes_on OR uses >= 20 OR reads_by_link OR browses OR code > 0 OR has_account THEN 0
-                WHEN test = 'login rate' THEN tries / visits
+                WHEN test = 'login rate' THEN (tries - polls) / visits
                 WHEN is_app THEN 0
                 WHEN test = 'login' THEN tries - sent_on
                 WHEN last_use IS NOT NULL THEN 0

@@ -128,8 +128,9 @@ $$;
 -- where it looks for software, and to this visitor where it looks for secrets.
 -- Any client meets a few dead links. So refusals are an offence only if they ask for a secret or for several kinds of
 -- software, or are a tenth of all that the visitor does. A single URL is no offence if a current browser asks for it,
--- which may be a bookmark or a typed search, or if it is polled, as by a monitor that was never told of a move.
+-- which may be a bookmark or a typed search. Nor is what a program polls, as one does that was never told of a move.
 -- File managers and mirrors ask for hidden files in the folders that they read, so there a secret is like a dead link.
+-- A scanner guesses at the top folders. A client that names a file far below them knows the site.
 -- A secret is leaked if it is served to a visitor that also probes, or that came for nothing else and by no link.
 -- A server runs a script and does not hand it over. What a page made a browser ask for is never held against it.
 CREATE OR REPLACE FUNCTION spoor._probe_counts(log spoor._bot_log, matches spoor._rule_matches)
@@ -154,25 +155,32 @@ AS $$
             WHERE NOT (is_referred AND (is_asset OR browses))
         ), totalled AS (
             SELECT *, coalesce(sum(times) FILTER (WHERE is_refused) OVER by_visitor, 0) AS refusals,
+                   sum(times) OVER (PARTITION BY address, visitor, matcher, target) >= 10 AS is_polled,
+                   example ~ '^(?:/[^/.][^/]*){3,}/' AND (is_odd OR example LIKE '%/.%') AS is_deep,
                    min(target) FILTER (WHERE is_refused) OVER by_visitor
                        = max(target) FILTER (WHERE is_refused) OVER by_visitor AS has_one_target,
-                   min(matcher) FILTER (WHERE is_refused AND family = 'probe') OVER by_visitor
-                       < max(matcher) FILTER (WHERE is_refused AND family = 'probe') OVER by_visitor AS tries_several
-            FROM answered WHERE is_refused OR family IN ('secret', 'attack') WINDOW by_visitor AS (PARTITION BY visitor)
+                   min(matcher) FILTER (WHERE is_refused AND family = 'probe') OVER by_address
+                       < max(matcher) FILTER (WHERE is_refused AND family = 'probe') OVER by_address AS tries_several
+            FROM answered
+            JOIN (SELECT visitor, address, requests, claimed IS NOT DISTINCT FROM 'human' AS is_browser,
+                         claimed = 'human' AND coalesce(browser_age, 0) < 2 AS is_current
+                  FROM {visitors} WHERE NOT has_account) AS visitors USING (visitor)
+            WHERE is_refused OR family IN ('secret', 'attack')
+            WINDOW by_address AS (PARTITION BY address), by_visitor AS (PARTITION BY address, visitor)
         ), judged AS (
             SELECT visitor, matcher, family, target, example, browses, is_refused,
                    is_refused AND CASE
-                       WHEN family = 'secret' THEN uses IS NULL OR uses <= refusals OR example !~ '^/[^.].*/[.]'
-                       WHEN has_one_target AND NOT is_post
-                           AND (refusals >= 10 OR is_current AND (family <> 'attack' OR is_referred)) THEN FALSE
-                       ELSE tries_several OR 10 * refusals >= requests END AS is_offence,
+                       WHEN family = 'secret'
+                           THEN NOT is_deep AND (uses IS NULL OR uses <= refusals OR example !~ '^/[^.].*/[.]')
+                       WHEN tries_several THEN TRUE
+                       WHEN is_polled AND NOT is_post AND (has_one_target OR NOT is_browser) THEN FALSE
+                       WHEN has_one_target AND is_current AND NOT (is_post OR is_odd)
+                           AND (family <> 'attack' OR is_referred) THEN FALSE
+                       ELSE 10 * refusals >= requests END AS is_offence,
                    family = 'secret' AND is_content AND status IN (200, 206) AND NOT (is_post OR is_odd)
                        AND bytes IS DISTINCT FROM 0 AND example NOT ILIKE '%.php' AND NOT browses
-                       AND (refusals > 0 OR last_use IS NULL AND NOT is_linked) AS is_leak
-            FROM totalled
-            JOIN (SELECT visitor, requests, claimed = 'human' AND coalesce(browser_age, 0) < 2 AS is_current
-                  FROM {visitors} WHERE NOT has_account) AS visitors USING (visitor)
-            LEFT JOIN {uses} USING (visitor)
+                       AND (refusals > 0 OR last_use IS NULL AND NOT (is_linked OR is_deep)) AS is_leak
+            FROM totalled LEFT JOIN {uses} USING (visitor)
         ), counts AS (
             SELECT visitor, matcher, count(DISTINCT target) AS n,
                    coalesce(min(example) FILTER (WHERE is_refused), min(example)) AS example,

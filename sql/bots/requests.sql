@@ -65,6 +65,7 @@ AS $$
         WITH requests AS ({query}), totals AS MATERIALIZED (
             SELECT visitor, count(*) AS requests, sum(bytes)::bigint AS bytes, min(seconds) AS first_seconds,
                    max(seconds) AS last_seconds, 1 + count(*) FILTER (WHERE gap > 1800) AS visits,
+                   sum(gap) FILTER (WHERE gap <= 1800) AS active_seconds,
                    count(DISTINCT url) AS urls, min(page) FILTER (WHERE place = 1) AS first_page,
                    count(*) FILTER (WHERE is_asset) AS assets, count(*) FILTER (WHERE type = 'code') AS code,
                    count(*) FILTER (WHERE type = 'icon') AS icons, count(referrer) AS referred,

@@ -18,7 +18,7 @@ AS $$
     ('only login', 'path', '{undeclared, script}', 'password guesser', FALSE),
     ('blind login', 'path', '{undeclared, script}', 'password guesser', TRUE),
     ('path', 'path', '{undeclared, script}', NULL, TRUE),
-    ('agent', 'agent', '{undeclared}', NULL, TRUE),
+    ('agent', 'agent', '{undeclared, script}', NULL, TRUE),
     ('unclear agent', NULL, '{undeclared}', NULL, FALSE),
     ('agents', NULL, '{undeclared}', NULL, TRUE),
     ('browser age', NULL, '{undeclared}', NULL, TRUE),

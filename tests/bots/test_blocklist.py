@@ -76,8 +76,25 @@ def test_a_login_is_a_guess_only_if_the_client_never_goes_on(db):
     site.visit("192.0.2.102", *["POST /api/login"] * 150, agent="curl/8")
     site.visit("192.0.2.103", *(f"POST /xmlrpc.php {200 * 3 ** (n % 5)}b" for n in range(60)))
     site.visit("192.0.2.104", *["/login +86400s", "POST /login 302 <"] * 120)
+    site.visit("192.0.2.105", *["POST /login 302 +60s"] * 120, agent="curl/8")
+    site.visit("192.0.2.106", *["POST /api/login 502", "POST /login 308"] * 60, agent="curl/8")
+    site.visit("198.51.100.4", *["POST /login 303"] * 60, agent="curl/8")
     site.judge(db)
-    assert blocked(db) == {"198.51.100.1", "198.51.100.2", "198.51.100.3"}
+    assert blocked(db) == {f"198.51.100.{n}" for n in range(1, 5)}
+
+
+def test_programs_at_work_are_told_from_scanners_that_repeat_themselves_or_change_agents(db):
+    site, polled = Site(), ["/actuator/health 404", "/actuator/info 404"] * 10
+    site.visit("192.0.2.101", *polled, agent="curl/8").visit("198.51.100.1", *polled)
+    site.visit("192.0.2.102", "PROPFIND /dav/files/ann/.DS_Store 404", agent="WebDAVFS/3.0")
+    site.visit("192.0.2.103", "PUT /dav/ann/site/wp-config.php 507", agent="curl/8")
+    site.visit("192.0.2.104", "/share/x7/download/.env 300b", agent="curl/8")
+    site.visit("198.51.100.2", "/administrator/ 404")
+    site.visit("198.51.100.2", "/wp-admin/ 404", agent=f"{CHROME} Edg/133")
+    site.visit("198.51.100.3", "/", agent="<?php system('wget x'); ?>")
+    site.visit("198.51.100.4", "HEAD /phpmyadmin/ 404").visit("192.0.2.105", "/phpmyadmin/ 404")
+    site.judge(db)
+    assert (blocked(db), leaks(db)) == ({f"198.51.100.{n}" for n in range(1, 5)}, set())
 
 
 def test_volume_or_a_few_dead_links_never_block_unless_the_owner_says_so(db):
