@@ -1,4 +1,7 @@
-"""Which recordings spoor.completeness calls incomplete, whole and as a server would filter them."""
+"""Which recordings spoor.completeness calls incomplete, whole and as a server would filter them.
+
+A filtered log is recorded for longer, so each recording is repeated to about 200,000 statements.
+"""
 
 import sys
 
@@ -23,6 +26,13 @@ SELECT *, CASE WHEN max(id) FILTER (WHERE begins) OVER earlier
 FROM marks WINDOW earlier AS (
     PARTITION BY actor ORDER BY id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
 """
+REPEATED = """
+CREATE TEMP TABLE repeated AS
+SELECT id + turn * size AS id, unit + turn * size AS unit, actor || '/' || turn AS actor, event,
+       ts + turn * span AS ts, duration_ms, plan_ms, parameters, failed
+FROM units, (SELECT count(*) AS size, max(ts) - min(ts) AS span FROM units) AS log,
+     generate_series(0, 200000 / size) AS turn
+"""
 FILTERS = {
     "whole": "TRUE",
     "over 1 ms": "duration_ms >= 1",
@@ -36,17 +46,16 @@ FILTERS = {
 
 def cause(conn: Connection, kept: str) -> str:
     with conn.transaction(force_rollback=True):
-        conn.execute(f"CREATE TEMP VIEW kept AS SELECT * FROM units WHERE {kept}")
+        conn.execute(f"CREATE TEMP VIEW kept AS SELECT * FROM repeated WHERE {kept}")
         (found,) = call(conn, "completeness", source="kept")
     return str(found["cause"] or "complete")
 
 
-if __name__ == "__main__":
-    with scratch_database() as db, open_connection(db) as conn:
-        print(" | ".join(["", *FILTERS]))
-        for name in sys.argv[1:] or WORKLOADS:
-            with conn.transaction(force_rollback=True):
-                load(conn, [SHARED_DATA / f"workloads/{name}.log.gz"], "pg_temp.log", Options())
-                conn.execute(UNITS)
-                causes = [cause(conn, kept) for kept in FILTERS.values()]
-            print(" | ".join([name, *causes]), flush=True)
+with scratch_database() as db, open_connection(db) as conn:
+    print(" | ".join(["", *FILTERS]))
+    for name in sys.argv[1:] or WORKLOADS:
+        with conn.transaction(force_rollback=True):
+            load(conn, [SHARED_DATA / f"workloads/{name}.log.gz"], "pg_temp.log", Options())
+            conn.execute(f"{UNITS}; {REPEATED}")
+            causes = [cause(conn, kept) for kept in FILTERS.values()]
+        print(" | ".join([name, *causes]), flush=True)

@@ -42,9 +42,9 @@ def overlays(conn: Connection, names: list[str]) -> None:
         load_recording(conn, name)
         at_once = overlay(conn, AT_ONCE)
         size = value(conn, "SELECT count(*) FROM queries")
-        print(
-            f"{name}, {size:,} statements, {at_once:.0f} at once: {misplaced(conn):.3f}", flush=True
-        )
+        (log,) = call(conn, "completeness", source="queries")
+        said = f"{misplaced(conn):.3f}; seems {log['cause'] or 'complete'}"
+        print(f"{name}, {size:,} statements, {at_once:.0f} at once: {said}", flush=True)
 
 
 def growth(conn: Connection, sizes: list[str]) -> None:

@@ -1,7 +1,7 @@
 -- Whether a query log holds every statement. Most servers log only the slow ones, or a sample, and requests,
 -- loops and waits cannot be read from such a log.
 
--- A query for one row of signs, from the first 5,000 statements of {events}.
+-- A query for one row of signs, from the first {size} statements of {events}.
 --   Transactions: a connection's BEGINs and COMMITs take turns, unless some were left out.
 --   Binds: every statement with parameters has one, and PostgreSQL samples it apart from the statement.
 --   Twins: two statements that the code always runs together are equally common in every tenth of the log.
@@ -15,7 +15,7 @@ AS $body$
         WITH stretch AS MATERIALIZED (
             SELECT actor, seconds, own_id, event, hashtextextended(event, 0) AS template, duration_ms AS ms, failed,
                    plan_ms IS NOT NULL AS has_bind, parameters IS NOT NULL AS has_parameters
-            FROM ({events} ORDER BY seconds, own_id LIMIT 5000) AS events
+            FROM ({events} ORDER BY seconds, own_id LIMIT {size}) AS events
         ), templates AS MATERIALIZED (
             SELECT template, spoor._begins_transaction(event) AS begins, event ~* '^\W*(select|with)\M' AS reads
             FROM (SELECT template, min(event) AS event FROM stretch GROUP BY template) AS texts
@@ -77,7 +77,9 @@ SET jit = off
 AS $$
 DECLARE
     failed text := spoor._log_column(events.source, 'failed', 'boolean');
+    size integer;
     signs record;
+    lacks_twins boolean;
     is_timed boolean;
     is_in_order boolean;
     has_only_slow boolean;
@@ -86,11 +88,16 @@ BEGIN
     IF NOT spoor._holds_statements(events) THEN
         RETURN;
     END IF;
-    EXECUTE spoor._fill(
-        spoor._completeness_signs_query(),
-        'events', spoor._events_query(events, ARRAY[coalesce(failed, 'FALSE') || ' AS failed']),
-        'count_in_each_tenth', spoor._for_each('count(*) FILTER (WHERE tenth = %1$s)', 10))
-    INTO signs;
+    -- Nearly every application soon shows twins. Without them, it takes more to tell a sample from a busy pool.
+    FOREACH size IN ARRAY '{5000, 50000}'::integer[] LOOP
+        EXECUTE spoor._fill(
+            spoor._completeness_signs_query(), 'size', size::text,
+            'events', spoor._events_query(events, ARRAY[coalesce(failed, 'FALSE') || ' AS failed']),
+            'count_in_each_tenth', spoor._for_each('count(*) FILTER (WHERE tenth = %1$s)', 10))
+        INTO signs;
+        lacks_twins := signs.twins <= signs.frequent / 20;
+        EXIT WHEN NOT lacks_twins OR signs.calls < size;
+    END LOOP;
     -- Under log_statement = all, a threshold withholds only durations.
     is_timed := signs.untimed_reads = 0 AND signs.distinct_times > least(signs.timed / 2, 10);
     is_in_order := signs.whole_transactions > 10 * (signs.lost_ends + signs.lost_begins);
@@ -116,7 +123,7 @@ BEGIN
     ELSIF signs.untimed_reads = 0 AND least(signs.bound, signs.unbound) >= greatest(10, signs.bound / 20) THEN
         cause := 'sampling';
         reason := 'statements lack the binding of their parameters, as in a sample';
-    ELSIF signs.pairs >= 3 AND signs.equal_pairs < signs.pairs / 4.0 AND signs.twins <= signs.frequent / 20 THEN
+    ELSIF signs.pairs >= 3 AND signs.equal_pairs < signs.pairs / 4.0 AND lacks_twins THEN
         cause := 'sampling';
         reason := 'statements that run together do not appear equally often, as in a sample';
     END IF;
@@ -139,5 +146,5 @@ AS $$
     FROM spoor._missing_statements(spoor._find_events(source, id, actor, ts, event, duration, needs => '{event}'))
 $$;
 COMMENT ON FUNCTION spoor.completeness IS
-'Whether a query log seems to hold every statement, judged by its first 5,000. If not, cause is threshold,
+'Whether a query log seems to hold every statement, judged by its start. If not, cause is threshold,
 sampling, writes or errors, and reason gives the evidence. Sessions, kinds, loops and waits need a complete log.';
