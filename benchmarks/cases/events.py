@@ -128,6 +128,12 @@ CASES = [
         " spoor.track_sessions('${growing}', 'tracked', 'hidden')",
         shapes=(),
     ),
+    Case(
+        "CREATE TEMP VIEW visits AS SELECT ts, event, actor AS device_id,"
+        " CASE WHEN id % 3 = 0 THEN 'user ' || actor END AS user_id FROM ${source};"
+        " SELECT spoor.tie_visitors('visits', 'result'); DROP VIEW visits",
+        shapes=(),
+    ),
     select("event_columns('${source}')", shapes=()),
     filling("generate_sessions(${size} / 8) LIMIT ${size}", "copy", 4, shapes=()),
     *in_each_engine("train_ngrams('new_ngrams', '${source}')", QUERY),

@@ -57,6 +57,7 @@ $$;
 
 -- The SQL for a row's first id. Visitor 7 is not user 7, so a visitor's number is marked.
 -- Mixpanel's "$device:7" in one column is "7" in another, so with several the prefix is dropped.
+-- A user such as "undefined" stands for everyone who has not signed in, so it gives way.
 CREATE OR REPLACE FUNCTION spoor._first_id(users text[], visitors text[] DEFAULT '{}')
 RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE
@@ -68,7 +69,9 @@ AS $$
         END, ', ' ORDER BY place),
         CASE WHEN count(*) > 1 THEN spoor._column_definition() ->> 'id_prefix' ELSE '' END, '')
     FROM unnest(users || visitors) WITH ORDINALITY AS ids (name, place),
-         spoor._cleaned(name, spoor._defined_list('missing_ids')) AS id
+         spoor._cleaned(name, spoor._defined_list('missing_ids') || CASE
+             WHEN place <= cardinality(users) AND visitors <> '{}' THEN spoor._defined_list('placeholder_users')
+         END) AS id
 $$;
 
 -- The SQL for a row's first event. Snowplow calls an event "unstruct", and has its name in another column.

@@ -75,7 +75,7 @@ BEGIN
         IF part = 'actor' AND likely && spoor._usual_columns(source, 'user')
            AND likely && spoor._usual_columns(source, 'visitor') THEN
             RAISE NOTICE 'the actor is %, and visitors are not tied to users', fullest
-                USING HINT = 'Name the actor to silence this. docs/loading.md has a view that ties them.';
+                USING HINT = 'Name the actor to silence this. spoor.tie_visitors ties them.';
         END IF;
         RETURN fullest;
     ELSIF NOT is_needed THEN

@@ -26,6 +26,7 @@ PRODUCTS = {
     "GA4": lambda ts, user, device, event: {"event_date": f"{ts:%Y%m%d}", "event_timestamp": int(ts.timestamp() * 1e6), "event_name": event or "page_view", "user_id": user, "user_pseudo_id": device},
     "Amplitude": lambda ts, user, device, event: {"amplitude_id": 7, "device_id": device, "event_time": f"{ts:%F %T.%f}", "event_type": event or "page_view", "server_upload_time": "2026-04-01 00:00:00", "session_id": 1, "user_id": user},
     "Mixpanel": lambda ts, user, device, event: {"event": event or "page_view", "properties": {"time": int(ts.timestamp()), "distinct_id": user or f"$device:{device}", "$device_id": device}},
+    "Mixpanel, original": lambda ts, user, device, event: {"event": event or "page_view", "properties": {"time": int(ts.timestamp()), "distinct_id": user or device, "$anon_id": device if event == "sign_up" else None}},
     "Segment": lambda ts, user, device, event: {"anonymousId": device, "userId": user, "timestamp": ts.isoformat(), "type": "track" if event else "page", "event": event, "name": None if event else "page_view"},
     "PostHog": lambda ts, user, device, event: {"uuid": "x", "event": event or "page_view", "distinct_id": user or device, "timestamp": ts.isoformat(), "created_at": "2026-04-01", "properties": {"$anon_distinct_id": device} if event == "sign_up" else {"$browser": "Firefox"}},
     "Snowplow": lambda ts, user, device, event: {"collector_tstamp": "2026-04-01 00:00:00", "event": {None: "page_view", "buy": "struct"}.get(event, "unstruct"), "user_id": user, "domain_userid": device, "se_action": event if event == "buy" else None, "derived_tstamp": f"{ts:%F %T}", "event_name": {None: "page_view", "buy": "event"}.get(event, event)},
@@ -67,6 +68,19 @@ def test_an_export_and_a_table_of_its_rows_need_no_option(db, tmp_path, product)
         values = sql.SQL(", ").join(map(cell, record.values()))
         db.execute(sql.SQL("INSERT INTO t VALUES ({})").format(values))
     assert analyzed(db, "t") == EXPECTED
+    if "properties" not in records[0]:
+        assert db.execute("SELECT * FROM spoor.tie_visitors('t', 'tied')").fetchone() == (4, 2)
+        assert sorted(db.execute("SELECT actor, event FROM tied")) == sorted(
+            e[1:] for e in EXPECTED
+        )
+
+
+def test_a_placeholder_for_the_user_gives_way_to_the_visitor(db, tmp_path):
+    rows = [f"{ts},{user or 'undefined'},{device},{event or 'page_view'}\n" for ts, user, device, event in ROWS]  # fmt: skip
+    (tmp_path / "e").write_text("ts,user_id,device_id,event\n" + "".join(rows))
+    load(db, [tmp_path / "e"], "loaded", Options())
+    db.execute("CREATE TABLE t AS SELECT ts, user_id, device_id, event FROM loaded")
+    assert events(db, "loaded") == analyzed(db, "t") == EXPECTED
 
 
 @pytest.mark.parametrize("product", ["GA4", "Mixpanel", "Segment", "PostHog"])
@@ -99,6 +113,7 @@ def test_a_load_names_the_better_column_that_the_table_does_not_use(db, tmp_path
 def test_a_zip_archive_is_read_as_its_files(db, tmp_path):
     with zipfile.ZipFile(path := tmp_path / "e.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("__MACOSX/._7", b"\0\5")
+        archive.writestr("event_data.csv", f"website_id,event_name,data_key,created_at\nw,buy,plan,{at(2)}\n")  # fmt: skip
         for hour in 3, 0, 1, 2:
             text = json.dumps(PRODUCTS["Amplitude"](*ROWS[hour]))
             archive.writestr(f"7/7_2026-03-03_{hour}#0.json.gz", gzip.compress(text.encode()))

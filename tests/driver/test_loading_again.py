@@ -62,8 +62,12 @@ def test_an_exports_other_columns_tell_rows_apart_but_a_new_column_does_not(put)
     assert put(export(rows, "user,ts,event,item")) == 30
     wider = [(*row, 1) for row in [*rows, ("ann", at(0), "buy", "moss")]]
     assert put(export(wider, "user,ts,event,item,count")) == 1
+    later = [("ann", at(second), "buy", "fern") for second in range(30, 99)]
+    grown = export(rows + later, "user,ts,event,item")
     with pytest.raises(InputError, match=r"differ in other columns.*--source"):
-        put(export(rows, "user,ts,event,item").replace("fern", "palm"))
+        put(grown.replace("fern", "palm"))
+    assert [put(grown.replace("fern", "palm", 3)) for _ in range(2)] == [69, 0]
+    assert "took 3 rows for earlier ones" in str(put.loaded)
 
 
 def test_a_half_written_row_of_an_export_is_completed(db, put):
@@ -226,7 +230,7 @@ def test_later_loads_follow_the_columns_and_the_order_of_dates(db, put):
     assert column(db, "SELECT max(ts) FROM v") == [datetime(2026, 4, 2, tzinfo=UTC)]
 
 
-def test_a_table_has_one_spelling_of_each_event(db, put):
+def test_a_table_has_one_template_for_each_event(db, put):
     put(export([("ann", at(0), "/orders/17")]))
     put(export([("ann", at(1), "/orders/17"), ("ann", at(2), "/orders/17?tab=2")]))
     assert column(db, "SELECT DISTINCT event FROM t") == ["/orders/{id}"]
@@ -265,7 +269,7 @@ def test_local_times_run_through_the_repeated_hour(db, put, step):
 
 def test_an_archive_of_junk_is_refused_early(put, monkeypatch, tmp_path):
     monkeypatch.setattr("pg_spoor.readers.source.MOST_JUNK_BYTES", 1 << 20)
-    monkeypatch.setattr("pg_spoor.loader.staging.MOST_REJECTED_LINES", 2000)
+    monkeypatch.setattr("pg_spoor.loader.scanning.MOST_REJECTED_LINES", 2000)
     for junk in (b"\0", b"\n"):
         with pytest.raises(InputError, match="as junk does"):
             put(gzip.compress(junk * (8 << 20)))

@@ -12,7 +12,7 @@ from support import INPUTS, column
 
 from pg_spoor.installation import installer
 from pg_spoor.loader import load
-from pg_spoor.loader.spelling import VERSIONS
+from pg_spoor.loader.retemplating import VERSIONS
 from pg_spoor.loader.templates import template_call
 from pg_spoor.readers.records import Layout, Options
 

@@ -1,13 +1,14 @@
 """Adds the new events of some files to a table.
 
 `load` opens the files (`inputs`), the table (`target`) and the record of its loads (`history`), and
-applies the options that the table remembers (`remembered`, `spelling`). Then `adding` takes each
-file through these steps:
+applies the options that the table remembers (`remembered`, `retemplating`). Then `adding` takes
+each file through these steps:
 
 1. `inputs` looks for the file's *base*: an earlier load whose whole file this one begins with.
-2. `staging` reads the events after the base into a temporary file, and keeps a digest of each. An
-   event's *place* is its index there.
-3. `repeats` finds the events that earlier loads have. `released` does so for loads by 0.2.1.
+2. `scanning` reads the events after the base. `staging` holds them in a temporary file, with a
+   digest of each. An event's *place* is its index there.
+3. `repeats` chooses the earlier loads that the file repeats, and `matching` finds the events that
+   those have. `released` does both for loads by 0.2.1 and before.
 4. `servers` names a query log's connections, and `writer` sends the new rows with their templates.
 5. `recording` makes the file's entry in the history, which replaces the loads that it repeats.
 
@@ -23,12 +24,12 @@ from pathlib import Path
 
 from pg_spoor.base.errors import InputError
 from pg_spoor.base.queries import Connection
-from pg_spoor.loader import spelling
 from pg_spoor.loader.adding import Adder
 from pg_spoor.loader.history import History
 from pg_spoor.loader.inputs import Input, blamed_on, open_inputs, open_sources
 from pg_spoor.loader.remembered import as_remembered, id_columns, to_remember
 from pg_spoor.loader.results import Loaded, LoadedFile
+from pg_spoor.loader.retemplating import retemplate, templates_used
 from pg_spoor.loader.target import Target
 from pg_spoor.loader.templates import Templates
 from pg_spoor.loader.writer import Writer
@@ -52,7 +53,7 @@ def load(
     `before_reading` may start other work on the connection, which is idle while a file is read.
     """
     with ExitStack() as cleanup:
-        sources, empty = open_sources(paths, options, cleanup)
+        sources, left_out = open_sources(paths, options, cleanup)
         cleanup.enter_context(conn.transaction())
         target = Target(conn, table)
         history = History(conn, target.name, options.source)
@@ -60,9 +61,9 @@ def load(
         inputs = open_inputs(sources, remembered, options)
         layout = inputs[0].reader.layout
         target.fit(inputs, history)
-        templates = spelling.templates_used(layout, remembered)
-        respelled = spelling.respell(conn, target, history, layout, templates)
-        writer = Writer(conn, target, Templates(conn, templates.path_rules), left_empty)
+        templates = templates_used(layout, remembered)
+        retemplated = retemplate(target, history, layout, templates)
+        writer = Writer(target, Templates(conn, templates.path_rules), left_empty)
         adder = Adder(target, history, writer, inputs[0])
         files = []
         before_reading(layout)
@@ -76,8 +77,7 @@ def load(
         target.finish()
         reading = {**to_remember(inputs), "compared": adder.compared, **ids}
         history.save(layout.name, reading, asdict(templates))
-    files += [LoadedFile(path, "empty", warnings=["it is empty"]) for path in empty]
-    return Loaded(layout, files, respelled, inputs[0].reader.columns_used)
+    return Loaded(layout, files + left_out, retemplated, inputs[0].reader.columns_used)
 
 
 def _require_events(inputs: list[Input], files: list[LoadedFile]) -> None:

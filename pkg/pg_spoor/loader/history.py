@@ -13,6 +13,7 @@ from pg_spoor.readers.arrays import Flags, Integers
 
 STORED_EVENT = np.dtype([("digest", "<u8"), ("time", "<i8")])
 STORED_AT_ONCE = 1 << 18
+# The fields of a Load that are stored together, as JSON.
 OUTLINE = ("earliest", "latest", "open_events", "beginning", "server", "is_forwarded")
 
 
@@ -100,6 +101,7 @@ class History:
         own = [row for row in rows if row["source"] == source]
         self.kind: str | None = rows[0]["kind"] if rows else None
         self.all_ids = [each for row in rows for each in _ids(row)]
+        # How the table's events were made (`retemplating`), and this source read (`remembered`).
         self.templates: dict[str, Any] = rows[-1]["templates"] if rows else {}
         self.reading: dict[str, Any] = own[-1]["reading"] if own else {}
         self.loads = [_load(row) for row in own if not row["released"]]
@@ -108,6 +110,7 @@ class History:
         self._earlier_ids = [each for row in own for each in _ids(row)]
 
     def own_ids(self) -> list[Int8Range]:
+        """Those of this source's rows."""
         return self._earlier_ids + [ids for load in self.loads if not load.id for ids in load.ids]
 
     def closed_events(self, load: Load) -> Events:
@@ -121,10 +124,6 @@ class History:
         query = "SELECT digests FROM spoor._load_digests WHERE load_id = ANY(%s::bigint[])"
         parts = self._conn.execute(query, [load_ids], binary=True) if load_ids else ()
         return (part for (part,) in parts)
-
-    def line_checksums(self, load_id: int) -> bytes:
-        query = "SELECT marks FROM spoor._load_marks WHERE load_id = %s ORDER BY part"
-        return b"".join(part for (part,) in self._conn.execute(query, [load_id], binary=True))
 
     def add(self, load: Load, replaces: list[Load]) -> None:
         for old in replaces:

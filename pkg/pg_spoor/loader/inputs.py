@@ -12,12 +12,15 @@ from pathlib import Path
 
 from pg_spoor.base.errors import InputError
 from pg_spoor.loader.history import Beginning, Load
+from pg_spoor.loader.results import LoadedFile
 from pg_spoor.readers.connections import Connections
 from pg_spoor.readers.formats import choose, source_of, zipped_sources
 from pg_spoor.readers.records import Batch, Format, Options, Reader
 from pg_spoor.readers.source import Source, rereadable
+from pg_spoor.readers.tables.events import holds_properties
 
 FIRST_LINES = 300
+NO_EVENTS = "it holds the properties of Umami's events or sessions, and so is left out"
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,7 @@ class Input:
 
     @cached_property
     def first_times(self) -> list[datetime | None]:
-        """Those of its first few events. Reading them also settles how times are spelled."""
+        """Those of its first few events. Reading them also settles the format of its times."""
         lines = self.source.head[:FIRST_LINES] if self.reader.resumable else self.source.lines()
         records = self.reader.read(lines, Connections())
         batches = (each for each in records if isinstance(each, Batch) and len(each.rows))
@@ -73,24 +76,27 @@ def blamed_on(path: Path) -> Iterator[None]:
 
 def open_sources(
     paths: Sequence[Path], options: Options, cleanup: ExitStack
-) -> tuple[list[tuple[Path, Source]], list[Path]]:
-    """The files that have any text, each with its name, and the names of those that are empty."""
+) -> tuple[list[tuple[Path, Source]], list[LoadedFile]]:
+    """The files that may have events, each with its name, and those that are left out."""
     named: list[tuple[Path, Source]] = []
     for path in paths:
         with blamed_on(path):
             on_disk = rereadable(path, options.record_limit, cleanup)
             zipped = zipped_sources(on_disk, path, options, cleanup)
             named += [(each.path, each) for each in zipped] or [(path, source_of(on_disk, options))]
-    sources, empty = [], []
+    sources, left_out = [], []
     for path, source in named:
         with blamed_on(path):
-            if any(map(str.strip, source.lines())):
-                sources.append((path, source))
+            if not any(map(str.strip, source.lines())):
+                left_out.append(LoadedFile(path, "empty", warnings=["it is empty"]))
+            elif len(named) > 1 and holds_properties(source.head):
+                left_out.append(LoadedFile(path, "csv", warnings=[NO_EVENTS]))
             else:
-                empty.append(path)
+                sources.append((path, source))
     if not sources:
-        raise InputError(f"{paths[0]} is empty" if paths else "no file was given")
-    return sources, empty
+        reasons = (f"{file.path} {file.warnings[0].removeprefix('it ')}" for file in left_out)
+        raise InputError(next(reasons, f"{paths[0]} is empty" if paths else "no file was given"))
+    return sources, left_out
 
 
 def open_inputs(
@@ -118,5 +124,5 @@ def _open(path: Path, source: Source, options: Options, given: Options) -> Input
             if (file := Input(path, options, source, *choose(source, options))).first_times:
                 return file
     file = Input(path, own, source, *choose(source, own))
-    _ = file.first_times  # The next file must know how this one spells its times.
+    _ = file.first_times  # The next file must know the format of this one's times.
     return file

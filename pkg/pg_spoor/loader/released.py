@@ -1,13 +1,15 @@
-"""Knows the events that releases up to 0.2.1 loaded.
+"""Recognises the events that releases up to 0.2.1 loaded. No other module knows their format.
 
-Those kept a CRC-32 of each of a log's lines, and a BLAKE2 digest of each of an export's rows. No
-migration can turn these into today's digests, since the rows that they stand for may be gone.
+They kept a CRC-32 of each of a log's lines, and a BLAKE2 digest of each of an export's rows.
+Today's digests can be made only from a file or from the table's rows. A migration has no files, and
+rows may have been pruned, which must not come back. So these records stay until TRUNCATE.
 """
 
 import hashlib
 import zlib
 
 import numpy as np
+from psycopg import sql
 
 from pg_spoor.base.queries import Row
 from pg_spoor.loader.digests import OTHER_BITS, Digests, found_in
@@ -22,40 +24,64 @@ from pg_spoor.readers.tables.binary import Parquet
 # The times of a release's load may have been read in another zone.
 MARGIN_SECONDS = 86_400
 NO_LINE = 1 << 32  # No CRC-32 is as large.
+FIRST_EVENTS = 100
+LINE_CHECKSUMS = "SELECT marks FROM spoor._load_marks WHERE load_id = %s ORDER BY part"
+OPEN_ROWS = """
+SELECT id, (extract(epoch FROM ts) * 1000000)::bigint, raw FROM {}
+WHERE id = ANY({}::bigint[]) AND ts IS NOT NULL AND raw <> ''
+"""
 
 
-def known_events(stage: Stage, history: History, target: Target, writer: Writer) -> Flags:
-    """Which of the staged events those releases have loaded. Any that were open are completed."""
-    known = np.zeros(len(stage.events), bool)
-    if not (loads := [load for load in history.released if _may_share(load["outline"], stage)]):
+class ReleasedLoads:
+    def __init__(self, target: Target, history: History, writer: Writer) -> None:
+        self._target, self._history, self._writer = target, history, writer
+
+    def known_events(self, stage: Stage) -> Flags:
+        """Which of the staged events they have. Any that were open are completed."""
+        known, every = np.zeros(len(stage.events), bool), self._history.released
+        if not (loads := [load for load in every if _may_share(load["outline"], stage)]):
+            return known
+        # One load has the digests of all the files that were loaded with it.
+        if rows := b"".join(self._history.stored([load["id"] for load in every])):
+            loaded = np.frombuffer(rows, ">u8") & ~OTHER_BITS
+            for no_actor in None, "null":  # They took that word for an actor's name.
+                known |= found_in(_row_digests(stage, no_actor), loaded)
+        lines = [each for each in map(self._loaded_lines, loads) if len(each)]
+        if lines and not isinstance(stage.file.source, Parquet):
+            known |= _known_lines(stage, lines)[stage.lines - 1]
+        open_ids = [event[1] for load in loads for event in load["outline"]["open_events"]]
+        known[self._complete_open_events(stage, open_ids)] = True
         return known
-    # One load has the digests of all the files that were loaded with it.
-    if rows := b"".join(history.stored([load["id"] for load in history.released])):
-        loaded = np.frombuffer(rows, ">u8") & ~OTHER_BITS
-        for no_actor in None, "null":  # They took that word for an actor's name.
-            known |= found_in(_row_digests(stage, no_actor), loaded)
-    lines = [each for load in loads if len(each := _loaded_lines(load, history))]
-    if lines and not isinstance(stage.file.source, Parquet):
-        known |= _known_lines(stage, lines)[stage.lines - 1]
-    open_ids = [event[1] for load in loads for event in load["outline"]["open_events"]]
-    known[_complete_open_events(stage, open_ids, target, writer)] = True
-    return known
 
+    def server_of(self, stage: Stage) -> str | None:
+        """That of the query log which began as this one does."""
+        first_times = stage.events.times[:FIRST_EVENTS]
+        for outline in (load["outline"] for load in self._history.released):
+            if outline["earliest"] and round(outline["earliest"] * 1e6) in first_times:
+                return str(outline["server"])
+        return None
 
-def _complete_open_events(
-    stage: Stage, ids: list[int], target: Target, writer: Writer
-) -> list[int]:
-    """Returns the places of the events that alone have such a row's time and begin as it does."""
-    opened, times = target.times_and_texts(ids), stage.events.times
-    candidates = stage.each(np.flatnonzero(np.isin(times, [time for _, time, _ in opened])))
-    places = []
-    for event_id, time, raw in opened:
-        at_that_time = (each for each in candidates if times[each.place] == time)
-        longer = [each for each in at_that_time if each.row["raw"].startswith(raw)]
-        if len(longer) == 1:
-            places.append(longer[0].place)
-            writer.amend(stage.file.reader.layout, longer[0].row, event_id)
-    return places
+    def _loaded_lines(self, load: Row) -> Digests:
+        """A line that was rejected, or that follows the last event, may give an event now."""
+        parts = self._target.conn.execute(LINE_CHECKSUMS, [load["id"]], binary=True)
+        checksums = np.frombuffer(b"".join(part for (part,) in parts), "<u4").astype(np.uint64)
+        rejected = np.array(load["outline"]["rejected"], np.int64)
+        checksums[rejected[rejected <= len(checksums)] - 1] = NO_LINE
+        return checksums[: load["outline"]["last_line"]]
+
+    def _complete_open_events(self, stage: Stage, ids: list[int]) -> list[int]:
+        """Returns the places of the events that alone have such a row's time and beginning."""
+        query = sql.SQL(OPEN_ROWS).format(self._target.table, ids)
+        opened, times = self._target.conn.execute(query).fetchall(), stage.events.times
+        candidates = stage.each(np.flatnonzero(np.isin(times, [time for _, time, _ in opened])))
+        places = []
+        for event_id, time, raw in opened:
+            at_that_time = (each for each in candidates if times[each.place] == time)
+            longer = [each for each in at_that_time if each.row["raw"].startswith(raw)]
+            if len(longer) == 1:
+                places.append(longer[0].place)
+                self._writer.amend(stage.file.reader.layout, longer[0].row, event_id)
+        return places
 
 
 def _may_share(outline: Row, stage: Stage) -> bool:
@@ -64,14 +90,6 @@ def _may_share(outline: Row, stage: Stage) -> bool:
         return len(times) > 0
     first, last = times.min() / 1e6 - MARGIN_SECONDS, times.max() / 1e6 + MARGIN_SECONDS
     return bool(outline["earliest"] <= last and first <= outline["latest"])
-
-
-def _loaded_lines(load: Row, history: History) -> Digests:
-    """A line that was rejected, or that follows the last event, may give an event now."""
-    checksums = np.frombuffer(history.line_checksums(load["id"]), "<u4").astype(np.uint64)
-    rejected = np.array(load["outline"]["rejected"], np.int64)
-    checksums[rejected[rejected <= len(checksums)] - 1] = NO_LINE
-    return checksums[: load["outline"]["last_line"]]
 
 
 def _begin_alike(own: Digests, loaded: Digests) -> bool:

@@ -24,11 +24,11 @@ def as_remembered(given: Options, history: History) -> Options:
     }
     if "timezone" in earlier:
         earlier["timezone"] = zone_named(earlier["timezone"])
-    unset = Options()
+    defaults = Options()
     filled = {
         name: value
         for name, value in earlier.items()
-        if (getattr(given, name) or None) in (None, getattr(unset, name))
+        if not getattr(given, name) or getattr(given, name) == getattr(defaults, name)
     }
     return replace(given, **filled)
 

@@ -41,8 +41,8 @@ class LoadedFile:
 
 
 @dataclass(frozen=True)
-class Respelled:
-    """The earlier rows whose event is now spelled differently, and those that keep their own."""
+class Retemplated:
+    """The earlier rows whose event was made again, and those that keep an edited one."""
 
     changed: int = 0
     edited: int = 0
@@ -64,7 +64,7 @@ class Respelled:
 class Loaded:
     layout: Layout
     files: list[LoadedFile]
-    respelled: Respelled = Respelled()
+    retemplated: Retemplated = Retemplated()
     # Of an event table: the columns that gave the time, the actor and the event.
     columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
@@ -82,7 +82,7 @@ class Loaded:
         notes = [note for file in self.files for note in file.notes()]
         if used := columns_in_words(self.columns):
             notes.append(f"Took {used}.")
-        return "\n".join([*notes, *self.respelled.notes(), total])
+        return "\n".join([*notes, *self.retemplated.notes(), total])
 
 
 def columns_in_words(columns: Mapping[str, Sequence[str]]) -> str:

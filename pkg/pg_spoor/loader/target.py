@@ -28,7 +28,7 @@ class Target:
     """Created if need be, and locked against other writers until the transaction ends."""
 
     def __init__(self, conn: Connection, table: str) -> None:
-        self._conn = conn
+        self.conn = conn
         self.table = table_name(conn, table)
         self.name = self.table.as_string(conn)
         if self._is_missing():
@@ -70,7 +70,7 @@ class Target:
         wanted |= {"tags": "jsonb"} if layout.name == QUERY_LOG.name else {}
         lacking = {name: kind for name, kind in wanted.items() if name not in self.columns}
         # A role that may only add rows goes on loading a log whose layout has gained a column.
-        if lacking and (layout.name == EVENT_TABLE.name or value(self._conn, OWNS, [self.name])):
+        if lacking and (layout.name == EVENT_TABLE.name or value(self.conn, OWNS, [self.name])):
             additions = (
                 sql.SQL("ADD {} {}").format(sql.Identifier(name), sql.SQL(kind))
                 for name, kind in lacking.items()
@@ -82,7 +82,7 @@ class Target:
         """Of a table without a history. An event table may have any columns."""
         if layout.name == EVENT_TABLE.name:
             return layout.name
-        return str(result(self._conn, "_table_kind", source=self.name))
+        return str(result(self.conn, "_table_kind", source=self.name))
 
     def link_visitors(self, users: list[str], visitors: list[str]) -> None:
         ids = {
@@ -91,8 +91,8 @@ class Target:
         }
         if all(ids.values()):
             if not self._is_new:
-                call(self._conn, "_unlink_shared_devices", target=self.name, **ids)
-            call(self._conn, "_link_visitors", target=self.name, **ids)
+                call(self.conn, "_unlink_shared_devices", target=self.name, **ids)
+            call(self.conn, "_link_visitors", target=self.name, **ids)
 
     def mark_forwarded(self, ids: list[Int8Range]) -> None:
         self._run(
@@ -107,7 +107,7 @@ class Target:
             "(SELECT min(id) FROM {table} WHERE ts >= pg_catalog.to_timestamp({time})), id + 1)",
             time=sql.Literal(before),
         )
-        return (actor for (actor,) in self._conn.execute(query))
+        return (actor for (actor,) in self.conn.execute(query))
 
     def rows(
         self, ids: list[Int8Range], layout: Layout, compared: Sequence[str]
@@ -120,20 +120,11 @@ class Target:
             columns=sql.SQL(", ").join(map(sql.Identifier, names)),
             these=among(ids),
         )
-        with self._conn.cursor("loaded_rows", binary=True) as cursor:
+        with self.conn.cursor("loaded_rows", binary=True) as cursor:
             cursor.execute(query)
             while rows := cursor.fetchmany(ROWS_AT_ONCE):
                 columns = map(pa.array, zip(*rows, strict=True), types)
                 yield pa.record_batch(dict(zip(names, columns, strict=True)))
-
-    def times_and_texts(self, ids: list[int]) -> list[tuple[int, int, str]]:
-        """The id, the time in microseconds and the text of each of these rows that is left."""
-        query = self._query(
-            "SELECT id, (extract(epoch FROM ts) * 1000000)::bigint, raw FROM {table}"
-            " WHERE id = ANY({ids}::bigint[]) AND ts IS NOT NULL AND raw <> ''",
-            ids=sql.Literal(ids),
-        )
-        return self._conn.execute(query).fetchall()
 
     def finish(self) -> None:
         """An index is built faster than it is filled. Autovacuum refines the statistics."""
@@ -144,13 +135,13 @@ class Target:
             )
 
     def _is_missing(self) -> bool:
-        return bool(value(self._conn, "SELECT pg_catalog.to_regclass(%s) IS NULL", [self.name]))
+        return bool(value(self.conn, "SELECT pg_catalog.to_regclass(%s) IS NULL", [self.name]))
 
     def _query(self, text: str, **parts: sql.Composable) -> sql.Composed:
         return sql.SQL(text).format(table=self.table, **parts)
 
     def _run(self, text: str, **parts: sql.Composable) -> None:
-        self._conn.execute(self._query(text, **parts))
+        self.conn.execute(self._query(text, **parts))
 
 
 def among(ids: list[Int8Range]) -> sql.Composed:

@@ -91,10 +91,10 @@ class Templates:
         known.ask(tag_holders.values())
         tags = {text: known[holder] for text, holder in tag_holders.items()}
         labels = self.of(layout, list(map(rests.get, statements, statements)))
-        if doubted := dict(compress(enumerate(statements), malformed)):
+        if damaged := dict(compress(enumerate(statements), malformed)):
             known = self._known(template_call(layout, self._rules, malformed="true"))
-            known.ask(known.unknown(doubted.values()))
-            for row, text in doubted.items():
+            known.ask(known.unknown(damaged.values()))
+            for row, text in damaged.items():
                 labels[row] = known[text]
         return labels, list(map(tags.get, statements))
 

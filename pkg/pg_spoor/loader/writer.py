@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from psycopg import sql
 
-from pg_spoor.base.queries import Connection
 from pg_spoor.loader.staging import Stage
 from pg_spoor.loader.target import Target
 from pg_spoor.loader.templates import Templates
@@ -29,10 +28,8 @@ COPY_ESCAPES = {"\\": r"\\", "\t": r"\t", "\n": r"\n", "\r": r"\r"}
 
 
 class Writer:
-    def __init__(
-        self, conn: Connection, target: Target, templates: Templates, left_empty: Collection[str]
-    ) -> None:
-        self._conn, self._target, self._templates = conn, target, templates
+    def __init__(self, target: Target, templates: Templates, left_empty: Collection[str]) -> None:
+        self._target, self._templates = target, templates
         self._left_empty = left_empty
 
     def append(self, stage: Stage, ids: Integers, actors: Mapping[str, str]) -> None:
@@ -50,7 +47,7 @@ class Writer:
         for names, data in in_threads(_as_copy_text, batches()):
             listed = sql.SQL(", ").join(map(sql.Identifier, names))
             query = sql.SQL("COPY {} ({}) FROM STDIN (ENCODING 'UTF8')")
-            with self._conn.cursor().copy(query.format(self._target.table, listed)) as copy:
+            with self._target.conn.cursor().copy(query.format(self._target.table, listed)) as copy:
                 copy.write(data)
 
     def amend(self, layout: Layout, row: Mapping[str, Any], event_id: int) -> None:
@@ -71,7 +68,7 @@ class Writer:
         query = sql.SQL("UPDATE {} SET {} WHERE id = {}").format(
             self._target.table, sql.SQL(", ").join([event, *changes]), event_id
         )
-        self._conn.execute(query)
+        self._target.conn.execute(query)
 
     def _with_templates(self, layout: Layout, rows: pa.RecordBatch) -> Columns:
         columns = dict(zip(rows.schema.names, rows.columns, strict=True))

@@ -163,7 +163,10 @@ def first_id(users: list[pa.Array], visitors: list[pa.Array]) -> pa.Array:
     """Visitor 7 is not user 7, so where there are both kinds, a visitor's number is marked.
 
     Mixpanel's "$device:7" in one column is "7" in another, so with several the prefix is dropped.
+    A user such as "undefined" stands for everyone who has not signed in, so it gives way.
     """
+    if visitors:
+        users = [null_if(ids, *DEFINITION["placeholder_users"]) for ids in users]
     marked = [pc.replace_substring_regex(ids, r"^(\d+)$", r"visitor \1") for ids in visitors]
     found = pc.coalesce(*(null_if(ids, *DEFINITION["missing_ids"]) for ids in users + marked))
     if len(users + visitors) == 1 or not pc.starts_with(found, DEFINITION["id_prefix"]).true_count:

@@ -1,4 +1,4 @@
-"""Reads a column of times in any usual spelling, and refuses to guess between two meanings."""
+"""Reads a column of times in any usual format, and refuses to guess between two meanings."""
 
 import re
 from collections import Counter
@@ -52,7 +52,7 @@ MISSING = ("", "NULL", "null", "NA", "N/A", "\\N", "NaT")
 
 
 class Dates:
-    """`column` yields every time in the file; it is read only if one value leaves a doubt.
+    """`column` yields every time in the file; it is read only if one value is ambiguous.
 
     `settled` gains the choices that the times needed, which hold for the table's later files too.
     """
@@ -64,7 +64,7 @@ class Dates:
         self.settled = dict(options.settled)
 
     def read_column(self, texts: pa.Array, repeated_hour: RepeatedHour) -> pa.Array:
-        """Null for what is no time. Arrow reads the standard spellings by itself."""
+        """Null for what is no time. Arrow reads the standard formats by itself."""
         first = texts.drop_null()[:1].to_pylist()
         if first and "%" not in (self._format or ""):
             with suppress(ValueError):

@@ -38,7 +38,7 @@ WITHOUT = {
     "actor": Caution("it has no column of actors, so it is one stream; name one with --actor"),
 }
 REASONS = {
-    "ts": "the time is in no known spelling; see --time-format",
+    "ts": "the time is in no known format; see --time-format",
     "event": "the event is empty",
 }
 NOT_NUMBERS = Caution("some of duration_ms are not plain numbers, and are left empty")
@@ -54,11 +54,11 @@ class EventReader:
         self._choice = columns.find(self._table.names, options, self._table.keys)
         columns.check(self._choice, options)
         self._extras = self._choice.extras
-        self._dates = Dates(self._all_times, options)
         used = {part: " ".join(self._choice.used(part)) for part in USUAL_NAMES}
         if not columns.earlier_columns(options):
             used[columns.BY_USUAL_NAMES] = " ".join(sorted(used.keys() - options.columns.keys()))
-        self._dates.settled = used | self._dates.settled
+        # What earlier files have settled stands. The choices about times are added as they arise.
+        self._dates = Dates(self._all_times, replace(options, settled={**used, **options.settled}))
         self._number = number_reader(self._first_durations())
 
     def reader(self) -> Reader:
@@ -165,7 +165,7 @@ class EventReader:
             lack = f"{failed:,} of its {rows:,} rows have no usable {part} in {used}"
             is_open = part not in self._options.columns and part not in earlier
             if is_open and failed > max(FEW_ROWS, LARGE_SHARE * rows):
-                formats = ", or their spelling with --time-format" if part == "ts" else ""
+                formats = ", or their format with --time-format" if part == "ts" else ""
                 raise InputError(
                     f"{lack}; name a better column with --{part}{formats}; "
                     "or name that same column, to load the other rows"
@@ -207,6 +207,11 @@ def _parquet_reader(source: Source, options: Options) -> Reader:
 def _is_event_table(head: list[str]) -> bool:
     found = (parts_found(each.names) for each in delimited.headers(head) if len(each.names) > 1)
     return snowplow.fits(head) or any(len(parts) > 1 and "event" in parts for parts in found)
+
+
+def holds_properties(head: list[str]) -> bool:
+    """Beside its events, Umami exports tables that repeat them once for each property."""
+    return any({"website_id", "data_key"} <= {*each.names} for each in delimited.headers(head[:1]))
 
 
 def looks_delimited(head: list[str]) -> bool:

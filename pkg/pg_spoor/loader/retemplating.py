@@ -1,13 +1,12 @@
-"""Keeps one spelling of each event in a table, when its rules or the templates change."""
+"""Makes a table's events again when its rules or the templates change, so that all agree."""
 
 from dataclasses import asdict, dataclass, replace
 
 from psycopg import sql
 
 from pg_spoor.base.progress import say
-from pg_spoor.base.queries import Connection
 from pg_spoor.loader.history import History
-from pg_spoor.loader.results import Respelled
+from pg_spoor.loader.results import Retemplated
 from pg_spoor.loader.target import Target, among
 from pg_spoor.loader.templates import template_call
 from pg_spoor.readers.records import DIALECTS, EVENT_TABLE, QUERY_LOG, Layout, Options
@@ -27,7 +26,7 @@ was = ANY({rules}::text[]) OR (
     AND ({is_statement} OR was ~ '[?{{]' OR starts_with(t || '?', was || '?')))
 """
 # t is a logged text, m whether it was malformed, and `was` the event that it has so far.
-RESPELL = """
+RETEMPLATE = """
 WITH texts AS (
     SELECT {text} AS t, {malformed} AS m, event AS was, count(*) AS uses FROM {table}
     WHERE {loaded} AND {text} <> '' GROUP BY 1, 2, 3
@@ -47,7 +46,7 @@ FROM differing WHERE NOT is_template
 
 @dataclass(frozen=True)
 class TemplatesUsed:
-    """All that decides how an event is spelled. `template` is None for the layout's own."""
+    """All that decides what a text's event is. `template` is None for the layout's own."""
 
     template: str | None
     path_rules: list[str]
@@ -60,13 +59,12 @@ def templates_used(layout: Layout, options: Options) -> TemplatesUsed:
     return TemplatesUsed(layout.template if is_chosen else None, rules, VERSIONS[layout.template])
 
 
-def respell(
-    conn: Connection, target: Target, history: History, layout: Layout, now: TemplatesUsed
-) -> Respelled:
+def retemplate(target: Target, history: History, layout: Layout, now: TemplatesUsed) -> Retemplated:
     """Makes the loaded rows' events again from their text, but for those that were edited."""
     if history.templates in ({}, asdict(now)):
-        return Respelled()
+        return Retemplated()
     say(f"Bringing the events of {target.name} up to date with its templates")
+    conn = target.conn
     earlier, was = TemplatesUsed(**history.templates), layout
     if layout.name == EVENT_TABLE.name:
         was = replace(layout, template=earlier.template or EVENT_TABLE.template)
@@ -80,7 +78,7 @@ def respell(
     is_added = not is_certain and SAVED_COLUMN not in target.columns
     if is_added:
         conn.execute(sql.SQL(f"ALTER TABLE {{}} ADD {SAVED_COLUMN} text").format(target.table))
-    query = sql.SQL(RESPELL).format(
+    query = sql.SQL(RETEMPLATE).format(
         table=target.table,
         loaded=among(history.all_ids),
         text=sql.Identifier(layout.template_of),
@@ -92,4 +90,4 @@ def respell(
     ((changed, edited),) = conn.execute(query)
     if is_added and not changed:
         conn.execute(sql.SQL(f"ALTER TABLE {{}} DROP {SAVED_COLUMN}").format(target.table))
-    return Respelled(changed, edited, SAVED_COLUMN if changed and not is_certain else None)
+    return Retemplated(changed, edited, SAVED_COLUMN if changed and not is_certain else None)
