@@ -10,7 +10,7 @@ from spoor_kernels.arrays import Array, Bools, Columns
 def pack(chunks: Iterable[Columns], vocabulary: int) -> tuple[Array, Bools, int]:
     """From rows in order of session: the corpus, the tokens that it holds, and its sessions.
 
-    Sessions of one event teach nothing, and are left out.
+    Sessions of one event have no pairs to train on, and are left out.
     """
     packed = bytearray()  # Grows in place, where joining arrays would hold everything twice.
     paired, sessions = np.zeros(vocabulary, bool), 0

@@ -126,7 +126,7 @@ def _cut(
         baskets = np.flatnonzero(starts)[np.cumsum(starts) - 1]
     else:
         room = cutting.lengths(len(items), rng)
-        baskets = _deal(buyers, items, room, np.full(items.max() + 1, -1))
+        baskets = _assign_to_baskets(buyers, items, room, np.full(items.max() + 1, -1))
     width = items.max() + 1
     keys = np.sort(baskets * width + items)
     baskets, items = np.divmod(keys[np.diff(keys, prepend=-1) > 0], width)
@@ -134,7 +134,7 @@ def _cut(
 
 
 @kernel
-def _deal(buyers: Ints, items: Ints, room: Ints, latest: Ints) -> Ints:
+def _assign_to_baskets(buyers: Ints, items: Ints, room: Ints, latest: Ints) -> Ints:
     """Put each purchase in its customer's first basket that has room and lacks the item."""
     baskets, openers = np.empty(len(items), np.int64), np.empty(len(items), np.int64)
     opened = first_open = 0

@@ -43,7 +43,11 @@ def store(
     _insert(db, "spoor._basket_items", version_id, 0, items, 5000)
     _insert(db, "spoor._basket_blocks", version_id, size, {"items": blocks}, 5000)
     _insert(db, "spoor._basket_groups", version_id, 0, groups, 1)
-    parameters = {x: getattr(twin, x) for x in ("visits", "visit_counts", "habit")}
+    parameters = {
+        "visits": twin.visits,
+        "visit_counts": twin.visit_counts,
+        "habit": twin.repeat_chance,
+    }
     parameters |= twin.timetable.stored() if twin.timetable else {"times": []}
     query = "UPDATE spoor._model_versions SET parameters = $2::jsonb WHERE id = $1"
     db.rows(query, version_id, _json(parameters))

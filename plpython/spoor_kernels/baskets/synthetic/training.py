@@ -11,7 +11,14 @@ from spoor_kernels.baskets.synthetic.blocks import Cover
 from spoor_kernels.baskets.synthetic.grouping import group_baskets
 from spoor_kernels.baskets.synthetic.rates import Rates, fit_rates
 from spoor_kernels.baskets.synthetic.timetable import Timetable
-from spoor_kernels.baskets.synthetic.twin import NOBODY, Contents, Filler, Twin, deal, is_returning
+from spoor_kernels.baskets.synthetic.twin import (
+    NOBODY,
+    Contents,
+    Filler,
+    Twin,
+    assign_to_customers,
+    is_returning,
+)
 
 ROUNDS = 10
 STEPS_PER_ROUND = (1.0, 1.0)
@@ -63,7 +70,7 @@ def _purchase_counts(sales: Sales, items: Ints) -> tuple[Ints, Ints]:
     return pairs % sales.items, counts
 
 
-def _habit(sales: Sales) -> float:
+def _repeat_chance(sales: Sales) -> float:
     """The root of the share of repeats among the purchases that could be repeats."""
     _, counts = _purchase_counts(sales, sales.baskets.values)
     possible = sales.baskets.sizes[is_returning(sales.customers)].sum()
@@ -78,9 +85,16 @@ def _twin(sales: Sales, groups: Ints, contents: Contents) -> Twin:
     anonymous = np.bincount(groups, sales.customers != NOBODY) == 0
     _, per_customer = np.unique(sales.customers[sales.customers != NOBODY], return_counts=True)
     visits, visit_counts = np.unique(per_customer, return_counts=True)
-    habit = _habit(sales)
+    repeat_chance = _repeat_chance(sales)
     return Twin(
-        contents, lengths, length_counts, anonymous, visits, visit_counts, habit, sales.timetable
+        contents,
+        lengths,
+        length_counts,
+        anonymous,
+        visits,
+        visit_counts,
+        repeat_chance,
+        sales.timetable,
     )
 
 
@@ -99,7 +113,7 @@ class _Calibration:
         rng: np.random.Generator,
         tick: Callable[[], None],
     ) -> None:
-        order = deal(groups, sales.customers, _habit(sales), rng)
+        order = assign_to_customers(groups, sales.customers, _repeat_chance(sales), rng)
         nobody = np.flatnonzero(sales.customers == NOBODY)  # Group by group suits the cache.
         order[nobody] = nobody[np.argsort(groups[nobody], kind="stable")]
         self._sales, self._groups = replace(sales, baskets=sales.baskets.take(order)), groups[order]

@@ -32,7 +32,7 @@ class Twin:
     anonymous: Bools  # for each group: its baskets have no customer
     visits: Ints  # numbers of baskets per customer
     visit_counts: Ints
-    habit: float  # the chance that a customer's next basket is of the same group
+    repeat_chance: float  # the chance that a customer's next basket is of the same group
     timetable: Timetable | None
 
 
@@ -76,7 +76,9 @@ def generate(twin: Twin, baskets: int, rng: np.random.Generator) -> Iterator[Col
             wanted = (customers == NOBODY) == anonymous
             counts = twin.length_counts * (twin.anonymous[group_of_length] == anonymous)
             drawn[wanted] = draw(counts, int(wanted.sum()), rng)
-        drawn = drawn[deal(group_of_length[drawn], customers, twin.habit, rng)]
+        drawn = drawn[
+            assign_to_customers(group_of_length[drawn], customers, twin.repeat_chance, rng)
+        ]
         lengths = twin.lengths.values[drawn]
         facts: Columns = {"basket": done + 1 + np.arange(len(drawn)), "customer": customers}
         if twin.timetable:
@@ -90,12 +92,14 @@ def is_returning(customers: Ints) -> Bools:
     return np.asarray((np.diff(customers, prepend=NOBODY) == 0) & (customers != NOBODY))
 
 
-def deal(groups: Ints, customers: Ints, habit: float, rng: np.random.Generator) -> Ints:
+def assign_to_customers(
+    groups: Ints, customers: Ints, repeat_chance: float, rng: np.random.Generator
+) -> Ints:
     """Shuffle the customers' baskets among them, so that runs of one customer's share a group."""
-    spells = np.cumsum(~is_returning(customers) | (rng.random(len(groups)) >= habit)) - 1
+    runs = np.cumsum(~is_returning(customers) | (rng.random(len(groups)) >= repeat_chance)) - 1
     places, order = np.flatnonzero(customers != NOBODY), np.arange(len(groups))
-    by_spell = np.argsort(rng.random(len(groups))[spells[places]], kind="stable")
-    order[places[by_spell]] = places[np.lexsort((rng.random(len(places)), groups[places]))]
+    by_run = np.argsort(rng.random(len(groups))[runs[places]], kind="stable")
+    order[places[by_run]] = places[np.lexsort((rng.random(len(places)), groups[places]))]
     return order
 
 
