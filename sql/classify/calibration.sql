@@ -38,8 +38,9 @@ LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
     SELECT format('ARRAY[%s]', string_agg(format(
-        '1 / (1 + exp(evidence[%1$s] * %2$L - CASE WHEN abs(evidence[%1$s]) > 1e-9 THEN %3$L::float8 ELSE %4$L END))',
-        place, -slope, prior + shift, prior), ', ' ORDER BY place))
+        '1 / (1 + exp(evidence[%s] * %L - %s))', place, -slope,
+        format('CASE WHEN abs(evidence[%s]) > 1e-9 THEN %L::float8 ELSE %L END', place, prior + shift, prior)
+    ), ', ' ORDER BY place))
     FROM spoor._bkm_classes(bkm)
 $$;
 

@@ -89,20 +89,19 @@ RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
-    SELECT format(CASE WHEN vertical THEN $sql$
+    SELECT spoor._fill(CASE WHEN vertical THEN $sql$
         SELECT i, cluster, coalesce(sum((z - mean) * (z - mean)), 0) + cluster * 1e-9::float8 AS distance
-        FROM (SELECT i, class, j, z FROM %1$s, unnest(ARRAY[%3$s]) WITH ORDINALITY AS cell (z, j)) AS cells
-        JOIN (SELECT class, cluster, j, mean FROM %2$s, unnest(means) WITH ORDINALITY AS cell (mean, j))
+        FROM (SELECT i, class, j, z FROM {points}, unnest(ARRAY[{values}]) WITH ORDINALITY AS cell (z, j)) AS cells
+        JOIN (SELECT class, cluster, j, mean FROM {centres}, unnest(means) WITH ORDINALITY AS cell (mean, j))
             AS coordinates USING (class, j)
         GROUP BY i, cluster
     $sql$ ELSE $sql$
-        SELECT i, cluster, %4$s + cluster * 1e-9::float8 AS distance FROM %1$s JOIN %2$s USING (class)
+        SELECT i, cluster, {squares} + cluster * 1e-9::float8 AS distance FROM {points} JOIN {centres} USING (class)
     $sql$ END,
-        numbered,
-        format('(VALUES %s) AS centres (class, cluster, means)',
-               string_agg(format('(%L, %s, %L::float8[])', label, cluster, means), ', ')),
-        spoor._for_each('z%s', bkm.dimensions),
-        spoor._for_each('coalesce((z%1$s - means[%1$s]) * (z%1$s - means[%1$s]), 0)', bkm.dimensions, ' + '))
+        'points', numbered::text, 'values', spoor._for_each('z%s', bkm.dimensions),
+        'squares', spoor._for_each('coalesce((z%1$s - means[%1$s]) * (z%1$s - means[%1$s]), 0)', bkm.dimensions, ' + '),
+        'centres', format('(VALUES %s) AS centres (class, cluster, means)',
+                          string_agg(format('(%L, %s, %L::float8[])', label, cluster, means), ', ')))
     FROM unnest(bkm.clusters)
 $$;
 

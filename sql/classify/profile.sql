@@ -19,16 +19,32 @@ AS $$
     SELECT min(j), column_name, 'presence' FROM features GROUP BY column_name HAVING NOT bool_or(has_values)
 $$;
 
--- A work table (j, x) of those features in about a thousand rows or more. x is NULL only where the value is.
-CREATE OR REPLACE FUNCTION spoor._bkm_profile_cells(source regclass, bkm spoor._bkm, only_labelled boolean)
-RETURNS regclass
+CREATE OR REPLACE FUNCTION spoor._bkm_profile_size(bkm spoor._bkm)
+RETURNS integer
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$ SELECT greatest(spoor._bkm_sample_size(bkm) / 4, 1000) $$;
+
+-- Columns has1, has2, ... for _bkm_features to carry, since a category's x is NULL for an unknown value too.
+CREATE OR REPLACE FUNCTION spoor._bkm_presence(bkm spoor._bkm)
+RETURNS jsonb
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT coalesce(jsonb_object_agg('has' || j, format('%I IS NOT NULL', bkm.features[j])), '{}')
+    FROM spoor._bkm_profiled(bkm) WHERE form <> 'number'
+$$;
+
+-- Rows for a profile, as a FROM item with those columns and the features. These are drawn by where they lie.
+CREATE OR REPLACE FUNCTION spoor._bkm_drawn_rows(source regclass, bkm spoor._bkm, only_labelled boolean)
+RETURNS text
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET jit = off
 SET extra_float_digits = 3
 AS $$
 DECLARE
-    size integer := greatest(spoor._bkm_sample_size(bkm) / 4, 1000);
+    size integer := spoor._bkm_profile_size(bkm);
     wanted text := spoor._fill('SELECT {columns} FROM {source} {drawn} WHERE {label} IS NOT NULL',
         'columns', spoor._column_list(spoor._bkm_columns(bkm)), 'source', source::text,
         'label', CASE WHEN only_labelled THEN spoor._bkm_label_and_weight(source, bkm) ->> 'label' ELSE 'TRUE' END);
@@ -45,17 +61,37 @@ BEGIN
         sample := spoor._work_table(format('%s ORDER BY hashint8(row_number() OVER ()) LIMIT %s',
                                            spoor._fill(wanted, 'drawn', ''), size));
     END IF;
-    RETURN (
-        SELECT spoor._work_table(format(
-            'SELECT unnest(ARRAY[%s]) AS j, unnest(ARRAY[%s]::float8[]) AS x FROM %s', string_agg(j::text, ', '),
-            string_agg(format(CASE form WHEN 'number' THEN 'x%s'
-                                        WHEN 'category' THEN 'CASE WHEN has%1$s THEN coalesce(x%1$s, 0) END'
-                                        ELSE 'CASE WHEN has%s THEN 0 END' END, j), ', '),
-            spoor._bkm_features(sample, bkm, coalesce(
-                jsonb_object_agg('has' || j, format('%I IS NOT NULL', bkm.features[j])) FILTER (WHERE form <> 'number'),
-                '{}'))))
-        FROM spoor._bkm_profiled(bkm));
+    RETURN spoor._bkm_features(sample, bkm, spoor._bkm_presence(bkm));
 END
+$$;
+
+-- The same from a table of _bkm_sample, which costs no scan and does not depend on where rows lie. Each class was
+-- drawn at its own rate, and is thinned to its share of the `labelled` rows.
+CREATE OR REPLACE FUNCTION spoor._bkm_thinned_rows(
+    sample regclass, bkm spoor._bkm, rates double precision[], labelled bigint
+)
+RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+    SELECT format('(SELECT * FROM %s WHERE floor(n * %2$s) > floor((n - 1) * %2$s)) AS given', sample, format(
+        '(%L::float8[])[class]',
+        ARRAY(SELECT spoor._bkm_profile_size(bkm) / rate / labelled FROM unnest(rates) AS rate)))
+$$;
+
+-- A work table (j, x) of the profiled features in such rows. x is NULL only where the value is.
+CREATE OR REPLACE FUNCTION spoor._bkm_profile_cells(given text, bkm spoor._bkm)
+RETURNS regclass
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET jit = off
+AS $$
+    SELECT spoor._work_table(format(
+        'SELECT unnest(ARRAY[%s]) AS j, unnest(ARRAY[%s]::float8[]) AS x FROM %s', string_agg(j::text, ', '),
+        string_agg(format(CASE form WHEN 'number' THEN 'x%s'
+                                    WHEN 'category' THEN 'CASE WHEN has%1$s THEN coalesce(x%1$s, 0) END'
+                                    ELSE 'CASE WHEN has%s THEN 0 END' END, j), ', '), given))
+    FROM spoor._bkm_profiled(bkm)
 $$;
 
 -- The cells, counted in the bins of `grids`. A value that is not finite counts as NULL.
@@ -85,14 +121,14 @@ END
 $$;
 
 -- A number's grid lies about the mean of its middle half, in units of that half's width or else of its deviation.
-CREATE OR REPLACE FUNCTION spoor._bkm_profile(source regclass, bkm spoor._bkm)
+CREATE OR REPLACE FUNCTION spoor._bkm_profile(given text, bkm spoor._bkm)
 RETURNS spoor._bkm_histogram[]
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET jit = off
 AS $$
 DECLARE
-    cells regclass := spoor._bkm_profile_cells(source, bkm, only_labelled => TRUE);
+    cells regclass := spoor._bkm_profile_cells(given, bkm);
     grids spoor._bkm_histogram[];
 BEGIN
     EXECUTE format($sql$

@@ -90,8 +90,8 @@ BEGIN
 END
 $$;
 
--- A work table (n, fold, label, class, key, w, x1, x2, ...). Rows that are alike share a key, so
--- without an id they are counted first, and each gets its due number of copies.
+-- A work table (n, fold, label, class, key, w, x1, x2, ...), with the columns of _bkm_presence. Rows that are alike
+-- share a key, so without an id they are counted first, and each gets its due number of copies.
 CREATE OR REPLACE FUNCTION spoor._bkm_sample(
     source regclass, bkm spoor._bkm, settings jsonb, labels text[], rates double precision[]
 )
@@ -100,8 +100,10 @@ LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    columns text := spoor._for_each('x%s', bkm.dimensions);
-    given text := spoor._bkm_features(source, bkm, spoor._bkm_sampling(source, bkm, settings, labels));
+    presence jsonb := spoor._bkm_presence(bkm);
+    columns text := array_to_string(
+        spoor._for_each('x%s', bkm.dimensions) || ARRAY(SELECT jsonb_object_keys(presence)), ', ');
+    given text := spoor._bkm_features(source, bkm, spoor._bkm_sampling(source, bkm, settings, labels) || presence);
     rate text := format('(%L::float8[])[class]', rates);
     drawn text;
     work regclass;

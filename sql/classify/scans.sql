@@ -51,8 +51,7 @@ BEGIN
     -- The fit would find these faults too, but would blame the work table.
     PERFORM spoor._bkm_check_classes(source, bkm, least(spoor._count_rows(sample), 1), 1),
             spoor._bkm_refuse_bad_values(source, bkm, sample);
-    bkm := spoor._bkm_fit(sample, bkm, settings);
-    bkm.profile := spoor._bkm_profile(sample, bkm);
+    bkm := spoor._bkm_fit(sample, bkm, settings, with_profile => TRUE);
     SELECT spoor._ordering_columns(source, settings), '{}' INTO bkm.ordering, bkm.newest;
     RETURN spoor._bkm_refined(source, bkm, settings, scans);
 END

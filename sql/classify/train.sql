@@ -94,7 +94,7 @@ BEGIN
 END
 $$;
 
-CREATE OR REPLACE FUNCTION spoor._bkm_fit(source regclass, bkm spoor._bkm, settings jsonb)
+CREATE OR REPLACE FUNCTION spoor._bkm_fit(source regclass, bkm spoor._bkm, settings jsonb, with_profile boolean)
 RETURNS spoor._bkm
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
@@ -106,7 +106,11 @@ DECLARE
 BEGIN
     bkm := spoor._bkm_with_levels(source, spoor._bkm_surveyed(source, bkm, settings), settings);
     IF spoor._bkm_is_naive(settings) THEN
-        RETURN spoor._bkm_naive_bayes(source, bkm, settings);
+        fitted := spoor._bkm_naive_bayes(source, bkm, settings);
+        IF with_profile THEN
+            fitted.profile := spoor._bkm_profile(spoor._bkm_drawn_rows(source, fitted, only_labelled => TRUE), fitted);
+        END IF;
+        RETURN fitted;
     END IF;
     census := spoor._bkm_census(source, bkm, spoor._ordering_columns(source, settings));
     sample := spoor._bkm_checked_sample(source, bkm, settings, census.labels, census.rates);
@@ -114,6 +118,9 @@ BEGIN
     fitted := CASE settings ->> 'engine'
         WHEN 'python' THEN spoor._bkm_fit_in_python(source, sample, 1 > ANY(census.rates), bkm, settings, census.labels)
         ELSE spoor._bkm_fit_in_sql(source, sample, 1 > ANY(census.rates), bkm, settings, census.labels) END;
+    IF with_profile THEN
+        fitted.profile := spoor._bkm_profile(spoor._bkm_thinned_rows(sample, bkm, census.rates, census.labelled), bkm);
+    END IF;
     fitted.skipped := census.skipped;
     -- Rows may have arrived since the census.
     fitted.newest := CASE (SELECT sum(members) FROM unnest(fitted.clusters))
@@ -146,7 +153,9 @@ $$;
 
 -- `given` holds arguments of train_bkm by name, and `settings` is that with the defaults and the engine.
 -- Compiling the generated expressions would take far longer than running them, so JIT is off.
-CREATE OR REPLACE FUNCTION spoor._bkm_trained(source regclass, given jsonb, OUT bkm spoor._bkm, OUT settings jsonb)
+CREATE OR REPLACE FUNCTION spoor._bkm_trained(
+    source regclass, given jsonb, with_profile boolean DEFAULT FALSE, OUT bkm spoor._bkm, OUT settings jsonb
+)
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET jit = off
@@ -159,7 +168,7 @@ BEGIN
     bkm := spoor._bkm_blank(source, settings);
     settings := settings || jsonb_build_object('engine', spoor._bkm_engine(source, bkm, settings));
     bkm := CASE WHEN settings ? 'scans' THEN spoor._bkm_fit_in_scans(source, bkm, settings)
-                ELSE spoor._bkm_fit(source, bkm, settings) END;
+                ELSE spoor._bkm_fit(source, bkm, settings, with_profile) END;
     bkm.left_out := bkm.left_out - bkm.features;
     settings := settings - 'left_out' || jsonb_build_object('features', spoor._bkm_columns(bkm));
 END
@@ -172,11 +181,9 @@ LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
-    trained record := spoor._bkm_trained(source, given);
-    bkm spoor._bkm := trained.bkm;
+    trained record := spoor._bkm_trained(source, given, with_profile => TRUE);
 BEGIN
-    bkm.profile := coalesce(bkm.profile, spoor._bkm_profile(source, bkm));
-    RETURN spoor._bkm_publish(spoor._bkm_store_learnt(bkm, source, trained.settings), model);
+    RETURN spoor._bkm_publish(spoor._bkm_store_learnt(trained.bkm, source, trained.settings), model);
 END
 $$;
 

@@ -36,7 +36,8 @@ BEGIN
     IF bkm.profile IS NULL THEN
         RETURN NULL;
     END IF;
-    fresh := spoor._bkm_histograms(spoor._bkm_profile_cells(source, bkm, only_labelled => FALSE), bkm.profile);
+    fresh := spoor._bkm_histograms(
+        spoor._bkm_profile_cells(spoor._bkm_drawn_rows(source, bkm, only_labelled => FALSE), bkm), bkm.profile);
     RETURN ARRAY(
         WITH sides AS (
             SELECT feature, CASE WHEN width IS NULL AND bin = ANY(seen_once) THEN 0 ELSE bin END AS bin,
