@@ -106,6 +106,9 @@ def _column_values(column: Any, kind: str) -> list[object]:
         return [None if cell is None else json.dumps(without_nan(cell)) for cell in cells]
     if kind == "float8[]":
         return [None if cell is None else _as_floats(cell) for cell in cells]
+    if kind == "text":
+        # psycopg has no form for some cells, such as the intervals of pandas.cut.
+        return [None if cell is None else str(cell) for cell in cells]
     return list(cells)
 
 
