@@ -13,6 +13,20 @@ CREATE TYPE spoor._funnel AS (
     ties_by_step boolean     -- events at one instant are in the order of the steps
 );
 
+-- A row of spoor.funnel.
+DROP TYPE IF EXISTS spoor._funnel_step CASCADE;
+CREATE TYPE spoor._funnel_step AS (
+    segment text, step integer, event text, reached bigint, share double precision, median_time interval,
+    dropped bigint, step_share double precision
+);
+
+-- A row of spoor.funnel_dropouts.
+DROP TYPE IF EXISTS spoor._dropout CASCADE;
+CREATE TYPE spoor._dropout AS (
+    actor text, session bigint, segment text, step integer, event text, missed text,
+    started timestamptz, stopped timestamptz
+);
+
 -- Work tables that hold a source's sessions compactly, as spoor._read_trails leaves them.
 DROP TYPE IF EXISTS spoor._trails CASCADE;
 CREATE TYPE spoor._trails AS (

@@ -106,11 +106,10 @@ BEGIN
     given := spoor._journey_rows(funnel.events, format(
         'moment, turn, seconds, hashtextextended(event, 0) AS event, %s AS steps', step_bits));
     -- Where the steps at one instant are put in order, another event stays behind those that it followed.
-    -- If the rows' order means nothing, it goes behind them all, so that it is not taken for their cause.
+    -- If the order of ids or rows means nothing, it goes behind them all, so that it is not taken for their cause.
     IF funnel.ties_by_step THEN
         tie := format('coalesce(nullif(steps, 0), max(steps) OVER (PARTITION BY journey, moment %s)), steps = 0,',
-            CASE WHEN (funnel.events).id IS NULL AND NOT spoor._is_distributed((funnel.events).source)
-                 THEN 'ORDER BY turn' END);
+            CASE WHEN spoor._turns_follow_time(funnel.events) THEN 'ORDER BY turn' END);
     END IF;
     journeys := spoor._work_table(spoor._fill($sql$
         SELECT journey, events[opens:closes] AS events, steps[opens:closes] AS steps,

@@ -147,10 +147,7 @@ $$;
 
 -- The rows of spoor.funnel, from an _attempts_query or its saved rows.
 CREATE OR REPLACE FUNCTION spoor._funnel_totals(attempts text, steps text[], by_segment boolean)
-RETURNS TABLE (
-    segment text, step integer, event text, reached bigint, share double precision, median_time interval,
-    dropped bigint, step_share double precision
-)
+RETURNS SETOF spoor._funnel_step
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET jit = off
@@ -177,10 +174,7 @@ END
 $$;
 
 CREATE OR REPLACE FUNCTION spoor._count_funnel(funnel spoor._funnel, segment_column text)
-RETURNS TABLE (
-    segment text, step integer, event text, reached bigint, share double precision, median_time interval,
-    dropped bigint, step_share double precision
-)
+RETURNS SETOF spoor._funnel_step
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$
@@ -225,10 +219,7 @@ without ids, in the order of the steps.';
 
 -- The rows of spoor.funnel_dropouts, from an _attempts_query or its saved rows.
 CREATE OR REPLACE FUNCTION spoor._dropouts(attempts text, steps text[], by_session boolean)
-RETURNS TABLE (
-    actor text, session bigint, segment text, step integer, event text, missed text,
-    started timestamptz, stopped timestamptz
-)
+RETURNS SETOF spoor._dropout
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 SET jit = off
@@ -248,10 +239,7 @@ END
 $$;
 
 CREATE OR REPLACE FUNCTION spoor._list_dropouts(funnel spoor._funnel, segment_column text)
-RETURNS TABLE (
-    actor text, session bigint, segment text, step integer, event text, missed text,
-    started timestamptz, stopped timestamptz
-)
+RETURNS SETOF spoor._dropout
 LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
 SET search_path = pg_catalog, pg_temp
 AS $$

@@ -9,6 +9,7 @@
 --   size         the attempt's number of events, on the same scale
 --   lead         the seconds from its last time before the step to the step
 --   is_between   whether it came between the step before and the step
+--   delay, took  the seconds from the step before to its first time, and to the step
 -- The cut view also ends at the time by which nearly all who take the step have taken it.
 CREATE OR REPLACE FUNCTION spoor._trial_events(trials regclass)
 RETURNS regclass
@@ -22,8 +23,8 @@ AS $$
             SELECT step, percentile_disc(0.99) WITHIN GROUP (ORDER BY departed - arrived) AS horizon
             FROM {trials} GROUP BY step
         ), listed AS (
-            SELECT trial, journey, step, converted, arrival, departure, departed, arrived + horizon AS deadline,
-                   size, weight, unnest(events) AS event,
+            SELECT trial, journey, step, converted, arrival, departure, arrived, departed,
+                   arrived + horizon AS deadline, size, weight, unnest(events) AS event,
                    unnest(steps) AS steps, unnest(seconds) AS seconds, generate_subscripts(events, 1) AS place
             FROM {trials} JOIN horizons USING (step)
         )
@@ -31,7 +32,8 @@ AS $$
                sum(weight) FILTER (WHERE (place > departure OR seconds > deadline) IS NOT TRUE) AS cut,
                sum(weight) AS whole, min(size) AS size,
                min(departed - seconds) FILTER (WHERE place < departure) AS lead,
-               bool_or(place > arrival AND place < departure) AS is_between
+               bool_or(place > arrival AND place < departure) AS is_between,
+               min(seconds - arrived) AS delay, min(departed - arrived) AS took
         FROM listed WHERE steps = 0 GROUP BY trial, event
     $sql$, 'trials', trials::text))
 $$;
@@ -205,6 +207,37 @@ AS $$
     'claims_name', quote_literal(claims), 'fewest', '10'))
 $$;
 
+-- A work table of the supported claims, less those of events that come too late to hinder. A reminder reaches only
+-- those who have not yet taken the step, so it goes with missing it. An event hinders only if it still does so among
+-- the trials that were waiting at the time when it usually comes.
+CREATE OR REPLACE FUNCTION spoor._timely_claims(trials regclass, trial_events regclass, supported regclass)
+RETURNS regclass
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+SET jit = off
+SET enable_nestloop = off
+AS $$
+    SELECT spoor._work_table(spoor._fill($sql$
+        WITH hindrances AS MATERIALIZED (
+            SELECT rank, step, converted, delay, took FROM {trial_events} JOIN {supported} USING (step, event)
+            WHERE direction = -1 AND EXISTS (SELECT FROM {supported} WHERE direction = -1)
+        ), delays AS MATERIALIZED (
+            SELECT rank, step, percentile_disc(0.5) WITHIN GROUP (ORDER BY delay) AS usual_delay
+            FROM hindrances WHERE NOT converted GROUP BY rank, step
+        ), early AS (
+            SELECT rank, count(*) AS early FROM {trials} JOIN delays USING (step)
+            WHERE departed - arrived < usual_delay GROUP BY rank
+        ), early_exposed AS (
+            SELECT rank, count(*) AS early_exposed FROM hindrances JOIN delays USING (rank)
+            WHERE took < usual_delay GROUP BY rank
+        )
+        SELECT claims.* FROM {supported} AS claims LEFT JOIN early USING (rank) LEFT JOIN early_exposed USING (rank)
+        WHERE early IS NULL OR -2 > spoor._rate_difference_z(
+            exposed_successes - coalesce(early_exposed, 0), exposed - coalesce(early_exposed, 0),
+            successes - early, trials - early)
+    $sql$, 'trials', trials::text, 'trial_events', trial_events::text, 'supported', supported::text))
+$$;
+
 -- A work table of the supported claims that add to every stronger one at their step, by a Mantel-Haenszel
 -- test among the trials with and without the stronger event. Events that are in the same trials share a row.
 CREATE OR REPLACE FUNCTION spoor._independent_claims(trials regclass, supported regclass)
@@ -273,6 +306,7 @@ DECLARE
     trials regclass := spoor._funnel_trials(funnel, best, max_journeys);
     trial_events regclass := spoor._trial_events(trials);
     supported regclass := spoor._supported_claims(trials, trial_events, spoor._testable_claims(trials, trial_events));
+    timely regclass := spoor._timely_claims(trials, trial_events, supported);
 BEGIN
     RETURN QUERY EXECUTE spoor._fill($sql$
         WITH totals AS (
@@ -288,7 +322,7 @@ BEGIN
                journeys
         FROM totals LEFT JOIN {claims} USING (step) ORDER BY rank, step
     $sql$, 'size', cardinality(funnel.steps)::text, 'trials', trials::text,
-    'claims', spoor._independent_claims(trials, supported)::text) USING funnel.events;
+    'claims', spoor._independent_claims(trials, timely)::text) USING funnel.events;
 END
 $$;
 
@@ -342,6 +376,6 @@ COMMENT ON FUNCTION spoor.funnel_influences IS
 Of the `attempts` that reached the step before, attempts_with had the events, and took the step at rate_with;
 the others did at rate_without. An attempt may span visits, and is left out if it is too recent to have taken
 the step. Where nothing matters there are no rows, 19 times in 20, and a notice says what could have shown.
-Events that are part of a step, or that only go with being active or with a stronger influence, are left out;
-those that always come together share a row. For each step it reads a sample of at most max_journeys actors,
-or sessions if given.';
+Events are left out that are part of a step, come too late to hinder it, or only go with being active or with
+a stronger influence; those that always come together share a row. For each step it reads a sample of at most
+max_journeys actors, or sessions if given.';

@@ -141,6 +141,25 @@ BEGIN
 END
 $$;
 
+-- Whether the turns of a source's first rows mostly follow their times. Random ids and shuffled rows do not.
+CREATE OR REPLACE FUNCTION spoor._turns_follow_time(events spoor._event_source, OUT follow boolean)
+LANGUAGE plpgsql VOLATILE PARALLEL UNSAFE
+SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+    EXECUTE spoor._fill($sql$
+        SELECT count(*) FILTER (WHERE ts > previous) > 2 * count(*) FILTER (WHERE ts < previous)
+        FROM (
+            SELECT ts, lag(ts) OVER (ORDER BY turn) AS previous
+            FROM (SELECT {ts} AS ts, {turn} AS turn FROM {source} LIMIT 1000) AS first_rows
+        ) AS moves
+    $sql$, 'ts', quote_ident(events.ts), 'turn', spoor._turn_expression(events), 'source', events.source::text)
+    INTO follow;
+    -- Without ids, a distributed table's turns are the names of its events.
+    follow := follow AND (events.id IS NOT NULL OR NOT spoor._is_distributed(events.source));
+END
+$$;
+
 -- The events that meet `condition`, as a FROM item with `journey` and `columns`, and a table to drop afterwards.
 -- `columns` may use those of _events_query, `extras`, and `moment` and `turn`, which give the order of events.
 -- On Citus each journey lies on one worker, so that GROUP BY journey runs there.

@@ -103,7 +103,7 @@ DECLARE
     $sql$, sample_size, pairs);
     topics integer[] := array_fill(0, '{1000}');
     masses float8[] := array_fill(0::float8, '{1000}');   -- the sum of the shares of a topic's events
-    telling integer[] := topics;
+    distinctive integer[] := topics;
     one record;
     best integer;
     moved boolean;
@@ -139,10 +139,10 @@ BEGIN
         HAVING coalesce(sum(observed), 0) + 3 < 0.6 * sum(expected)
             OR bool_or(coalesce(observed, 0) < least(expected / 3, expected - 5 * sqrt(expected)));
         IF FOUND THEN
-            telling[one.event] := topics[one.event];
+            distinctive[one.event] := topics[one.event];
         END IF;
     END LOOP;
-    RETURN telling;
+    RETURN distinctive;
 END
 $$;
 

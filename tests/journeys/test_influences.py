@@ -41,8 +41,10 @@ def test_a_failure_late_in_the_funnel_lowers_the_chance_of_its_end(db, trails):
         {"view pay redirect buy": 100, "view pay buy": 100, "view pay": 300},
         {"view pay spin ! buy": 150, "view pay spin": 30, "view pay buy": 50, "view pay": 300},
         {"view pay buy receipt": 150, "view pay buy": 50, "view pay": 300},
+        {"view pay buy": 300, "view pay | reminder": 150, "view pay | reminder buy": 15}
+        | {"view pay": 100, "view pay | buy": 10},
     ],
-    ids=["needed", "enough", "at once", "afterwards"],
+    ids=["needed", "enough", "at once", "afterwards", "for those who missed it"],
 )
 def test_what_belongs_to_a_step_is_no_advice(db, trails, counts):
     assert influences(db, trails(counts)) == []
@@ -103,6 +105,14 @@ def test_what_fires_at_the_instant_of_a_step_is_not_its_cause(db, trails):
     assert influences(db, "no_ids", "view buy") == by_ids == []
     db.execute("UPDATE events SET id = -id")
     assert influences(db, "events", "view buy", ties="step") == []
+
+
+def test_on_a_coarse_clock_ids_that_follow_time_show_what_came_before_a_step(db, trails):
+    trails({"view tip ! buy": 30, "view tip buy": 50, "view tip": 20, "view buy": 30, "view": 70})
+    db.execute("UPDATE events SET ts = floor(ts) + 1000 * actor")
+    assert influences(db, "events", "view buy", ties="step") == [
+        (2, ["tip"], True, 0.8, 0.3, 199, 100)  # The last actor came too late to tell.
+    ]
 
 
 def test_a_new_feature_is_not_blamed_for_trials_that_are_still_running(db):

@@ -60,6 +60,15 @@ def test_a_table_without_ids_gives_a_funnel_and_no_secrets(db, spoor, tracks, tm
     assert read_csv(tmp_path / "sessions.csv")[0]["started"] == "2025-01-06T08:00:00+00:00"
     assert not (tmp_path / "dropouts.csv").exists()
 
+    # Random ids, here ones that put Ann's purchase before her view, do not turn her path round.
+    random_id = """md5(concat("userId", created_at, event_name))::uuid"""
+    db.execute(f"ALTER TABLE {tracks} ALTER id DROP DEFAULT, ALTER id TYPE uuid USING {random_id}")
+    by_id = f"""SELECT event_name FROM {tracks} WHERE "userId" = 'ann' ORDER BY id"""
+    names = [name for (name,) in db.execute(by_id)]
+    assert names.index("buy") < names.index("view")
+    analyze(db, tracks, tmp_path, Options(), BY_TIMEOUT)
+    assert "<code>view</code> → <code>buy</code>" in (tmp_path / "report.html").read_text()
+
 
 def test_bad_input_names_its_cause_and_leaves_no_folder(db, tracks, tmp_path):
     db.execute(f"CREATE TABLE empty (LIKE {tracks}); CREATE TABLE odd (a int, ts int, event text)")
@@ -154,7 +163,7 @@ def test_the_shops_report_equals_known_counts_and_the_public_functions(db, tmp_p
     assert "Checkout Started" in page.split('class="worst"')[1].split("</li>")[0]
 
     for function, key in [("funnel", "funnel"), ("funnel_influences", "influences")]:
-        public = call(db, function, source="shop", steps=SHOP_FUNNEL)
+        public = call(db, function, source="shop", steps=SHOP_FUNNEL, ties="step")
         for ours, theirs in zip(summary[key], public, strict=True):
             assert all(ours[name] == theirs[name] for name in ours.keys() - {"median_seconds"})
     call(db, "sessionize", source="shop", output="visits", **BY_TIMEOUT)
@@ -168,13 +177,17 @@ def test_the_shops_report_equals_known_counts_and_the_public_functions(db, tmp_p
 
 
 def test_a_file_and_a_table_give_one_funnel_by_a_column_and_their_own_sessions(db, tmp_path):
-    """Ann's two devices overlap in time. Bob has her session's number, and a padded name."""
+    """Ann's two devices overlap in time. Bob has her session's number, and padded values.
+
+    The export lists Cy's purchase, which has no session, before his view of the same minute.
+    """
     rows = [
         ("ann", "2025-01-06 10:00", "view", "1", "web"),
         ("ann", "2025-01-06 10:01", "help", "2", "ios"),
-        ("ann", "2025-01-06 10:02", "view", "1", "web"),
+        ("ann", "2025-01-06 10:02", "view", "1\t", "web"),
         ("ann", "2025-01-06 10:02", "buy", "1", "web"),
-        ("bob", "2025-01-06 10:03", "view ", "1", "ios"),
+        ("bob", "2025-01-06 10:03", "view ", "1", "ios\t"),
+        ("cy", "2025-01-06 10:04", "buy", "", "ios"),
         ("cy", "2025-01-06 10:04", "view", "7", "ios"),
         ("", "2025-01-06 10:05", "view", "8", "web"),
     ]
@@ -186,9 +199,12 @@ def test_a_file_and_a_table_give_one_funnel_by_a_column_and_their_own_sessions(d
     create_table(db, "typed", columns.replace("_at text", "_at timestamp"), rows[::-1])
     choices = {"funnel": ["view", "buy"], "by": "platform", "session": "visit"}
     for source in ([file], "texts", "typed"):
-        summary = analyze(db, source, tmp_path / "out", Options(), {}, choices).summary
+        analysis = analyze(db, source, tmp_path / "out", Options(), {}, choices)
+        summary = analysis.summary
+        assert (summary["unusable"], summary["without_session"]) == (1, 1)
+        assert analysis.lines[-1] == "There is too little data to tell what helps buy."
         assert summary["funnel_by"] == [
-            {"value": "ios", "reached": [2, 0]},
+            {"value": "ios", "reached": [2, 1]},
             {"value": "web", "reached": [1, 1]},
         ], source
         sizes = [row["events"] for row in read_csv(tmp_path / "out/sessions.csv")]
@@ -206,13 +222,14 @@ def test_a_breakdown_and_own_sessions_are_the_same_with_local(db, spoor, tmp_pat
         FROM generate_series(0, 59) AS n
     """)
     options = ["--table", "t", "--funnel", "a,b", "--by", "Is Paid", "--session", "Visit"]
+    options += ["--since", "1970-01-01 00:00:12"]
     spoor("analyze", *options, "--out", tmp_path / "here")
     said = spoor("analyze", *options, "--out", tmp_path / "there", "--local").stderr
     assert "Is Paid" in said and "email" not in said
     for name in ("sessions.csv", "dropouts.csv", "summary.json"):
         assert (tmp_path / "here" / name).read_text() == (tmp_path / "there" / name).read_text()
     summary = json.loads((tmp_path / "there/summary.json").read_text())
-    assert summary["sessions"] == 15
+    assert (summary["sessions"], summary["outside"]) == (12, 12)
     assert [group["reached"] for group in summary["funnel_by"]] == [[2, 2], [1, 1]]
 
 

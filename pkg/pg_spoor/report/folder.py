@@ -79,7 +79,7 @@ def _report_files(out: Path) -> set[str]:
 
 
 def _unlisted_files(summary: dict[str, Any]) -> set[str]:
-    """The summaries of version 0.1.0 have no list."""
+    """The summaries of version 0.1.0 have no list. Without this, users could not renew those."""
     extras = {"query log": [], "event table": [], "access log": ["suspects.csv"]}
     return {"report.html", "sessions.csv", SUMMARY, *extras[summary["kind"]]}
 

@@ -22,6 +22,7 @@ COMMON_COLUMNS = {
 }
 LAYOUTS = {layout.name: layout for layout in (ACCESS_LOG, QUERY_LOG, EVENT_TABLE)}
 UNITS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+INTEGERS = ("smallint", "integer", "bigint")
 TEXT_TIMES = ("text", "character varying", "character", "time without time zone")
 COLUMN_TYPES = """
 SELECT attname AS name, atttypid::regtype::text AS type FROM pg_attribute
@@ -153,6 +154,8 @@ class OwnTable:
     @cached_property
     def _columns(self) -> dict[str, list[str]]:
         own = {part: list(filter(None, [self._found[part]])) for part in ("id", "ts")}
+        # Other ids are mostly random, and the order of the rows says more.
+        own["id"] = [name for name in own["id"] if self._types[name] in INTEGERS]
         users, visitors = self._users_and_visitors
         return own | {"actor": users + visitors, "event": self._named_or_usual("event", "event")}
 
@@ -191,7 +194,7 @@ class OwnTable:
             ts=self._time(),
             actor=sql.SQL(result(self._conn, "_first_id", **ids)),
             event=self._event(columns["event"]),
-            cleaned=sql.SQL(result(self._conn, "_first_event", names=["written"])),
+            cleaned=self._cleaned(["written"]),
             raw=sql.SQL("t" if self._needs_texts(columns["event"][0]) else "NULL::text"),
             template=template_call(self.layout, self._options.path_rules),
             person=sql.SQL("coalesce(person, actor)" if ties else "actor"),
@@ -205,7 +208,7 @@ class OwnTable:
     def _event(self, names: list[str]) -> sql.Composable:
         if len(names) == 1:
             return sql.SQL('{}::text COLLATE "C"').format(sql.Identifier(names[0]))
-        return sql.SQL(result(self._conn, "_first_event", names=names))
+        return self._cleaned(names)
 
     def _needs_texts(self, event: str) -> bool:
         """Only the report on statements looks at their values."""
@@ -214,16 +217,20 @@ class OwnTable:
 
     def _extra_columns(self) -> sql.Composed:
         return sql.SQL("").join(
-            sql.SQL(", nullif(btrim({}::text), '') AS {}").format(*map(sql.Identifier, names))
-            for names in zip(self._extra.values(), self._extra, strict=True)
+            sql.SQL(', {} COLLATE "default" AS {}').format(
+                self._cleaned([given]), sql.Identifier(name)
+            )
+            for name, given in self._extra.items()
         )
+
+    def _cleaned(self, names: list[str]) -> sql.Composable:
+        """The first of the columns that says something, without blanks around it."""
+        return sql.SQL(result(self._conn, "_first_event", names=names))
 
     def _id(self, names: list[str]) -> sql.Composable:
         if not names:
             return sql.SQL("row_number() OVER ()")
-        is_number = self._types[names[0]] in ("smallint", "integer", "bigint")
-        number = "{}::bigint" if is_number else "row_number() OVER (ORDER BY {})"
-        return sql.SQL(number).format(sql.Identifier(names[0]))
+        return sql.SQL("{}::bigint").format(sql.Identifier(names[0]))
 
     def _time(self) -> sql.Composable:
         name, unit, zone = self._found["ts"], self._found["ts_unit"], self._options.timezone

@@ -63,12 +63,19 @@ class Funnel:
             note = "  loses most" if step["step"] == self.worst_step else ""
             figures = f"{step['reached']:>10,} {step['share'] or 0:>7.1%}"
             lines.append(f"  {name:<{max(map(len, names))}} {figures}{note}")
-        return lines + [
+        lines += [
             f"{_printable(' with '.join(row['events']))} {'raises' if row['raises'] else 'lowers'}"
             f" the chance of {names[row['step'] - 1]} from {row['rate_without']:.0%}"
             f" to {row['rate_with']:.0%}, among {counted(row['attempts'], 'attempt')}."
             for row in self.claims[:INFLUENCES_SHOWN]
         ]
+        if unknown := [
+            names[row["step"] - 1]
+            for row in self.influences
+            if not row["events"] and row["visible_effect"] is None
+        ]:
+            lines.append(f"There is too little data to tell what helps {', '.join(unknown)}.")
+        return lines
 
 
 def gather(study: Study, funnel: str) -> Funnel:

@@ -14,7 +14,8 @@ from pg_spoor.report import session_facts
 from pg_spoor.report.parts import Study
 
 SOURCE = sql.SQL("spoor._find_events({}, 'id', 'actor', {}, 'event', sessions => {})")
-DEFINE_FUNNEL = sql.SQL("SELECT spoor._define_funnel({}, {}::text[], {}::interval, 'id')::text")
+# The ids here are mostly row numbers, and an export lists the events of one instant in any order.
+DEFINE_FUNNEL = sql.SQL("SELECT spoor._define_funnel({}, {}::text[], {}::interval, 'step')::text")
 READ_TRAILS = sql.SQL("""
 SELECT t::text AS value, sessions::text, vocabulary::text FROM spoor._read_trails({}) AS t
 """)

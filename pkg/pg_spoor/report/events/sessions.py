@@ -18,9 +18,13 @@ GROUP = """
 CREATE TABLE {sessions} AS
 SELECT id, first_value(id) OVER (PARTITION BY {key} ORDER BY ts, id) AS session,
        1::real AS confidence
-FROM {events} WHERE (event, {key}) IS NOT NULL AND (ts IS NOT NULL OR {timeless})
+FROM {events} WHERE {is_usable} AND ({key}) IS NOT NULL
 """
-COUNT = "SELECT count(*) AS placed, count(*) FILTER (WHERE id = session) AS sessions FROM {}"
+COUNT = """
+SELECT count(*) AS placed, count(*) FILTER (WHERE id = session) AS sessions,
+       (SELECT count(*) FROM {events} WHERE {is_usable}) AS usable
+FROM {sessions}
+"""
 
 
 def find(study: Study) -> tuple[str, str | None]:
@@ -31,7 +35,10 @@ def find(study: Study) -> tuple[str, str | None]:
             raise InputError("--session cannot go with --method, --level or --timeout")
         # Trackers often number each actor's sessions, so two actors may have the same value.
         _group(study, f"actor, {OWN_SESSION}", "column", f"the column {column}")
-        return f"Took {counted(study.found['sessions'], 'session')} from {column}.", None
+        said = f"Took {counted(study.found['sessions'], 'session')} from {column}."
+        if without := study.found["without_session"]:
+            said += f" It is empty in {counted(without, 'event')}, which only a funnel counts."
+        return said, None
     if not study.has_times and not is_method_given:
         _group(study, "actor", "actor", "actor: without times, nothing shows where sessions end")
         return f"Followed {counted(study.found['sessions'], 'actor')}.", NO_TIMES
@@ -48,15 +55,17 @@ def find(study: Study) -> tuple[str, str | None]:
 
 def _group(study: Study, key: str, method: str, reason: str) -> None:
     """Makes a session of the events that have the same values in the columns `key`."""
-    tables = {"events": study.events, "sessions": study.sessions}
-    study.conn.execute(GROUP.format(**tables, key=key, timeless=not study.has_times))
-    (counts,) = rows(study.conn, COUNT.format(study.sessions))
+    is_usable = f"(actor, event{', ts' if study.has_times else ''}) IS NOT NULL"
+    parts = {"events": study.events, "sessions": study.sessions, "is_usable": is_usable}
+    study.conn.execute(GROUP.format(**parts, key=key))
+    (counts,) = rows(study.conn, COUNT.format(**parts))
     if not counts["sessions"]:
         raise InputError("no event has an actor and a session; see --actor and --session")
     study.found = {
         "events": study.given.events,
         "sessions": counts["sessions"],
-        "unusable": study.given.events - counts["placed"],
+        "unusable": study.given.events - counts["usable"],
+        "without_session": counts["usable"] - counts["placed"],
         "method": method,
         "engine": "sql",
         "reason": reason,
