@@ -116,11 +116,12 @@ def test_the_demo_untangles_a_pool_that_no_timeout_can(server, db, tmp_path, mon
     assert 'class="lanes"' in (tmp_path / "report.html").read_text()
 
 
-def test_uncertain_sessions_are_called_so_with_the_remedy(spoor, tmp_path):
+@pytest.mark.parametrize("first_pid", [1, 101])  # Numbers from 1 pass for a count of lines.
+def test_uncertain_sessions_are_called_so_with_the_remedy(spoor, tmp_path, first_pid):
     rng = random.Random(0)
     (tmp_path / "noise.log").write_text(
         "".join(
-            f"2025-01-01 10:00:{n // 20:02} UTC [{rng.randrange(4) + 1}] LOG:"
+            f"2025-01-01 10:00:{n // 20:02} UTC [{rng.randrange(4) + first_pid}] LOG:"
             f"  statement: SELECT 1 FROM {rng.choice('abcdef')}\n"
             for n in range(600)
         )
@@ -158,6 +159,6 @@ def test_an_analysis_borrows_memory_and_gives_it_back(db, has_used_temporary_tab
         if has_used_temporary_tables:
             conn.execute("CREATE TEMP TABLE used AS SELECT 1 AS n")
         with scratch_transaction(conn):
-            buffers = 1 << 20 if has_used_temporary_tables else shared_buffers
+            buffers = 1 << 20 if has_used_temporary_tables else shared_buffers // 4
             assert conn.execute(sizes).fetchall() == [(shared_buffers // 4,), (buffers,)]
         assert conn.execute(sizes).fetchall() == [(1 << 20,)] * 2

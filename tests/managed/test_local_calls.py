@@ -260,7 +260,7 @@ def test_a_report_is_the_same_with_local(db, tmp_path):
             cli, [*given, "--out", tmp_path / folder, *flags], catch_exceptions=False
         )
         assert done.exit_code == 0, done.output
-    assert "to this machine: click, userId, created_at, event_name\n" in done.stderr
+    assert "to this machine: userId, created_at, event_name\n" in done.stderr
     for name in ("sessions.csv", "summary.json"):
         assert (tmp_path / "here" / name).read_text() == (tmp_path / "there" / name).read_text()
 

@@ -61,7 +61,7 @@ def test_a_table_without_ids_gives_a_funnel_and_no_secrets(db, spoor, tracks, tm
     assert not (tmp_path / "dropouts.csv").exists()
 
     # Random ids, here ones that put Ann's purchase before her view, do not turn her path round.
-    random_id = """md5(concat("userId", created_at, event_name))::uuid"""
+    random_id = """md5(concat(event_name, "userId"))::uuid"""
     db.execute(f"ALTER TABLE {tracks} ALTER id DROP DEFAULT, ALTER id TYPE uuid USING {random_id}")
     by_id = f"""SELECT event_name FROM {tracks} WHERE "userId" = 'ann' ORDER BY id"""
     names = [name for (name,) in db.execute(by_id)]

@@ -214,7 +214,7 @@ def as_query_log(db, ts="ts"):
 def test_a_query_log_gives_requests_and_at_level_2_tasks(db):
     load_recorded(db, "workloads/django_tasks.csv.gz")
     as_query_log(db)
-    assert call(db, "train_sessions", model="m", source="log")[0]["method"] == "linked"
+    assert call(db, "train_sessions", model="m", source="log")[0]["method"] == "hidden"
     sessionize(db, "log", model="m", level=2)
     assert session_f(db) >= 0.7
     sessionize(db, "log", model="m")

@@ -134,16 +134,17 @@ def _checks(
     rows: Columns, log: Statements, sessions: Ints, pace: float, tick: Tick
 ) -> tuple[float, float]:
     """A ceiling on the session F, and the share of it that mistakes common to all fits leave."""
+    chances = estimate.soundness(log, sessions)
+    sound = float(chances[np.unique(sessions)].mean())
     if training.labels_show_everything(log):
-        return 1, 1
-    sound = estimate.free_of_shared_mistakes(log, sessions)
-    if log.serves_one.mean() > 0.9:
+        ceiling = 1.0
+    elif log.serves_one.mean() > 0.9:
         ceiling = estimate.connections_whole(log, sessions)
     elif sound < HOPELESS:
         ceiling = sound
     else:
         do_hop = estimate.hop_share(log, sessions) > estimate.CLEAR_HOP_SHARE
-        ceiling = estimate.agreement(rows, sessions, pace, do_hop, tick)
+        ceiling = estimate.agreement(rows, sessions, chances, pace, do_hop, tick)
         ceiling = ceiling if do_hop else min(ceiling, estimate.likely_starts(log, sessions))
     return ceiling, sound
 

@@ -20,6 +20,7 @@ MOST_ROUNDS = 6
 # since the cuts that follow undo a join too many, and nothing mends a join too few.
 WARY, EAGER = 0.02, 2.0
 SELDOM = 0.3
+STRAYS = 0.002  # This share of links may hop by mistake, as between a pooler's own checks.
 
 
 def train(log: Statements, tick: Tick) -> Ints:
@@ -123,14 +124,14 @@ def _join_branches(log: Statements, sessions: Ints, tick: Tick) -> Ints:
 
 
 def _keep_their_connections(log: Statements, sessions: Ints) -> bool:
-    """Whether links that pass over other statements nearly all come back to the same connection.
+    """Whether links that pass over other statements are strays, or come back to their connection.
 
     Those are then false: a request that gave its connection back would often be lent another.
     """
     before = previous(sessions)
     skips = (before >= 0) & (before != log.before)
     returns = np.sum(skips & (log.connections == log.connections[before]))
-    return bool(returns > 0.75 * skips.sum())
+    return bool(returns + STRAYS * np.sum((before >= 0) & ~log.is_inside) > 0.75 * skips.sum())
 
 
 def _free_starts(log: Statements, sessions: Ints) -> Bools:
