@@ -38,7 +38,7 @@ def test_recorded_pools_are_untangled_by_default(db, name, least_f, least_match,
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "least_f"),
-    [("davical", 0.99), ("oscar_busy_addhost", 0.96), ("oscar", 0.84), ("oscar_busy", 0)],
+    [("davical", 0.99), ("oscar_busy_addhost", 0.98), ("oscar", 0.84), ("oscar_busy", 0)],
 )
 def test_expected_f_is_never_far_above_the_truth(db, name, least_f):
     load_workload(db, name)

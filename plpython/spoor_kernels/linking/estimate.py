@@ -14,8 +14,6 @@ from spoor_kernels.linking.statements import BEGINS, ENDS, Statements, has_follo
 from spoor_kernels.threads import Tick
 
 SECOND_FIT = 15_000  # Statements.
-# Two fits agree on F squared if their mistakes are independent, and on more if they share them.
-AGREEMENT_POWER = 0.75
 CROWD = 15  # With this many sessions open at once, half of those that hop are taken to be wrong.
 CLEAR_HOP_SHARE = 0.05
 
@@ -25,8 +23,9 @@ def agreement(
 ) -> float:
     """The F that a second fit supports for the sound sessions. `rows` are in the order of starts.
 
-    It reads half of the log. Sessions that hop leave more room for mistakes that any fit would
-    share, so there it reads the log backward instead.
+    Two fits agree on F squared where their mistakes are independent; `sound` allows for the rest.
+    The second reads half of the log. Sessions that hop leave more room for mistakes that
+    any fit would share, so there it reads the log backward instead.
     """
     size = min(len(sessions) if do_hop else (len(sessions) + 1) // 2, SECOND_FIT)
     stretch = np.arange(size) + (len(sessions) - size) // 2
@@ -35,7 +34,7 @@ def agreement(
     by_time = np.lexsort((read["seconds"], read["pool"]))
     log, order = statements(take(read, by_time), pace)
     first, second = sessions[stretch[by_time[order]]], training.train(log, tick)
-    return float(session_f(first, second, sound[first]) ** AGREEMENT_POWER)
+    return float(np.sqrt(session_f(first, second, sound[first])))
 
 
 def _mirrored(rows: Columns, pace: float) -> Columns:

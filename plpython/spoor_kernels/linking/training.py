@@ -127,11 +127,15 @@ def _keep_their_connections(log: Statements, sessions: Ints) -> bool:
     """Whether links that pass over other statements are strays, or come back to their connection.
 
     Those are then false: a request that gave its connection back would often be lent another.
+    A pool does that throughout a log, so the two tenths with most hops are not asked.
     """
     before = previous(sessions)
     skips = (before >= 0) & (before != log.before)
-    returns = np.sum(skips & (log.connections == log.connections[before]))
-    return bool(returns + STRAYS * np.sum((before >= 0) & ~log.is_inside) > 0.75 * skips.sum())
+    returns = skips & (log.connections == log.connections[before])
+    strays = STRAYS * ((before >= 0) & ~log.is_inside)
+    tenths = np.arange(len(before)) * 10 // len(before)
+    excess = np.bincount(tenths, 0.75 * skips - returns - strays, minlength=10)
+    return bool(np.sort(excess)[:-2].sum() < 0)
 
 
 def _free_starts(log: Statements, sessions: Ints) -> Bools:
