@@ -135,6 +135,14 @@ def test_a_data_frame_is_a_source_and_a_row_is_read_by_its_names(db, sqlalchemy_
     assert user_tables(db) == {"p"}
 
 
+def test_the_intervals_of_pandas_cut_are_labels(db):
+    frame = pd.DataFrame({"x": [1.0, 2, 8, 9] * 5})
+    frame["band"] = pd.cut(frame.x, [0, 5, 10])
+    spoor = Spoor(db)
+    spoor.train_bkm("m", frame, "band", k=1)
+    assert [spoor.predict_row("m", [x]) for x in (1.5, 8.5)] == ["(0, 5]", "(5, 10]"]
+
+
 def test_integers_are_events(db):
     spoor = Spoor(db)
     spoor.train_ngrams("m", pd.DataFrame({"actor": 1, "ts": range(30), "event": [7, 8, 9] * 10}))
