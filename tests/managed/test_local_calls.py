@@ -1,5 +1,6 @@
 """A call gives the same with --local as on the server, and only the columns that it reads are copied."""
 
+import json
 import os
 import re
 import signal
@@ -244,23 +245,37 @@ def test_the_command_reads_values_and_copies_only_with_the_flag(db, tmp_path):
     assert "as NAME=VALUE" in run("sessionize", "source=>source", status=2).output
 
 
+def report_here_and_there(db, tmp_path, *options):
+    """Writes a report without --local and one with it, and gives what the second run said."""
+    for folder, flags in (("here", []), ("there", ["--local"])):
+        given = ["analyze", *options, "--db", db.info.dsn, "--out", tmp_path / folder, *flags]
+        done = CliRunner().invoke(cli, given, catch_exceptions=False)
+        assert done.exit_code == 0, done.output
+    return done.stderr
+
+
+def test_a_breakdown_and_own_sessions_are_the_same_with_local(db, tmp_path):
+    db.execute("""
+        CREATE TABLE t AS SELECT n AS id, n % 3 AS actor, to_timestamp(n) AS ts, n / 12 AS "Visit",
+            chr(97 + n % 4) AS event, n % 3 = 0 AS "Is Paid", 'secret' AS email
+        FROM generate_series(0, 59) AS n
+    """)
+    options = ["--table", "t", "--funnel", "a,b", "--by", "Is Paid", "--session", "Visit"]
+    options += ["--since", "1970-01-01 00:00:12"]
+    said = report_here_and_there(db, tmp_path, *options)
+    assert "Is Paid" in said and "email" not in said
+    for name in ("sessions.csv", "dropouts.csv", "summary.json"):
+        assert (tmp_path / "here" / name).read_text() == (tmp_path / "there" / name).read_text()
+    summary = json.loads((tmp_path / "there/summary.json").read_text())
+    assert (summary["sessions"], summary["outside"]) == (12, 12)
+    assert [group["reached"] for group in summary["funnel_by"]] == [[2, 2], [1, 1]]
+
+
 def test_a_report_is_the_same_with_local(db, tmp_path):
     db.execute(APP)
-    given = [
-        "analyze",
-        "--table",
-        '"My App"."Clicks 100%"',
-        "--timeout",
-        "5 min",
-        "--db",
-        db.info.dsn,
-    ]
-    for folder, flags in (("here", []), ("there", ["--local"])):
-        done = CliRunner().invoke(
-            cli, [*given, "--out", tmp_path / folder, *flags], catch_exceptions=False
-        )
-        assert done.exit_code == 0, done.output
-    assert "to this machine: userId, created_at, event_name\n" in done.stderr
+    options = ["--table", '"My App"."Clicks 100%"', "--timeout", "5 min"]
+    said = report_here_and_there(db, tmp_path, *options)
+    assert "to this machine: userId, created_at, event_name\n" in said
     for name in ("sessions.csv", "summary.json"):
         assert (tmp_path / "here" / name).read_text() == (tmp_path / "there" / name).read_text()
 

@@ -213,26 +213,6 @@ def test_a_file_and_a_table_give_one_funnel_by_a_column_and_their_own_sessions(d
         analyze(db, "typed", tmp_path / "out", Options(), BY_TIMEOUT, choices)
 
 
-@pytest.mark.python
-@pytest.mark.slow
-def test_a_breakdown_and_own_sessions_are_the_same_with_local(db, spoor, tmp_path):
-    db.execute("""
-        CREATE TABLE t AS SELECT n AS id, n % 3 AS actor, to_timestamp(n) AS ts, n / 12 AS "Visit",
-            chr(97 + n % 4) AS event, n % 3 = 0 AS "Is Paid", 'secret' AS email
-        FROM generate_series(0, 59) AS n
-    """)
-    options = ["--table", "t", "--funnel", "a,b", "--by", "Is Paid", "--session", "Visit"]
-    options += ["--since", "1970-01-01 00:00:12"]
-    spoor("analyze", *options, "--out", tmp_path / "here")
-    said = spoor("analyze", *options, "--out", tmp_path / "there", "--local").stderr
-    assert "Is Paid" in said and "email" not in said
-    for name in ("sessions.csv", "dropouts.csv", "summary.json"):
-        assert (tmp_path / "here" / name).read_text() == (tmp_path / "there" / name).read_text()
-    summary = json.loads((tmp_path / "there/summary.json").read_text())
-    assert (summary["sessions"], summary["outside"]) == (12, 12)
-    assert [group["reached"] for group in summary["funnel_by"]] == [[2, 2], [1, 1]]
-
-
 def test_cases_under_one_actor_get_a_warning_and_nothing_from_the_server(db, spoor, tmp_path):
     file = tmp_path / "cases.csv"
     file.write_text("actor,ts,event,case\nall,,open,1\nall,,close,1\nall,,open,2\n")
