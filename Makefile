@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+MARKS := not public_data
 
-.PHONY: setup demo check test test-debian test-sql-only lint
+.PHONY: setup demo check test test-public test-debian test-sql-only lint
 
 setup: .venv/.installed
 
@@ -18,16 +19,19 @@ demo: setup
 	$(BIN)/spoor demo
 
 check: lint
-	$(MAKE) test TESTS='-m "not slow"'
+	$(MAKE) test MARKS='not (slow or python or public_data)'
 
 test: .venv/.installed-dev
-	$(BIN)/pytest -n 2 $(TESTS)
+	$(BIN)/pytest -n 2 -m '$(MARKS)' $(TESTS)
+
+test-public:
+	$(MAKE) test MARKS=public_data
 
 test-debian:
-	SPOOR_TEST_PROGRAMS=/usr/lib/postgresql/15/bin $(MAKE) test
+	SPOOR_TEST_PROGRAMS=/usr/lib/postgresql/15/bin $(MAKE) test MARKS=
 
 test-sql-only:
-	SPOOR_TEST_SQL_ONLY=1 $(MAKE) test
+	SPOOR_TEST_SQL_ONLY=1 $(MAKE) test MARKS=
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -41,7 +41,8 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "python: needs PL/Python, and so a superuser")
     config.addinivalue_line("markers", "superuser: connects or installs as a superuser")
     config.addinivalue_line("markers", "embedded: starts servers of its own; runs once in CI")
-    config.addinivalue_line("markers", "slow: takes over a second; `make check` leaves it out")
+    config.addinivalue_line("markers", "slow: takes about a second or more; not in `make check`")
+    config.addinivalue_line("markers", "public_data: reads ../shared/data; `make test-public`")
     if not hasattr(config, "workerinput"):
         make_home(config)
     config.option.postgresql_host = str(server_of_this_run().socket_folder)

@@ -79,6 +79,7 @@ def test_each_fit_is_the_maximum_that_scipy_finds_and_ranks_first_on_its_own_dat
         assert fit["ks"] == pytest.approx(abs(gaps).max(), abs=1e-6)
 
 
+@pytest.mark.public_data
 @python
 def test_cdnow_purchases_give_the_known_lsd_and_the_limits_are_named(db):
     customers = [row["customer"] for row in read_csv(shared("baskets/cdnow.csv.gz"))]

@@ -71,6 +71,7 @@ def test_both_miners_agree_with_counting_every_subset(db, make_baskets):
             assert itemsets(db, f"b{seed}", min_support=percent / 100, **options) == expected
 
 
+@pytest.mark.public_data
 @pytest.mark.parametrize(
     ("file", "counts"),
     [

@@ -21,7 +21,7 @@ def twin_of(db, source="b", **options):
     return Likeness(db, source, "t")
 
 
-@pytest.mark.slow
+@pytest.mark.public_data
 @pytest.mark.parametrize(
     ("file", "support"), [("groceries.csv.gz", 0.005), ("bms_webview1.dat", 0.002)]
 )

@@ -31,6 +31,7 @@ def test_sync_clients_and_a_cdns_edges_are_not_blocked(db):
             assert db.execute(question).fetchone() == (True,), title
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "ranges", "expected"),
     [

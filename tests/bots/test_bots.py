@@ -204,6 +204,7 @@ class TestModels:
         summary = train(db)
         assert (summary["held_out_bots"], summary["auc"]) == (2, None)
 
+    @pytest.mark.public_data
     def test_attackers_and_hidden_agents_are_found_in_a_real_log(self, db):
         load(db, [shared("weblogs/small_site_2005_2018.log.gz")], "log", Options())
         db.execute(

@@ -34,6 +34,7 @@ def suspect_ips(tmp_path):
     return {row["ip"] for row in read_csv(tmp_path / "out/suspects.csv")}
 
 
+@pytest.mark.slow
 def test_the_hostile_site_gives_its_known_result_with_or_without_a_model(report, tmp_path):
     _, summary = report(INPUTS / "hostile_site.log")
     hostile = {f"198.51.100.{n}" for n in (*range(1, 9), *range(21, 25), 50, 60)}
@@ -59,6 +60,7 @@ def test_the_hostile_site_gives_its_known_result_with_or_without_a_model(report,
     )
 
 
+@pytest.mark.slow
 def test_a_small_log_without_user_agents_gets_the_evidence_and_no_score(report, tmp_path):
     log = tmp_path / "common.log"
     visits = {f"192.0.2.{n}": ["/", "/a.css", "/a.png", "/a", "/a", "/b"] for n in range(3)}
@@ -77,6 +79,7 @@ def test_a_small_log_without_user_agents_gets_the_evidence_and_no_score(report, 
     assert "false-alarm" not in page
 
 
+@pytest.mark.slow
 def test_labels_take_ranges_and_warn_when_they_match_nothing(report, tmp_path):
     site = Site()
     for ip in ("198.51.100.1", "198.51.100.130", "203.0.113.5", "2001:db8::7", "203.0.113.99"):
@@ -105,6 +108,7 @@ def test_a_cdn_is_noticed_and_never_blocked(report):
     assert (summary["suspects"], summary["blocked"], summary["not_blocked"]) == (1, 0, {"proxy": 1})
 
 
+@pytest.mark.slow
 def test_files_of_ranges_verify_crawlers(report, tmp_path):
     published = {"creationTime": "2026-01-01", "prefixes": [{"ipv4Prefix": "198.51.100.0/28"}]}
     (ranges := tmp_path / "ranges").write_text(json.dumps(published))
@@ -141,6 +145,7 @@ class Zone:
         return reply
 
 
+@pytest.mark.slow
 def test_reverse_dns_is_asked_only_on_request_and_must_be_confirmed(report, tmp_path):
     names = {
         "198.51.100.1": "a.googlebot.com.",
@@ -224,6 +229,7 @@ def test_in_a_browser_the_map_works_offline_and_hostile_text_stays_text(spoor, t
         assert seen == [page.url]
 
 
+@pytest.mark.slow
 def test_a_forms_post_is_a_step_of_a_journey_and_a_scripts_post_is_not(report, tmp_path):
     site = Site(people=0)
     for n in range(5):
@@ -233,6 +239,7 @@ def test_a_forms_post_is_a_step_of_a_journey_and_a_scripts_post_is_not(report, t
     assert "<code>/</code> → <code>/order</code> → <code>/thanks</code>" in page
 
 
+@pytest.mark.slow
 def test_a_leak_comes_first_and_a_forwarded_log_says_why_its_list_is_empty(db, tmp_path):
     site = Site().visit("198.51.100.1", "/.git/config 404", "/.env 200 412b", forwarded=True)
     site.visit("198.51.100.2", "/", agent="PerplexityBot/1.0").load(db)

@@ -30,6 +30,7 @@ def points(layout):
     return layout.db
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -80,6 +81,7 @@ def test_ngrams(events, engine):
     assert_same_output(events, "events", "id, surprisal, entropy")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("id_type", ["bigint", "uuid"])
 def test_the_training_sample_of_a_large_table(layout, id_type):
     db = layout.db
@@ -102,6 +104,7 @@ def test_an_id_that_two_actors_share_is_refused(layout):
         call(layout.db, "sessionize", source="spread", output="found", method="timeout")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("k", [1, 2])
 def test_bkm(points, k):
     on_both(points, "points", "train_bkm", model="{}", label="kind", k=k, engine="sql")
@@ -118,6 +121,7 @@ def test_cross_validation(points):
     assert on_both(points, "points", "cross_validate", model="points", folds=2)[0]["rows"] == 390
 
 
+@pytest.mark.slow
 def test_bkm_on_more_rows_than_its_sample_and_without_ids(layout):
     create_points(layout.db, 20_000)
     layout.db.execute("ALTER TABLE points DROP id")
@@ -127,6 +131,7 @@ def test_bkm_on_more_rows_than_its_sample_and_without_ids(layout):
     assert_same_model(layout.db, "points")
 
 
+@pytest.mark.slow
 def test_every_form_of_the_e_step(points):
     call(points, "train_bkm", model="points", source="points", label="kind", k=2, engine="sql")
     for distance in ("horizontal", "temporary", "nested", "hybrid", "vertical", "udf"):
@@ -141,6 +146,7 @@ def test_a_value_out_of_range_is_named(points):
         call(points, "train_bkm", model="spread", source="spread", label="kind", k=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ids", ["bigint", "uuid", None])
 def test_ngrams_within_sessions_whatever_the_ids(layout, ids):
     db = layout.db

@@ -30,6 +30,7 @@ def prepare(db, spread, key):
         call(db, "sessionize", source=source, output=f"{source}_visits", timeout="1 hour")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("key", ["actor", "id"])
 def test_results_equal_those_on_a_plain_table(layout, key):
     db = layout.db

@@ -10,6 +10,7 @@ from support import user_tables
 from pg_spoor.base.queries import call, value
 
 
+@pytest.mark.slow
 def test_constant_and_empty_columns_change_nothing(db, bkm, xor, engine):
     x, y = xor()
     bkm.load(x[:, :2], y, zero=np.zeros(200), tenth=np.full(200, 0.1), empty=np.full(200, np.nan))
@@ -28,6 +29,7 @@ def test_with_nothing_to_go_on_the_prior_decides(bkm, engine):
         assert_allclose(bkm.probabilities(), [[0.75, 0.25]] * 4)
 
 
+@pytest.mark.slow
 def test_a_class_may_be_smaller_than_k_or_lack_a_feature(db, bkm, xor, engine):
     bkm.load(*xor())
     db.execute("INSERT INTO t VALUES (-1, 30, NULL, 0, 2), (-2, -30, 0, 0, 3), (-3, -31, 0, 0, 3)")
@@ -38,6 +40,7 @@ def test_a_class_may_be_smaller_than_k_or_lack_a_feature(db, bkm, xor, engine):
     assert bkm.train(k=1)["skipped"] == 2
 
 
+@pytest.mark.slow
 def test_large_means_do_not_cancel_a_tiny_spread(bkm, xor, engine):
     x, y = xor()
     x = 1e9 + x / [1e3, 1e5, 10]
@@ -115,6 +118,7 @@ def test_unusable_tables_and_arguments_are_refused(db, bkm, xor, engine):
                 bkm.train(source, k=k, engine=engine, **arguments)
 
 
+@pytest.mark.slow
 def test_an_id_that_repeats_does_not_spoil_the_sample(db, bkm, engine):
     db.execute("""
         CREATE TABLE t AS SELECT 7 AS id, n % 2 AS a, n / 2 % 2 AS b, (n + n / 2) % 2 AS y

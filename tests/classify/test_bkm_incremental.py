@@ -56,6 +56,7 @@ def test_the_m_step_refuses_what_are_not_statistics(db, bkm, xor):
         db.execute("SELECT spoor.bkm_m_step('m', 's')")
 
 
+@pytest.mark.slow
 def test_scans_bound_the_rows_read(db, bkm, xor):
     x, y = xor(60_000)
     bkm.load(x[np.argsort(y), :2], np.sort(y))
@@ -70,6 +71,7 @@ def test_scans_bound_the_rows_read(db, bkm, xor):
         assert arguments["k"] == 1 or bkm.accuracy() > 0.99
 
 
+@pytest.mark.slow
 def test_two_scans_of_a_view_sorted_by_class_see_every_class(db, bkm, xor):
     bkm.load(*xor(36_000))
     db.execute("CREATE VIEW v AS SELECT * FROM t ORDER BY y")
@@ -77,6 +79,7 @@ def test_two_scans_of_a_view_sorted_by_class_see_every_class(db, bkm, xor):
     assert bkm.accuracy() > 0.99
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("columns", ["id, x1, x2, y", "x1 > 4 AS x1, x2 > 400 AS x2, y"])
 def test_two_scans_give_one_model_whatever_the_order_of_the_rows(db, bkm, xor, columns):
     bkm.load(*xor(40_000))
@@ -89,6 +92,7 @@ def test_two_scans_give_one_model_whatever_the_order_of_the_rows(db, bkm, xor, c
     assert bkm.accuracy("u") > 0.99
 
 
+@pytest.mark.slow
 def test_one_scan_finds_a_few_labels_among_many_rows(db, bkm, xor):
     bkm.load(*xor(40))
     db.execute("INSERT INTO t (id) SELECT generate_series(40, 200000); ANALYZE t")

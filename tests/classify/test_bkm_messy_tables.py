@@ -89,6 +89,7 @@ def test_the_numbers_in_a_json_object_are_features_by_their_keys(db, bkm):
     assert_every_form_agrees(db, bkm)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [QUICK, {"k": 1}])
 def test_row_numbers_are_left_out_whatever_their_name_and_gaps(db, bkm, options):
     db.execute(f"""

@@ -54,6 +54,7 @@ def test_running_out_of_iterations_is_reported(bkm, xor, engine):
     assert (summary["iterations"], summary["converged"]) == (1, False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("k", [3, 6])
 def test_every_form_gives_the_same_statistics(db, bkm, xor, k):
     x, y = xor(missing=0.1)
@@ -78,6 +79,7 @@ def test_every_form_gives_the_same_statistics(db, bkm, xor, k):
     assert user_tables(db) == {"t"}
 
 
+@pytest.mark.slow
 def test_training_with_another_form_gives_the_same_model(bkm, xor):
     bkm.load(*xor())
     bkm.train(k=3, engine="sql")
@@ -125,6 +127,7 @@ def test_a_sampled_table_gives_one_model_whatever_its_order(db, bkm, xor, engine
     assert_allclose(bkm.clusters(), expected, atol=1e-9)
 
 
+@pytest.mark.slow
 def test_validation_finds_the_clusters_and_new_rows_are_classified(bkm, xor, engine):
     bkm.load(*xor())
     bkm.load(*xor(seed=1), table="fresh")
@@ -132,6 +135,7 @@ def test_validation_finds_the_clusters_and_new_rows_are_classified(bkm, xor, eng
     assert bkm.accuracy("fresh") > 0.97
 
 
+@pytest.mark.slow
 def test_validation_takes_logarithms_of_skewed_features(bkm, engine):
     y = np.arange(300) % 3
     bkm.load(np.exp(4 * y + np.random.default_rng(0).normal(size=(2, 300))).T, y)
@@ -139,6 +143,7 @@ def test_validation_takes_logarithms_of_skewed_features(bkm, engine):
     assert bkm.accuracy() > 0.97
 
 
+@pytest.mark.slow
 def test_outliers_on_both_sides_do_not_hide_the_classes(bkm, engine):
     rng, y = np.random.default_rng(0), np.arange(400) % 2
     x = rng.normal(size=(400, 2)) + 4 * y[:, None]
@@ -225,7 +230,7 @@ def test_chunks_beyond_the_memory_limit_come_back_from_disk():
         assert [x for chunk in chunks for x in chunk["x"]] == list(range(30))
 
 
-@pytest.mark.slow
+@pytest.mark.public_data
 @pytest.mark.python
 def test_accuracy_on_public_data(db):
     floors = {"pima": 76, "balance_scale": 90.5, "breast_cancer_wisconsin": 96.7, "banana": 89.7}

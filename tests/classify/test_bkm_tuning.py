@@ -170,6 +170,7 @@ def test_clusters_find_an_interplay_of_categories(db, bkm):
     assert bkm.accuracy() == 1
 
 
+@pytest.mark.slow
 def test_copies_of_one_feature_do_not_make_probabilities_too_sure(bkm):
     rng = np.random.default_rng(0)
     y = (rng.random(6000) < 0.1).astype(int)
@@ -249,6 +250,7 @@ def test_categories_work_with_weights_and_scans_and_damage_is_refused(db, bkm):
                 bkm.predict()
 
 
+@pytest.mark.slow
 @pytest.mark.superuser
 def test_a_released_model_predicts_as_before_and_views_of_its_measures_survive(bare_db, server):
     db = bare_db

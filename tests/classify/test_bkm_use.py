@@ -32,6 +32,7 @@ def test_a_null_feature_is_left_out_of_the_means_and_its_row_kept(bkm, xor):
     assert_allclose(bkm.clusters()[:3].T, expected)
 
 
+@pytest.mark.slow
 def test_one_row_and_the_exported_expression_agree_with_predict(db, bkm, xor):
     x, y = xor(60, missing=0.1)
     x[:, 2] = np.exp(200 * x[:, 2])

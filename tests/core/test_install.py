@@ -41,6 +41,7 @@ def test_installing_again_keeps_models_and_drops_outdated_functions(db):
     assert column(db, "SELECT proname FROM pg_proc WHERE proname ~ '^_outdated'") == []
 
 
+@pytest.mark.slow
 def test_an_upgrade_keeps_a_view_of_every_public_function(db, next_release):
     calls = column(
         db,
@@ -73,6 +74,7 @@ def test_a_view_follows_a_function_that_gains_an_argument(db, next_release):
     assert options == ["security_barrier=true"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["VIEW", "MATERIALIZED VIEW"])
 def test_a_view_of_a_function_that_is_gone_is_named(db, next_release, kind):
     db.execute(f"""
@@ -164,6 +166,7 @@ def test_an_unknown_migration_makes_a_schema_newer(db, monkeypatch):
             action(db)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("statement", "named"),
     [
@@ -183,6 +186,7 @@ def test_uninstall_destroys_nothing_unless_told_to(db, statement, named):
     assert value(db, "SELECT count(*) FROM e") == 3
 
 
+@pytest.mark.slow
 def test_uninstall_and_install_from_the_command_line(spoor):
     assert "Removed" in spoor("uninstall").stdout
     assert "not installed" in spoor("uninstall", status=1).stderr

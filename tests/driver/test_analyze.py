@@ -13,6 +13,7 @@ from pg_spoor.report.scratch import scratch_transaction
 from pg_spoor.report.spreadsheet import write_csv
 
 
+@pytest.mark.public_data
 @pytest.mark.python
 def test_a_query_log_gives_its_requests_without_options(db, spoor, tmp_path):
     spoor("analyze", shared("workloads/wagtail_requests.log.gz"), "--out", tmp_path)
@@ -29,6 +30,7 @@ def test_a_query_log_gives_its_requests_without_options(db, spoor, tmp_path):
     assert user_tables(db) == set()
 
 
+@pytest.mark.slow
 def test_text_from_a_log_stays_text(spoor, tmp_path):
     log = tmp_path / "<b>.csv"
     log.write_text("actor,ts,event\n=1+1,1,<script>alert(1)</script>\n")
@@ -39,6 +41,7 @@ def test_text_from_a_log_stays_text(spoor, tmp_path):
     assert read_csv(tmp_path / "sessions.csv")[0]["actor"] == "'=1+1"
 
 
+@pytest.mark.slow
 def test_a_table_of_clicks_is_not_described_as_statements(spoor, tmp_path):
     rows = [f"ann,{86_400 * day + 30 * n},view" for day in range(9) for n in range(6)]
     (tmp_path / "e.csv").write_text("\n".join(["actor,ts,event", *rows, ",5,view"]))
@@ -49,6 +52,7 @@ def test_a_table_of_clicks_is_not_described_as_statements(spoor, tmp_path):
     assert ">1 min</text>" in page and ">1 h</text>" in page
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("event", "kind"), [("view", "event table"), ("SELECT * FROM t WHERE a = 1", "query log")]
 )
@@ -60,11 +64,13 @@ def test_a_loaded_table_with_durations_is_known_by_its_events(spoor, tmp_path, e
     assert json.loads((tmp_path / "summary.json").read_text())["kind"] == kind
 
 
+@pytest.mark.slow
 def test_events_that_all_lack_an_actor_are_an_error(spoor, tmp_path):
     (tmp_path / "e.csv").write_text("actor,ts,event\n,1,a\n")
     assert "--actor" in spoor("analyze", tmp_path / "e.csv", "--out", tmp_path, status=1).stderr
 
 
+@pytest.mark.slow
 def test_an_access_log_gives_visits_by_timeout(spoor, tmp_path):
     spoor("analyze", INPUTS / "odd_access.log", "--out", tmp_path)
     summary = json.loads((tmp_path / "summary.json").read_text())
@@ -89,6 +95,7 @@ def test_the_shop_demo_names_the_disguised_crawlers(db, tmp_path):
     assert db.execute("TABLE spoor.models").fetchall() == []
 
 
+@pytest.mark.slow
 @pytest.mark.embedded
 def test_the_demo_finds_the_scripts_that_pgbench_ran(server, tmp_path):
     with psycopg.connect(server.conninfo(), autocommit=True) as conn:
@@ -98,6 +105,7 @@ def test_the_demo_finds_the_scripts_that_pgbench_ran(server, tmp_path):
     assert (tmp_path / "report.html").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.embedded
 def test_the_demo_untangles_a_pool_that_no_timeout_can(server, db, tmp_path, monkeypatch):
     def serve_while_another_user_errs(*arguments, serve=pooled_shop.serve):
@@ -116,6 +124,7 @@ def test_the_demo_untangles_a_pool_that_no_timeout_can(server, db, tmp_path, mon
     assert 'class="lanes"' in (tmp_path / "report.html").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first_pid", [1, 101])  # Numbers from 1 pass for a count of lines.
 def test_uncertain_sessions_are_called_so_with_the_remedy(spoor, tmp_path, first_pid):
     rng = random.Random(0)

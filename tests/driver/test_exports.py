@@ -50,6 +50,7 @@ def analyzed(db, table, extra=None, **options):
         return events(db, inputs.EVENTS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("product", PRODUCTS)
 def test_an_export_and_a_table_of_its_rows_need_no_option(db, tmp_path, product):
     records = [PRODUCTS[product](*row) for row in ROWS]
@@ -83,6 +84,7 @@ def test_a_placeholder_for_the_user_gives_way_to_the_visitor(db, tmp_path):
     assert events(db, "loaded") == analyzed(db, "t") == EXPECTED
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("product", ["GA4", "Mixpanel", "Segment", "PostHog"])
 @pytest.mark.parametrize("order", [(0, 1, 2, 3), (2, 1, 3, 0)])
 def test_a_key_that_a_whole_file_lacks_is_only_blank(db, tmp_path, product, order):

@@ -45,6 +45,7 @@ KINDS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(1, SEEDS + 1))
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_event_is_loaded_once_however_rotated_logs_are_joined(db, put, kind, seed):

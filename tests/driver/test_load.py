@@ -11,6 +11,7 @@ from pg_spoor.loader import load
 from pg_spoor.readers.records import Options
 
 
+@pytest.mark.slow
 def test_an_odd_access_log_gives_its_events_and_names_the_cut_off_line(db, spoor):
     result = spoor("load", INPUTS / "odd_access.log", "--table", "hits")
     assert "odd_access.log:13: rejected" in result.stdout
@@ -19,6 +20,7 @@ def test_an_odd_access_log_gives_its_events_and_names_the_cut_off_line(db, spoor
     assert column(db, "SELECT user_agent FROM hits WHERE id = 8") == ['an "odd" agent']
 
 
+@pytest.mark.slow
 def test_an_odd_postgres_log_gives_one_event_a_statement(db, spoor):
     assert "rejected 0" in spoor("load", INPUTS / "odd_postgres.log", "--table", "q").stdout
     rows = db.execute("SELECT ts, actor, duration_ms, raw FROM q ORDER BY id").fetchall()
@@ -32,6 +34,7 @@ def test_an_odd_postgres_log_gives_one_event_a_statement(db, spoor):
     assert len(rows[0][3].splitlines()) == 4
 
 
+@pytest.mark.public_data
 @pytest.mark.parametrize(
     ("stem", "endings", "timed"),
     [
@@ -50,6 +53,7 @@ def test_the_three_formats_of_one_run_give_the_same_events(db, stem, endings, ti
     assert tables[0] == tables[1] == tables[2]
 
 
+@pytest.mark.public_data
 def test_every_shared_log_loads(db):
     paths = [*shared("dblogs").iterdir(), *shared("weblogs").rglob("*.log*")]
     loaded = {path.name: load(db, [path], f"t{n}", Options()) for n, path in enumerate(paths)}
@@ -77,6 +81,7 @@ def test_statements_that_differ_in_numbers_get_the_templates_that_sql_gives(db, 
     assert column(db, "SELECT event = spoor.sql_template(raw) FROM q") == [True] * len(rows)
 
 
+@pytest.mark.slow
 def test_standard_input_loads_by_the_users_path_rules(db, spoor):
     lines = hit(0, "/blog/first-post/?a=1") + hit(1, "/blog/2026/x")
     spoor("load", "-", "--table", "hits", "--path-rule", "/blog/{slug}", input=lines)
@@ -93,16 +98,19 @@ def test_a_load_that_is_terminated_leaves_no_copy_of_its_input(db, tmp_path):
     assert (list(tmp_path.iterdir()), user_tables(db)) == ([], set())
 
 
+@pytest.mark.slow
 def test_analyze_is_not_confused_by_a_tables_other_columns(spoor, tmp_path):
     (tmp_path / "e.csv").write_text("actor,ts,event,session,confidence,gap\nann,1,a,x,y,z\n")
     assert "Found 1 session" in spoor("analyze", tmp_path / "e.csv", "--out", tmp_path).stdout
 
 
+@pytest.mark.slow
 def test_a_load_of_only_slow_statements_names_the_setting(spoor):
     (log,) = INPUTS.glob("query_reports/slow_only*")
     assert "log_min_duration_statement = 0" in spoor("load", log, "--table", "t").stdout
 
 
+@pytest.mark.slow
 def test_analyze_passes_on_that_a_log_holds_only_slow_statements(spoor, tmp_path):
     (tmp_path / "slow.log").write_text(QUERY_LOGS["stderr"].replace("1.5", "250."))
     said = spoor("analyze", tmp_path / "slow.log", "--out", tmp_path).stdout
@@ -113,6 +121,7 @@ def test_analyze_passes_on_that_a_log_holds_only_slow_statements(spoor, tmp_path
         assert "set log_min_duration_statement = 0" in text
 
 
+@pytest.mark.slow
 def test_a_compressed_csv_loads_with_its_columns_named(db, spoor, tmp_path):
     path = tmp_path / "clicks.csv.gz"
     path.write_bytes(gzip.compress(b"who,at,page\nann,2026-03-03 10:00,/a\nann,never,/b\n"))
@@ -121,6 +130,7 @@ def test_a_compressed_csv_loads_with_its_columns_named(db, spoor, tmp_path):
     assert db.execute("SELECT id, ts, actor, event FROM c").fetchall() == [(1, TEN, "ann", "/a")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("content", "why"),
     [
@@ -135,6 +145,7 @@ def test_a_file_without_events_is_an_error_that_says_why(db, spoor, tmp_path, co
     assert user_tables(db) == set()
 
 
+@pytest.mark.slow
 def test_the_command_works_in_an_ascii_locale(spoor, monkeypatch):
     for name, setting in {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}.items():
         monkeypatch.setenv(name, setting)

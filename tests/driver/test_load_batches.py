@@ -44,6 +44,7 @@ def test_odd_lines_among_usual_ones_keep_their_places(db, tmp_path, batch_sizes)
     assert [each.line for each in file.rejections] == rejected[: len(file.rejections)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("refused", [1, 300, 599])
 def test_a_row_that_the_table_refuses_gives_that_error_and_no_rows(
     db, tmp_path, batch_sizes, refused

@@ -78,6 +78,7 @@ GROWING = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", GROWING)
 def test_a_log_loaded_as_it_grows_ends_as_if_loaded_once(db, put, name):
     data = GROWING[name].encode()
@@ -160,6 +161,7 @@ def test_a_role_sees_the_history_of_the_tables_that_it_may_add_to(db, put):
     assert (put(hits(0, 5)), put(hits(0, 3), table="own")) == (0, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.superuser
 def test_history_survives_a_dump_and_restore(db, bare_db, server, put):
     put(hits(0, 3))

@@ -194,6 +194,7 @@ def test_edited_events_outlast_new_rules_and_new_templates(db, put):
     assert "previous_event" in str(put.loaded)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("late", ["203.0.113.9, 198.51.100.1", "-"])
 def test_a_late_line_shows_that_the_peers_place_holds_a_header(db, put, late):
     text = hits(0, 1100)
@@ -267,6 +268,7 @@ def test_local_times_run_through_the_repeated_hour(db, put, step):
     assert column(db, "SELECT ts FROM t ORDER BY id") == instants
 
 
+@pytest.mark.slow
 def test_an_archive_of_junk_is_refused_early(put, monkeypatch, tmp_path):
     monkeypatch.setattr("pg_spoor.readers.source.MOST_JUNK_BYTES", 1 << 20)
     monkeypatch.setattr("pg_spoor.loader.scanning.MOST_REJECTED_LINES", 2000)

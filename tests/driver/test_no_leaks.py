@@ -131,6 +131,7 @@ def leaks(texts):
     return [text[max(m.start() - 80, 0) : m.end() + 30] for text in texts if (m := SECRET.search(text))]  # fmt: skip
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_no_secret_reaches_a_template_message_report_or_model(db, tmp_path, capsys, kind):
     write, names = KINDS[kind]

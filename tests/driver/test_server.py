@@ -37,6 +37,7 @@ def query(server, statement):
         return value(conn, statement)
 
 
+@pytest.mark.slow
 def test_two_starts_at_once_give_one_private_server(own_server):
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda _: EmbeddedServer(own_server.home).start(), range(2)))
@@ -44,6 +45,7 @@ def test_two_starts_at_once_give_one_private_server(own_server):
     assert own_server.socket_folder.stat().st_mode & 0o077 == 0
 
 
+@pytest.mark.slow
 def test_data_outlives_a_crash_and_a_pid_file_that_names_another_program(own_server):
     own_server.start()
     with psycopg.connect(own_server.conninfo()) as conn:
@@ -58,6 +60,7 @@ def test_data_outlives_a_crash_and_a_pid_file_that_names_another_program(own_ser
     assert query(own_server, "TABLE kept") == 7
 
 
+@pytest.mark.slow
 def test_a_view_that_blocks_an_upgrade_can_be_dropped_with_the_command(own_server, monkeypatch):
     def spoor(*arguments):
         environment = os.environ | {"SPOOR_HOME": str(own_server.home)}
@@ -80,6 +83,7 @@ def test_a_view_that_blocks_an_upgrade_can_be_dropped_with_the_command(own_serve
     assert spoor("psql", "-c", "DROP VIEW mine").stdout == "DROP VIEW\n"
 
 
+@pytest.mark.slow
 def test_an_interrupted_download_is_done_again(tmp_path):
     debris = tmp_path / "runtime/lib/half-written"
     debris.parent.mkdir(parents=True)
@@ -90,6 +94,7 @@ def test_an_interrupted_download_is_done_again(tmp_path):
     assert any((tmp_path / "downloads/packages").glob("tzdata*"))
 
 
+@pytest.mark.slow
 def test_a_wheel_analyses_a_log_away_from_the_checkout(db, tmp_path):
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target"]
     subprocess.run([*pip, tmp_path / "site", ROOT], check=True)

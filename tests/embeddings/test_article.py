@@ -15,6 +15,7 @@ def test_the_articles_set_up_puts_a_shelfs_pages_together(db, spoor, tmp_path):
     assert value(db, "SELECT count(*) FROM spoor.models") == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("experiment", "message"),
     [

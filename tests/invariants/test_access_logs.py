@@ -26,6 +26,7 @@ def judged(db, run, saved):
     return judged
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 def test_nothing_from_nothing(analyze, judged, seed):
     verdicts, listed = judged("log", AccessLog(seed=seed))
@@ -35,6 +36,7 @@ def test_nothing_from_nothing(analyze, judged, seed):
     assert summary["leaks"] == []
 
 
+@pytest.mark.slow
 def test_planted_is_first(analyze, judged):
     log = AccessLog(seed=2, scanners=1)
     assert judged("log", log)[1] == blocked(analyze("--table", "log")) == log.scanner_addresses
@@ -55,6 +57,7 @@ def test_one_answer(db, analyze, run, saved):
     assert figures(analyze(saved(replace(log, newest_first=True)))) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pace", [0.1, 10])
 def test_any_pace(judged, pace):
     log = AccessLog(seed=4, scanners=4, pace=pace)
@@ -72,6 +75,7 @@ def test_bystanders(judged):
     assert listed == crowded.scanner_addresses
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("left_out", [(".css", ".js", ".jpg", ".ico"), ("/robots.txt",)])
 def test_missing_rows(analyze, tmp_path, left_out):
     log = AccessLog(seed=6, scanners=2)

@@ -19,6 +19,7 @@ def reached(steps):
     return [step["reached"] for step in steps]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seed", "activity_spread"), [(0, 0), (1, 1.5)])
 def test_nothing_from_nothing(db, analyze, seed, activity_spread):
     table = own_table(db, Shop(seed=seed, users=1500, activity_spread=activity_spread))
@@ -26,6 +27,7 @@ def test_nothing_from_nothing(db, analyze, seed, activity_spread):
     assert analyze("--table", table, *WITH_FUNNEL)["influences"] == []
 
 
+@pytest.mark.slow
 def test_planted_is_first(db, analyze):
     table = own_table(db, Shop(seed=2, users=2500, effect=0.3))
     in_sql = call(db, "funnel_influences", source=table, steps=FUNNEL)
@@ -51,6 +53,7 @@ def test_one_answer(db, analyze, run, saved):
     assert reached(call(db, "funnel", source="events", steps=FUNNEL)) == shop.funnel_counts()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pace", [0.1, 1, 10])
 def test_any_pace(db, pace):
     shop = Shop(seed=4, pace=pace)

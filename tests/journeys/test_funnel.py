@@ -87,6 +87,7 @@ def test_blanks_are_cleaned_as_the_loader_does(db, copied):
     assert (sum(row["actors"] for row in cohorts),) == actors
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("padded", ["{} ", " {}", "{}\t", "{}\n", "{}\xa0", "\xa0{}"])
 def test_any_one_blank_is_noticed(db, padded):
     rows = [("ann", 1, "view"), (padded.format("ann"), 2, "cart"), ("ann", 3, "buy")]

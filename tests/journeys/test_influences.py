@@ -16,6 +16,7 @@ def influences(db, source, steps="view pay buy", **options):
     ]
 
 
+@pytest.mark.slow
 def test_only_what_was_planted_is_found(db, copied):
     assert influences(db, copied("nothing_planted"), SHOP) == []
     assert [row[:3] for row in influences(db, copied("size_guide"), SHOP)] == [
@@ -34,6 +35,7 @@ def test_a_failure_late_in_the_funnel_lowers_the_chance_of_its_end(db, trails):
     assert found == [(3, ["declined"], False, 0.2, 0.8, 700, 200)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "counts",
     [

@@ -57,6 +57,7 @@ def clickhouse(db, tmp_path):
     return load
 
 
+@pytest.mark.public_data
 def test_funnels_equal_window_funnel(db, clickhouse):
     funnels = {
         "process_sepsis.csv": ["ER Triage", "Leucocytes", "CRP", "Admission NC", "Release *"],
@@ -83,6 +84,7 @@ def test_funnels_equal_window_funnel(db, clickhouse):
             assert expected[0] > expected[-1] > 0
 
 
+@pytest.mark.public_data
 def test_retention_equals_clickhouses(db, clickhouse):
     rows = read_csv(shared("sessions/home_mit.csv"))
     # Which sensors fire again on later days? The event is the activity that set one off.
@@ -117,6 +119,7 @@ def test_retention_equals_clickhouses(db, clickhouse):
         assert any(n for _, n in expected)
 
 
+@pytest.mark.public_data
 @pytest.mark.python
 def test_sequences_equal_prefixspans(db):
     prefixspan = pytest.importorskip("prefixspan")

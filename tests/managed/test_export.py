@@ -16,6 +16,7 @@ def sealed(db, exported):
     return exported | {"checksum": checksum}
 
 
+@pytest.mark.slow
 def test_every_kind_predicts_the_same_after_a_round_trip(db):
     for kind in train_all(db, rows=300):
         db.execute("SET extra_float_digits = -5; SET bytea_output = escape")

@@ -63,6 +63,7 @@ def same(db, workspace, capsys):
     return check
 
 
+@pytest.mark.slow
 def test_events_by_their_usual_names(db, same):
     db.execute(APP)
     same("sessionize", USUAL, **CLICKS, output="found", timeout="5 min")
@@ -122,6 +123,7 @@ def test_a_query_log_is_joined_with_its_requests(db, same, tmp_path):
     same("completeness", statements, source="log")
 
 
+@pytest.mark.slow
 def test_a_classifier_chooses_among_the_same_columns(db, same):
     db.execute(f"""CREATE TABLE points AS SELECT id, label, x, date '2026-01-01' + id % 30 AS day
                    FROM ({POINTS.format(rows=100)}) AS points""")
@@ -215,6 +217,7 @@ def test_a_killed_commands_database_goes_and_a_living_ones_stays(db, workspace, 
             assert abandoned not in databases
 
 
+@pytest.mark.slow
 def test_the_command_reads_values_and_copies_only_with_the_flag(db, tmp_path):
     def run(*words, status=0):
         done = CliRunner().invoke(cli, ["run", *words, "--db", db.info.dsn], catch_exceptions=False)
@@ -271,6 +274,7 @@ def test_a_breakdown_and_own_sessions_are_the_same_with_local(db, tmp_path):
     assert [group["reached"] for group in summary["funnel_by"]] == [[2, 2], [1, 1]]
 
 
+@pytest.mark.slow
 def test_a_report_is_the_same_with_local(db, tmp_path):
     db.execute(APP)
     options = ["--table", '"My App"."Clicks 100%"', "--timeout", "5 min"]

@@ -47,6 +47,7 @@ def test_local_jobs_run_only_with_the_flag_and_learn_each_row_once(db, workspace
     assert column(db, "SELECT count(*) FROM odd") == [600]
 
 
+@pytest.mark.slow
 def test_a_worse_model_is_not_written_back(db, workspace):
     bkm = next(kind for kind in KINDS if kind.name == "bkm")
     bkm.create(db, rows=400)

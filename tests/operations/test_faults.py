@@ -39,6 +39,7 @@ def test_work_that_is_stopped_at_any_point_leaves_the_old_model_and_output_whole
     assert user_tables(db) == {"source", "other", "result"}
 
 
+@pytest.mark.slow
 @pytest.mark.superuser
 def test_a_backend_killed_in_a_job_leaves_the_old_model_and_output_whole(own_server):
     def log_in():

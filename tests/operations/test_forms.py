@@ -79,12 +79,14 @@ def check_dump_and_restore(client, old, new, user_name, tmp_path):
         assert column(user, "SELECT name FROM spoor._models") == ["ngrams"]
 
 
+@pytest.mark.slow
 def test_a_plain_schema_survives_dump_and_restore(db, bare_db, client, new_user, tmp_path):
     user = new_user(granted=False)
     check_dump_and_restore(client, db, bare_db, user.info.user, tmp_path)
     assert installer.installed_release(bare_db) == sources.release()
 
 
+@pytest.mark.slow
 def test_the_single_file_installs_and_upgrades_just_as_the_driver_does(
     db, bare_db, client, spoor, tmp_path
 ):
@@ -139,6 +141,7 @@ def roughly(found):
     return pytest.approx(found, rel=1e-4, abs=2e-4) if isinstance(found, float) else found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fixture", FORMATS, ids=lambda path: path.name)
 def test_a_database_of_each_stored_format_upgrades_and_predicts_as_it_did(
     bare_db, client, fixture, tmp_path

@@ -101,6 +101,7 @@ def test_tables_are_found_on_the_path_that_the_job_was_made_with(db):
     assert value(db, """SELECT count(*) FROM "it's".s""") == 7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("action", "arguments", "message"),
     [

@@ -40,6 +40,7 @@ def learnt_after_run(db):
     return value(db, LEARNT, ["m"])
 
 
+@pytest.mark.slow
 @updatable
 def test_no_row_is_learnt_twice_or_skipped_whatever_is_done_by_hand(db, kind):
     db.execute(f"CREATE TABLE e AS {ROWS.format(1, 200)}")
@@ -90,6 +91,7 @@ def test_rows_that_arrive_during_a_training_stay_new(db, connect, kind):
     assert [value(db, LEARNT, ["m"]), learnt_after_run(db)] == [180, 225]
 
 
+@pytest.mark.slow
 @pytest.mark.superuser
 def test_a_job_of_the_first_release_goes_on_where_it_was(bare_db, server):
     db = bare_db

@@ -90,6 +90,7 @@ def test_any_chain_of_updates_equals_one_training(db, engine, smoothing):
     check(14)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("smoothing", SMOOTHINGS)
 def test_much_of_a_model_is_scored_as_a_little_is(db, smoothing):
     spell(db, *sequences(random.Random(0), 30))
@@ -102,6 +103,7 @@ def test_much_of_a_model_is_scored_as_a_little_is(db, smoothing):
     assert column(db, among_all) == pytest.approx(alone)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("analysed", ["never", "before", "after"])
 def test_updates_and_questions_touch_few_rows_even_under_row_security(db, new_user, analysed):
     user = new_user()

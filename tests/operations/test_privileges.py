@@ -74,6 +74,7 @@ def test_a_model_is_private_until_shared_and_then_only_readable(db, new_user):
         assert column(other, "SELECT name FROM spoor.models") == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "statement",
     [

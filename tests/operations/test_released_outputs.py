@@ -14,6 +14,7 @@ from pg_spoor.installation import installer
 DUMP = Path(__file__).parent.parent / "inputs/formats/0.1.0.sql.gz"
 
 
+@pytest.mark.slow
 @pytest.mark.superuser
 def test_an_old_output_is_still_updated_and_only_from_its_source(bare_db, server):
     info = bare_db.info

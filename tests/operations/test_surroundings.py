@@ -97,6 +97,7 @@ def test_the_driver_works_through_pgbouncer_and_leaves_nothing_in_its_connection
         assert value(conn, "SHOW intervalstyle") == "iso_8601"
 
 
+@pytest.mark.slow
 def test_the_callers_settings_change_no_result(db, connect, tmp_path):
     def results(conn):
         NGRAMS.train(conn)
@@ -138,6 +139,7 @@ def test_libpqs_variables_do_not_steer_the_embedded_connection(server, monkeypat
     assert os.environ["PGSERVICE"] == "missing"
 
 
+@pytest.mark.slow
 def test_an_install_does_nothing_if_nothing_changed_and_otherwise_waits(db, connect, monkeypatch):
     busy, before = connect(), column(db, FUNCTION_VERSIONS)
     busy.execute("BEGIN; SELECT FROM spoor._jobs")

@@ -52,6 +52,7 @@ def assert_equals_one_training(db, kind, source="e", **more):
     assert found == expected != []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.partition("\n")[0])
 def test_cases_that_once_went_wrong(db, case):
     *steps, check = case.partition("\n")[2].strip().rstrip(";").split(";\n")
@@ -60,6 +61,7 @@ def test_cases_that_once_went_wrong(db, case):
     assert value(db, check) is True
 
 
+@pytest.mark.slow
 @every_update
 @pytest.mark.parametrize("ids", ID_TYPES)
 def test_any_series_of_runs_equals_one_training(db, kind, ids):
@@ -163,6 +165,7 @@ def test_a_job_says_when_it_cannot_rule_out_late_rows(db):
     assert "job 'j' cannot update this version" in warnings[-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("k", [1, 2])
 def test_an_update_learns_the_new_values_of_categories(db, k):
     db.execute("""

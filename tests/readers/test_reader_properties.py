@@ -44,6 +44,7 @@ def test_every_format_has_a_sample():
     assert SAMPLES.keys() == FORMATS.keys()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SAMPLES)
 def test_a_damaged_log_gives_storable_events_or_reasons_that_quote_nothing(read, name):
     chance, with_events = random.Random(name), 0
@@ -73,6 +74,7 @@ TEXTS = st.lists(
 ).map(lambda pieces: "S" + "".join(pieces))
 
 
+@pytest.mark.slow
 @settings(max_examples=ROUNDS, derandomize=True, deadline=None, suppress_health_check=HealthCheck)
 @given(statements=st.lists(TEXTS, min_size=1, max_size=3))
 def test_any_statement_comes_back_from_each_of_postgres_formats(read, statements):

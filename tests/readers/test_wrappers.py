@@ -13,6 +13,7 @@ def contents(log):
     return [{**event, "line": None} for event in log.events], log.rejected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wrapper", WRAPPERS)
 def test_any_wrapper_works_with_any_format(read, wrapper):
     for name, sample in SAMPLES.items():

@@ -41,6 +41,7 @@ def tracks(db):
     return '"My Tracks"'
 
 
+@pytest.mark.slow
 def test_a_table_without_ids_gives_a_funnel_and_no_secrets(db, spoor, tracks, tmp_path):
     arguments = ["--table", tracks, "--out", tmp_path, "--timeout", "30 min"]
     said = spoor("analyze", *arguments, "--funnel", "view, buy", "--within", "1 day").stdout
@@ -99,6 +100,7 @@ def test_it_is_enough_to_read_the_needed_columns(db, tracks, tmp_path):
     assert [step["reached"] for step in analysis.summary["funnel"]] == [3, 2]
 
 
+@pytest.mark.slow
 def test_a_loaded_log_gets_the_report_of_its_kind(db, tmp_path):
     for name, kind in [("odd_access", "access log"), ("odd_postgres", "query log")]:
         log = INPUTS / f"{name}.log"
@@ -213,6 +215,7 @@ def test_a_file_and_a_table_give_one_funnel_by_a_column_and_their_own_sessions(d
         analyze(db, "typed", tmp_path / "out", Options(), BY_TIMEOUT, choices)
 
 
+@pytest.mark.slow
 def test_cases_under_one_actor_get_a_warning_and_nothing_from_the_server(db, spoor, tmp_path):
     file = tmp_path / "cases.csv"
     file.write_text("actor,ts,event,case\nall,,open,1\nall,,close,1\nall,,open,2\n")

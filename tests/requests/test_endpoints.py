@@ -207,7 +207,7 @@ def test_route_tags_need_no_request_log(db, loaded):
         endpoints(db, requests=None)
 
 
-@pytest.mark.slow
+@pytest.mark.public_data
 @pytest.mark.python
 @pytest.mark.parametrize(
     ("name", "at_once", "most"), [("oscar_busy", 0, 0.04), ("oscar_busy", 50, 0.1)]

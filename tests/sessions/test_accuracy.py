@@ -12,7 +12,7 @@ from pg_spoor.base.queries import call, rows, value
     ("name", "without_labels", "with_labels"),
     RECORDED_LOGS,
 )
-@pytest.mark.slow
+@pytest.mark.public_data
 def test_recorded_logs(db, name, without_labels, with_labels):
     ts = load_recorded(db, name)
     if without_labels:
@@ -27,7 +27,7 @@ def test_recorded_logs(db, name, without_labels, with_labels):
     assert session_f(db, "second_halves", ts=ts) >= with_labels
 
 
-@pytest.mark.slow
+@pytest.mark.public_data
 def test_the_sql_engine_learns_pgbench_without_labels(db):
     load_recorded(db, "workloads/pgbench_mix.csv.gz")
     sessionize(db, engine="sql")
@@ -75,7 +75,7 @@ def test_events_in_no_order_get_a_fitted_timeout(db):
 
 
 @pytest.mark.python
-@pytest.mark.slow
+@pytest.mark.public_data
 def test_levels_run_from_requests_to_tasks_and_can_be_asked_for(db):
     load_recorded(db, "workloads/django_tasks.csv.gz")
     assert "level 2" in call(db, "train_sessions", model="m", source="events")[0]["reason"]
@@ -102,6 +102,7 @@ def test_confidence_is_about_the_share_of_right_decisions(db, options):
     assert groups[0]["was"] < groups[1]["was"] - 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("known", ["session % 4 = 0", "id % 3 > 0", "session < 45"])
 def test_partial_labels_of_any_pattern_are_enough(db, known):
     create_table(db, "events", EVENT_COLUMNS, trace(1))
@@ -138,7 +139,7 @@ def test_generated_traces_are_seeded_and_have_the_asked_pauses(db):
 
 
 @pytest.mark.python
-@pytest.mark.slow
+@pytest.mark.public_data
 def test_a_clock_of_whole_seconds_still_gives_requests(db):
     load_recorded(db, "workloads/trac_requests.csv.gz")
     db.execute("UPDATE events SET ts = floor(ts)")
@@ -147,7 +148,7 @@ def test_a_clock_of_whole_seconds_still_gives_requests(db):
 
 
 @pytest.mark.python
-@pytest.mark.slow
+@pytest.mark.public_data
 def test_expected_f_shows_a_kind_of_boundary_that_whole_seconds_hide(db):
     load_recorded(db, "workloads/pgbench_mix.csv.gz")
     db.execute("UPDATE events SET ts = floor(ts)")
@@ -169,6 +170,7 @@ def test_a_clock_that_ticks_at_only_some_boundaries_still_gives_them_all(db):
     assert session_f(db) > 0.9
 
 
+@pytest.mark.slow
 def test_clients_that_never_pause_give_their_transactions(db):
     db.execute("""
         CREATE TABLE events AS
@@ -210,7 +212,7 @@ def as_query_log(db, ts="ts"):
 
 
 @pytest.mark.python
-@pytest.mark.slow
+@pytest.mark.public_data
 def test_a_query_log_gives_requests_and_at_level_2_tasks(db):
     load_recorded(db, "workloads/django_tasks.csv.gz")
     as_query_log(db)
@@ -229,7 +231,7 @@ def test_a_query_log_gives_requests_and_at_level_2_tasks(db):
 
 
 @pytest.mark.python
-@pytest.mark.slow
+@pytest.mark.public_data
 def test_a_query_logs_transactions_are_not_taken_for_its_requests(db):
     """Whole seconds hide the pauses that tell Trac's requests from its transactions."""
     load_recorded(db, "workloads/trac_requests.csv.gz")

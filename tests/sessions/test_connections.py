@@ -29,6 +29,7 @@ def one_request_share(db):
     """)  # fmt: skip
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pace", [0.1, 1000])
 def test_a_connection_for_each_request_is_seen_at_any_pace(db, engine, pace):
     create_log(db, lambda each: each.request, pace, requests=150)
@@ -38,7 +39,7 @@ def test_a_connection_for_each_request_is_seen_at_any_pace(db, engine, pace):
     assert "each of which serves one request" in said["reason"]
 
 
-@pytest.mark.slow
+@pytest.mark.public_data
 @pytest.mark.parametrize(("name", "is_whole"), [("davical", True), ("mediawiki", False)])
 def test_sql_trusts_connections_unless_a_request_opens_two(db, name, is_whole):
     load_workload(db, name)
@@ -46,6 +47,7 @@ def test_sql_trusts_connections_unless_a_request_opens_two(db, name, is_whole):
     assert said["expected_f"] == session_f(db) == is_whole
 
 
+@pytest.mark.slow
 def test_connections_that_are_merely_short_lived_are_not_taken_for_requests(db):
     for requests in (2, 3, 10):
         create_log(db, lambda each, size=requests: each.request // size, at_once=0.05)

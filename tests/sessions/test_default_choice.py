@@ -98,6 +98,7 @@ def test_pauses_take_over_when_a_deploy_renames_a_statement(db, labels):
         assert session_f(db) >= 0.9, renamed
 
 
+@pytest.mark.slow
 def test_an_event_far_later_than_any_seen_starts_a_session_in_any_order(db, engine):
     create_table(db, "training", EVENT_COLUMNS, trace(1))
     train(db, "training", labels="session", method="hidden", engine=engine)
@@ -112,6 +113,7 @@ def test_an_event_far_later_than_any_seen_starts_a_session_in_any_order(db, engi
     assert sessions[-5:] == [50] * 5
 
 
+@pytest.mark.slow
 def test_a_session_that_always_follows_another_at_once_is_found(db, engine):
     """Every sixth request is a redirect, which comes with no more pause than a statement."""
     db.execute("""

@@ -33,6 +33,7 @@ def test_either_engine_trains_and_applies_the_same_model(db, options):
         assert confidence == pytest.approx(results[0][1], abs=2e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", MODELS, ids=str)
 def test_small_blocks_give_what_one_block_gives(db, engine, options):
     create_table(db, "events", EVENT_COLUMNS, trace(3, sessions=200, actors=2))

@@ -34,6 +34,7 @@ def by_definition(rule, threshold, trigram, bigram):
     return sessions
 
 
+@pytest.mark.slow
 def test_each_rule_cuts_where_its_definition_does(db, engine):
     create_table(db, "events", EVENT_COLUMNS, trace(1, sessions=50, actors=1))
     bits = surprisals(db, 3), surprisals(db, 2)

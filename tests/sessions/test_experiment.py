@@ -7,6 +7,7 @@ from trace_support import trace
 from pg_spoor.base.queries import value
 
 
+@pytest.mark.slow
 @pytest.mark.embedded
 def test_the_experiment_judges_each_finding_on_a_labelled_file(db, spoor, tmp_path):
     with (tmp_path / "trace.csv").open("w", newline="") as file:

@@ -40,6 +40,7 @@ def assert_equals_a_full_run(db):
     assert column(db, "SELECT session FROM kept ORDER BY id") == sessionize(db, model="m")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 def test_updates_equal_a_full_run_whatever_changes(db, method):
     rng = random.Random(method)
@@ -67,6 +68,7 @@ def test_a_row_that_commits_after_later_ids_is_not_missed(db):
     assert_equals_a_full_run(db)
 
 
+@pytest.mark.slow
 def test_an_append_reads_and_rewrites_only_the_end(db):
     rows = trace(3, sessions=3000)
     start(db, rows[:-5], labels="session")
@@ -117,6 +119,7 @@ def test_update_refuses_a_repeated_id_and_a_table_that_it_did_not_write(db):
         call(db, "update_sessions", source="events", output="precious", model="m")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["timeout", "entropy", "hidden"])
 def test_the_online_rule_says_what_sessionize_says_of_the_last_event(db, method):
     create_table(db, "events", EVENT_COLUMNS, trace(7, actors=1))

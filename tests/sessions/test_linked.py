@@ -21,7 +21,7 @@ def summary(db, source="events", **options):
     ("name", "least_f", "least_match", "least_with_labels"),
     [("redmine_pgbouncer", 0.73, 0.97, 0.74), ("vendure", 0.78, 0.92, 0.97), ("mediawiki", 0.94, 0.96, 0.94)],
 )  # fmt: skip
-@pytest.mark.slow
+@pytest.mark.public_data
 def test_recorded_pools_are_untangled_by_default(db, name, least_f, least_match, least_with_labels):
     load_workload(db, name)
     said = summary(db, "log")
@@ -35,7 +35,7 @@ def test_recorded_pools_are_untangled_by_default(db, name, least_f, least_match,
 
 
 @pytest.mark.python
-@pytest.mark.slow
+@pytest.mark.public_data
 @pytest.mark.parametrize(
     ("name", "least_f"),
     [("davical", 0.99), ("oscar_busy_addhost", 0.98), ("oscar", 0.84), ("oscar_busy", 0)],
@@ -64,7 +64,7 @@ def test_a_request_log_helps_to_link_and_checks_the_count(db, tmp_path):
 
 
 @pytest.mark.python
-@pytest.mark.slow
+@pytest.mark.public_data
 def test_a_request_log_does_no_harm_where_requests_mostly_wait(db):
     load_workload(db, "directus_busy")
     load(db, [shared("workloads/directus_busy.requests.jsonl.gz")], "hits", Options())
@@ -91,7 +91,7 @@ def test_loops_that_fall_into_pieces_are_not_trusted(db):
 
 
 @pytest.mark.python
-@pytest.mark.slow
+@pytest.mark.public_data
 @pytest.mark.parametrize("name", ["pgbench_mix", "davical"])
 def test_a_model_of_requests_that_keep_their_connections_answers_for_one_event(db, name):
     load_workload(db, name)

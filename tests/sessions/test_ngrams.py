@@ -59,6 +59,7 @@ def test_good_turing_matches_a_hand_calculation(db):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("smoothing", SMOOTHINGS)
 @pytest.mark.parametrize(
     "streams", [random_streams(1), ["ab" * 40] * 9, ["a"], random_streams(2, "ab")],
@@ -74,6 +75,7 @@ def test_every_row_is_positive_and_sums_to_one(db, smoothing, streams):
             assert sum(row) == pytest.approx(1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("smoothing", SMOOTHINGS)
 def test_surprisals_equal_kenlms_from_the_arpa_file(db, engine, smoothing, tmp_path):
     kenlm = pytest.importorskip("kenlm")

@@ -12,6 +12,7 @@ from pg_spoor.base.queries import call, value
 METHODS = ["auto", "hidden", "entropy", "timeout"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "ts", ["n", "n * 1000 + 1e12", "to_timestamp(n)", "to_timestamp(n)::timestamp", "n::numeric"]
 )
@@ -30,6 +31,7 @@ def test_tied_times_keep_id_order_and_other_ids_give_hashed_sessions(db, engine)
     assert sessionize(db, actor=None, timeout="10 s", engine=engine) == [a, a, d, d, None]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 def test_unusable_rows_get_null_and_are_counted(db, engine, method):
     unusable = [
@@ -51,6 +53,7 @@ def test_unusable_rows_get_null_and_are_counted(db, engine, method):
     assert value(db, "SELECT count(*) FROM spoor._model_versions") == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 def test_one_event_at_one_time_over_and_over_is_one_session(db, engine, method):
     create_table(db, "events", EVENT_COLUMNS, [(n, "x", 5, "a", 1) for n in range(1, 121)])
@@ -76,6 +79,7 @@ def test_a_duplicate_id_is_named(db, engine, id_type):
         sessionize(db, timeout="1 s", engine=engine)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -96,6 +100,7 @@ def test_a_bad_option_gets_a_clear_error(db, options, message):
         sessionize(db, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["hidden", "entropy"])
 def test_events_that_the_model_never_saw_are_placed(db, engine, method):
     create_table(db, "training", EVENT_COLUMNS, trace(1))
@@ -136,6 +141,7 @@ def test_a_change_of_key_cuts_and_a_missing_key_does_not(db, engine, key):
     assert sessionize(db, actor=None, timeout="1 h", engine=engine, **key) == [1] * 5 + [6] * 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 def test_row_order_does_not_matter(db, engine, method):
     rows = trace(2, sessions=60)

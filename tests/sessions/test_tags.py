@@ -25,6 +25,7 @@ def test_tags_are_the_sessions_with_no_option(db):
     assert session_f(db) == 1
 
 
+@pytest.mark.slow
 def test_the_model_places_untagged_statements(db, engine):
     create_pooled(db, requests=100, per_second=10, tagged=lambda t: t not in ("begin", "commit"))
     assert None not in sessionize(db, engine=engine)
@@ -42,6 +43,7 @@ def test_a_model_of_a_tagged_day_works_on_an_untagged_one(db):
     assert session_f(db) > 0.95
 
 
+@pytest.mark.slow
 def test_without_python_tags_teach_hidden_boundaries(db):
     create_pooled(db, "monday", requests=80, tagged=lambda template: True)
     create_pooled(db, seed=1, requests=80)
@@ -58,13 +60,14 @@ def test_asking_for_tags_where_there_are_none_is_an_error(db):
         sessionize(db, method="tag")
 
 
-@pytest.mark.slow
+@pytest.mark.public_data
 def test_a_recorded_log_with_sqlcommenter(db):
     load_workload(db, "redmine_pgbouncer_tagged")
     sessionize(db, "log")
     assert session_f(db) >= 0.99
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.partition("\n")[0])
 def test_ids_that_many_requests_share_are_not_trusted(db, case):
     *steps, check = case.partition("\n")[2].strip().removesuffix(";").split(";\n")

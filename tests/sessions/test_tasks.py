@@ -172,7 +172,7 @@ def test_any_few_requests_give_chains_with_chances():
     ("name", "truth", "without_labels", "with_labels"),
     [("django_tasks.csv.gz", "session", 0.74, 0.81), ("redmine.log.gz", "task_id", 0.57, 0.82)],
 )
-@pytest.mark.slow
+@pytest.mark.public_data
 def test_recorded_tasks(db, name, truth, without_labels, with_labels):
     load(db, [shared(f"workloads/{name}")], "log", Options())
     records = read_csv(shared(f"workloads/{name.split('.')[0]}.csv.gz"))

@@ -173,6 +173,7 @@ def test_literals_come_in_order_without_quotes(db):
 PIECES = ["'", "''", "\\", '"', "$$", "$a$", "/*", "*/", "--", "\n", " ", "secret", "E", "1", "-"]
 
 
+@pytest.mark.slow
 @settings(max_examples=1500, derandomize=True, deadline=None, suppress_health_check=HealthCheck)
 @given(pieces=st.lists(st.sampled_from(PIECES), max_size=9))
 def test_a_word_survives_only_when_postgres_reads_it_as_a_name(db, pieces):
@@ -185,6 +186,7 @@ def test_a_word_survives_only_when_postgres_reads_it_as_a_name(db, pieces):
     assert template(db, statement).count("secret") <= names.count("secret")
 
 
+@pytest.mark.public_data
 @pytest.mark.parametrize("workload", ["wagtail_requests", "trac_requests", "pgbench_mix"])
 def test_recorded_statements_keep_their_names_and_lose_their_literals(db, workload):
     statements = sorted({row["event"] for row in read_csv(shared(f"workloads/{workload}.csv.gz"))})

@@ -103,7 +103,7 @@ def test_an_n_plus_one_put_into_a_real_application_and_taken_out(db, server, spo
     assert user_tables(db) == {"users", "authors", "posts"}
 
 
-@pytest.mark.slow
+@pytest.mark.public_data
 @pytest.mark.python
 def test_two_halves_of_a_log_differ_in_nothing(db, tmp_path):
     with xopen(shared("workloads/redmine.log.gz"), "rt") as file:
@@ -154,6 +154,7 @@ def test_each_change_is_told_from_noise(db):
     assert slower == pytest.approx([1, 0.2], abs=0.15)
 
 
+@pytest.mark.slow
 def test_an_endpoint_that_gains_forty_statements_is_matched(db):
     before, after = (INPUTS / f"query_reports/{name}.log.gz" for name in ("before", "after"))
     comparison = compare(db, before, after, Options())

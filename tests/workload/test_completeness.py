@@ -28,6 +28,7 @@ def test_recordings_of_real_servers(db):
     } == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("knobs", "expected"),
     [

@@ -44,7 +44,7 @@ def test_a_loop_counts_only_the_sessions_that_loop(db):
     assert (second["calls"], second["template_before"]) == (10, first["template"])
 
 
-@pytest.mark.slow
+@pytest.mark.public_data
 @pytest.mark.python
 def test_the_loops_behind_a_pool_are_found_without_labels(db):
     load_workload(db, "vendure")

@@ -26,7 +26,7 @@ def test_linkage_is_scipys(db):
         assert adjusted_rand_score(expected, found) == 1
 
 
-@pytest.mark.slow
+@pytest.mark.public_data
 @pytest.mark.parametrize(
     ("workload", "floor"),
     [

@@ -26,6 +26,7 @@ def report(db, tmp_path):
     return report
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["slow_only", "statement_sample"])
 def test_a_log_that_lacks_statements_says_so_first_and_ranks_them(report, name):
     said, page = report(name)
@@ -39,6 +40,7 @@ def test_a_log_that_lacks_statements_says_so_first_and_ranks_them(report, name):
     assert not any(claim in page for claim in ("N+1", "Duplicate", "Idle", "exactly right"))
 
 
+@pytest.mark.slow
 def test_a_scan_leads_and_one_stall_is_no_finding(report):
     (finding,) = report("one_stall")[0].summary["findings"]
     assert finding["template"] == "select * from comments where post = ?"
