@@ -1,8 +1,8 @@
 -- The queries behind loops and duplicates. Found sessions may be joined wrongly, which looks like both. So repeats
 -- are certain only inside one transaction, or in a session that is not in {uncertain}. Any others must be usual.
 
--- The confidence of a session's first statement also carries the trust in the whole log, so it may be lower.
--- A session `hops` if it has several connections.
+-- One wrong link is enough to join two requests, so the doubts about a session's links add up. The confidence of its
+-- first statement also carries the trust in the whole log, so it may be lower. A session `hops` if it has several connections.
 CREATE OR REPLACE FUNCTION spoor._uncertain_sessions_query()
 RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
@@ -10,7 +10,7 @@ SET search_path = pg_catalog, pg_temp
 AS $body$
     SELECT $sql$
         SELECT session, min(actor) < max(actor) AS hops FROM {calls} GROUP BY session
-        HAVING min(confidence) < 0.8 OR min(confidence) FILTER (WHERE id <> session) < 0.95
+        HAVING min(confidence) < 0.8 OR sum(1 - confidence) FILTER (WHERE id <> session) > 0.05
     $sql$
 $body$;
 

@@ -102,6 +102,15 @@ def test_a_loop_in_doubtful_sessions_must_be_usual_or_in_one_transaction(db):
     assert loops([doubtful(logins, hops=True)] * 3) == []
 
 
+def test_small_doubts_about_a_sessions_links_add_up(db):
+    def loops(confidence):
+        looping = [{"raw": raw, "confidence": confidence} for raw in loop("rooms", 5)]
+        return findings(db, [looping], "certain")
+
+    assert loops(0.99) == [("loop", True)]
+    assert loops(0.98) == []
+
+
 def test_a_users_requests_that_were_joined_in_doubt_are_no_loop(db):
     def sessions(confidence, keys=(1,) * 6):
         pauses = [0.6, 0.002] * 3
