@@ -96,7 +96,8 @@ AS $$
 DECLARE
     has_enough boolean;
 BEGIN
-    EXECUTE format('SELECT EXISTS (%s OFFSET %s)', spoor._events_query(events), at_least - 1) INTO has_enough;
+    -- Without the LIMIT, Citus would fetch every row.
+    EXECUTE format('SELECT EXISTS (%s OFFSET %s LIMIT 1)', spoor._events_query(events), at_least - 1) INTO has_enough;
     RETURN has_enough;
 END
 $$;
