@@ -2,7 +2,8 @@
 -- are certain only inside one transaction, or in a session that is not in {uncertain}. Any others must be usual.
 
 -- One wrong link is enough to join two requests, so the doubts about a session's links add up. The confidence of its
--- first statement also carries the trust in the whole log, so it may be lower. A session `hops` if it has several connections.
+-- first statement also carries the trust in the whole log, so it may be lower.
+-- A session `hops` if it has several connections.
 CREATE OR REPLACE FUNCTION spoor._uncertain_sessions_query()
 RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
