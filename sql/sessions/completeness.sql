@@ -41,12 +41,16 @@ AS $body$
             WHERE one.template <> other.template AND CASE WHEN abs(one.calls - other.calls) <= sqrt(one.calls) THEN
                 (SELECT sum((a - b) ^ 2) < 0.1 * one.calls FROM unnest(one.counts, other.counts) AS tenths (a, b)) END
             GROUP BY 1, 2
+        ), steps AS (
+            -- From one statement to another. A loop's repeats would make every such step look rare by chance.
+            SELECT template, next, count(*) AS times, sum(count(*)) OVER (PARTITION BY template) AS departures,
+                   sum(count(*)) OVER (PARTITION BY next) AS arrivals, sum(count(*)) OVER () AS total
+            FROM lone_calls WHERE template <> next GROUP BY 1, 2
         ), pairs AS (
             SELECT one.calls = other.calls AS is_equal
-            FROM (SELECT template, next, count(*) AS times FROM lone_calls GROUP BY 1, 2) AS seen
-            JOIN frequent AS one USING (template) JOIN frequent AS other ON other.template = seen.next,
-                 LATERAL (SELECT one.calls * other.calls / (SELECT count(*)::float8 FROM lone_calls)) AS chance (times)
-            WHERE one.template <> other.template AND seen.times >= greatest(5, chance.times + 4 * sqrt(chance.times))
+            FROM steps JOIN frequent AS one USING (template) JOIN frequent AS other ON other.template = steps.next,
+                 LATERAL (SELECT departures * arrivals / greatest(total - departures, arrivals)) AS chance (times)
+            WHERE steps.times >= greatest(5, chance.times + 4 * sqrt(chance.times))
               AND abs(one.calls - other.calls) <= 3 * sqrt(one.calls + other.calls)
         )
         SELECT * FROM

@@ -1,3 +1,5 @@
+import random
+
 import pytest
 from generated import QueryLog
 from workload_support import INPUTS, make_log, read
@@ -59,3 +61,11 @@ def test_the_other_settings_that_leave_statements_out(db):
     slow = [{"raw": read("b"), "ms": 200 + n} for n in range(20)]
     assert cause_of({"raw": read("a"), "ms": None}, *slow) is None
     assert cause_of(write, *slow) == "threshold"
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_long_loop_does_not_make_unrelated_statements_look_like_pairs(db, seed):
+    routes = [[read("a")], [read("b")], [read("c"), *[read("d")] * 15]]
+    requests = random.Random(seed).choices(routes, k=300)
+    make_log(db, [[{"raw": raw, "ms": 0.1} for request in requests for raw in request]])
+    assert cause(db) is None
