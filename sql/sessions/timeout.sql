@@ -104,8 +104,7 @@ $$;
 -- do, a fourth group would only split the tail, so the best of up to three is used.
 -- The slope is capped, since real pauses have heavier tails than these groups.
 CREATE OR REPLACE FUNCTION spoor._gap_valley(
-    gaps double precision[],
-    OUT seconds double precision, OUT slope double precision, OUT is_clear boolean, OUT overlap boolean
+    gaps double precision[], OUT seconds double precision, OUT slope double precision, OUT is_clear boolean
 )
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
@@ -139,26 +138,18 @@ AS $$
         -- Taking durations off a millisecond clock's gaps piles many up at zero. That is no group of its own.
         WHERE m0 IS NOT NULL AND NOT (m0 < ln(2 * tick) AND m < ln(0.02) AND tick < 0.001)
     )
-    SELECT round(greatest(exp(x) - tick, 0) * 1e6) / 1e6, least((x - m0) / s0 ^ 2 + (m - x) / s ^ 2, 6),
-           stand_apart, m - m0 < 1.4 * (s + s0)
+    SELECT round(greatest(exp(x) - tick, 0) * 1e6) / 1e6, least((x - m0) / s0 ^ 2 + (m - x) / s ^ 2, 6), stand_apart
     FROM valleys, LATERAL (SELECT m0 + (m - m0) * generate_series(1, 99) / 100) AS between_means (x)
     ORDER BY stand_apart DESC, only_outliers_above, CASE WHEN stand_apart THEN -most ELSE most END, m DESC,
              abs(ln(w / s) - ((x - m) / s) ^ 2 / 2 - ln(w0 / s0) + ((x - m0) / s0) ^ 2 / 2)
     LIMIT 1
 $$;
 
--- A mixture also splits one skewed group of pauses. Where the parts overlap or give mostly wrong sessions,
--- and actors have only a few events, each actor is more likely a session of its own.
-CREATE OR REPLACE FUNCTION spoor._splits_short_actors(
-    overlap boolean, expected_f double precision, stream spoor._stream
-)
+CREATE OR REPLACE FUNCTION spoor._has_short_actors(stream spoor._stream)
 RETURNS boolean
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp
-AS $$
-    SELECT (overlap OR expected_f < 0.5)
-           AND cardinality(stream.marks) <= 20 * cardinality(array_positions(stream.marks, 2))
-$$;
+AS $$ SELECT cardinality(stream.marks) <= 20 * cardinality(array_positions(stream.marks, 2)) $$;
 
 -- Whether each actor's events could have come at random times, at a rate of the actor's own. If they did, a gap's
 -- share of its actor's n gaps has the distribution Beta(1, n - 1). This is a Kolmogorov-Smirnov test of that.
@@ -200,7 +191,8 @@ BEGIN
     SELECT * INTO valley FROM spoor._gap_valley(stream.gaps);
     IF NOT valley.is_clear AND spoor._has_random_times(stream) THEN
         RETURN spoor._timeout_candidate(1800, NULL, 'the default, since the events come at random times', stream);
-    ELSIF valley.seconds IS NOT NULL THEN
+    -- A mixture also splits the pauses within visits. So actors with only a few events are cut only at a clear valley.
+    ELSIF valley.is_clear OR valley.seconds IS NOT NULL AND NOT spoor._has_short_actors(stream) THEN
         timeout := spoor._timeout_candidate(
             valley.seconds, valley.slope, 'which separates the long pauses from the short ones', stream);
         scores := spoor._timeout_scores(valley.seconds, stream);
@@ -208,9 +200,7 @@ BEGIN
         timeout.parameters := timeout.parameters || jsonb_build_object('is_clear', valley.is_clear);
         timeout.considered := jsonb_set(
             timeout.considered, '{0, expected_f}', to_jsonb(round(timeout.expected_f::numeric, 3)));
-        IF NOT spoor._splits_short_actors(valley.overlap, timeout.expected_f, stream) THEN
-            RETURN timeout;
-        END IF;
+        RETURN timeout;
     END IF;
     RETURN spoor._timeout_candidate(1800, NULL, 'the default, since the pauses form no separate groups', stream);
 END

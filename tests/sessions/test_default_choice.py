@@ -81,6 +81,22 @@ def test_short_actors_with_even_pauses_are_sessions_without_em(db):
     assert session_f(db) == 1
 
 
+def test_an_event_on_a_timer_does_not_cut_single_visits(db, engine):
+    rng = np.random.default_rng(0)
+    table = []
+    for actor in range(600):
+        seconds = 0
+        for step in ["search", "reserve", "collect"][: rng.integers(1, 4)]:
+            table.append((len(table), actor, seconds, step, actor))
+            seconds += int(rng.integers(5, 60))
+            if rng.random() < 0.3:
+                table.append((len(table), actor, seconds, "popup", actor))
+                seconds += 9
+    create_table(db, "events", EVENT_COLUMNS, table)
+    sessionize(db, engine=engine)
+    assert session_f(db) == 1
+
+
 @pytest.mark.python
 @pytest.mark.parametrize("labels", [None, "session"])
 def test_pauses_take_over_when_a_deploy_renames_a_statement(db, labels):
