@@ -33,6 +33,7 @@ MAY_COPY_INTO = """
 SELECT pg_has_role('pg_read_server_files', 'USAGE') AND NOT row_security_active($1::regclass)
 """
 # One statement reads every range of pages, so that all chunks come from one snapshot.
+# IS TRUE hides the condition from indexes, which would fetch all its rows again for each range.
 CHUNK_QUERY = """
 SELECT chunk.*
 FROM generate_series(0, {last_page}, {step}) AS spoor_page, LATERAL (
@@ -41,7 +42,7 @@ FROM generate_series(0, {last_page}, {step}) AS spoor_page, LATERAL (
     WHERE ctid >= format('(%s,0)', spoor_page)::tid
       AND ctid < format('(%s,0)', CASE WHEN spoor_page + {step} > {last_page} THEN 4294967295
                                        ELSE spoor_page + {step} END)::tid
-      AND ({where})
+      AND ({where}) IS TRUE
 ) AS chunk
 """
 

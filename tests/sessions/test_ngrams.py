@@ -159,3 +159,24 @@ def test_next_events_counts_ends_of_sessions_and_refuses_a_misspelt_event(db):
         db.execute(after, [["A"], 1])
     with pytest.raises(errors.InvalidParameterValue, match="trained on sessions"):
         call(db, "update_ngrams", model="m", source="events")
+
+
+@pytest.mark.python
+def test_a_model_newer_than_the_statistics_is_not_read_again_for_each_range_of_pages(db):
+    """The planner expects one row of such a model, so an index on its version looks cheapest."""
+    db.execute("""
+        CREATE TABLE wide AS
+        SELECT n AS id, n % 7 AS actor, n AS ts, (hashint4(n) % 500)::text AS event
+        FROM generate_series(1, 4000) AS n;
+        SELECT spoor.train_ngrams('analysed', 'wide');
+        ANALYZE spoor._ngrams;
+        SELECT spoor.train_ngrams('newer', 'wide')
+    """)
+    through_indexes = """
+        SELECT sum(pg_stat_get_xact_tuples_returned(indexrelid))
+        FROM pg_index WHERE indrelid = 'spoor._ngrams'::regclass
+    """
+    with db.transaction():
+        before = value(db, through_indexes)
+        db.execute("SELECT spoor.surprisals('newer', 'wide', 'result', engine => 'python')")
+        assert value(db, through_indexes) - before < 4000
